@@ -1,0 +1,36 @@
+"""Find why two runs of a deep-learning program differ, and fix it.
+
+Importing this package imports no framework and changes nothing.
+"""
+
+# The probe imports this module in every Python that a program starts, so it loads nothing itself.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from samebits.api.check import check
+    from samebits.api.deterministic import deterministic
+    from samebits.api.diff import diff
+    from samebits.errors import SamebitsError
+    from samebits.report.model import Report
+
+__all__ = ["Report", "SamebitsError", "check", "deterministic", "diff"]
+__version__ = "0.1.0"
+
+_HOMES = {
+    "Report": "samebits.report.model",
+    "SamebitsError": "samebits.errors",
+    "check": "samebits.api.check",
+    "deterministic": "samebits.api.deterministic",
+    "diff": "samebits.api.diff",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'samebits' has no attribute {name!r}")
+    from importlib import import_module
+
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

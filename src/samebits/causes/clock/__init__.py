@@ -1,0 +1,1 @@
+"""The time or the process id, as a seed or in control flow."""

@@ -1,0 +1,1 @@
+"""The order of a set, or the value of `hash()`."""

@@ -1,0 +1,75 @@
+"""Replaces hashing by address with hashing by a serial number, which repeats from run to run."""
+
+from __future__ import annotations
+
+import builtins
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from typing import Any
+
+from samebits.probe import sites
+from samebits.probe.patches import Function, Patches
+
+
+class Serials:
+    def __init__(self, patches: Patches) -> None:
+        self._patches = patches
+        self._next = count(1)
+        self._known: dict[int, tuple[int, weakref.ref[Any]]] = {}
+        self._hashes: set[object] = set()
+        patches.wrap(builtins, "__build_class__", self._build_class)
+        patches.on_import("concurrent.futures", lambda futures: self.number(futures.Future))
+
+    def number(self, cls: type) -> None:
+        """Only before the class has instances in a set or a dict: they would be lost there."""
+        known, remember = self._known, self._remember
+
+        def __hash__(instance: Any) -> int:  # noqa: N807
+            if (entry := known.get(id(instance))) is not None:
+                return entry[0]
+            # A subclass may also inherit from something that hashes by value.
+            order = type(instance).__mro__
+            for base in order[order.index(cls) + 1 : -1]:
+                if "__hash__" in vars(base):
+                    return vars(base)["__hash__"](instance)  # type: ignore[no-any-return]
+            return remember(instance, next(self._next))
+
+        self._hashes.add(__hash__)
+        self._patches.set(cls, "__hash__", __hash__)
+
+    def is_numbered(self, instance: object) -> bool:
+        return type(instance).__hash__ in self._hashes and bool(hash(instance)) and id(instance) in self._known
+
+    @contextmanager
+    def unwatched(self, *instances: object) -> Iterator[None]:
+        """Drop our weak references for a moment."""
+        serials = [(instance, self._known.pop(id(instance), (0,))[0]) for instance in instances]
+        try:
+            yield
+        finally:
+            for instance, serial in serials:
+                if serial:
+                    self._remember(instance, serial)
+
+    def _remember(self, instance: object, serial: int) -> int:
+        address, known = id(instance), self._known
+        entry = serial, weakref.ref(instance, lambda _: known.pop(address, None))
+        return known.setdefault(address, entry)[0]
+
+    def _build_class(self, build: Function, body: Any, /, *args: Any, **kwargs: Any) -> Any:
+        cls = build(body, *args, **kwargs)
+        is_users = sites.owners[body.__code__.co_filename][0] is sites.USER
+        if is_users and isinstance(cls, type) and cls.__hash__ is object.__hash__:  # type: ignore[comparison-overlap]
+            if cls.__weakrefoffset__ and not _is_decorated(body):
+                self.number(cls)
+        return cls
+
+
+def _is_decorated(body: Any) -> bool:
+    # `dataclass` and its kin would take our `__hash__` for the author's, and not write their own.
+    import linecache
+
+    line = linecache.getline(body.__code__.co_filename, body.__code__.co_firstlineno)
+    return not line.lstrip("\ufeff \t").startswith("class")

@@ -1,0 +1,34 @@
+"""What experiments need from whatever runs the program: a command, or a function in this process."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from samebits.compare import Comparison
+from samebits.compare.difference import Difference
+from samebits.errors import SamebitsError
+from samebits.probe.settings import Settings
+from samebits.trace.reader import Trace
+
+
+class RunError(SamebitsError):
+    """A run crashed, hung or went unrecorded."""
+
+
+class Lab(Protocol):
+    settings: Settings  # what all runs share, and how far a whole one goes
+    has_fresh_processes: bool
+
+    def run(self, purpose: str, settings: Settings, until: Difference | None = None) -> Trace:
+        """One run, ending soon after the given difference's point. Raises RunError."""
+
+
+@dataclass(frozen=True)
+class Case:
+    """Two runs that differ, and the conditions under which they ran."""
+
+    lab: Lab
+    comparison: Comparison
+    difference: Difference
+    settings: Settings

@@ -1,0 +1,1 @@
+"""A file that one run leaves and the next reads."""

@@ -1,0 +1,1 @@
+"""One operation that gives different results from identical inputs."""

@@ -1,0 +1,89 @@
+"""A race is shown by repeating the operation on the same inputs."""
+
+from __future__ import annotations
+
+from weakref import WeakKeyDictionary
+
+from samebits.causes.explainer import Explainer, Suspect, Wording, at_difference, is_at
+from samebits.causes.lab import Case, Lab, RunError
+from samebits.causes.racy_kernel.inside import CAUSE
+from samebits.compare.difference import Difference
+from samebits.probe.settings import Unit
+from samebits.report.model import Confidence, Finding
+from samebits.report.words import short_op
+from samebits.trace.events import Repeat
+
+_GATHER = "write `x.index_select(0, index)` for `x[index]`, whose backward adds in a fixed order, or "
+_UNIQUE = "make the indices unique, or add with `index_add`, or "
+_SWITCH = "call `torch.use_deterministic_algorithms(True)` at the start"
+
+
+class RacyKernel(Explainer):
+    cause = CAUSE
+    is_safe_everywhere = True
+    pins_a_place = False
+    python = "samebits.deterministic()"
+
+    def __init__(self) -> None:
+        self._races: WeakKeyDictionary[Lab, dict[Unit, tuple[Repeat, str]]] = WeakKeyDictionary()
+
+    def sources(self, case: Case) -> set[str]:
+        races, spot = self._races.setdefault(case.lab, {}), case.difference.spot
+        if case.difference.kind == "kernel" and self._at_difference(case).unit not in races:
+            call = int(spot.process.rows.call[spot.row])
+            try:
+                trace = case.lab.run("repeating the operation", case.settings._replace(repeat=call), case.difference)
+            except RunError:
+                return set()
+            for process in trace.processes:
+                for repeat in process.all(Repeat):
+                    site = process.sites[repeat.site]
+                    unit = Unit(CAUSE, site.op, site.file, site.line)
+                    if repeat.distinct > 1 and (unit not in races or repeat.repeats > races[unit][0].repeats):
+                        races[unit] = repeat, site.phase
+        return {unit.source for unit in races}
+
+    def is_shown_by(self, suspect: Suspect, difference: Difference) -> bool:
+        is_its_op = suspect.unit.source == difference.spot.site.op
+        return difference.kind == "kernel" and is_its_op and is_at(suspect, difference)
+
+    def word(self, suspect: Suspect, case: Case) -> Wording:
+        op = short_op(suspect.unit.source)
+        _, phase = self._races[case.lab].get(suspect.unit, (None, ""))
+        if not suspect.unit.source.startswith("aten::"):
+            advice = "it is not one of PyTorch's own: look for a deterministic mode in its library, or replace it"
+        elif "index_put" in op:
+            advice = (_GATHER if phase == "backward" else _UNIQUE) + _SWITCH
+        else:
+            advice = _SWITCH
+        return Wording(f"`{op}` gave different results from identical inputs", advice)
+
+    def finding(self, suspect: Suspect, case: Case, confidence: Confidence, evidence: str) -> Finding:
+        if race := self._races[case.lab].get(suspect.unit):
+            confidence, evidence = "confirmed", _evidence(race[0])
+        finding = super().finding(suspect, case, confidence, evidence)
+        finding.op = suspect.unit.source
+        return finding
+
+    def last_resort(self, case: Case) -> Finding | None:
+        suspect = self._at_difference(case)
+        if case.difference.kind != "kernel" or suspect.unit not in self._races.get(case.lab, {}):
+            return None
+        finding = self.finding(suspect, case, "confirmed", "")
+        if suspect.unit.source.startswith("aten::"):
+            finding.advice = "PyTorch's deterministic mode does not cure it: compute this another way"
+        return finding
+
+    def _at_difference(self, case: Case) -> Suspect:
+        return at_difference(CAUSE, case.difference.spot.site.op, case.difference)
+
+
+def _evidence(repeat: Repeat) -> str:
+    text = f"{repeat.repeats} repeats on the same inputs gave {repeat.distinct} different results"
+    if not repeat.elements:
+        return text
+    ulps = f" ({repeat.ulps:,} ulp)" if repeat.ulps else ""
+    return f"{text}; {repeat.differing:,} of {repeat.elements:,} values differ, by at most {repeat.largest:.2g}{ulps}"
+
+
+EXPLAINER = RacyKernel()

@@ -1,0 +1,1 @@
+"""The order in which threads, workers or futures finish."""

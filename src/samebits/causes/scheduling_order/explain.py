@@ -1,0 +1,82 @@
+"""Names the line that takes results as they come, or that lets threads race."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from samebits.causes.explainer import Explainer, Suspect, Wording, at_difference, sighted, sighted_in
+from samebits.causes.lab import Case
+from samebits.causes.scheduling_order.inside import CAUSE, FIRST_DONE, POOL, SHARED, TASKS, THREADS
+from samebits.probe.settings import Pin
+from samebits.report.model import Confidence, Finding
+from samebits.report.words import at
+from samebits.trace.reader import Trace
+
+_OWN_GENERATOR = "give each task a generator of its own, seeded from the task's index"
+_RACING = Wording(
+    "jobs started here run side by side, and the results depend on which gets there first",
+    f"collect their results by index rather than as they finish, and {_OWN_GENERATOR}",
+)
+_WORDING = {
+    "as_completed": Wording(
+        "this line takes futures in the order in which they finish",
+        "go through them in the order of submission: `[future.result() for future in futures]`",
+    ),
+    "imap_unordered": Wording("this line takes a pool's results in the order in which they finish", "use `imap` or `map`"),
+    "DataLoader(in_order=False)": Wording(
+        "this DataLoader hands over batches in the order in which its workers finish them",
+        "remove `in_order=False`",
+    ),
+    FIRST_DONE: Wording(
+        "this line goes on with whichever future finishes first",
+        "wait for the futures in the order of submission",
+    ),
+    POOL: Wording(
+        "the results depend on which of this pool's workers gets which task, or finishes first",
+        f"keep no state in the workers, and {_OWN_GENERATOR}",
+    ),
+}
+
+
+class SchedulingOrder(Explainer):
+    cause = CAUSE
+    is_safe_everywhere = True
+
+    def sources(self, case: Case) -> set[str]:
+        return {suspect.unit.source for suspect in sighted_in(CAUSE, case)} - {SHARED}
+
+    def is_invasive(self, source: str) -> bool:
+        return source in (THREADS, TASKS, POOL, FIRST_DONE)
+
+    def suspects(self, case: Case, baseline: Trace) -> list[Suspect]:
+        return [suspect for suspect in sighted(CAUSE, baseline) if suspect.unit.source != SHARED]
+
+    def word(self, suspect: Suspect, case: Case) -> Wording:
+        if suspect.unit.source == SHARED:
+            return Wording(f"threads take turns at {suspect.detail} here, in no fixed order", _OWN_GENERATOR)
+        return _WORDING.get(suspect.unit.source, _RACING)
+
+    def finding(self, suspect: Suspect, case: Case, confidence: Confidence, evidence: str) -> Finding:
+        if suspect.unit.source in (THREADS, TASKS, POOL) and (shared := _shared_draw(case)):
+            evidence += f" (the threads start at {at(suspect.unit.file, suspect.unit.line)})"
+            suspect = shared
+        return super().finding(suspect, case, confidence, evidence)
+
+    def pins(self, suspect: Suspect) -> list[Pin]:
+        return [Pin(CAUSE, suspect.place)]
+
+    def last_resort(self, case: Case) -> Finding | None:
+        if case.difference.kind == "kernel" or not (shared := _shared_draw(case)):
+            return None
+        evidence = "several threads drew from it before the first difference; no pin can put them in order"
+        return self.finding(shared, case, "likely", evidence)
+
+
+def _shared_draw(case: Case) -> Suspect | None:
+    draws = [s for s in sighted_in(CAUSE, case) if s.unit.source == SHARED and s.step <= case.difference.step]
+    if not draws and case.difference.kind == "draw" and not case.difference.spot.site.main_thread:
+        return replace(at_difference(CAUSE, SHARED, case.difference), detail="one generator")
+    return draws[0] if draws else None
+
+
+EXPLAINER = SchedulingOrder()

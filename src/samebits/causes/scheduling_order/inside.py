@@ -1,0 +1,177 @@
+"""Watches work that finishes in no fixed order, upsets that order on purpose, or fixes it."""
+
+from __future__ import annotations
+
+import threading
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import count
+from time import monotonic, sleep
+from typing import Any
+
+from samebits.probe import sites
+from samebits.probe.patches import Function
+from samebits.probe.session import Session
+from samebits.probe.sites import Where
+
+CAUSE = "scheduling-order"
+SHARED = "shared"  # a global generator with more than one thread drawing from it
+# Holding these gives up parallelism, and can stall the program, so a pin must name their line.
+THREADS, TASKS, POOL, FIRST_DONE = "threads", "tasks", "pool", "wait"
+
+_HEAD_START = 0.05  # seconds by which the first of some parallel jobs is held back
+
+
+class Inside:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._started: Counter[Where] = Counter()
+        self._last: dict[Where, threading.Event] = {}
+        self._drawers: dict[str, int] = {}
+        self._shared: set[str] = set()
+        self._submitted = count()
+        patches = session.patches
+        patches.on_import("concurrent.futures", self._hook_futures)
+        patches.on_import("multiprocessing.pool", self._hook_pools)
+        if session.checking or any(pin.cause == CAUSE and pin.place for pin in session.settings.pins):
+            patches.wrap(threading.Thread, "start", self._start_thread)
+            patches.on_import("concurrent.futures.thread", self._hook_thread_executor)
+            patches.on_import("concurrent.futures.process", self._hook_process_executor)
+        session.on_draw.append(self._drew)
+
+    def keeps_order(self, source: str, where: Where) -> bool:
+        self._session.sight(CAUSE, source, where)
+        return self._session.holds(CAUSE, source, where)
+
+    def stagger(self, position: int) -> None:
+        sleep(self._delay(position))
+
+    def _delay(self, position: int) -> float:
+        return _HEAD_START if self._session.settings.variant and position == 0 else 0.0
+
+    def _next_delay(self, where: Where) -> float:
+        self._started[where] += 1
+        return self._delay(self._started[where] - 1)
+
+    def _runs_in_turn(self, source: str, where: Where) -> bool:
+        if where.file is None:
+            return False
+        self._session.sight(CAUSE, source, where)
+        return self._session.pinned_at(CAUSE, where) or self._session.held(CAUSE, source, where)
+
+    def _drew(self, generator: str) -> None:
+        thread = threading.get_ident()
+        if self._drawers.get(generator, thread) != thread:
+            self._shared.add(generator)
+        self._drawers[generator] = thread
+        if generator in self._shared and thread != threading.main_thread().ident:
+            self._session.sight(CAUSE, SHARED, sites.locate(), detail=generator)
+
+    def _take_turn(self, where: Where) -> tuple[threading.Event | None, threading.Event]:
+        before, own = self._last.get(where), threading.Event()
+        self._last[where] = own
+        return before, own
+
+    def _start_thread(self, start: Function, thread: threading.Thread) -> None:
+        caller = sites.direct_caller()
+        if sites.owner_of(caller) is sites.USER:
+            where, run = sites.locate(caller), thread.run
+            if self._runs_in_turn(THREADS, where):
+                thread.run = partial(_in_turn, *self._take_turn(where), run)  # type: ignore[method-assign]
+            elif delay := self._next_delay(where):
+                thread.run = partial(_late, delay, run)  # type: ignore[method-assign]
+        start(thread)
+
+    def _hook_thread_executor(self, module: Any) -> None:
+        def submit(original: Function, pool: Any, task: Function, /, *args: Any, **kwargs: Any) -> Any:
+            where = sites.locate()
+            if not self._runs_in_turn(TASKS, where):
+                return original(pool, self._maybe_late(task, where), *args, **kwargs)
+            before, own = self._take_turn(where)
+            future = original(pool, partial(_in_turn, before, threading.Event(), task), *args, **kwargs)
+            future.add_done_callback(lambda _: own.set())  # also when it is cancelled
+            return future
+
+        self._session.patches.wrap(module.ThreadPoolExecutor, "submit", submit)
+
+    def _hook_process_executor(self, module: Any) -> None:
+        def submit(original: Function, pool: Any, task: Function, /, *args: Any, **kwargs: Any) -> Any:
+            return original(pool, self._maybe_late(task, sites.locate()), *args, **kwargs)
+
+        self._session.patches.wrap(module.ProcessPoolExecutor, "submit", submit)
+        self._session.patches.wrap(module.ProcessPoolExecutor, "__init__", partial(self._create_pool, "max_workers"))
+
+    def _maybe_late(self, task: Function, where: Where) -> Function:
+        delay = self._next_delay(where)
+        return partial(_late, delay, task) if delay else task
+
+    def _create_pool(self, size: str, original: Function, pool: Any, /, *args: Any, **kwargs: Any) -> None:
+        if self._runs_in_turn(POOL, sites.locate()):
+            args, kwargs = ((1, *args[1:]), kwargs) if args else (args, kwargs | {size: 1})
+        original(pool, *args, **kwargs)
+
+    def _hook_pools(self, module: Any) -> None:
+        def unordered(original: Function, pool: Any, func: Function, iterable: Any, chunksize: int = 1) -> Any:
+            if self.keeps_order("imap_unordered", sites.locate()):
+                return pool.imap(func, iterable, chunksize)
+            if delay := self._delay(0):
+                return original(pool, partial(_first_late, delay, func), enumerate(iterable), chunksize)
+            return original(pool, func, iterable, chunksize)
+
+        self._session.patches.wrap(module.Pool, "imap_unordered", unordered)
+        self._session.patches.wrap(module.Pool, "__init__", partial(self._create_pool, "processes"))
+
+    def _hook_futures(self, futures: Any) -> None:
+        wait = futures.wait
+
+        def create(original: Function, future: Any) -> None:
+            original(future)
+            future._samebits_position = next(self._submitted)
+
+        def completed_in_order(fs: Iterable[Any], timeout: float | None) -> Iterator[Any]:
+            deadline = None if timeout is None else monotonic() + timeout
+            for future in _in_order(fs):
+                if wait([future], None if deadline is None else deadline - monotonic()).not_done:
+                    raise futures.TimeoutError
+                yield future
+
+        def as_completed(original: Function, /, fs: Iterable[Any], timeout: float | None = None) -> Any:
+            if self.keeps_order("as_completed", sites.locate()):
+                return completed_in_order(fs, timeout)
+            return original(fs, timeout)
+
+        def wait_for(original: Function, /, fs: Any, timeout: Any = None, return_when: str = futures.ALL_COMPLETED) -> Any:
+            if return_when != futures.FIRST_COMPLETED or not self._runs_in_turn(FIRST_DONE, sites.locate()):
+                return original(fs, timeout, return_when)
+            ordered = _in_order(fs)
+            result = original(ordered[:1], timeout)
+            result.not_done.update(ordered[1:])
+            return result
+
+        self._session.patches.wrap(futures.Future, "__init__", create)
+        self._session.patches.wrap(futures, "as_completed", as_completed)
+        self._session.patches.wrap(futures, "wait", wait_for)
+
+
+def _in_order(futures: Iterable[Any]) -> list[Any]:
+    return sorted(dict.fromkeys(futures), key=lambda future: getattr(future, "_samebits_position", -1))
+
+
+def _in_turn(before: threading.Event | None, own: threading.Event, task: Function, /, *args: Any, **kwargs: Any) -> Any:
+    if before is not None:
+        before.wait()
+    try:
+        return task(*args, **kwargs)
+    finally:
+        own.set()
+
+
+def _late(delay: float, task: Function, /, *args: Any, **kwargs: Any) -> Any:
+    sleep(delay)
+    return task(*args, **kwargs)
+
+
+def _first_late(delay: float, task: Function, numbered: tuple[int, Any]) -> Any:
+    position, item = numbered
+    return _late(0.0 if position else delay, task, item)

@@ -1,0 +1,1 @@
+"""A generator with no seed, a late seed, or entropy from the system."""

@@ -1,0 +1,95 @@
+"""NumPy's generators, however they are imported or reached."""
+
+from __future__ import annotations
+
+from collections import deque
+from functools import partial
+from os import urandom as _urandom
+from typing import TYPE_CHECKING, Any
+
+from samebits.probe import sites
+from samebits.probe.patches import Function
+
+if TYPE_CHECKING:
+    from samebits.causes.unseeded_rng.inside import Inside
+
+_GLOBAL = "NumPy's global generator"
+PRIVATE = "a NumPy generator"
+
+
+class Hooks:
+    def __init__(self, inside: Inside, random: Any) -> None:
+        self._inside = inside
+        session = inside.session
+        self.is_unseeded = session.began_with_process
+        self.unseeded_states: deque[int] = deque(maxlen=64)
+        if (seed := inside.global_seed(_GLOBAL)) is not None:
+            session.patches.on_close(partial(random.set_state, random.get_state(legacy=False)))
+            random.seed(seed)
+            self.is_unseeded = False
+        if session.checking and hasattr(random, "set_bit_generator"):
+            self._watch_global(random)
+        # Every unseeded generator, and every reseed without an argument, comes through here.
+        session.patches.wrap(random.bit_generator, "randbits", self._seed_bits)
+
+    def _seed_bits(self, original: Function, bits: int, /) -> Any:
+        seed = self._inside.fresh_seed(PRIVATE, sites.locate())
+        return original(bits) if seed is None else seed
+
+    def _watch_global(self, random: Any) -> None:
+        """Every draw takes its bit generator's lock, even one that bypasses the module's functions."""
+        hooks, plain, real = self, random.get_bit_generator(), random.MT19937
+        if type(plain) is not real:
+            return
+
+        class Lock:
+            def __enter__(self) -> None:
+                plain.lock.acquire()
+                hooks.before_draw(partial(real._legacy_seeding, watched))
+
+            def __exit__(self, *error: object) -> None:
+                plain.lock.release()
+
+        class MT19937(real):  # type: ignore[misc, valid-type]
+            lock = Lock()
+
+            def _legacy_seeding(self, seed: object) -> None:
+                hooks.is_unseeded = False
+                super()._legacy_seeding(seed)
+
+            @property
+            def state(self) -> Any:
+                state = real.state.__get__(self)
+                if hooks.is_unseeded:
+                    hooks.unseeded_states.append(hash(state["state"]["key"].tobytes()))
+                return state
+
+            @state.setter
+            def state(self, state: Any) -> None:
+                real.state.__set__(self, state)
+                key = real.state.__get__(self)["state"]["key"]
+                hooks.is_unseeded = hash(key.tobytes()) in hooks.unseeded_states
+
+            def __reduce__(self) -> Any:
+                copy = real(0)
+                copy.state = self.state
+                return copy.__reduce__()
+
+        def swap(new: Any) -> None:
+            state = random.get_state(legacy=False)
+            random.set_bit_generator(new)
+            random.set_state(state)
+
+        watched, was_unseeded = MT19937(0), self.is_unseeded
+        self.is_unseeded = False
+        swap(watched)
+        self.is_unseeded = was_unseeded
+        self._inside.session.patches.on_close(partial(swap, plain))
+
+    def before_draw(self, reseed: Function) -> None:
+        inside = self._inside
+        where = sites.locate() if self.is_unseeded else None
+        inside.drew(_GLOBAL, "np.random.seed(0)", self.is_unseeded, where)
+        if where is not None and inside.session.experiments_on("unseeded-rng"):
+            seed = inside.draw_seed(_GLOBAL, where)
+            reseed(int.from_bytes(_urandom(4), "little") if seed is None else seed >> 32)

@@ -1,0 +1,72 @@
+"""The standard library's `random`."""
+
+from __future__ import annotations
+
+import os
+from collections import deque
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from samebits.probe import sites
+from samebits.probe.patches import Function
+
+if TYPE_CHECKING:
+    from samebits.causes.unseeded_rng.inside import Inside
+
+_GLOBAL = "the global generator of `random`"
+_NOT_DRAWS = ("seed", "getstate", "setstate")
+
+
+class Hooks:
+    def __init__(self, inside: Inside, random: Any) -> None:
+        self._inside, self._random, self._global = inside, random, random._inst
+        self._seed = random.Random.seed
+        self._is_unseeded = inside.session.began_with_process
+        self._unseeded_states: deque[int] = deque(maxlen=64)
+        patches = inside.session.patches
+        if inside.session.pinned_everywhere("unseeded-rng"):
+            patches.on_close(partial(self._global.setstate, self._global.getstate()))
+        self._apply_pin()
+        patches.after_fork(self._after_fork)
+        patches.wrap(random.Random, "seed", self._reseed)
+        patches.set(random, "seed", self._global.seed)
+        patches.set(random, "_urandom", os.urandom)  # in case it was imported before our wrapper
+        if inside.session.checking:
+            patches.wrap(random, "getstate", self._get_state)
+            patches.wrap(random, "setstate", self._set_state)
+            for name in random.__all__:
+                if name.islower() and name not in _NOT_DRAWS:
+                    patches.wrap(random, name, partial(self._draw, name))
+
+    def _apply_pin(self) -> None:
+        if (seed := self._inside.global_seed(_GLOBAL)) is not None:
+            self._seed(self._global, seed)
+            self._is_unseeded = False
+
+    def _after_fork(self) -> None:
+        self._is_unseeded = True  # Python reseeds it from the system in every forked child
+        self._apply_pin()
+
+    def _reseed(self, seed: Function, generator: Any, a: object = None, version: int = 2) -> None:
+        is_global, caller = generator is self._global, sites.direct_caller()
+        if a is None and not self._inside.is_protected(caller):
+            a = self._inside.fresh_seed("random.seed()" if is_global else "random.Random()", sites.locate(caller))
+        seed(generator, a, version)
+        self._is_unseeded &= not is_global
+
+    def _get_state(self, get_state: Function) -> Any:
+        state = get_state()
+        if self._is_unseeded:
+            self._unseeded_states.append(hash(state[1]))
+        return state
+
+    def _set_state(self, set_state: Function, /, state: Any) -> None:
+        set_state(state)
+        self._is_unseeded = hash(state[1]) in self._unseeded_states
+
+    def _draw(self, name: str, draw: Function, /, *args: Any, **kwargs: Any) -> Any:
+        where = sites.locate() if self._is_unseeded else None
+        self._inside.drew(_GLOBAL, "random.seed(0)", self._is_unseeded, where)
+        if where is not None and (seed := self._inside.draw_seed(_GLOBAL, where)) is not None:
+            draw = getattr(self._random.Random(seed), name)
+        return draw(*args, **kwargs)

@@ -1,0 +1,71 @@
+"""The command line: the only place that turns errors into exit codes.
+
+Commands import what they need when they run, so that `--help` answers at once.
+"""
+
+from __future__ import annotations
+
+import signal
+import sys
+from typing import NoReturn
+
+import click
+
+from samebits import __version__
+from samebits.cli.check import check
+from samebits.cli.demo import demo
+from samebits.cli.diff import diff
+from samebits.cli.output import CANNOT_TELL, json_target, show, warn
+from samebits.cli.record import record
+from samebits.cli.run import run
+from samebits.errors import SamebitsError
+
+
+@click.group(commands=[check, run, record, diff, demo], context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="samebits")
+def samebits() -> None:
+    """Find why two runs of a deep-learning program differ, and fix it."""
+    from samebits.diagnose.restore import recover
+
+    for note in recover():
+        warn(note)
+
+
+def main() -> NoReturn:
+    for name in "SIGTERM", "SIGHUP":
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) is not signal.SIG_IGN:
+            signal.signal(getattr(signal, name), signal.default_int_handler)
+    try:
+        sys.exit(samebits.main(prog_name="samebits", standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(CANNOT_TELL)
+    except click.UsageError as error:
+        command = error.ctx.command_path if error.ctx else "samebits"
+        reason = f"{error.format_message()} See `{command} --help`."
+    except (click.Abort, KeyboardInterrupt):
+        reason = "interrupted"
+    except (SamebitsError, OSError) as error:
+        reason = str(error)
+    except Exception as error:
+        reason = f"an error inside samebits, please report it: {_origin(error)}"
+    _give_up(reason)
+
+
+def _origin(error: Exception) -> str:
+    import traceback
+
+    last = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{error!r} at {last.filename}:{last.lineno}"
+
+
+def _give_up(reason: str) -> NoReturn:
+    if target := json_target(sys.argv[1:]):
+        from samebits.report.model import Report
+
+        try:
+            sys.exit(show(Report(reason=reason), target))
+        except (SamebitsError, OSError):
+            pass  # the report's own file may be the trouble
+    warn(f"error: {reason}")
+    sys.exit(CANNOT_TELL)

@@ -1,0 +1,81 @@
+"""`samebits check`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import click
+
+from samebits.cli.output import TAKES_A_COMMAND, command_argument, json_option, progress, show
+from samebits.errors import SamebitsError
+
+if TYPE_CHECKING:
+    from samebits.probe.settings import Pin
+
+_SECONDS = 60.0
+
+
+@click.command(context_settings=TAKES_A_COMMAND)
+@click.option("--runs", type=click.IntRange(2), default=2, metavar="N", help="How many runs must agree (2).")
+@click.option("--seconds", type=click.FloatRange(0, min_open=True), metavar="S", help="Seconds of tensor work in the first run (60).")
+@click.option("--steps", type=click.IntRange(1), metavar="N", help="Stop after this many optimizer steps.")
+@click.option("--full", is_flag=True, help="Let every run go to its end.")
+@click.option("--vary", multiple=True, metavar="WHAT", help="Also differ in thread-count or fs-order, as another machine would.")
+@click.option("--before", metavar="CMD", help="Run this shell command before every run.")
+@click.option("--ignore", multiple=True, metavar="FILE:LINE", help="Differences that start here are intended.")
+@click.option("--quick", is_flag=True, help="Stop at the first difference: no experiments.")
+@json_option
+@command_argument
+def check(
+    command: tuple[str, ...],
+    json_file: str | None,
+    runs: int = 2,
+    seconds: float | None = None,
+    steps: int | None = None,
+    full: bool = False,
+    vary: tuple[str, ...] = (),
+    before: str | None = None,
+    ignore: tuple[str, ...] = (),
+    quick: bool = False,
+) -> int:
+    """Run COMMAND several times; report the cause, the line and a fix.
+
+    Exits 0 for identical, 1 for diverged, and 2 when it cannot tell.
+    """
+    from samebits.diagnose import check as diagnose
+    from samebits.diagnose.lab import CommandLab, Extent
+    from samebits.diagnose.launch import resolve
+    from samebits.diagnose.pins import as_text, parse_place
+
+    if full and (seconds or steps):
+        raise SamebitsError("--full cannot be combined with --seconds or --steps")
+    if seconds is not None and math.isnan(seconds):
+        raise SamebitsError("--seconds must be a number")
+    options = diagnose.Options(runs, tuple(map(parse_place, ignore)), quick)
+    extent = Extent(seconds or (None if full or steps else _SECONDS), steps)
+
+    def command_for(pins: Sequence[Pin]) -> list[str]:
+        return ["samebits", "run", "--pin", ",".join(map(as_text, pins)), "--", *command]
+
+    lab = CommandLab(resolve(command), extent, _variations(vary), before, progress)
+    try:
+        report = diagnose.check(lab, options, command_for)
+    finally:
+        progress("")
+        lab.close()
+    report.runs_launched = lab.runs
+    report.notes += lab.notes()
+    return show(report, json_file)
+
+
+def _variations(lists: tuple[str, ...]) -> tuple[str, ...]:
+    from samebits.causes.explainer import explainers
+
+    valid = [explainer.cause for explainer in explainers() if explainer.can_vary]
+    chosen = tuple(name.strip() for names in lists for name in names.split(","))
+    for name in chosen:
+        if name not in valid:
+            raise SamebitsError(f"cannot vary {name!r}: choose from {', '.join(valid)}")
+    return chosen

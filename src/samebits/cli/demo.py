@@ -1,0 +1,38 @@
+"""`samebits demo`."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tempfile
+from importlib import util
+from pathlib import Path
+
+import click
+
+from samebits.cli.check import check
+from samebits.cli.output import json_option, warn
+from samebits.errors import SamebitsError
+
+_EXAMPLES = Path(__file__).parent.parent / "examples"
+
+
+@click.command()
+@click.argument("name", default="gnn", type=click.Choice(sorted(path.stem for path in _EXAMPLES.glob("*.py"))))
+@json_option
+@click.pass_context
+def demo(context: click.Context, name: str, json_file: str | None) -> int:
+    """Check a shipped example whose runs differ although every seed is set.
+
+    Exits 0 when the difference is found, as it should be.
+    """
+    if util.find_spec("torch") is None:
+        raise SamebitsError("the demo needs PyTorch, which samebits never installs for you: pip install torch")
+    # A copy, since code inside samebits is never blamed; it is kept so that the fix can be tried.
+    folder = tempfile.mkdtemp(prefix="samebits-demo-")
+    shutil.copy(_EXAMPLES / f"{name}.py", folder)
+    target = json_file if json_file in (None, "-") else os.path.abspath(str(json_file))
+    os.chdir(folder)
+    warn(f"in {folder}: samebits check {name}.py")
+    status: int = context.invoke(check, command=(f"{name}.py",), json_file=target)
+    return 0 if status == 1 else 2

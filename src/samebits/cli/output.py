@@ -1,0 +1,83 @@
+"""Results go to stdout, and everything else to stderr."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import click
+
+from samebits.errors import SamebitsError
+
+if TYPE_CHECKING:
+    from samebits.report.model import Report
+
+CANNOT_TELL = 2
+_EXIT_CODES = {"identical": 0, "diverged": 1, "inconclusive": CANNOT_TELL}
+
+TAKES_A_COMMAND = {"allow_interspersed_args": False}
+command_argument = click.argument("command", nargs=-1, type=click.UNPROCESSED)
+
+
+def _check_target(context: click.Context, parameter: click.Parameter, target: str | None) -> str | None:
+    """Refuse now rather than after the runs."""
+    if target not in (None, "-"):
+        folder = os.path.dirname(os.path.abspath(str(target)))
+        if os.path.isdir(str(target)) or not os.access(folder, os.W_OK):
+            raise SamebitsError(f"cannot write the report to {target}")
+    return target
+
+
+json_option = click.option(
+    "--json", "json_file", metavar="FILE", callback=_check_target, help="Also write the report as JSON; with -, print only that."
+)
+
+
+def json_target(arguments: Sequence[str]) -> str | None:
+    """Where `--json` points, for a failure that came before or during parsing."""
+    if not arguments or arguments[0] not in ("check", "diff", "demo"):
+        return None
+    for position, argument in enumerate(arguments):
+        if argument == "--" or argument.endswith(".py") or os.path.basename(argument).startswith("python"):
+            break  # the rest is the program's
+        if argument.startswith("--json="):
+            return argument.removeprefix("--json=")
+        if argument == "--json":
+            return next(iter(arguments[position + 1 :]), None)
+    return None
+
+
+def show(report: Report, json_file: str | None) -> int:
+    from rich.console import Console
+
+    from samebits.report.terminal import render
+
+    text = json.dumps(report.to_dict(), indent=2) + "\n"
+    if json_file == "-":
+        sys.stdout.write(text)
+        if report.reason:
+            Console(stderr=True).print(render(report), soft_wrap=True)
+    else:
+        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+        console = Console(color_system=None) if os.environ.get("NO_COLOR") else Console()
+        console.print(render(report), soft_wrap=True)
+        if json_file:
+            with open(json_file, "w", encoding="ascii") as file:
+                file.write(text)
+    return _EXIT_CODES[report.verdict]
+
+
+def warn(message: str) -> None:
+    click.echo(f"samebits: {message}", err=True)
+
+
+def progress(message: str) -> None:
+    """One line that rewrites itself, on a terminal only. An empty message clears it."""
+    if sys.stderr.isatty():
+        width = shutil.get_terminal_size().columns - 1
+        sys.stderr.write(f"\r{message[:width]:{width}}" + ("" if message else "\r"))
+        sys.stderr.flush()

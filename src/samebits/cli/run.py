@@ -1,0 +1,43 @@
+"""`samebits run`."""
+
+from __future__ import annotations
+
+import os
+import signal
+from typing import TYPE_CHECKING
+
+import click
+
+from samebits.cli.output import TAKES_A_COMMAND, command_argument, warn
+
+if TYPE_CHECKING:
+    from samebits.probe.settings import Settings
+
+seed_option = click.option("--seed", metavar="N", help="The seed behind everything that a pin seeds (0).")
+pin_option = click.option("--pin", multiple=True, metavar="PIN,...", help="A cause to pin, as in hash-order or clock@train.py:26.")
+
+
+@click.command(context_settings=TAKES_A_COMMAND)
+@seed_option
+@pin_option
+@command_argument
+def run(command: tuple[str, ...], seed: str | None, pin: tuple[str, ...]) -> int:
+    """Run COMMAND with causes pinned; without --pin, all that are safe everywhere."""
+    from samebits.diagnose.pins import check_seed, parse_pins, safe_pins
+    from samebits.probe.settings import Settings
+
+    return pass_through(command, Settings(seed=check_seed(seed or 0), pins=parse_pins(pin) or safe_pins()))
+
+
+def pass_through(command: tuple[str, ...], settings: Settings) -> int:
+    from samebits.diagnose import foreground
+    from samebits.diagnose.launch import resolve
+
+    status, warnings = foreground.run(resolve(command), settings)
+    for warning in warnings:
+        warn(f"warning: {warning}")
+    if status < 0:  # end as the program did
+        if -status != signal.SIGKILL:
+            signal.signal(-status, signal.SIG_DFL)
+        os.kill(os.getpid(), -status)
+    return status

@@ -1,0 +1,94 @@
+"""Compares two traces: the verdict, and the first difference that matters."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from samebits.compare import soundness
+from samebits.compare.difference import Difference
+from samebits.compare.origin import SURE, Root, Walker, difference_from
+from samebits.compare.outcomes import Aligner, Mismatch, Place
+from samebits.probe.settings import Place as Line
+from samebits.trace.reader import Trace
+
+Verdict = Literal["identical", "diverged", "inconclusive"]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    a: Trace
+    b: Trace
+    difference: Difference | None
+    reason: str | None  # why it cannot be told
+    steps: int  # that matched
+    harmless: dict[Place, str]
+    ignored: Counter[Line]  # outcomes that differ because of each ignored line
+    uncompared: int
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.reason is not None:
+            return "inconclusive"
+        return "diverged" if self.difference else "identical"
+
+
+def compare(
+    a: Trace, b: Trace, ignore: Collection[Line] = (), excused: Collection[Place] = ()
+) -> Comparison:
+    """`excused` names leaving values that a comparison at the ops level found harmless."""
+    aligner, ignored = Aligner(a, b, excused), Counter[Line]()
+    hashes_a, hashes_b = _digests_in_use(a), _digests_in_use(b)
+    if hashes_a and hashes_b and hashes_a != hashes_b:
+        unlike = "the runs were recorded with different hash functions: install samebits for each run's Python"
+        return Comparison(a, b, None, unlike, 0, {}, ignored, 0)
+
+    found = [
+        difference
+        for strand in aligner.strands()
+        if (difference := _first_that_matters(strand, Walker(a, b), ignore, ignored))
+    ]
+    difference = min(found, key=_earliness, default=None)
+    reason = next((problem for trace in (a, b) for problem in soundness.problems_of(trace)), None)
+    if difference and difference.mismatch.a and difference.mismatch.b:
+        reason = None  # two sound outcomes differ, whatever happened later
+    elif not difference and not reason and not aligner.matched and not ignored:
+        reason = soundness.why_no_outcome(b if any(p.outcomes for p in a.processes) else a)
+    steps = max(aligner.steps.values(), default=0)
+    difference = None if reason else difference
+    return Comparison(a, b, difference, reason, steps, aligner.harmless, ignored, aligner.uncompared)
+
+
+def _digests_in_use(trace: Trace) -> set[str]:
+    return {process.start.digest for process in trace.processes if process.outcomes}
+
+
+def _first_that_matters(
+    strand: Iterator[Mismatch], walker: Walker, ignore: Collection[Line], ignored: Counter[Line]
+) -> Difference | None:
+    culprits: set[Line] = set()
+    for mismatch in strand:
+        roots = walker.roots(mismatch)
+        lines = {line for root in roots for line in ignore if _starts_at(root, line)}
+        culprits |= lines
+        kept = [root for root in roots if not any(_starts_at(root, line) for line in lines)]
+        if culprits:  # a doubtful root may only be an echo of the ignored one
+            kept = [root for root in kept if root.doubt == SURE]
+        if kept:
+            return difference_from(min(kept, key=lambda root: root[:2]), mismatch)
+        if not culprits:
+            seen = mismatch.either
+            return difference_from(Root(SURE, (seen.outcome.at,), "outcome", *walker.spots(mismatch)), mismatch)
+        ignored.update(lines or culprits)
+    return None
+
+
+def _starts_at(root: Root, line: Line) -> bool:
+    return any(spot and line.matches(spot.site.file, spot.site.line) for spot in (root.a, root.b))
+
+
+def _earliness(difference: Difference) -> tuple[object, ...]:
+    # Values that arrive from outside may have been made in another process's difference.
+    return difference.step, difference.kind in ("arrival", "outcome"), difference.rank, difference.position

@@ -1,0 +1,74 @@
+"""The first difference that matters, as the comparison hands it on."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from samebits.compare.outcomes import Mismatch
+from samebits.trace.events import Form, Raised, Site
+from samebits.trace.reader import Process
+
+Kind = Literal[
+    "kernel",  # equal inputs, different outputs
+    "draw",  # equal inputs, but the generator's state differs
+    "allocation",  # fresh memory
+    "arguments",  # a Python number, size or index differs
+    "arrival",  # values that no recorded operation made
+    "choice",  # given other tensors, though both runs have the same ones
+    "paths",  # the runs go on with different operations
+    "raised",  # an operation raised in one run only
+    "outcome",  # an outcome differs, and the traces show no more
+]
+
+
+class Spot(NamedTuple):
+    """A row of one run. At the steps level there are none, and only the site means anything."""
+
+    process: Process
+    row: int
+    site: Site
+
+    @classmethod
+    def at(cls, process: Process, row: int) -> Spot:
+        return cls(process, row, process.site_of(row))
+
+    @property
+    def digest(self) -> int:
+        return int(self.process.rows.digest[self.row])
+
+    @property
+    def form(self) -> Form:
+        return self.process.form_of(self.row)
+
+    @property
+    def step(self) -> int:
+        return bisect_right(self.process.steps, self.row, key=lambda step: step.at)
+
+
+@dataclass(frozen=True)
+class Difference:
+    kind: Kind
+    a: Spot | None  # None where that run has nothing more
+    b: Spot | None
+    step: int
+    position: int  # the row at which it reached the process of the outcome
+    mismatch: Mismatch  # the first outcome that it changed
+    raised: Raised | None = None
+
+    @property
+    def spot(self) -> Spot:
+        spot = self.a or self.b
+        assert spot is not None
+        return spot
+
+    @property
+    def rank(self) -> int:
+        return self.mismatch.either.process.rank
+
+    @property
+    def inputs_equal(self) -> bool | None:
+        if self.kind in ("kernel", "draw", "allocation"):
+            return True
+        return False if self.kind in ("arguments", "arrival", "choice") else None

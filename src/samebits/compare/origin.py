@@ -1,0 +1,255 @@
+"""Walks back from a differing outcome, through both runs at once, to where they first differ.
+
+Only inputs that differ are followed, so a difference that no outcome depends on is never met.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import cache
+from itertools import zip_longest
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from samebits.compare.difference import Difference, Kind, Spot
+from samebits.compare.outcomes import Mismatch, Seen, place_of
+from samebits.compare.pairing import is_ancestor
+from samebits.trace.events import Raised
+from samebits.trace.reader import Process, Trace
+
+_COMPUTED = ("op", "view", "allocation")
+# How sure it is that a root reaches the outcome.
+SURE, BESIDE_OTHERS, PERHAPS_UNREAD = range(3)
+
+
+class Root(NamedTuple):
+    doubt: int
+    position: tuple[int, ...]  # its row, after the rows at which it crossed between processes
+    kind: Kind
+    a: Spot | None
+    b: Spot | None
+
+
+class _Pair(NamedTuple):
+    a: Spot
+    b: Spot
+    crossings: tuple[int, ...] = ()
+    in_part: bool = False  # reached through memory of which only a part was written
+
+    def root(self, kind: Kind, doubt: int = SURE) -> Root:
+        return Root(doubt, (*self.crossings, self.a.row), kind, self.a, self.b)
+
+
+class Walker:
+    def __init__(self, a: Trace, b: Trace) -> None:
+        self._traces = a, b
+        self._visited: set[tuple[Process, int]] = set()
+        self._computed = cache(_computed_values)
+        self._parting = cache(_parting)
+
+    @staticmethod
+    def spots(mismatch: Mismatch) -> tuple[Spot | None, Spot | None]:
+        return _spot_of(mismatch.a), _spot_of(mismatch.b)
+
+    def roots(self, mismatch: Mismatch) -> list[Root]:
+        """Where this mismatch begins, leaving out what an earlier call has explored."""
+        one, other = mismatch.processes
+        a, b = self.spots(mismatch)
+        if not (one and other and one.row_count and other.row_count):
+            return [Root(SURE, (0,), "outcome" if a and b else "paths", a, b)]
+        if not (a and b):
+            step = (a or b or Spot.at(one, 0)).step
+            parted = self._parting(one, other, step) or (a, b)
+            return [Root(SURE, ((parted[0] or parted[1] or Spot.at(one, 0)).row,), "paths", *parted)]
+        roots: list[Root] = []
+        pending = [_Pair(a, b)]
+        while pending:
+            pair = pending.pop()
+            if (pair.a.process, pair.a.row) not in self._visited:
+                self._visited.add((pair.a.process, pair.a.row))
+                for found in self._examine(pair):
+                    roots.append(found) if isinstance(found, Root) else pending.append(found)
+        return roots
+
+    def _examine(self, pair: _Pair) -> Iterator[Root | _Pair]:
+        a, b = pair.a, pair.b
+        kind = a.site.kind
+        # Memory is looked at again by whichever operation next reads it.
+        if kind != b.site.kind or (kind != "arrival" and place_of(a.site) != place_of(b.site)):
+            yield self._parted(pair)
+            return
+        inputs_a, inputs_b = a.process.rows.inputs(a.row), b.process.rows.inputs(b.row)
+        if len(inputs_a) != len(inputs_b):
+            yield pair.root("arrival" if kind == "arrival" else "arguments")
+            return
+        inputs = [
+            _Pair(Spot.at(a.process, x), Spot.at(b.process, y), pair.crossings, pair.in_part or kind == "patch")
+            for x, y in zip(inputs_a, inputs_b, strict=True)
+            if a.process.rows.digest[x] != b.process.rows.digest[y]
+        ]
+        same_arguments = a.process.rows.key[a.row] == b.process.rows.key[b.row]
+        if not same_arguments:
+            yield pair.root("arguments", BESIDE_OTHERS if inputs else SURE)
+        for given in inputs:
+            yield self._follow(pair, given)
+        if same_arguments and not inputs:
+            yield self._source(pair)
+
+    def _follow(self, pair: _Pair, given: _Pair) -> Root | _Pair:
+        if given.a.site.kind == given.b.site.kind == "generator":
+            return self._shifted_generator(pair, given) or pair.root("draw")
+        is_aligned = pair.a.row - given.a.row == pair.b.row - given.b.row
+        if is_aligned and place_of(given.a.site) == place_of(given.b.site):
+            return given
+        shared = self._is_in(given.a, given.b.process), self._is_in(given.b, given.a.process)
+        if all(shared):
+            return pair.root("choice")
+        return self._parted(given, otherwise=pair) if any(shared) else given
+
+    def _source(self, pair: _Pair) -> Root | _Pair:
+        """The pair has equal inputs and arguments, and differs all the same."""
+        kind = pair.a.site.kind
+        if kind == "op":
+            # A later output is often a workspace, with bytes that nothing reads.
+            is_spare = pair.a.process.rows.later[pair.a.row]
+            return pair.root("kernel", BESIDE_OTHERS if is_spare else SURE)
+        if kind == "allocation":
+            return pair.root("allocation", PERHAPS_UNREAD if pair.in_part else SURE)
+        if kind == "outcome":
+            return pair.root("outcome")
+        return self._makers(pair) or pair.root("arrival")
+
+    def _makers(self, pair: _Pair) -> _Pair | None:
+        """Follow arriving values to the process, or the earlier line, that computed them."""
+        a, b = _maker(self._traces[0], pair.a), _maker(self._traces[1], pair.b)
+        if not (a and b) or place_of(a.site) != place_of(b.site):
+            return None
+        if _maker(self._traces[1], pair.b, a.digest) and _maker(self._traces[0], pair.a, b.digest):
+            return None  # both runs made both, and only the delivery differs
+        crossed = () if a.process is pair.a.process else (pair.a.row,)
+        return _Pair(a, b, pair.crossings + crossed, pair.in_part)
+
+    def _shifted_generator(self, pair: _Pair, states: _Pair) -> Root | None:
+        """Where a generator that the runs had in step was last drawn from, if they part there."""
+        draws_a, draws_b = _draws_before(states.a), _draws_before(states.b)
+        common = min(len(draws_a), len(draws_b))
+        one, other = states.a.process, states.b.process
+        equal = np.flatnonzero(one.rows.digest[draws_a[:common]] == other.rows.digest[draws_b[:common]])
+        if not len(equal):
+            return None
+        last = _Pair(
+            _drawer(one, int(draws_a[equal[-1]])), _drawer(other, int(draws_b[equal[-1]])), pair.crossings
+        )
+        if place_of(last.a.site) != place_of(last.b.site):
+            return self._parted(last)
+        return last.root("arguments") if last.a.form != last.b.form else None
+
+    def _parted(self, pair: _Pair, otherwise: _Pair | None = None) -> Root:
+        if pair.a.site.main_thread and pair.b.site.main_thread:
+            # The later one lies after the parting, and the branch usually within its step.
+            step = pair.a.step if pair.a.row > pair.b.row else pair.b.step
+            if parted := self._parting(pair.a.process, pair.b.process, step):
+                a, b = parted
+                return Root(SURE, (*pair.crossings, (a or pair.a).row), "paths", a, b)
+        return otherwise.root("choice") if otherwise else pair.root("paths")
+
+    def _is_in(self, spot: Spot, process: Process) -> bool:
+        """Whether that process computed the same value in the same way."""
+        wanted = spot.process.rows.call[spot.row] ^ spot.process.rows.digest[spot.row]
+        values = self._computed(process)
+        index = np.searchsorted(values, wanted)
+        return bool(index < len(values) and values[index] == wanted)
+
+
+def difference_from(root: Root, mismatch: Mismatch) -> Difference:
+    seen = mismatch.either
+    position = root.position[0]
+    if seen.process.row_count:
+        step = Spot(mismatch.processes[0] or seen.process, position, seen.site).step
+    else:
+        step = seen.outcome.steps - (seen.outcome.optimizer is not None)
+    if root.kind in ("paths", "arguments", "choice", "arrival"):
+        for run, spot in enumerate((root.a, root.b)):
+            if (raised := _raised_only_in(mismatch, run)) and (not spot or raised.at <= spot.row):
+                process = mismatch.processes[run]
+                assert process is not None
+                at = Spot(process, raised.at, process.sites[raised.site])
+                a, b = (None, at) if run else (at, None)
+                return Difference("raised", a, b, at.step, raised.at, mismatch, raised)
+    return Difference(root.kind, root.a, root.b, step, position, mismatch)
+
+
+def unshared_errors(one: Process, other: Process) -> Iterator[Raised]:
+    """The errors that operations raised in one process and not in its counterpart."""
+
+    def identity(process: Process, raised: Raised) -> object:
+        return place_of(process.sites[raised.site]), raised.error
+
+    stock = Counter(identity(other, raised) for raised in other.all(Raised))
+    for raised in one.all(Raised):
+        stock[identity(one, raised)] -= 1
+        if stock[identity(one, raised)] < 0:
+            yield raised
+
+
+def _raised_only_in(mismatch: Mismatch, run: int) -> Raised | None:
+    one, other = mismatch.processes[run], mismatch.processes[1 - run]
+    return next(unshared_errors(one, other), None) if one and other else None
+
+
+def _spot_of(seen: Seen | None) -> Spot | None:
+    return seen and Spot(seen.process, seen.outcome.at - 1, seen.site)
+
+
+def _computed_values(process: Process) -> NDArray[np.uint64]:
+    return np.sort(process.rows.call ^ process.rows.digest)
+
+
+def _draws_before(state: Spot) -> NDArray[np.intp]:
+    return np.flatnonzero(state.process.rows_of_kind("generator")[: state.row + 1])
+
+
+def _drawer(process: Process, state: int) -> Spot:
+    """The operation that used this generator state, which is the next row of its thread."""
+    rows = range(state + 1, process.row_count)
+    return Spot.at(process, next((row for row in rows if state in process.rows.inputs(row)), state))
+
+
+def _maker(trace: Trace, arrival: Spot, digest: int | None = None) -> Spot | None:
+    wanted = np.uint64(arrival.digest if digest is None else digest)
+    for process in sorted(trace.processes, key=lambda process: process is not arrival.process):
+        if arrival.site.kind == "inherited" and not is_ancestor(process, arrival.process):
+            continue
+        # Values are traced to another arrival only in one direction, or the walk could circle.
+        relays = arrival.site.kind == "inherited" or is_ancestor(arrival.process, process)
+        for row in np.flatnonzero(process.rows.digest == wanted)[::-1].tolist():
+            spot = Spot.at(process, row)
+            is_earlier = process is not arrival.process or row < arrival.row
+            if is_earlier and (spot.site.kind in _COMPUTED or (relays and spot.site.kind == "arrival")):
+                return spot
+    return None
+
+
+def _parting(one: Process, other: Process, step: int) -> tuple[Spot | None, Spot | None] | None:
+    """The first operations at which the main threads differ, from this step on."""
+    for a, b in zip_longest(_path(one, step), _path(other, step)):
+        if a is None or b is None or place_of(a.site) != place_of(b.site):
+            return a, b
+    return None
+
+
+def _path(process: Process, step: int) -> Iterator[Spot]:
+    """The main thread's operations during a step, and the first of the next to show where it went."""
+    bounds = [0, *(outcome.at for outcome in process.steps), process.row_count]
+    if step + 1 >= len(bounds):
+        return
+    for row in range(bounds[step], process.row_count):
+        spot = Spot.at(process, row)
+        is_call = spot.site.kind in _COMPUTED and not process.rows.later[row]
+        if is_call and spot.site.main_thread:
+            yield spot
+            if row >= bounds[step + 1]:
+                return

@@ -1,0 +1,244 @@
+"""Lines up the outcomes of two runs, and yields those that differ."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from itertools import zip_longest
+from typing import NamedTuple
+
+from samebits.compare.pairing import pair_processes, pool_workers
+from samebits.trace.events import Outcome, Site
+from samebits.trace.reader import Process, Trace
+
+Place = tuple[str, str | None, int | None]  # operation, file, line
+
+
+def place_of(site: Site) -> Place:
+    return site.op, site.file, site.line
+
+
+class Seen(NamedTuple):
+    process: Process
+    outcome: Outcome
+
+    @property
+    def site(self) -> Site:
+        return self.process.sites[self.outcome.site]
+
+    @property
+    def label(self) -> object:
+        """Equal for outcomes that ought to have equal values."""
+        if self.outcome.optimizer is None:
+            return place_of(self.site)
+        return self.outcome.optimizer, self.outcome.nth_step
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    """Either side is None when only the other run has the outcome."""
+
+    a: Seen | None
+    b: Seen | None
+    processes: tuple[Process | None, Process | None]
+
+    @property
+    def either(self) -> Seen:
+        seen = self.a or self.b
+        assert seen is not None
+        return seen
+
+
+class Aligner:
+    """Walks both runs. What it counts and excuses is complete once its strands are exhausted."""
+
+    def __init__(self, a: Trace, b: Trace, excused: Collection[Place]) -> None:
+        self.steps: Counter[Process] = Counter()
+        self.matched = 0
+        self.harmless: dict[Place, str] = {}
+        self.uncompared = 0
+        self._traces = a, b
+        self._excused = excused
+        self._trains = all(any(process.steps for process in trace.processes) for trace in (a, b))
+
+    def strands(self) -> Iterator[Iterator[Mismatch]]:
+        """Sequences of outcomes that are independent of each other's timing."""
+        a, b = self._traces
+        for one, other in pair_processes(a, b):
+            cuts = _is_cut(a, one), _is_cut(b, other)
+            all_a, all_b = self._that_matter([one] if one else [], [other] if other else [])
+            main_a, side_a = _split_threads(all_a)
+            main_b, side_b = _split_threads(all_b)
+            yield self._in_order(main_a, main_b, (one, other), cuts)
+            if all(len({seen.outcome.thread for seen in side}) <= 1 for side in (side_a, side_b)):
+                yield self._in_order(side_a, side_b, (one, other), cuts)
+            else:
+                yield self._in_any_order(side_a, side_b, cuts)
+        pooled = self._that_matter(pool_workers(a), pool_workers(b))
+        cuts = tuple(t.cut or any(_is_cut(t, p) for p in pool_workers(t)) for t in (a, b))  # type: ignore[assignment]
+        yield self._in_any_order(*pooled, cuts)
+
+    def _that_matter(self, a: list[Process], b: list[Process]) -> tuple[list[Seen], list[Seen]]:
+        kept: tuple[list[Seen], list[Seen]] = [], []
+        aside: tuple[dict[Place, list[int]], ...] = defaultdict(list), defaultdict(list)
+        for run, processes in enumerate((a, b)):
+            for seen in (Seen(process, outcome) for process in processes for outcome in process.outcomes):
+                place = place_of(seen.site)
+                if self._trains and seen.outcome.optimizer is None and (
+                    not seen.outcome.learned or place in self._excused
+                ):
+                    aside[run][place].append(seen.outcome.digest)
+                else:
+                    kept[run].append(seen)
+        for place in aside[0] | aside[1]:
+            first, second = aside[0][place], aside[1][place]
+            if not (first and second) or any(x != y for x, y in zip(first, second, strict=False)):
+                self.harmless[place] = "differs between the runs, but derives from no parameter"
+        return kept
+
+    def _in_order(
+        self,
+        a: list[Seen],
+        b: list[Seen],
+        processes: tuple[Process | None, Process | None],
+        cuts: tuple[bool, bool],
+    ) -> Iterator[Mismatch]:
+        steps_a, steps_b = _by_occurrence(_steps(a)), _by_occurrence(_steps(b))
+        keys_a, keys_b = iter(steps_a), iter(steps_b)
+        routine: set[object] = set()  # places that are read during training
+        for (reads_a, step_a), (reads_b, step_b) in zip_longest(
+            _intervals(a), _intervals(b), fillvalue=([], None)
+        ):
+            if step_a and step_b:
+                routine.update(seen.label for seen in reads_a + reads_b)
+            unfinished = cuts[0] and not step_a, cuts[1] and not step_b
+            for one, other in self._differing_reads(reads_a, reads_b, routine, unfinished):
+                yield Mismatch(one, other, processes)
+
+            partner = steps_b.get(next(keys_a)) if step_a else None
+            is_b_paired = step_b is None or next(keys_b) in steps_a
+            if step_a and partner:
+                if not self._match(step_a, partner):
+                    yield Mismatch(step_a, partner, processes)
+            elif step_a and not unfinished[1]:
+                yield Mismatch(step_a, step_b, processes)
+            if not is_b_paired and not unfinished[0]:
+                yield Mismatch(step_a, step_b, processes)
+
+    def _differing_reads(
+        self, a: list[Seen], b: list[Seen], routine: set[object], unfinished: tuple[bool, bool]
+    ) -> list[tuple[Seen | None, Seen | None]]:
+        """Logging during training may follow a timer or a set; the parameters vouch for it."""
+        reads_a, reads_b = _by_label(a), _by_label(b)
+        differing: list[tuple[Seen | None, Seen | None]] = []
+        only_a, only_b = [], []
+        for label in reads_a | reads_b:
+            ones, others = reads_a[label], reads_b[label]
+            unequal = [(x, y) for x, y in zip(ones, others, strict=False) if not self._match(x, y)]
+            if unequal and label in routine and _digests(ones) == _digests(others):
+                self.harmless[place_of(ones[0].site)] = "comes in another order in each run"
+            else:
+                differing += unequal
+            only_a += ones[len(others) :]
+            only_b += others[len(ones) :]
+
+        if only_a and only_b:
+            differing.append((min(only_a, key=_position), min(only_b, key=_position)))
+        elif (extra := only_a or only_b) and not unfinished[1 if only_a else 0]:
+            other_reads = reads_b if only_a else reads_a
+            if all(seen.label in routine and not other_reads[seen.label] for seen in extra):
+                for seen in extra:
+                    self.harmless[place_of(seen.site)] = "is read at other steps in each run, and was not compared there"
+            else:
+                first = min(extra, key=_position)
+                differing.append((first, None) if only_a else (None, first))
+        return sorted(differing, key=lambda pair: _position(pair[0] or pair[1]))
+
+    def _in_any_order(self, a: list[Seen], b: list[Seen], cuts: tuple[bool, bool]) -> Iterator[Mismatch]:
+        spare_a, spare_b = _by_label(_without(a, b)), _by_label(_without(b, a))
+        unmatched = {id(seen) for group in spare_a.values() for seen in group}
+        for seen in a:
+            if id(seen) not in unmatched:
+                self._match(seen, seen)
+        # A cut catches each run with other tasks done, so only the earlier half is conclusive.
+        early = _earlier_halves(a) | _earlier_halves(b)
+        for label in spare_a | spare_b:
+            for one, other in zip_longest(spare_a[label], spare_b[label]):
+                if any(cuts) and not (one and other and {id(one), id(other)} <= early):
+                    self.uncompared += 1
+                else:
+                    yield Mismatch(one, other, (one and one.process, other and other.process))
+
+    def _match(self, a: Seen, b: Seen) -> bool:
+        if a.outcome.digest != b.outcome.digest:
+            return False
+        self.matched += 1
+        self.steps[a.process] += a.outcome.optimizer is not None
+        return True
+
+
+def _is_cut(trace: Trace, process: Process | None) -> bool:
+    return process.end.cut if process and process.end else trace.cut
+
+
+def _position(seen: Seen | None) -> tuple[int, int]:
+    return (seen.outcome.at, seen.outcome.reads) if seen else (0, 0)
+
+
+def _steps(strand: list[Seen]) -> list[Seen]:
+    return [seen for seen in strand if seen.outcome.optimizer is not None]
+
+
+def _digests(strand: list[Seen]) -> list[int]:
+    return sorted(seen.outcome.digest for seen in strand)
+
+
+def _split_threads(strand: list[Seen]) -> tuple[list[Seen], list[Seen]]:
+    return [s for s in strand if not s.outcome.thread], [s for s in strand if s.outcome.thread]
+
+
+def _intervals(strand: list[Seen]) -> Iterator[tuple[list[Seen], Seen | None]]:
+    """Each step with the values that left before it, and then those that left after the last."""
+    reads: list[Seen] = []
+    for seen in strand:
+        if seen.outcome.optimizer is None:
+            reads.append(seen)
+        else:
+            yield reads, seen
+            reads = []
+    yield reads, None
+
+
+def _by_label(strand: list[Seen]) -> dict[object, list[Seen]]:
+    groups = defaultdict(list)
+    for seen in strand:
+        groups[seen.label].append(seen)
+    return groups
+
+
+def _by_occurrence(strand: list[Seen]) -> dict[object, Seen]:
+    counts: Counter[object] = Counter()
+    numbered: dict[object, Seen] = {}
+    for seen in strand:
+        counts[seen.label] += 1
+        numbered[seen.label, counts[seen.label]] = seen
+    return numbered
+
+
+def _without(strand: list[Seen], other: list[Seen]) -> list[Seen]:
+    """What is left when each of `other` cancels one outcome of the same label and value."""
+    stock = Counter((seen.label, seen.outcome.digest) for seen in other)
+    left = []
+    for seen in strand:
+        stock[seen.label, seen.outcome.digest] -= 1
+        if stock[seen.label, seen.outcome.digest] < 0:
+            left.append(seen)
+    return left
+
+
+def _earlier_halves(strand: list[Seen]) -> set[int]:
+    by_process = defaultdict(list)
+    for seen in strand:
+        by_process[seen.process].append(id(seen))
+    return {found for ids in by_process.values() for found in ids[: (len(ids) + 1) // 2]}

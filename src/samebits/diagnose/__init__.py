@@ -1,0 +1,1 @@
+"""Launches runs, decides which to launch next, and arrives at the causes and the smallest fix."""

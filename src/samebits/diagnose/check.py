@@ -1,0 +1,130 @@
+"""A check from start to finish: run, compare, explain, fix, verify."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from samebits.causes.explainer import Suspect, explainer_of, explainers, sighted
+from samebits.causes.lab import Case, Lab, RunError
+from samebits.compare import Comparison, compare
+from samebits.compare.soundness import why_no_outcome
+from samebits.diagnose.experiments import Conclusion, investigate
+from samebits.diagnose.pins import as_python
+from samebits.probe.settings import Pin, Place
+from samebits.report.build import report_of
+from samebits.report.model import Confidence, Finding, Fix, Report
+from samebits.report.words import at, short_path
+
+_EARNED = "the runs agree with this held still, and differ with it free"
+_EARNED_IN_PART = "holding this still removes a difference that is there with it free"
+_TRACED = "the differing outcome traces back to it; --quick ran no experiment"
+
+
+@dataclass(frozen=True)
+class Options:
+    runs: int = 2
+    ignore: tuple[Place, ...] = ()
+    quick: bool = False
+
+
+def check(lab: Lab, options: Options, command_for: Callable[[Sequence[Pin]], list[str] | None]) -> Report:
+    try:
+        comparison = _run_until_one_differs(lab, options)
+    except RunError as error:
+        return Report(reason=str(error))
+    report = report_of(comparison, options.ignore)
+    if comparison.difference is None:
+        return report
+    case = Case(lab, comparison, comparison.difference, lab.settings)
+    if obvious := next(filter(None, (e.without_experiments(case) for e in explainers())), None):
+        report.findings = [obvious]
+    elif options.quick:
+        report.findings = _traced_findings(case)
+    else:
+        return _explained(report, case, investigate(case, options.ignore), options, command_for)
+    return report
+
+
+def _run_until_one_differs(lab: Lab, options: Options) -> Comparison:
+    first = lab.run(f"run 1 of {options.runs}", lab.settings)
+    if not any(process.outcomes for process in first.processes):
+        raise RunError(why_no_outcome(first))
+    for number in range(2, options.runs + 1):
+        later = lab.run(f"run {number} of {options.runs}", lab.settings._replace(variant=1))
+        comparison = compare(first, later, options.ignore)
+        if comparison.verdict != "identical":
+            break
+    return comparison
+
+
+def _traced_findings(case: Case) -> list[Finding]:
+    return [
+        explainer.finding(suspect, case, "likely", _TRACED)
+        for explainer in explainers()
+        for suspect in sighted(explainer.cause, case.comparison.a)
+        if explainer.is_shown_by(suspect, case.difference)
+    ]
+
+
+def _explained(
+    report: Report,
+    case: Case,
+    conclusion: Conclusion,
+    options: Options,
+    command_for: Callable[[Sequence[Pin]], list[str] | None],
+) -> Report:
+    intended = [s for s in conclusion.guilty if any(p.matches(s.unit.file, s.unit.line) for p in options.ignore)]
+    guilty = [suspect for suspect in conclusion.guilty if suspect not in intended]
+    if not guilty and not conclusion.residual and conclusion.agreement:
+        report = report_of(conclusion.agreement)
+    report.notes += conclusion.notes
+    report.notes += [f"ignored: the runs differ because of {at(s.unit.file, s.unit.line)}, which was held still to compare the rest" for s in intended]
+
+    confidence: Confidence = "confirmed"
+    pins = [explainer_of(suspect.unit.cause).pins(suspect) for suspect in guilty]
+    if pins and all(pins):
+        needed = list(dict.fromkeys(pin for group in pins for pin in group))
+        fault = "other differences remain" if conclusion.residual else _verify(case, needed, intended, options)
+        report.fix = Fix(command_for(needed), as_python(needed), verified=fault is None)
+        report.notes += [f"the fix is not verified: {fault}"] if fault else []
+    evidence = _EARNED_IN_PART if conclusion.residual else _EARNED
+    for cause in dict.fromkeys(suspect.unit.cause for suspect in guilty):
+        own = [suspect for suspect in guilty if suspect.unit.cause == cause]
+        report.findings += explainer_of(cause).findings(own, case, confidence, evidence)
+    if residual := conclusion.residual:
+        report.findings.append(next(filter(None, (e.last_resort(residual) for e in explainers())), None) or _unknown(residual))
+    return report
+
+
+def _verify(case: Case, pins: list[Pin], intended: list[Suspect], options: Options) -> str | None:
+    """Why two fresh runs under these pins do not prove them, or None if they do."""
+    # No dispatch mode, as in the user's own runs; but only operations tell what to ignore.
+    settings = case.lab.settings._replace(
+        pins=tuple(pins),
+        level="ops" if options.ignore else "steps",
+        held=tuple((suspect.unit.cause, suspect.unit.source) for suspect in intended),
+    )
+    try:
+        a, b = (case.lab.run(f"verifying the fix, run {n + 1} of 2", settings._replace(variant=n)) for n in (0, 1))
+    except RunError as error:
+        return str(error).splitlines()[0]
+    comparison = compare(a, b, options.ignore, excused=case.comparison.harmless)
+    if difference := comparison.difference:
+        return f"two runs with it still differ, at step {difference.step}, {at(difference.spot.site.file, difference.spot.site.line)}"
+    return comparison.reason
+
+
+def _unknown(case: Case) -> Finding:
+    site = case.difference.spot.site
+    return Finding(
+        "unknown",
+        short_path(site.file),
+        site.line,
+        site.op,
+        "likely",
+        "the runs differ here, and no experiment explains why",
+        "the difference stayed, or came and went, with every suspect held still",
+        "look at what feeds this line from outside Python's reach: a C library, another program, the network, a changing file",
+        site.library,
+    )

@@ -1,0 +1,56 @@
+"""`run` and `record`: the program keeps its streams, its signals and its exit status."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from samebits.diagnose import launch
+from samebits.diagnose.pins import as_text
+from samebits.errors import SamebitsError
+from samebits.probe import start
+from samebits.probe.settings import FAILED, REACHED, TRACED, Settings
+
+
+def run(command: list[str], settings: Settings) -> tuple[int, list[str]]:
+    """The exit status, negative for a signal, and warnings."""
+    with tempfile.TemporaryDirectory(prefix="samebits-") as scratch:
+        control = os.path.join(scratch, "control")
+        os.mkdir(control)
+        if start.current is not None and settings.trace is None:
+            # We are ourselves being checked or recorded: add our pins to that.
+            outer = start.current.settings
+            settings = outer._replace(pins=outer.pins + settings.pins, seed=settings.seed)
+            return launch.run_in_foreground(command, settings), []
+        settings = settings._replace(control=control)
+        status = launch.run_in_foreground(command, settings)
+        warnings = list(_warnings(settings))
+        if settings.trace is not None:
+            try:
+                launch.seal(command, settings, status)
+            except OSError as error:
+                warnings.append(f"the trace could not be finished: {error}")
+        return status, warnings
+
+
+def make_trace_folder(path: Path) -> str:
+    try:
+        if path.exists() and any(path.iterdir()):
+            raise SamebitsError(f"{path} already exists and is not empty: remove it, or choose another name")
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise SamebitsError(f"cannot record into {path}: {error.strerror}") from error
+    return str(path.resolve())
+
+
+def _warnings(settings: Settings) -> Iterator[str]:
+    if not launch.words_from_probe(settings, TRACED):
+        yield f"the probe did not load in any Python that the command ran ({launch.why_not_loaded(settings)})"
+        return
+    yield from launch.words_from_probe(settings, FAILED).values()
+    reached = launch.words_from_probe(settings, REACHED)
+    for index, pin in enumerate(settings.pins):
+        if pin.place and str(index) not in reached:
+            yield f"the pin {as_text(pin)} was never reached: has the line moved?"

@@ -1,0 +1,117 @@
+"""Runs the user's command for a check, leaving their files as it found them."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import subprocess
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from samebits.causes.explainer import explainers
+from samebits.causes.lab import RunError
+from samebits.compare.difference import Difference
+from samebits.compare.soundness import crash_of, problems_of
+from samebits.diagnose import limits, restore
+from samebits.diagnose.home import new_check_folder
+from samebits.diagnose.supervise import Allowance, supervise
+from samebits.probe.files import is_within
+from samebits.probe.settings import Settings
+from samebits.probe.uploads import offline_environment
+from samebits.report.words import short_path
+from samebits.trace.reader import Trace
+
+_LOG_LINES, _LOG_BYTES = 15, 4000
+_LISTED = 20
+
+
+@dataclass(frozen=True)
+class Extent:
+    """How far the first run goes."""
+
+    seconds: float | None = None
+    steps: int | None = None
+
+
+class CommandLab:
+    has_fresh_processes = True
+
+    def __init__(
+        self,
+        command: list[str],
+        extent: Extent,
+        vary: tuple[str, ...],
+        before: str | None,
+        progress: Callable[[str], None],
+    ) -> None:
+        self.settings = Settings(checker=os.getpid(), project=os.path.realpath("."), steps=extent.steps, vary=vary)
+        self.runs = 0
+        self.folder = new_check_folder()
+        self._command, self._before, self._progress = command, before, progress
+        self._allowance = Allowance(work=extent.seconds)
+        self._created: list[str] = []
+        self._notes: list[str] = []
+
+    def run(self, purpose: str, settings: Settings, until: Difference | None = None) -> Trace:
+        self.runs += 1
+        name = f"run-{self.runs}"
+        log, vault = self.folder / f"{name}.log", self.folder / "vaults" / name
+        trace_folder, control = self.folder / "traces" / name, self.folder / f"control-{self.runs}"
+        for folder in vault, trace_folder, control:
+            folder.mkdir(parents=True)
+        self._reset(log)
+        leftovers = tuple(path for path in self._created if os.path.lexists(path))
+        settings = limits.shortened(settings, until)._replace(
+            control=str(control), trace=str(trace_folder), vault=str(vault), leftovers=leftovers
+        )
+        try:
+            restore.hide(vault, {p for e in explainers() for p in e.hidden_files(settings) if p in leftovers})
+            environment = offline_environment(str(self.folder)) | {"PYTHONUNBUFFERED": "1"}
+            ending = supervise(
+                self._command, settings, environment, log, self._allowance, lambda seconds: self._progress(f"{purpose} ({seconds:.0f} s)")
+            )
+        finally:
+            self._take_stock(restore.restore(vault))
+        trace = Trace(trace_folder)
+        if ending.timed_out:
+            raise RunError(f"{purpose} did not get as far as the first run in {ending.seconds:.0f} s{_end_of(log)}")
+        if problem := (crash_of(trace) if trace.manifest.sizes else None) or next(problems_of(trace), None):
+            raise RunError(f"{problem}, in {purpose}{_end_of(log)}" if self.runs > 1 else problem + _end_of(log))
+        if self.runs == 1:
+            self.settings = self.settings._replace(limits=limits.reached_by(trace))
+            self._allowance = Allowance(wall=5 * ending.seconds + 60)
+        return trace
+
+    def notes(self) -> list[str]:
+        names = [str(short_path(path)) + os.sep * os.path.isdir(path) for path in self._created if os.path.lexists(path)]
+        more = f" and {len(names) - _LISTED} more, all listed in {self.folder / 'created.txt'}" if len(names) > _LISTED else ""
+        created = [f"the runs created, and samebits left in place: {', '.join(names[:_LISTED])}{more}"]
+        return list(dict.fromkeys(self._notes)) + created * bool(names)
+
+    def close(self) -> None:
+        """The logs stay; the traces can be large."""
+        (self.folder / "created.txt").write_bytes(b"".join(os.fsencode(path) + b"\n" for path in self._created))
+        for folder in (self.folder / "traces", *self.folder.glob("control-*")):
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def _reset(self, log: Path) -> None:
+        if self._before is None:
+            return
+        with log.open("wb") as output:
+            done = subprocess.run(self._before, shell=True, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+        if done.returncode:
+            raise RunError(f"the --before command exited with status {done.returncode}{_end_of(log)}")
+
+    def _take_stock(self, restored: restore.Restored) -> None:
+        self._notes += restored.notes
+        for path in restored.created:
+            if not any(is_within(path, known) for known in self._created):
+                self._created.append(path)
+
+
+def _end_of(log: Path) -> str:
+    with log.open("rb") as file:
+        file.seek(max(0, log.stat().st_size - _LOG_BYTES))
+        lines = file.read().decode(errors="replace").splitlines()[-_LOG_LINES:]
+    return f"\nthe end of its output, from {log}:" + "".join(f"\n  | {line}" for line in lines) if lines else ""

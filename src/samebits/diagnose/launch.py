@@ -1,0 +1,96 @@
+"""Starts the user's exact command with the probe in reach, and seals its trace afterwards."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from samebits.causes.explainer import explainers
+from samebits.errors import SamebitsError
+from samebits.probe.settings import BOOT_FOLDER, FAILED, SETTINGS_VARIABLE, UNLOADED, Settings
+from samebits.trace import digest, frames
+from samebits.trace.events import Manifest
+from samebits.trace.writer import Writer
+
+_PROBE_ADVICE = "python -I, -E and -S skip it, and so does a command that replaces PYTHONPATH"
+_FORWARDED = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2")
+
+
+def resolve(command: Sequence[str]) -> list[str]:
+    if not command:
+        raise SamebitsError("no command was given; for example: samebits check -- python train.py")
+    if command[0].endswith(".py"):
+        if not os.path.isfile(command[0]):
+            raise SamebitsError(f"there is no script {command[0]}")
+        return [sys.executable, *command]
+    if shutil.which(command[0]) is None:
+        exists = os.sep in command[0] and os.path.exists(command[0])
+        raise SamebitsError(f"{command[0]} is not executable" if exists else f"command not found: {command[0]}")
+    return list(command)
+
+
+def start(command: list[str], settings: Settings, extra: dict[str, str], **options: Any) -> subprocess.Popen[bytes]:
+    paths = [BOOT_FOLDER, *filter(None, [os.environ.get("PYTHONPATH")])]
+    environment = os.environ | extra | {
+        "PYTHONPATH": os.pathsep.join(paths),
+        SETTINGS_VARIABLE: settings.save(),
+        digest.XXHASH_FOLDER: "".join(digest.xxhash_folders()[:1]),
+    }
+    for explainer in explainers():
+        environment |= explainer.environment(settings)
+    try:
+        return subprocess.Popen(command, env=environment, **options)
+    except OSError as error:
+        raise SamebitsError(f"cannot run {command[0]}: {error.strerror}") from error
+
+
+def run_in_foreground(command: list[str], settings: Settings) -> int:
+    """With our own streams, and with the signals that are sent to us."""
+    program = start(command, settings, {}, close_fds=False)
+
+    def forward(number: int, frame: object) -> None:
+        # A terminal sends its keys to the whole foreground group, the program included.
+        if signal.Signals(number).name not in ("SIGINT", "SIGQUIT") or not _owns_terminal():
+            program.send_signal(number)
+
+    numbers = [getattr(signal, name) for name in _FORWARDED if hasattr(signal, name)]
+    handlers = {number: signal.signal(number, forward) for number in numbers}
+    try:
+        return program.wait()
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+
+
+def _owns_terminal() -> bool:
+    with suppress(OSError, AttributeError), open("/dev/tty", "rb") as terminal:
+        return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    return os.name != "posix"
+
+
+def words_from_probe(settings: Settings, suffix: str) -> dict[str, str]:
+    files = sorted(Path(settings.control).glob(f"*{suffix}"))
+    return {file.name.removesuffix(suffix): file.read_text("utf-8", "replace") for file in files}
+
+
+def why_not_loaded(settings: Settings) -> str:
+    return next(iter(words_from_probe(settings, UNLOADED).values()), _PROBE_ADVICE)
+
+
+def seal(command: list[str], settings: Settings, status: int | None, problems: Sequence[str] = ()) -> None:
+    assert settings.trace is not None
+    files = sorted(Path(settings.trace).glob(f"*{frames.PROCESS_SUFFIX}"))
+    found = list(words_from_probe(settings, FAILED).values())
+    if not files:
+        found.append(f"the probe did not load in any Python that the command ran ({why_not_loaded(settings)})")
+    sizes = {file.name: file.stat().st_size for file in files}
+    writer = Writer(os.path.join(settings.trace, frames.MANIFEST))
+    writer.event(Manifest(command, status, sizes, [*found, *problems]))
+    writer.flush()

@@ -1,0 +1,132 @@
+"""Watches one run of a check, and ends it at the right point."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from samebits.diagnose import launch
+from samebits.diagnose.tree import Tree
+from samebits.probe.settings import COMPUTING, FAILED, PARKED, STOP, TRACED, WORKING, Settings
+from samebits.trace import frames
+
+_POLL = 0.03
+_LOOK_AROUND = 0.2  # between scans of the process table
+_IDLE = 5.0  # a trace that has not grown for so long means waiting, not tensor work
+_STRAGGLERS = 2.0  # how long others get once the root has ended, or one has halted and all is quiet
+
+
+@dataclass(frozen=True)
+class Allowance:
+    work: float | None = None  # seconds of tensor work, after which the run is asked to stop
+    wall: float | None = None  # seconds after which it is given up
+
+
+@dataclass(frozen=True)
+class Ending:
+    seconds: float
+    timed_out: bool
+
+
+def supervise(
+    command: list[str],
+    settings: Settings,
+    environment: dict[str, str],
+    log: Path,
+    allowance: Allowance,
+    on_tick: Callable[[float], None],
+) -> Ending:
+    with log.open("wb") as output:
+        program = launch.start(
+            command,
+            settings,
+            environment,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,  # or Ctrl-C would set off the program's own handlers
+        )
+    tree = Tree(program.pid, settings.control)
+    watch = _Watch(settings, tree, allowance)
+    try:
+        while (status := program.poll()) is None and not watch.is_over():
+            on_tick(watch.seconds)
+            time.sleep(_POLL)
+        deadline = time.monotonic() + _STRAGGLERS
+        while status == 0 and tree.refresh() and time.monotonic() < deadline:
+            time.sleep(_POLL)
+    finally:
+        tree.kill()
+        program.wait()
+    problems = [
+        f"a process that used a framework (pid {pid}) ran without the probe ({launch.why_not_loaded(settings)})"
+        for pid in tree.framework_users() - watch.traced()
+    ]
+    launch.seal(command, settings, status, problems)
+    return Ending(watch.seconds, watch.timed_out)
+
+
+class _Watch:
+    def __init__(self, settings: Settings, tree: Tree, allowance: Allowance) -> None:
+        self.timed_out = False
+        self._settings, self._tree, self._allowance = settings, tree, allowance
+        self._began = self._now = time.monotonic()
+        self._looked = self._grew = -_IDLE
+        self._size = 0
+        self._work = 0.0
+        self._asked: float | None = None
+        self._halted: float | None = None
+
+    @property
+    def seconds(self) -> float:
+        return self._now - self._began
+
+    def traced(self) -> set[int]:
+        return {int(pid) for pid in self._signals(TRACED)}
+
+    def is_over(self) -> bool:
+        self._count_work()
+        if self._now > self._looked + _LOOK_AROUND:
+            self._looked = self._now
+            self._tree.refresh()
+            self._tree.watch_for_frameworks(self.traced())
+        if self._signals(FAILED):
+            return True
+        if parked := self._signals(PARKED):
+            self._halted = self._halted or self._now
+            awaited = {name for name, _ in self._settings.limits} or self._signals(WORKING)
+            is_quiet = self._now > max(self._grew, self._halted) + _STRAGGLERS
+            if awaited <= parked or is_quiet or (not self._settings.limits and self._now > self._halted + 5 * _STRAGGLERS):
+                return True
+        return self._is_out_of_time()
+
+    def _is_out_of_time(self) -> bool:
+        work, wall = self._allowance.work, self._allowance.wall
+        if work is not None and self._work >= work:
+            if self._asked is None:
+                self._asked = self._now
+                self._settings.signal(STOP)
+            # A program may go a long way between outcomes, and further before its first.
+            patience = max(10.0, work / 2) if self._signals(WORKING) else max(30.0, 4 * work)
+            return self._now > self._asked + patience
+        self.timed_out = wall is not None and self.seconds > wall
+        return self.timed_out
+
+    def _count_work(self) -> None:
+        before, self._now = self._now, time.monotonic()
+        assert self._settings.trace is not None
+        with os.scandir(self._settings.trace) as entries:
+            size = sum(e.stat().st_size for e in entries if e.name.endswith(frames.PROCESS_SUFFIX))
+        if size > self._size and self._signals(COMPUTING):
+            self._grew = self._now
+        self._size = size
+        if self._now < self._grew + _IDLE:
+            self._work += self._now - before
+
+    def _signals(self, suffix: str) -> set[str]:
+        names = os.listdir(self._settings.control)
+        return {name.removesuffix(suffix) for name in names if name.endswith(suffix)}

@@ -1,0 +1,9 @@
+"""The errors that samebits raises on purpose."""
+
+
+class SamebitsError(Exception):
+    """A problem whose message is written for the user."""
+
+
+class TraceError(SamebitsError):
+    """A trace is missing, cut, corrupt or of a newer format."""

@@ -1,0 +1,85 @@
+"""One call of an operation while it is being recorded."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from torch import Tensor, UntypedStorage
+
+from samebits.frameworks.torch.context import Context
+from samebits.frameworks.torch.memory import Block, Value
+from samebits.probe.recorder import Recorder
+from samebits.trace.digest import of_call
+from samebits.trace.events import Phase, RowKind
+
+
+class Call:
+    __slots__ = (
+        "_context",
+        "_later",
+        "_phase",
+        "args",
+        "blocks",
+        "bytes_before",
+        "digests",
+        "drew",
+        "inputs",
+        "key",
+        "kwargs",
+        "learned",
+        "module",
+        "name",
+        "recorder",
+        "where",
+    )
+
+    def __init__(self, recorder: Recorder, context: Context, name: str) -> None:
+        self.recorder = recorder
+        self.name = name
+        self.where, self.module, self._phase = context.locate()
+        self.args: Sequence[Any] = ()
+        self.kwargs: dict[str, Any] = {}
+        self.key = 0  # digest of the operation and its arguments other than tensors
+        self.inputs: list[int] = []  # rows
+        self.digests: list[int] = []  # of those rows
+        self.blocks: list[Block] = []  # of the inputs
+        self.learned = False
+        self.drew = False  # it used random numbers
+        self.bytes_before: int | None = None  # of the storage that it resizes
+        self._context = context
+        self._later = False
+
+    def identity(self) -> int:
+        return of_call(self.key, self.digests)
+
+    def site(self, kind: RowKind) -> int:
+        return self.recorder.site(self.name, kind, self.where, self.module, self.phase())
+
+    def phase(self) -> Phase:
+        return self._context.settle_phase(self._phase, self.learned)
+
+    def row(
+        self, kind: RowKind, tensor: Tensor, key: int, digest: int, inputs: Sequence[int] = ()
+    ) -> Value:
+        """Write a row that is not one of the call's outputs."""
+        return self.recorder.row(self.site(kind), self._form(tensor), key, digest, inputs), digest
+
+    def output(self, kind: RowKind, tensor: Tensor, key: int, digest: int) -> Value:
+        site, form = self.site(kind), self._form(tensor)
+        row = self.recorder.row(site, form, key, digest, self.inputs, self._later)
+        self._later = True
+        return row, digest
+
+    def grown_storage(self) -> UntypedStorage | None:
+        if self.bytes_before is None:
+            return None
+        storage: UntypedStorage = self.args[0].untyped_storage()
+        return storage if storage.nbytes() > self.bytes_before else None
+
+    def _form(self, tensor: Tensor) -> int:
+        shape = () if tensor.is_nested else tensor.shape
+        try:
+            return self.recorder.form(tensor.dtype, shape, tensor.device)
+        except TypeError:  # symbolic sizes
+            return self.recorder.form(tensor.dtype, (), tensor.device)

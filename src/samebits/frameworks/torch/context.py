@@ -1,0 +1,165 @@
+"""Finds the user's line, the module and the phase of whatever is running now."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+import weakref
+from array import array
+from collections.abc import Callable
+from types import FrameType
+from typing import Any
+
+import torch
+
+from samebits.probe.sites import FRAMEWORK, LIBRARY, OURS, USER, Where, owners
+from samebits.trace.events import Phase
+
+Location = tuple[Where, str | None, Phase | None]
+
+_MODULE_CALL = torch.nn.Module._wrapped_call_impl.__code__
+STEP = torch.optim.Optimizer.profile_hook_step(lambda: None).__code__
+_ENGINE = torch.autograd.graph._engine_run_backward.__code__
+_DATA_FOLDER = os.path.dirname(os.path.realpath(torch.utils.data.__file__)) + os.sep
+_RING = 1 << 17  # autograd nodes whose forward line is remembered
+
+_current_node = torch._C._current_autograd_node
+_next_sequence_number = torch._C._autograd._get_sequence_nr
+
+
+def run_closure(closure: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Its frame tells that an optimizer has handed control back to the model."""
+    return closure(*args, **kwargs)
+
+
+class _ForwardLines:
+    """The location of each recent autograd node of one thread, by sequence number."""
+
+    def __init__(self) -> None:
+        self._numbers = array("q", [-1]) * _RING
+        self._locations: list[Location | None] = [None] * _RING
+        self._distinct: dict[Location, Location] = {}
+        self._newest = -1
+        self._previous: Location | None = None
+
+    def add(self, newest: int, location: Location) -> None:
+        if newest <= self._newest:
+            return
+        location = self._distinct.setdefault(location, location)
+        # Nodes in a gap were made after the previous kernel, by the same operation.
+        for number in range(max(self._newest + 1, newest - 8), newest + 1):
+            self._numbers[number % _RING] = number
+            self._locations[number % _RING] = location if number == newest else self._previous
+        self._newest, self._previous = newest, location
+
+    def get(self, number: int) -> Location | None:
+        return self._locations[number % _RING] if self._numbers[number % _RING] == number else None
+
+
+class Context:
+    def __init__(self) -> None:
+        self.training_began = False
+        self.after_backward = False
+        self._module_names: dict[int, str] = {}
+        self._thread = threading.local()
+        self._forward_lines: weakref.WeakSet[_ForwardLines] = weakref.WeakSet()
+
+    def locate(self) -> Location:
+        """The phase is None where the stack does not tell; see `settle_phase`."""
+        node = _current_node()
+        if node is not None:
+            return self._locate_backward(node)
+        location = self._walk(sys._getframe(1))
+        if (newest := _next_sequence_number() - 1) >= 0:
+            self._own_forward_lines().add(newest, location)
+        return location
+
+    def settle_phase(self, phase: Phase | None, learned: bool) -> Phase:
+        if phase is not None:
+            return phase
+        if not learned:
+            return "data" if self.training_began else "setup"
+        if torch.is_grad_enabled() and not self.after_backward:
+            return "forward"
+        if self.after_backward:
+            return "optimizer"
+        return "forward" if self.training_began else "setup"
+
+    def _locate_backward(self, node: Any) -> Location:
+        where, module, _ = self._walk(sys._getframe(2), inside_engine=True)
+        if where.file is None:  # no hook or backward function of the user's is running
+            where, module, _ = self._forward_of(node._sequence_nr()) or self._walk(sys._getframe(2))
+        return where, module, "backward"
+
+    def _forward_of(self, number: int) -> Location | None:
+        if location := self._own_forward_lines().get(number):
+            return location
+        # A GPU's backward pass runs on a thread of its own.
+        return next(filter(None, (lines.get(number) for lines in list(self._forward_lines))), None)
+
+    def _own_forward_lines(self) -> _ForwardLines:
+        lines: _ForwardLines | None = getattr(self._thread, "lines", None)
+        if lines is None:
+            lines = self._thread.lines = _ForwardLines()
+            self._forward_lines.add(lines)
+        return lines
+
+    def _walk(self, start: FrameType, inside_engine: bool = False) -> Location:
+        file = line = library = module = None
+        phase: Phase | None = None
+        in_closure = False
+        frame: FrameType | None = start
+        while frame is not None:
+            code = frame.f_code
+            owner, path = owners[code.co_filename]
+            if owner is FRAMEWORK:
+                if code is _MODULE_CALL:
+                    if module is None:
+                        module = self._name_of(frame)
+                    if file is not None:
+                        break
+                elif code is _ENGINE and inside_engine:
+                    break
+                elif phase is None:
+                    if code is STEP and not in_closure:
+                        phase = "optimizer"
+                    elif path.startswith(_DATA_FOLDER):
+                        phase = "data"
+            elif owner is OURS:
+                in_closure = in_closure or code is run_closure.__code__
+            elif file is None:
+                if owner is USER:
+                    file, line = path, frame.f_lineno
+                elif owner is LIBRARY and library is None:
+                    library = f"{path}:{frame.f_lineno}"
+            frame = frame.f_back
+        if phase is None and module is not None:
+            phase, self.after_backward = "forward", False
+        self.training_began |= phase is not None
+        return Where(file, line, library), module, phase
+
+    def _name_of(self, frame: FrameType) -> str:
+        module = frame.f_locals["self"]
+        if (name := self._module_names.get(id(module))) is None:
+            for root in reversed(_modules_on_stack(frame)):
+                if id(root) not in self._module_names:
+                    self._name_tree(root)
+            name = self._module_names[id(module)]
+        return name
+
+    def _name_tree(self, root: torch.nn.Module) -> None:
+        for name, module in root.named_modules():
+            if id(module) not in self._module_names:
+                weakref.finalize(module, self._module_names.pop, id(module), None).atexit = False
+            self._module_names[id(module)] = name or type(module).__name__
+
+
+def _modules_on_stack(start: FrameType) -> list[torch.nn.Module]:
+    modules = []
+    frame: FrameType | None = start
+    while frame is not None:
+        if frame.f_code is _MODULE_CALL:
+            modules.append(frame.f_locals["self"])
+        frame = frame.f_back
+    return modules

@@ -1,0 +1,123 @@
+"""The digest of a tensor: of its dtype, its shape and its values in order, never its strides."""
+
+from __future__ import annotations
+
+import ctypes
+import sys
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from samebits.trace import digest
+
+_CHUNK_BYTES = 32 << 20  # the most that is ever copied at once
+# One view of the whole address space: slicing it is several times cheaper than making a buffer
+# for each tensor, and `Tensor.numpy` would forbid resizing the tensor afterwards.
+_RAM = memoryview((ctypes.c_char * (sys.maxsize // 2)).from_address(1))
+_address = torch._C.TensorBase.data_ptr
+_PLAIN_DISPATCH = Tensor.__torch_dispatch__
+
+
+class UnreadableError(Exception):
+    """A tensor subclass keeps its values where they cannot be found."""
+
+
+def is_dense(tensor: Tensor) -> bool:
+    """Whether the tensor's values lie in its own storage, at its strides."""
+    return (
+        type(tensor).__torch_dispatch__ is _PLAIN_DISPATCH
+        and torch._C._has_storage(tensor)
+        and not (tensor.is_meta or tensor.is_quantized or tensor.is_nested)
+        and not tensor._is_zerotensor()  # type: ignore[attr-defined]
+    )
+
+
+def of_tensor(tensor: Tensor) -> int:
+    while torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+        tensor = torch._C._functorch.get_unwrapped(tensor)
+    if is_dense(tensor):
+        return of_dense(tensor)
+    parts = [of_tensor(part) if isinstance(part, Tensor) else part for part in _parts(tensor)]
+    shape = None if tensor.is_nested else tuple(map(str, tensor.shape))
+    return digest.of_values((str(tensor.dtype), shape, parts))
+
+
+def of_dense(tensor: Tensor) -> int:
+    header = _header(tensor.dtype, tensor.shape)
+    if _is_in_order(tensor):
+        return header ^ digest.of_bytes(_bytes(tensor))
+    hasher = digest.Hasher()
+    with torch._C._DisableTorchDispatch(), torch.no_grad():
+        for chunk in _chunks(tensor):
+            ordered = chunk.resolve_conj().resolve_neg().contiguous().cpu()
+            hasher.update(_bytes(ordered))
+    value: int = hasher.intdigest()
+    return header ^ value
+
+
+@lru_cache(maxsize=4096)
+def _header(dtype: torch.dtype, shape: torch.Size) -> int:
+    return digest.of_values((str(dtype), tuple(shape)))
+
+
+def _is_in_order(tensor: Tensor) -> bool:
+    return tensor.is_cpu and tensor.is_contiguous() and not (tensor.is_conj() or tensor.is_neg())
+
+
+def _bytes(tensor: Tensor) -> memoryview:
+    start = _address(tensor) - 1
+    # A storage can be freed under its tensor, as FSDP does; then there is nothing to read.
+    return _RAM[start : start + tensor.nbytes] if start > 0 else _RAM[:0]
+
+
+def _chunks(tensor: Tensor) -> Iterator[Tensor]:
+    if tensor.nbytes <= _CHUNK_BYTES:
+        yield tensor
+    elif len(tensor) == 1:
+        yield from _chunks(tensor[0])
+    else:
+        for half in tensor.chunk(2):
+            yield from _chunks(half)
+
+
+def _parts(tensor: Any) -> list[object]:
+    """The dense tensors and numbers that make up any other kind of tensor."""
+    if type(tensor).__torch_dispatch__ is not _PLAIN_DISPATCH:
+        return _wrapped_by(tensor)
+    if tensor.is_meta or tensor._is_zerotensor():
+        return []
+    with torch._C._DisableTorchDispatch(), torch.no_grad():
+        if tensor.is_nested:
+            return list(tensor.unbind())
+        if tensor.is_quantized:
+            return [tensor.int_repr(), tensor.dequantize()]
+        if tensor.layout == torch.sparse_coo:
+            return [tensor._indices(), tensor._values()]
+        if tensor.layout in (torch.sparse_csr, torch.sparse_bsr):
+            return [tensor.crow_indices(), tensor.col_indices(), tensor.values()]
+        if tensor.layout in (torch.sparse_csc, torch.sparse_bsc):
+            return [tensor.ccol_indices(), tensor.row_indices(), tensor.values()]
+        return [tensor.to_dense()]
+
+
+def _wrapped_by(subclass: Any) -> list[object]:
+    if isinstance(subclass, torch._subclasses.FakeTensor):
+        return []
+    if hasattr(subclass, "__tensor_flatten__"):
+        return [getattr(subclass, name) for name in subclass.__tensor_flatten__()[0]]
+    slots = [name for base in type(subclass).__mro__ for name in vars(base).get("__slots__", ())]
+    held = [getattr(subclass, name, None) for name in (*slots, *sorted(vars(subclass)))]
+    inner: list[object] = [
+        leaf for leaf in torch.utils._pytree.tree_leaves(held) if isinstance(leaf, Tensor)
+    ]
+    try:
+        if _address(subclass):  # it has values of its own, too
+            inner.append(of_dense(subclass))
+    except RuntimeError:
+        pass
+    if not inner and subclass.numel():
+        raise UnreadableError(f"the values of a {type(subclass).__name__} cannot be read")
+    return inner

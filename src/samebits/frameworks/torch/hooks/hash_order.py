@@ -1,0 +1,25 @@
+"""Tensors and modules hash by address, which no hash seed fixes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+from samebits.causes.hash_order.inside import Inside
+from samebits.frameworks.torch.tracer import Tracer
+from samebits.probe.patches import Function
+from samebits.probe.session import Session
+
+
+def attach(inside: Inside, session: Session, tracer: Tracer | None) -> None:
+    if (serials := inside.serials) is None:
+        return
+
+    def swap(original: Function, first: torch.Tensor, second: torch.Tensor) -> Any:
+        with serials.unwatched(first, second):  # it refuses tensors that have weak references
+            return original(first, second)
+
+    serials.number(torch.Tensor)
+    serials.number(torch.nn.Module)
+    session.patches.wrap(torch.utils, "swap_tensors", swap)

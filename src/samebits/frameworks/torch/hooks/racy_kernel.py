@@ -1,0 +1,120 @@
+"""Repeats a suspect operation on the same inputs, and switches to deterministic kernels."""
+
+from __future__ import annotations
+
+import os
+from time import monotonic
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_map_only
+
+from samebits.causes.racy_kernel.inside import CAUSE, Inside
+from samebits.frameworks.torch import digest
+from samebits.frameworks.torch.call import Call
+from samebits.frameworks.torch.operators import Operator, tensors_in
+from samebits.frameworks.torch.tracer import Run, Tracer
+from samebits.probe.session import Session
+from samebits.trace.events import Repeat
+
+_INTEGERS = {2: torch.int16, 4: torch.int32, 8: torch.int64}
+
+
+def attach(inside: Inside, session: Session, tracer: Tracer | None) -> None:
+    if session.has_pin(CAUSE):
+        _use_deterministic_kernels(session)
+    if tracer is None:
+        return
+
+    def hold(operator: Operator, run: Run, call: Call) -> Any:
+        if torch.are_deterministic_algorithms_enabled() or not inside.holds(call.name, call.where):
+            return run(call)
+        torch._C._set_deterministic_algorithms(True, warn_only=True)
+        try:
+            return run(call)
+        finally:
+            torch._C._set_deterministic_algorithms(False)
+
+    def repeat(operator: Operator, run: Run, call: Call) -> Any:
+        if plan := inside.repeats_for(call.identity(), call.site("op"), operator.is_builtin):
+            call.recorder.event(_repeat(operator, call, *plan))
+        return run(call)
+
+    if session.experiments_on(CAUSE):
+        tracer.add_hook(_computes, hold)
+    if session.settings.repeat is not None:
+        tracer.add_hook(_computes, repeat)
+
+
+def _computes(operator: Operator) -> bool:
+    passive = operator.is_view or operator.allocates or operator.only_reshapes or operator.compares
+    return not (passive or operator.draws or operator.is_listwise or "c10d" in operator.name)
+
+
+def _use_deterministic_kernels(session: Session) -> None:
+    patches = session.patches
+    if "CUBLAS_WORKSPACE_CONFIG" not in os.environ:
+        os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"
+        patches.on_close(lambda: os.environ.pop("CUBLAS_WORKSPACE_CONFIG", None))
+    enabled = torch.are_deterministic_algorithms_enabled()
+    warn_only = torch.is_deterministic_algorithms_warn_only_enabled()
+    fills = torch._C._get_deterministic_fill_uninitialized_memory()
+    benchmarks = torch._C._get_cudnn_benchmark()
+
+    def restore() -> None:
+        torch._C._set_deterministic_algorithms(enabled, warn_only=warn_only)
+        torch._C._set_deterministic_fill_uninitialized_memory(fills)
+        torch._C._set_cudnn_benchmark(benchmarks)
+
+    patches.on_close(restore)
+    torch._C._set_cudnn_benchmark(False)
+    if not enabled:
+        # The public switch imports Inductor. A warning, because a fix must not crash the program.
+        torch._C._set_deterministic_algorithms(True, warn_only=True)
+        # Filling with NaN costs time, and would make two broken runs agree.
+        torch._C._set_deterministic_fill_uninitialized_memory(False)
+
+
+def _repeat(operator: Operator, call: Call, least: int, most: int, seconds: float) -> Repeat:
+    """Repeat `least` times, and on up to `most` while nothing has varied, within the time."""
+    deadline = monotonic() + seconds
+    first = _run_on_copies(operator, call)
+    seen = {tuple(map(digest.of_tensor, first))}
+    worst: tuple[int, int, float, int | None] = (0, 0, 0.0, None)
+    repeats = 1
+    while repeats < (least if len(seen) > 1 else most) and (repeats < 2 or monotonic() < deadline):
+        outputs = _run_on_copies(operator, call)
+        repeats += 1
+        if (digests := tuple(map(digest.of_tensor, outputs))) not in seen:
+            seen.add(digests)
+            worst = max(worst, *map(_gap, first, outputs), key=lambda gap: gap[0])
+    return Repeat(call.site("op"), repeats, len(seen), *worst)
+
+
+def _run_on_copies(operator: Operator, call: Call) -> list[Tensor]:
+    written = operator.targets(call.args, call.kwargs)
+    copies = {id(tensor): _copy(tensor) for tensor in written}
+    args, kwargs = tree_map_only(Tensor, lambda t: copies.get(id(t), t), (call.args, call.kwargs))
+    return [*tensors_in(operator.function(*args, **kwargs)), *copies.values()]
+
+
+def _copy(tensor: Tensor) -> Tensor:
+    if not digest.is_dense(tensor) or 0 in tensor.stride():
+        return tensor.clone()
+    return tensor.new_empty_strided(tensor.shape, tensor.stride()).copy_(tensor)
+
+
+def _gap(a: Tensor, b: Tensor) -> tuple[int, int, float, int | None]:
+    """Differing elements, all elements, the largest difference, and that in units in the last place."""
+    if not (digest.is_dense(a) and digest.is_dense(b)) or a.shape != b.shape or not a.numel():
+        return 0, 0, 0.0, None
+    a, b = (torch.view_as_real(t) if t.is_complex() else t for t in (a.cpu(), b.cpu()))
+    number = torch._C.TensorBase.item
+    largest = float(number((a.double() - b.double()).abs().nan_to_num(0.0).max()))
+    if not a.is_floating_point() or a.element_size() not in _INTEGERS:
+        return int(number((a.double() != b.double()).sum())), a.numel(), largest, None
+    bits_a, bits_b = (t.contiguous().view(_INTEGERS[t.element_size()]).long() for t in (a, b))
+    same_sign = (bits_a < 0) == (bits_b < 0)
+    ulps = int(number((bits_a - bits_b).abs().max())) if number(same_sign.all()) else None
+    return int(number((bits_a != bits_b).sum())), a.numel(), largest, ulps

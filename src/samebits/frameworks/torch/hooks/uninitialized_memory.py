@@ -1,0 +1,118 @@
+"""Fills the memory that PyTorch hands out unwritten."""
+
+from __future__ import annotations
+
+from numbers import Integral
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from samebits.causes.uninitialized_memory.inside import CAUSE, ZEROS, Filling, Inside
+from samebits.frameworks.torch import digest
+from samebits.frameworks.torch.call import Call
+from samebits.frameworks.torch.operators import Operator
+from samebits.frameworks.torch.tracer import Run, Tracer
+from samebits.probe.patches import Function
+from samebits.probe.session import Session
+
+_FUNCTIONS = ("empty", "empty_like", "empty_permuted", "empty_strided")
+_METHODS = ("new_empty", "new_empty_strided")
+_LEGACY_TYPES = ("Float", "Double", "Half", "BFloat16", "Long", "Int", "Short", "Char", "Byte", "Bool")
+
+
+def attach(inside: Inside, session: Session, tracer: Tracer | None) -> None:
+    def allocate(operator: Operator, run: Run, call: Call) -> Any:
+        result = run(call)
+        if operator.allocates or call.grown_storage() is not None:
+            _fill(result, inside.filling("torch", call.where), call.bytes_before or 0)
+        return result
+
+    if tracer is not None and session.checking:
+        tracer.add_hook(lambda operator: operator.allocates or operator.resizes, allocate)
+    if session.has_pin(CAUSE):
+        _zero_from_python(inside, session)
+
+
+def _fill(tensor: Tensor, filling: Filling, from_byte: int = 0) -> None:
+    # Under the user's own flag PyTorch has filled it, and will in a real run too.
+    is_filled = (
+        torch.are_deterministic_algorithms_enabled()
+        and torch._C._get_deterministic_fill_uninitialized_memory()
+    )
+    with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
+        if is_filled or not digest.is_dense(tensor) or not tensor.numel():
+            return
+        # Through a tensor of our own, so that autograd sees no write to the program's.
+        raw = tensor.new_zeros(0, dtype=torch.uint8).set_(tensor.untyped_storage())[from_byte:]
+        if filling is ZEROS or tensor.element_size() == 1 or len(raw) % tensor.element_size():
+            raw.fill_(filling.integer)
+        elif tensor.is_floating_point() or tensor.is_complex():
+            raw.view(tensor.dtype).fill_(filling.real)[::3].fill_(filling.every_third)
+        else:
+            raw.zero_()[:: tensor.element_size()].fill_(filling.integer)
+
+
+def _zero_from_python(inside: Inside, session: Session) -> None:
+    """Wrap the Python entry points. A kernel would also slow every allocation inside PyTorch."""
+    patches = session.patches
+
+    def zeroed(tensor: Tensor, from_byte: int = 0) -> Tensor:
+        if not torch.compiler.is_compiling() and inside.is_pinned():
+            _fill(tensor, ZEROS, from_byte)
+        return tensor
+
+    def allocate(original: Function, /, *args: Any, **kwargs: Any) -> Tensor:
+        tensor: Tensor = original(*args, **kwargs)
+        return tensor if "out" in kwargs else zeroed(tensor)
+
+    def construct(original: Function, /, *args: Any, **kwargs: Any) -> Tensor:
+        tensor: Tensor = original(*args, **kwargs)
+        return zeroed(tensor) if _are_sizes(args[1:]) else tensor
+
+    def initialise(tensor: Tensor, /, *args: Any, **kwargs: Any) -> None:
+        if type(tensor) is Tensor and _are_sizes(args):
+            zeroed(tensor)
+
+    def resize(original: Function, tensor: Tensor, /, *args: Any, **kwargs: Any) -> Any:
+        before = tensor.untyped_storage().nbytes() if digest.is_dense(tensor) else None
+        result = original(tensor, *args, **kwargs)
+        return result if before is None else zeroed(result, before)
+
+    class LegacyType(type):
+        """`torch.FloatTensor` and its kin cannot be patched, so these stand in for them."""
+
+        original: Any
+
+        def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+            tensor = cls.original(*args, **kwargs)
+            return zeroed(tensor) if _are_sizes(args) else tensor
+
+        def __instancecheck__(cls, instance: object) -> bool:
+            return isinstance(instance, cls.original)
+
+        def __getattr__(cls, name: str) -> Any:
+            return getattr(cls.original, name)
+
+    def set_default_type(original: Function, chosen: Any) -> None:
+        original(getattr(chosen, "original", chosen))
+
+    for name in _FUNCTIONS:
+        patches.wrap(torch, name, allocate)
+        torch.jit._builtins._register_builtin(getattr(torch, name), f"aten::{name}")
+    for name in _METHODS:
+        patches.wrap(Tensor, name, allocate)
+    patches.wrap(Tensor, "new", construct)
+    patches.wrap(Tensor, "resize_", resize)
+    patches.set(Tensor, "__init__", initialise)
+    patches.wrap(torch._C, "_set_default_tensor_type", set_default_type)
+    for prefix in _LEGACY_TYPES:
+        name = f"{prefix}Tensor"
+        # `Tensor.type` goes by this dotted name.
+        stand_in = LegacyType(f"torch.{name}", (), {"original": getattr(torch, name)})
+        stand_in.__module__, stand_in.__qualname__ = "torch", name
+        patches.set(torch, name, stand_in)
+
+
+def _are_sizes(args: tuple[Any, ...]) -> bool:
+    return bool(args) and all(isinstance(arg, (Integral, torch.Size)) for arg in args)

@@ -1,0 +1,138 @@
+"""Remembers which row of the trace wrote each block of memory."""
+
+from __future__ import annotations
+
+from collections import deque
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor
+
+from samebits.frameworks.torch import digest
+from samebits.probe.session import Session
+from samebits.trace.digest import of_call, of_values
+from samebits.trace.events import RowKind
+
+if TYPE_CHECKING:
+    from samebits.frameworks.torch.call import Call
+
+Value = tuple[int, int]  # a row and its digest
+Geometry = tuple[Any, ...]
+
+_MAX_VIEWS = 2048  # a data set is indexed without end; a forgotten view is digested again
+_MAX_RECHECK_BYTES = 16 << 20  # or every batch would cost a pass over a NumPy data set
+
+
+class Block:
+    """What is known of one storage. It hangs on the storage, so it keeps nothing alive."""
+
+    __slots__ = ("blank", "exposed", "inherited", "last", "learned", "owner", "views")
+
+    def __init__(self, owner: object) -> None:
+        self.owner = owner  # the recorder whose rows these are
+        self.views: dict[Geometry, Value] = {}
+        self.last: Value | None = None  # stands for every write so far
+        self.exposed = False  # can change without an operation
+        self.learned = False  # derives from a parameter
+        self.blank = False  # allocated and not yet written
+        self.inherited: dict[Geometry, Value] | None = None
+
+
+def geometry_of(tensor: Tensor) -> Geometry:
+    return tensor.storage_offset(), tensor.shape, tensor.stride(), tensor.dtype
+
+
+class Ledger:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._left: deque[int] = deque(maxlen=256)
+
+    def leaves(self, content: int) -> None:
+        """Values that derive from a parameter still do if they come back, say through NumPy."""
+        self._left.append(content)
+
+    def block(self, tensor: Tensor) -> Block:
+        storage: Any = tensor.untyped_storage()
+        block: Block | None = getattr(storage, "_samebits", None)
+        if block is None or block.owner is not self._session.recorder:
+            before, block = block, Block(self._session.recorder)
+            if before is not None:  # from before a fork, or from an earlier call of a function
+                block.exposed, block.learned = before.exposed, before.learned
+                block.inherited = before.views
+            storage._samebits = block
+        return block
+
+    def read(self, tensor: Tensor, call: Call, recheck: bool = True) -> Value:
+        """The row that holds this input, written now if no operation made it."""
+        if not digest.is_dense(tensor):
+            call.learned = True  # its history is not followed, so assume that it matters
+            return call.row("arrival", tensor, 0, _content(tensor))
+        block, geometry = self.block(tensor), geometry_of(tensor)
+        if block.learned or tensor.requires_grad or isinstance(tensor, torch.nn.Parameter):
+            block.learned = call.learned = True
+        call.blocks.append(block)
+        known = block.views.get(geometry)
+        if known and not (block.exposed and recheck and tensor.nbytes <= _MAX_RECHECK_BYTES):
+            return known
+        if not known and block.inherited and geometry in block.inherited:
+            value = call.row("inherited", tensor, 0, block.inherited.pop(geometry)[1])
+        else:
+            content = digest.of_dense(tensor)
+            if known and known[1] == content:
+                return known
+            if content in self._left:
+                block.learned = call.learned = True
+            value = call.row("arrival", tensor, 0, content, [block.last[0]] if block.last else [])
+            block.exposed |= block.last is None
+        if block.last is None or _covers(tensor):
+            block.last = value
+        _remember(block, geometry, value)
+        return value
+
+    def view(self, tensor: Tensor, block: Block, call: Call, key: int, size_before: int) -> None:
+        geometry = geometry_of(tensor)
+        # The whole of a known value needs no reading. A part does: it may be the equal part of a
+        # tensor that differs elsewhere.
+        is_part = tensor.numel() < size_before
+        is_read = is_part or (block.exposed and tensor.nbytes <= _MAX_RECHECK_BYTES)
+        content = digest.of_dense(tensor) if is_read else of_call(key, call.digests)
+        _remember(block, geometry, call.output("view", tensor, key, content))
+
+    def write(self, tensor: Tensor, block: Block, call: Call, key: int, kind: RowKind) -> None:
+        geometry = geometry_of(tensor)
+        value = call.output(kind, tensor, key, digest.of_dense(tensor))
+        before = block.last
+        block.views, block.inherited = {geometry: value}, None
+        block.learned |= call.learned
+        block.blank = kind == "allocation"
+        if before is None or _covers(tensor):
+            block.last = value
+        else:
+            part = of_values(geometry)
+            patched = of_call(part, [before[1], value[1]])
+            block.last = call.row("patch", tensor, part, patched, [before[0], value[0]])
+
+    def write_unfollowed(self, tensor: Tensor, call: Call, key: int) -> None:
+        call.output("op", tensor, key, _content(tensor))
+
+    def expose(self, tensor: Tensor) -> None:
+        if digest.is_dense(tensor):
+            self.block(tensor).exposed = True
+
+
+def _content(tensor: Tensor) -> int:
+    try:
+        return digest.of_tensor(tensor)
+    except digest.UnreadableError:
+        return 0  # blurs the location only; an unreadable outcome is reported
+
+
+def _covers(tensor: Tensor) -> bool:
+    return tensor.nbytes >= tensor.untyped_storage().nbytes()
+
+
+def _remember(block: Block, geometry: Geometry, value: Value) -> None:
+    if len(block.views) >= _MAX_VIEWS:
+        first = next(iter(block.views))  # the whole tensor, which is the costly one to digest
+        block.views = {first: block.views[first]}
+    block.views[geometry] = value

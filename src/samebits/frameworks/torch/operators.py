@@ -1,0 +1,122 @@
+"""What an operator reads and writes, worked out once from its schema."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from samebits.frameworks.torch.call import Call
+
+_ALLOCATORS = {
+    "empty",
+    "empty_like",
+    "empty_permuted",
+    "empty_strided",
+    "new_empty",
+    "new_empty_strided",
+}
+_RESIZERS = {"resize_", "resize_as_"}
+# These use only the shape of their first argument, as do all `*_like` and `new_*`.
+_OVERWRITERS = {
+    "bernoulli_",
+    "cauchy_",
+    "copy_",
+    "exponential_",
+    "fill_",
+    "geometric_",
+    "log_normal_",
+    "normal_",
+    "random_",
+    "uniform_",
+    "zero_",
+    "_foreach_copy_",
+    "_foreach_zero_",
+}
+# These update running statistics without saying so in their schemas.
+_NORMALISERS = {
+    "batch_norm",
+    "cudnn_batch_norm",
+    "instance_norm",
+    "miopen_batch_norm",
+    "native_batch_norm",
+}
+_COMPARISONS = {"equal", "allclose"}  # their Python result leaves without a method of Tensor
+_LISTWISE = ("_foreach_", "_fused_adam", "_fused_sgd", "_fused_adagrad")
+
+Slot = tuple[int, str]  # an argument's position and name
+
+
+class Operator:
+    def __init__(self, function: Any) -> None:
+        schema = getattr(function, "_schema", None)  # a higher-order operator has none
+        self.function = function
+        self.name: str = schema.name if schema else f"higher_order::{function.name()}"
+        self.overload = str(function)
+        namespace, _, short = self.name.partition("::")
+        self.is_builtin = namespace == "aten"
+        short = short if self.is_builtin else ""
+        arguments = schema.arguments if schema else []
+        tags = getattr(function, "tags", ())
+
+        self.allocates = short in _ALLOCATORS and not any(a.is_out for a in arguments)
+        self.resizes = short in _RESIZERS
+        self.adopts = short == "set_"
+        self.compares = short in _COMPARISONS
+        self.draws = torch.Tag.nondeterministic_seeded in tags
+        self.is_listwise = short.startswith(_LISTWISE)
+        self.is_view = getattr(function, "is_view", False) or short == "_unsafe_view"
+        # A collective writes later, from another thread.
+        self.exposes = namespace == "c10d"
+        self.only_reshapes = torch.Tag.inplace_view in tags or self.adopts or self.resizes
+
+        self.written: list[Slot] = [
+            (position, argument.name)
+            for position, argument in enumerate(arguments)
+            if (argument.alias_info is not None and argument.alias_info.is_write)
+            or (short in _NORMALISERS and argument.name.startswith("running_"))
+        ]
+        self.skips_first = (
+            short in _OVERWRITERS or short.endswith("_like") or short.startswith("new_")
+        )
+        self.outs = {argument.name for argument in arguments if argument.is_out}
+        returns = [str(result.type) for result in schema.returns] if schema else ["Tensor"]
+        self.is_ignored = namespace == "profiler" or not (
+            self.written or self.compares or self.exposes or any("Tensor" in r for r in returns)
+        )
+        self.generator = next(
+            ((i, a.name) for i, a in enumerate(arguments) if a.name == "generator"), None
+        )
+        self.run: Callable[[Call], Any] = lambda call: function(*call.args, **call.kwargs)
+
+    def targets(self, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Tensor]:
+        """The arguments that the call writes to."""
+        return list(tensors_in([argument(args, kwargs, slot) for slot in self.written]))
+
+    def generator_of(self, call: Call) -> torch.Generator | None:
+        """None on a device whose default generator cannot be reached."""
+        if self.generator and (given := argument(call.args, call.kwargs, self.generator)):
+            return given  # type: ignore[no-any-return]
+        first = next(tensors_in(call.args), None)
+        device = call.kwargs.get("device") or (torch.device("cpu") if first is None else first.device)
+        if device.type == "cpu":
+            return torch.default_generator
+        if device.type == "cuda" and torch.cuda.is_initialized():
+            index = torch.cuda.current_device() if device.index is None else device.index
+            return torch.cuda.default_generators[index]
+        return None
+
+
+def argument(args: Sequence[Any], kwargs: dict[str, Any], slot: Slot) -> Any:
+    position, name = slot
+    return args[position] if position < len(args) else kwargs.get(name)
+
+
+def tensors_in(value: object) -> Iterator[Tensor]:
+    if isinstance(value, Tensor):
+        yield value
+    elif isinstance(value, (list, tuple)):
+        for item in value:
+            yield from tensors_in(item)

@@ -1,0 +1,234 @@
+"""The dispatch mode that records every operation."""
+
+from __future__ import annotations
+
+import atexit
+import sys
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from samebits.frameworks.torch import digest
+from samebits.frameworks.torch.call import Call
+from samebits.frameworks.torch.context import Context
+from samebits.frameworks.torch.memory import Ledger, geometry_of
+from samebits.frameworks.torch.operators import Operator, tensors_in
+from samebits.probe.patches import Function
+from samebits.probe.session import Session
+from samebits.trace.digest import of_bytes
+from samebits.trace.events import Note, Raised
+
+Run = Callable[[Call], Any]
+Hook = Callable[[Operator, Run, Call], Any]
+
+_PRINTABLE = {int, float, bool, complex, str, type(None), torch.dtype, torch.layout, torch.memory_format}
+
+
+class Tracer(TorchDispatchMode):
+    supports_higher_order_operators = True
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # or the first operation would import Dynamo
+
+    @classmethod
+    def ignore_compile_internals(cls) -> bool:
+        return True  # or torch.compile would quietly run eagerly
+
+    def __init__(self, session: Session, context: Context, ledger: Ledger) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self._session, self._context, self._ledger = session, context, ledger
+        self._operators: dict[int, Operator] = {}
+        self._hooks: list[tuple[Callable[[Operator], bool], Hook]] = []
+        self.add_hook(lambda operator: operator.draws, _note_generator)
+
+    def add_hook(self, applies: Callable[[Operator], bool], hook: Hook) -> None:
+        """Run the chosen operators through `hook(operator, run, call)`. Later hooks go outside."""
+        self._hooks.append((applies, hook))
+
+    def start(self) -> None:
+        patches, recorder = self._session.patches, self._session.recorder
+        patches.wrap(threading.Thread, "_bootstrap_inner", self._run_thread)
+        patches.set(Tensor, "__new__", staticmethod(_new_tensor))
+        if recorder is not None and not recorder.on_main_thread():
+            recorder.once(Note("torch was imported in a thread, so the main thread's operations were not seen, only its outcomes"))
+            return
+        torch._C._push_on_torch_dispatch_stack(self)
+        atexit.register(self._leave)
+        patches.on_close(self._leave)
+
+    def _leave(self) -> None:
+        atexit.unregister(self._leave)
+        depth = torch._C._len_torch_dispatch_stack()
+        if depth and torch._C._get_dispatch_stack_at(depth - 1) is self:
+            torch._C._pop_torch_dispatch_stack(None)
+
+    def _run_thread(self, run: Function, thread: threading.Thread) -> None:
+        torch._C._push_on_torch_dispatch_stack(self)  # modes are per thread
+        try:
+            run(thread)
+        finally:
+            torch._C._pop_torch_dispatch_stack(None)
+
+    def __torch_dispatch__(
+        self, func: Any, types: object, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        recorder = self._session.recorder
+        operator = self._operators.get(id(func)) or self._learn(func)
+        # The call has been through `__torch_function__` already.
+        with torch._C.DisableTorchFunction():
+            if operator.is_ignored or recorder is None or not recorder.active:
+                return func(*args, **kwargs)
+            try:
+                call = Call(recorder, self._context, operator.name)
+                call.args, call.kwargs = args, kwargs
+                elements = self._before(operator, call)
+            except Exception as error:
+                recorder.fail(error)
+                return func(*args, **kwargs)
+            try:
+                result = operator.run(call)
+            except Exception as error:
+                message = str(error).partition("\n")[0][:300]
+                recorder.event(Raised(call.site("op"), recorder.rows, type(error).__name__, message))
+                raise
+            try:
+                self._after(operator, call, result, elements)
+            except Exception as error:
+                recorder.fail(error)
+            return result
+
+    def _learn(self, function: Any) -> Operator:
+        operator = Operator(function)
+        for applies, hook in self._hooks:
+            if applies(operator):
+                operator.run = partial(hook, operator, operator.run)
+        self._operators[id(function)] = operator
+        return operator
+
+    def _before(self, operator: Operator, call: Call) -> list[tuple[int, list[int]]]:
+        """Read the inputs. A listwise operator counts as one call, with its own key, an element."""
+        if operator.resizes and digest.is_dense(call.args[0]):
+            call.bytes_before = call.args[0].untyped_storage().nbytes()
+        if not operator.is_listwise:
+            self._read_arguments(operator, call, call.args)
+            return []
+        elements = []
+        for index in range(len(call.args[0])):
+            call.inputs, call.digests = [], []
+            self._read_arguments(operator, call, _element(call.args, index))
+            elements.append((call.key, call.inputs))
+        return elements
+
+    def _read_arguments(self, operator: Operator, call: Call, args: Sequence[Any]) -> None:
+        signature: list[object] = [operator.overload]
+        if operator.skips_first or operator.only_reshapes:
+            signature.append(None if args[0].is_nested else args[0].shape)
+            args = args[1:]
+        self._read(args, call, signature, not operator.is_view)
+        if call.kwargs:
+            given = [value for name, value in call.kwargs.items() if name not in operator.outs]
+            self._read(given, call, signature, True)
+        call.key = of_bytes(repr(signature).encode())
+
+    def _read(self, values: Iterable[Any], call: Call, signature: list[object], recheck: bool) -> None:
+        for value in values:
+            if type(value) in _PRINTABLE:
+                signature.append(value)
+            elif isinstance(value, Tensor):
+                row, content = self._ledger.read(value, call, recheck)
+                call.inputs.append(row)
+                call.digests.append(content)
+                signature.append(...)
+            elif isinstance(value, (list, tuple)):
+                signature.append(len(value))
+                self._read(value, call, signature, recheck)
+
+    def _after(
+        self, operator: Operator, call: Call, result: Any, elements: list[tuple[int, list[int]]]
+    ) -> None:
+        if operator.is_listwise:
+            for index, (call.key, call.inputs) in enumerate(elements):
+                targets = operator.targets(_element(call.args, index), call.kwargs)
+                self._write(operator, call, targets, result[index] if result else None)
+        elif operator.only_reshapes:
+            self._after_reshape(operator, call)
+        elif operator.exposes:
+            for tensor in tensors_in(call.args):
+                self._ledger.expose(tensor)
+        elif operator.compares:
+            self._session.outcomes["torch"].compared(call, result)
+        else:
+            targets = operator.targets(call.args, call.kwargs) if operator.written else []
+            self._write(operator, call, targets, result)
+
+    def _after_reshape(self, operator: Operator, call: Call) -> None:
+        tensor = call.args[0]
+        if operator.adopts and digest.is_dense(tensor):  # as torch.load and DataLoaders do
+            block = self._ledger.block(tensor)
+            # What comes from a file or another process may well derive from a parameter.
+            block.learned |= block.last is None and call.phase() != "data"
+            self._ledger.read(tensor, call)
+        elif operator.resizes and call.grown_storage() is not None:
+            self._ledger.write(tensor, self._ledger.block(tensor), call, call.key, "allocation")
+
+    def _write(self, operator: Operator, call: Call, targets: list[Tensor], result: Any) -> None:
+        if type(result) is Tensor and not targets:
+            fresh = [result]
+        else:
+            fresh = [t for t in tensors_in(result) if not any(t is target for target in targets)]
+        ledger = self._ledger
+        for position, tensor in enumerate(fresh + targets):
+            key = call.key ^ position
+            if not digest.is_dense(tensor):
+                ledger.write_unfollowed(tensor, call, key)
+                continue
+            block = ledger.block(tensor)
+            if position >= len(fresh) or not operator.is_builtin or block not in call.blocks:
+                ledger.write(tensor, block, call, key, "allocation" if operator.allocates else "op")
+                continue
+            source = next(tensors_in(call.args))
+            if not digest.is_dense(source):
+                ledger.view(tensor, block, call, key, sys.maxsize)
+            elif geometry_of(tensor) != geometry_of(source):
+                ledger.view(tensor, block, call, key, source.numel())
+
+
+def _element(args: Sequence[Any], index: int) -> list[Any]:
+    count = len(args[0])
+    return [a[index] if isinstance(a, (list, tuple)) and len(a) == count else a for a in args]
+
+
+def _note_generator(operator: Operator, run: Run, call: Call) -> Any:
+    """Make the generator's state an input of the call, if the call really draws from it."""
+    generator = operator.generator_of(call)
+    if generator is None:
+        return run(call)
+    before = state_of(generator)
+    result = run(call)
+    if state_of(generator) != before:
+        recorder = call.recorder
+        form = recorder.form("generator")
+        call.inputs.append(recorder.row(call.site("generator"), form, 0, before, ()))
+        call.drew = True
+    return result
+
+
+def state_of(generator: torch.Generator) -> int:
+    return digest.of_dense(generator.get_state())
+
+
+def _new_tensor(*args: Any, **kwargs: Any) -> Tensor:
+    # Under a mode the constructor's result already has a Python type, and `Subclass(x)` raises.
+    cls, *rest = args  # Dynamo insists on this function's signature
+    tensor: Tensor = torch._C.TensorBase.__new__(Tensor, *rest, **kwargs)
+    if cls is Tensor:
+        return tensor
+    with torch._C.DisableTorchFunction():
+        return torch._C.TensorBase.as_subclass(tensor, cls)

@@ -1,0 +1,1 @@
+"""What lives inside the user's process, whatever its framework. Standard library only."""

@@ -1,0 +1,134 @@
+"""Replaces functions in a way that can be undone, now or once their module is imported."""
+
+from __future__ import annotations
+
+import functools
+import gc
+import os
+import sys
+from collections.abc import Callable, Sequence
+from importlib.machinery import ModuleSpec
+from types import BuiltinFunctionType, MethodType, ModuleType
+from typing import Any
+
+Function = Callable[..., Any]
+_ABSENT = object()
+_IMMUTABLE_TYPE = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
+
+
+class Patches:
+    def __init__(self) -> None:
+        self._undo: list[Callable[[], object]] = []
+        self.is_open = True
+        self._watcher = _ImportWatcher()
+
+    def set(self, owner: Any, name: str, value: object) -> None:
+        before = vars(owner).get(name, _ABSENT)
+        _assign(owner, name, value)
+        self.on_close(lambda: _assign(owner, name, before))
+
+    def wrap(self, owner: Any, name: str, replacement: Function) -> None:
+        """Route calls to `replacement(original, *args, **kwargs)`, if `owner` has such a name."""
+        if (original := getattr(owner, name, None)) is None:
+            return
+        if isinstance(original, (BuiltinFunctionType, MethodType)) and not isinstance(owner, type):
+            self.set(owner, name, _Builtin(original, replacement))
+            return
+
+        @functools.wraps(original)
+        def wrapper(*args: Any, **kwargs: Any) -> Any:
+            return replacement(original, *args, **kwargs)
+
+        self.set(owner, name, wrapper)
+
+    def on_import(self, name: str, callback: Callable[[Any], object]) -> None:
+        """Call back with the module once the program has imported it."""
+        if name in sys.modules:
+            callback(sys.modules[name])
+            return
+        if self._watcher not in sys.meta_path:
+            sys.meta_path.insert(0, self._watcher)
+            self.on_close(lambda: sys.meta_path.remove(self._watcher))
+        self._watcher.waiting.setdefault(name, []).append(callback)
+
+    def after_fork(self, callback: Callable[[], object]) -> None:
+        """Call back in each forked child, after the callbacks registered so far."""
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=lambda: self.is_open and callback())
+
+    def on_close(self, undo: Callable[[], object]) -> None:
+        self._undo.append(undo)
+
+    def close(self) -> None:
+        self.is_open = False
+        while self._undo:
+            self._undo.pop()()
+
+
+def _assign(owner: Any, name: str, value: object) -> None:
+    if isinstance(owner, type) and owner.__flags__ & _IMMUTABLE_TYPE:
+        # A subclass in its place would break `isinstance` and pickles, so edit the C type itself.
+        import ctypes
+
+        gc.get_referents(vars(owner))[0][name] = value
+        ctypes.pythonapi.PyType_Modified(ctypes.py_object(owner))
+    elif value is _ABSENT:
+        delattr(owner, name)
+    else:
+        setattr(owner, name, value)
+
+
+class _Builtin:
+    """Stands in for a C function or a bound method, which a class that holds it does not bind."""
+
+    def __init__(self, original: Function, replacement: Function) -> None:
+        functools.update_wrapper(self, original)
+        self._original, self._replacement = original, replacement
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._replacement(self._original, *args, **kwargs)
+
+    def __reduce__(self) -> Any:
+        import pkgutil
+
+        owner = self._original.__self__  # type: ignore[attr-defined]
+        if isinstance(owner, ModuleType):
+            module = "os" if owner.__name__ in ("posix", "nt") else owner.__name__
+            return pkgutil.resolve_name, (f"{module}:{self._original.__name__}",)
+        return self._original.__reduce__()
+
+    def __repr__(self) -> str:
+        return repr(self._original)
+
+
+class _ImportWatcher:
+    def __init__(self) -> None:
+        self.waiting: dict[str, list[Callable[[Any], object]]] = {}
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if name not in self.waiting:
+            return None
+        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
+            spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
+            if spec is not None:
+                if spec.loader is not None:
+                    spec.loader = _NotifyingLoader(spec.loader, self)  # type: ignore[assignment]
+                return spec
+        return None
+
+
+class _NotifyingLoader:
+    def __init__(self, loader: Any, watcher: _ImportWatcher) -> None:
+        self._loader, self._watcher = loader, watcher
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._loader, name)
+
+    def exec_module(self, module: Any) -> None:
+        spec = module.__spec__
+        spec.loader = module.__loader__ = self._loader
+        self._loader.exec_module(module)
+        for callback in self._watcher.waiting.pop(spec.name, []):
+            callback(sys.modules[spec.name])

@@ -1,0 +1,198 @@
+"""Names each process alike in every run, carries the probe into children, and records endings.
+
+A name is the path of launches: `main-0.fork-1` is the second child that the first Python forked.
+"""
+
+from __future__ import annotations
+
+import atexit
+import os
+import sys
+from collections import Counter
+from itertools import count
+from typing import Any
+
+from samebits.probe.patches import Function
+from samebits.probe.session import Session
+from samebits.probe.settings import (
+    BOOT_FOLDER,
+    NAME_VARIABLE,
+    SETTINGS_VARIABLE,
+    Settings,
+)
+from samebits.trace import digest
+from samebits.trace.events import Role, Stopped
+
+_MAX_NAME = 160  # it has to fit in a file name
+_POOL_WORKERS = {
+    ("multiprocessing.pool", "worker"),
+    ("concurrent.futures.process", "_process_worker"),
+}
+
+
+def claim_name(settings: Settings) -> str:
+    """Number the Pythons that one launch, such as a shell script, leads to."""
+    given = os.environ.get(NAME_VARIABLE, "main")
+    for number in count():
+        name = _shortened(f"{given}-{number}")
+        try:
+            os.close(os.open(os.path.join(settings.control, name), os.O_CREAT | os.O_EXCL))
+        except FileExistsError:
+            continue
+        return name
+    raise AssertionError
+
+
+def _shortened(name: str) -> str:
+    return name if len(name) <= _MAX_NAME else f"deep{digest.of_values(name):x}"
+
+
+def follow_forks(session: Session) -> None:
+    forks, child = count(), ""
+
+    def before() -> None:
+        nonlocal child
+        child = _shortened(f"{session.name}.fork{next(forks)}")
+
+    def in_child() -> None:
+        nonlocal forks
+        forks = count()
+        try:
+            session.forked(child)
+        except OSError as error:
+            session.fail(error)
+
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(before=before)
+    session.patches.after_fork(in_child)
+
+
+def follow(session: Session) -> None:
+    follow_forks(session)
+    _Launches(session)
+    if session.recorder is not None:
+        _Endings(session)
+
+
+class _Launches:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._variables = {
+            name: value
+            for name, value in os.environ.items()
+            if name.startswith("SAMEBITS_") or name == "PYTHONHASHSEED"
+        }
+        self._begin()
+        patches = session.patches
+        patches.after_fork(self._begin)
+        patches.on_import("subprocess", lambda module: self._hook_subprocess(module.Popen))
+        patches.on_import(
+            "multiprocessing.util", lambda util: patches.wrap(util, "spawnv_passfds", self._spawn)
+        )
+
+    def _next_name(self, kind: str) -> str:
+        # Counting each kind apart keeps an occasional `git` call from renaming the workers.
+        self._counts[kind] += 1
+        return _shortened(f"{self._session.name}.{kind}{self._counts[kind] - 1}")
+
+    def _begin(self) -> None:
+        self._counts: Counter[str] = Counter()
+        os.environ[NAME_VARIABLE] = f"{self._session.name}.child"
+
+    def _spawn(self, spawn: Function, /, *args: Any, **kwargs: Any) -> Any:
+        before = os.environ.get(NAME_VARIABLE, "main")
+        os.environ[NAME_VARIABLE] = self._next_name("spawn")
+        try:
+            return spawn(*args, **kwargs)
+        finally:
+            os.environ[NAME_VARIABLE] = before
+
+    def _hook_subprocess(self, popen: type) -> None:
+        code = popen._execute_child.__code__  # type: ignore[attr-defined]
+        position = code.co_varnames.index("env") - 2
+
+        def execute(original: Function, process: Any, command: Any, *args: Any) -> Any:
+            arguments = list(args)
+            arguments[position] = self._environment(command, arguments[position])
+            return original(process, command, *arguments)
+
+        self._session.patches.wrap(popen, "_execute_child", execute)
+
+    def _environment(self, command: Any, given: Any) -> dict[str, str]:
+        """The child's environment, with the probe put back if the program left it out."""
+        chosen = os.environ if given is None else given
+        environment = {os.fsdecode(name): os.fsdecode(value) for name, value in chosen.items()}
+        if SETTINGS_VARIABLE not in environment:
+            environment = self._variables | environment
+        paths = [path for path in environment.get("PYTHONPATH", "").split(os.pathsep) if path]
+        others = [path for path in paths if path != BOOT_FOLDER]
+        environment["PYTHONPATH"] = os.pathsep.join([BOOT_FOLDER, *others])
+        first = command[0] if isinstance(command, (list, tuple)) and command else "sh"
+        program = "".join(filter(str.isalpha, os.path.basename(os.fsdecode(first))))
+        environment[NAME_VARIABLE] = self._next_name(program[:16])
+        return environment
+
+
+class _Endings:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        patches = session.patches
+        atexit.register(self._at_exit)  # registered first, so it runs after the program's own
+        patches.wrap(os, "_exit", self._exit)
+        patches.wrap(os, "kill", self._kill)
+        for name in "execv", "execve":
+            patches.wrap(os, name, self._exec)
+        patches.on_import(
+            "multiprocessing.process",
+            lambda module: patches.wrap(module.BaseProcess, "_bootstrap", self._run_child),
+        )
+        patches.on_import(
+            "multiprocessing.connection",
+            lambda module: patches.wrap(module.Connection, "_send_bytes", self._send),
+        )
+
+    def _finish(self, error: str | None) -> None:
+        if self._session.recorder is not None:
+            if error is None and self._session.settings.limits:
+                self._session.recorder.stop_if_due()  # the limit may have fallen inside a save
+            self._session.recorder.finish(error)
+
+    def _flush(self) -> None:
+        if self._session.recorder is not None:
+            self._session.recorder.flush()
+
+    def _at_exit(self) -> None:
+        # Python sets this for an uncaught exception; so does pytest, for one that it caught.
+        error = getattr(sys, "last_value", None)
+        traceback = getattr(sys, "last_traceback", None)
+        uncaught = traceback is not None and traceback.tb_frame.f_back is None
+        self._finish(repr(error) if uncaught and "pytest" not in sys.modules else None)
+
+    def _exit(self, exit_now: Function, /, status: int) -> None:
+        self._finish(f"exit status {status}" if status else None)
+        exit_now(status)
+
+    def _kill(self, kill: Function, pid: int, signal: int, /) -> None:
+        if signal and pid != os.getpid() and self._session.recorder is not None:
+            self._session.recorder.event(Stopped(pid))
+        kill(pid, signal)
+
+    def _exec(self, execute: Function, /, *args: Any, **kwargs: Any) -> None:
+        # Not an end record: the call fails, and the process goes on, for each miss along PATH.
+        if self._session.recorder is not None:
+            self._session.recorder.event(Stopped(os.getpid()))
+        execute(*args, **kwargs)
+
+    def _run_child(self, bootstrap: Function, process: Any, /, *args: Any, **kwargs: Any) -> Any:
+        target = getattr(process, "_target", None)
+        entry = getattr(target, "__module__", None), getattr(target, "__name__", None)
+        if entry in _POOL_WORKERS and self._session.recorder is not None:
+            self._session.recorder.become(Role("pool", 0))
+        status = bootstrap(process, *args, **kwargs)
+        if status:
+            self._finish(f"exit status {status}")
+        return status
+
+    def _send(self, send: Function, /, *args: Any) -> Any:
+        self._flush()  # the receiver's trace is about to depend on ours
+        return send(*args)

@@ -1,0 +1,204 @@
+"""Turns what an adapter sees into the trace of one process."""
+
+from __future__ import annotations
+
+import os
+import sys
+from _thread import RLock, get_ident
+from collections.abc import Sequence
+from threading import local
+from time import monotonic, time_ns
+
+from samebits.probe.brake import Brake
+from samebits.probe.settings import COMPUTING, FAILED, WORKING, Mark, Settings
+from samebits.probe.sites import Where
+from samebits.trace import digest, frames
+from samebits.trace.events import (
+    End,
+    Event,
+    Failure,
+    Form,
+    Note,
+    Outcome,
+    Phase,
+    Role,
+    RowKind,
+    Site,
+    Start,
+)
+from samebits.trace.writer import Writer
+
+_FLUSH_SECONDS = 0.5  # the launcher tells work from waiting by the growth of the file
+_MAX_FORMS = 4096  # shapes can be endless; a forgotten one is simply written again
+_RANK_VARIABLES = ("RANK", "SLURM_PROCID", "OMPI_COMM_WORLD_RANK", "LOCAL_RANK")
+
+
+class Recorder:
+    """Thread-safe. A forked child gets a new one."""
+
+    def __init__(self, settings: Settings, name: str, brake: Brake) -> None:
+        assert settings.trace is not None
+        self.active = True
+        self.mark = Mark(0, 0)
+        self.role = Role("main", 0)
+        self._settings = settings
+        self._name = name
+        self._announced: set[str] = set()
+        self._brake = brake
+        self._lock = RLock()
+        self._main_thread = get_ident()
+        self._thread = local()
+        self._side_threads = 0
+        self._sites: dict[tuple[object, ...], int] = {}
+        self._forms: dict[tuple[object, ...], int] = {}
+        self._form_count = 0
+        self._said: set[Event] = set()
+        self._flush_at = 0.0
+        self._writer = Writer(os.path.join(settings.trace, name + frames.PROCESS_SUFFIX))
+        python = sys.version.split()[0]
+        self.event(Start(name, os.getpid(), _birth(), settings.level, digest.NAME, python))
+
+    @property
+    def rows(self) -> int:
+        return self._writer.rows
+
+    def on_main_thread(self) -> bool:
+        return get_ident() == self._main_thread
+
+    def site(
+        self, op: str, kind: RowKind, where: Where, module: str | None = None, phase: Phase = "setup"
+    ) -> int:
+        main_thread = get_ident() == self._main_thread
+        key = op, kind, where, module, phase, main_thread
+        if (index := self._sites.get(key)) is None:
+            with self._lock:
+                if (index := self._sites.get(key)) is None:
+                    self._writer.event(Site(op, kind, *where, module, phase, main_thread))
+                    index = self._sites[key] = len(self._sites)
+        return index
+
+    def form(self, dtype: object, shape: tuple[int, ...] = (), device: object = "") -> int:
+        key = dtype, shape, device
+        if (index := self._forms.get(key)) is None:
+            with self._lock:
+                if len(self._forms) >= _MAX_FORMS:
+                    self._forms.clear()
+                self._writer.event(Form(str(dtype), list(shape), str(device)))
+                index = self._forms[key] = self._form_count
+                self._form_count += 1
+        return index
+
+    def row(
+        self, site: int, form: int, key: int, value: int, inputs: Sequence[int], later: bool = False
+    ) -> int:
+        with self._lock:
+            if not self.active:
+                return 0
+            index = self._writer.row(site, form, key, value, inputs, later)
+        if monotonic() > self._flush_at:
+            self.flush()
+        return index
+
+    def outcome(
+        self,
+        site: int,
+        value: int,
+        inputs: Sequence[tuple[int, int]],
+        *,
+        learned: bool = True,
+        optimizer: str | None = None,
+        nth_step: int = 0,
+        seen_at_both_levels: bool = True,
+    ) -> None:
+        """Record an outcome with the (row, digest) pairs behind it."""
+        with self._lock:
+            if self._settings.level == "ops":
+                behind = digest.of_values([known for _, known in inputs])
+                self.row(site, self.form(""), 0, behind, [row for row, _ in inputs])
+            steps, reads = self.mark
+            if seen_at_both_levels:
+                self.mark = Mark(steps, reads + 1) if optimizer is None else Mark(steps + 1, 0)
+            self._announce(WORKING)
+            self._find_rank()
+            thread = self._thread_number()
+            self.event(Outcome(site, value, self.rows, thread, optimizer, nth_step, learned, *self.mark))
+
+    def stop_if_due(self) -> None:
+        """Called after an outcome, where halting leaves no file of the program's half written."""
+        if self.active and self._brake.is_due(self.mark):
+            self._brake.stop(self)
+
+    def event(self, event: Event) -> None:
+        """Written at once, since the process may be killed without warning."""
+        with self._lock:
+            if self.active:
+                self._writer.event(event)
+                self.flush()
+
+    def once(self, event: Note | Failure) -> None:
+        if event not in self._said:
+            self._said.add(event)
+            self.event(event)
+
+    def become(self, role: Role) -> None:
+        if role != self.role:
+            self.role = role
+            self.event(role)
+
+    def flush(self) -> None:
+        with self._lock:
+            if not self.active:
+                return
+            try:
+                self._writer.flush()
+            except OSError as error:
+                self.fail(error)
+            self._flush_at = monotonic() + _FLUSH_SECONDS
+            if self.rows or WORKING in self._announced:
+                self._announce(COMPUTING)
+        self._brake.exit_if_orphaned()
+
+    def fail(self, error: BaseException) -> None:
+        """Give up recording and let the program go on."""
+        if self.active:
+            self.active = False
+            self._settings.signal(f"{os.getpid()}{FAILED}", f"recording failed: {error!r}")
+
+    def finish(self, error: str | None = None, cut: bool = False) -> None:
+        with self._lock:
+            self.flush()
+            self.event(End(error, cut))
+            self.active = False
+
+    def _announce(self, suffix: str) -> None:
+        if suffix not in self._announced:
+            self._announced.add(suffix)
+            self._settings.signal(self._name + suffix)
+
+    def _thread_number(self) -> int:
+        if self.on_main_thread():
+            return 0
+        if not hasattr(self._thread, "number"):
+            self._side_threads += 1
+            self._thread.number = self._side_threads
+        number: int = self._thread.number
+        return number
+
+    def _find_rank(self) -> None:
+        # Trainers set these variables late, but before the first step.
+        if self.mark.steps <= 1:
+            self.become(Role(self.role.role, rank_from_environment() or self.role.rank))
+
+
+def rank_from_environment() -> int:
+    values = (os.environ.get(name, "") for name in _RANK_VARIABLES)
+    return next((int(value) for value in values if value.isdecimal()), 0)
+
+
+def _birth() -> int:
+    # The kernel's time of the fork follows the order of launching; the time now would not.
+    try:
+        with open("/proc/self/stat", "rb") as stat:
+            return int(stat.read().rpartition(b")")[2].split()[19])
+    except OSError:
+        return time_ns()

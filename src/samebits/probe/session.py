@@ -1,0 +1,133 @@
+"""One stay of the probe in a process: its settings, its patches and its recorder."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+from samebits.probe import sites
+from samebits.probe.brake import Brake
+from samebits.probe.patches import Patches
+from samebits.probe.recorder import Recorder, rank_from_environment
+from samebits.probe.settings import ANY_SOURCE, FAILED, REACHED, TRACED, Settings, Unit
+from samebits.probe.sites import Where
+from samebits.registry import CAUSES, FRAMEWORKS, cause_module
+from samebits.trace import digest
+from samebits.trace.events import Sighting
+
+
+class Session:
+    def __init__(self, settings: Settings, name: str, *, began_with_process: bool, brake: type[Brake] = Brake) -> None:
+        self.settings = settings
+        self.began_with_process = began_with_process  # rather than with a call from Python
+        self.patches = Patches()
+        self.watchers: dict[str, Any] = {}  # each cause's `Inside`, for adapters to hook up
+        self.outcomes: dict[str, Any] = {}  # each attached framework's recorder of outcomes
+        self.on_draw: list[Callable[[str], object]] = []  # told of draws from global generators
+        self.checking = settings.checker is not None
+        self._brake = brake
+        self._held = set(settings.held)
+        self._free = set(settings.free)
+        self._reached: set[int] = set()
+        self._begin(name)
+
+    def install(self) -> None:
+        sites.owners.frameworks.update(FRAMEWORKS, ["numpy"])
+        for cause in CAUSES:
+            if self.checking or self.has_pin(cause):
+                self.watchers[cause] = cause_module(cause, "inside").Inside(self)
+        for framework in FRAMEWORKS:
+            self.patches.on_import(framework, self._attach)
+
+    def forked(self, name: str) -> None:
+        """In the child. The parent's buffers and locks are abandoned, never used."""
+        was_recording = self.recorder is not None and self.recorder.active
+        if not was_recording:
+            self.settings = self.settings._replace(trace=None)
+        self._begin(name)
+
+    def has_pin(self, cause: str) -> bool:
+        return any(pin.cause == cause for pin in self.settings.pins)
+
+    def pinned_everywhere(self, cause: str) -> bool:
+        return any(pin.cause == cause and pin.place is None for pin in self.settings.pins)
+
+    def pinned_at(self, cause: str, where: Where) -> bool:
+        for index, (pinned, place) in enumerate(self.settings.pins):
+            if pinned == cause and place is not None and place.matches(where.file, where.line):
+                if index not in self._reached:
+                    self._reached.add(index)
+                    self.settings.signal(f"{index}{REACHED}")
+                return True
+        return False
+
+    def experiments_on(self, cause: str) -> bool:
+        return any(held == cause for held, _ in self._held)
+
+    def held(self, cause: str, source: str, where: Where) -> bool:
+        """Whether the current experiment holds this source still at this line."""
+        if (cause, source) not in self._held and (cause, ANY_SOURCE) not in self._held:
+            return False
+        return Unit(cause, source, where.file, where.line) not in self._free
+
+    def holds(self, cause: str, source: str, where: Where) -> bool:
+        """Whether a pin or an experiment takes this source out of chance's hands."""
+        pinned = self.pinned_at(cause, where) or self.pinned_everywhere(cause)
+        return pinned or self.held(cause, source, where)
+
+    def next_seed(self, purpose: str, where: Where = Where()) -> int:  # noqa: B008
+        """64 bits that are the same in every run, and new for each process, line and call."""
+        label = purpose, os.path.basename(where.file or ""), where.line
+        self._seeds_given[label] += 1
+        owner = self.settings.seed, self.name, rank_from_environment()
+        return stable_bits((owner, label, self._seeds_given[label]))
+
+    def sight(
+        self, cause: str, source: str, where: Where, value: object = None, detail: str = ""
+    ) -> None:
+        """Note a brush with a cause. Only the 1st, 2nd, 4th... at each line is written."""
+        recorder = self.recorder
+        if recorder is None or not self.checking:
+            return
+        count, seen = self._sightings.get((cause, source, where), (0, 0))
+        count, seen = count + 1, digest.of_values((seen, value))
+        self._sightings[cause, source, where] = count, seen
+        if not count & (count - 1):
+            site = recorder.site(cause, "arrival", where)
+            step = recorder.mark.steps
+            recorder.event(Sighting(cause, source, site, recorder.rows, step, seen, detail))
+
+    def _begin(self, name: str) -> None:
+        self.name = name
+        self._seeds_given: Counter[object] = Counter()
+        self._sightings: dict[tuple[str, str, Where], tuple[int, int]] = {}
+        self.recorder: Recorder | None = None
+        if self.settings.control:
+            self.settings.signal(f"{os.getpid()}{TRACED}")
+        if self.settings.trace is not None:
+            self.recorder = Recorder(self.settings, name, self._brake(self.settings, name))
+
+    def _attach(self, framework: Any) -> None:
+        try:
+            import_module(f"samebits.frameworks.{framework.__name__}").attach(self)
+        except Exception as error:
+            self.fail(error)
+
+    def fail(self, error: Exception) -> None:
+        """Report a fault of ours without raising it into the program."""
+        if self.recorder is not None:
+            self.recorder.fail(error)
+        elif self.settings.control:
+            self.settings.signal(f"{os.getpid()}{FAILED}", f"the probe failed: {error!r}")
+        else:
+            raise error
+
+
+def stable_bits(values: object) -> int:
+    # Not the trace's digest, which depends on what is installed: a seed must not.
+    import hashlib
+
+    return int.from_bytes(hashlib.sha256(repr(values).encode()).digest()[:8], "little")

@@ -1,0 +1,143 @@
+"""Tells the user's code from everyone else's, and finds the user's line on a stack."""
+
+from __future__ import annotations
+
+import os
+import sys
+from types import FrameType
+from typing import NamedTuple
+
+USER, LIBRARY, FRAMEWORK, STDLIB, OURS = "user", "library", "framework", "stdlib", "ours"
+
+_OUR_FOLDER = os.path.dirname(os.path.dirname(os.path.realpath(__file__))) + os.sep
+_STDLIB_FOLDER = os.path.dirname(os.path.realpath(os.__file__)) + os.sep
+_PACKAGE_FOLDERS = ("site-packages", "dist-packages")
+_MAIN_VARIABLE = "SAMEBITS_MAIN_PACKAGE"
+
+
+class Where(NamedTuple):
+    file: str | None = None
+    line: int | None = None
+    library: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+class _Owners(dict[str, tuple[str, str]]):
+    """Maps a code object's file name to its owner and its real path."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.frameworks: set[str] = set()
+
+    def __missing__(self, filename: str) -> tuple[str, str]:
+        path = filename if filename.startswith("<") else os.path.realpath(filename)
+        entry = self[filename] = self._owner(path), path
+        return entry
+
+    def _owner(self, path: str) -> str:
+        if path.startswith("<"):
+            typed_in = path == "<stdin>" or (path == "<string>" and _runs_users_string())
+            return USER if typed_in or path.startswith("<ipython") else STDLIB
+        if path.startswith(_OUR_FOLDER):
+            return OURS
+        if any(path.startswith(_folder_of(name)) for name in self.frameworks if name in sys.modules):
+            return FRAMEWORK
+        if (package := _installed_package(path)) is not None:
+            return USER if package == _main_package else LIBRARY
+        return STDLIB if path.startswith(_STDLIB_FOLDER) else USER
+
+
+def _folder_of(package: str) -> str:
+    return os.path.dirname(os.path.realpath(sys.modules[package].__file__ or "")) + os.sep
+
+
+def _installed_package(path: str) -> str | None:
+    parts = path.split(os.sep)
+    for index in range(len(parts) - 2, -1, -1):
+        if parts[index] in _PACKAGE_FOLDERS:
+            return parts[index + 1].removesuffix(".py")
+    return None
+
+
+def _is_multiprocessing_child() -> bool:
+    return any(word.startswith("from multiprocessing.") for word in sys.orig_argv)
+
+
+def _runs_users_string() -> bool:
+    return "-c" in _interpreter_words() and not _is_multiprocessing_child()
+
+
+def _interpreter_words() -> list[str]:
+    """The command line up to and including the script, the module or the code string."""
+    return sys.orig_argv[: len(sys.orig_argv) - _ARGUMENT_COUNT]
+
+
+def _find_main_package() -> str | None:
+    """The installed package that `-m` or a console script runs, which counts as the user's."""
+    if _is_multiprocessing_child():
+        return os.environ.get(_MAIN_VARIABLE)
+    *options, target = _interpreter_words() or [""]
+    if options[-1:] == ["-m"] or target.startswith("-m"):
+        return target.removeprefix("-m").partition(".")[0]
+    if os.path.basename(os.path.dirname(target)) in ("bin", "Scripts") and not target.endswith(".py"):
+        try:
+            with open(target, encoding="utf-8", errors="replace") as script:
+                imports = [line.split()[1] for line in script if line.startswith("from ")]
+        except (OSError, IndexError):
+            return None
+        return imports[-1].partition(".")[0] if imports else None
+    return _installed_package(os.path.realpath(target))
+
+
+_ARGUMENT_COUNT = max(len(sys.argv) - 1, 0)
+_main_package = _find_main_package()
+owners = _Owners()
+
+
+def hand_down_main_package() -> None:
+    if _main_package:
+        os.environ[_MAIN_VARIABLE] = _main_package
+
+
+def owner_of(frame: FrameType) -> str:
+    return owners[frame.f_code.co_filename][0]
+
+
+def caller() -> FrameType:
+    """The nearest frame that is not ours."""
+    frame = sys._getframe(1)
+    while frame.f_back is not None and owner_of(frame) is OURS:
+        frame = frame.f_back
+    return frame
+
+
+def direct_caller() -> FrameType:
+    """From a replacement given to `Patches.wrap`: the frame that called the wrapped function."""
+    wrapper = sys._getframe(2)
+    return wrapper.f_back or wrapper
+
+
+def locate(start: FrameType | None = None) -> Where:
+    """The user's innermost line, and the innermost library line that it called."""
+    library = None
+    frame: FrameType | None = start or sys._getframe(1)
+    while frame is not None:
+        owner, path = owners[frame.f_code.co_filename]
+        if owner is USER:
+            return Where(path, frame.f_lineno, library)
+        if owner is LIBRARY and library is None:
+            library = f"{path}:{frame.f_lineno}"
+        frame = frame.f_back
+    return Where(library=library)
+
+
+def is_importing(start: FrameType) -> bool:
+    """Whether a library is being imported between this frame and the user's code."""
+    frame: FrameType | None = start
+    while frame is not None and owner_of(frame) is not USER:
+        if frame.f_code.co_name == "_find_and_load":
+            return True
+        frame = frame.f_back
+    return False

@@ -1,0 +1,1 @@
+"""The report, and its forms for a terminal, for JSON and for a notebook."""

@@ -1,0 +1,123 @@
+"""Turns a comparison into a report."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Iterator
+
+from samebits.compare import Comparison
+from samebits.compare.difference import Difference, Spot
+from samebits.compare.origin import unshared_errors
+from samebits.compare.pairing import pair_processes
+from samebits.compare.tally import tally
+from samebits.probe.settings import Place
+from samebits.report.model import Compared, FirstDifference, OtherRun, Report
+from samebits.report.words import at, count, short_op, short_path
+from samebits.trace.events import Loss, Note
+from samebits.trace.reader import Process, Trace
+
+
+def report_of(comparison: Comparison, ignore: Collection[Place] = ()) -> Report:
+    a, b, difference = comparison.a, comparison.b, comparison.difference
+    counts = tally(a, b)
+    steps = min(max((len(process.steps) for process in trace.processes), default=0) for trace in (a, b))
+    return Report(
+        verdict=comparison.verdict,
+        reason=comparison.reason,
+        complete=comparison.reason is None and not (_was_cut(a) or _was_cut(b)),
+        compared=Compared(counts.ops, steps, counts.processes, counts.devices),
+        first_difference=_describe(difference) if difference else None,
+        cleared=counts.cleared,
+        notes=list(dict.fromkeys(_notes(comparison, ignore))),
+    )
+
+
+def _was_cut(trace: Trace) -> bool:
+    return trace.cut or any(process.end and process.end.cut for process in trace.processes)
+
+
+def _describe(difference: Difference) -> FirstDifference:
+    site = difference.spot.site
+    other = None
+    if difference.kind == "paths" and difference.a and difference.b:
+        second = difference.b.site
+        other = OtherRun(second.op, short_path(second.file), second.line)
+    return FirstDifference(
+        op=site.op,
+        phase=site.phase,
+        step=difference.step,
+        rank=difference.rank,
+        module=site.module,
+        file=short_path(site.file),
+        line=site.line,
+        inputs_equal=difference.inputs_equal,
+        summary=_summary(difference),
+        other_run=other,
+        loss_step=_first_differing_loss(*difference.mismatch.processes),
+    )
+
+
+def _summary(difference: Difference) -> str:
+    a, b, op = difference.a, difference.b, f"`{short_op(difference.spot.site.op)}`"
+    run = "first" if a else "second"
+    if difference.raised:
+        return f"{op} raised {difference.raised.error} in the {run} run only: {difference.raised.message}"
+    if a is None or b is None:
+        return f"the runs part: only the {run} run goes on to {op}"
+    shapes = _shapes(a, b) if difference.kind not in ("paths", "outcome") else ""
+    outcome = "the parameters differ after this step" if a.site.op == "step" else f"{op} hands out different values"
+    return {
+        "kernel": f"{op} gave different results from identical inputs",
+        "draw": f"{op} drew different random numbers",
+        "allocation": f"{op} handed out memory that is read before it is written",
+        "arguments": f"{op} was given a different number, size or index from Python",
+        "arrival": "a tensor made from Python, NumPy or other outside data has different values",
+        "choice": f"{op} was given different tensors, out of ones that both runs have",
+        "paths": f"the runs part: the first goes on to {op}, the second to `{short_op(b.site.op)}`",
+        "outcome": f"{outcome}, and no recorded operation accounts for it",
+    }[difference.kind] + shapes
+
+
+def _shapes(a: Spot, b: Spot) -> str:
+    if a.form.shape != b.form.shape:
+        return f"; its shape is {a.form.shape} in the first run and {b.form.shape} in the second"
+    return "" if a.form.dtype == b.form.dtype else f"; it is {a.form.dtype} in the first run and {b.form.dtype} in the second"
+
+
+def _first_differing_loss(one: Process | None, other: Process | None) -> int | None:
+    if not (one and other) or any(step.thread for step in one.steps):
+        return None  # the losses of several threads come in no fixed order
+    pairs = zip(one.all(Loss), other.all(Loss), strict=False)
+    return next((x.step for x, y in pairs if repr(x.value) != repr(y.value)), None)
+
+
+def _notes(comparison: Comparison, ignore: Collection[Place]) -> Iterator[str]:
+    a, b = comparison.a, comparison.b
+    if (step := _first_nan(a)) is not None and _first_nan(b) is not None:
+        yield f"warning: the loss is NaN in both runs, from step {step} on; NaNs agree whatever led to them"
+    if comparison.verdict == "identical":
+        for (_, file, line), why in comparison.harmless.items():
+            yield f"a value that leaves at {at(file, line)} {why}"
+        yield from _errors_without_effect(a, b)
+        if comparison.uncompared:
+            yield f"{count(comparison.uncompared, 'outcome')} of parallel tasks near the cut could not be compared"
+    for place, outcomes in comparison.ignored.items():
+        yield f"ignored: {count(outcomes, 'outcome')} differed because of {at(*place)}, which can hide other causes"
+    for place in ignore:
+        if not any(place.matches(s.file, s.line) for p in a.processes + b.processes for s in p.sites):
+            yield f"--ignore {at(*place)} was never reached: has the line moved?"
+    for process in a.processes + b.processes:
+        yield from (note.text for note in process.all(Note))
+
+
+def _first_nan(trace: Trace) -> int | None:
+    return min((loss.step for p in trace.processes for loss in p.all(Loss) if math.isnan(loss.value)), default=None)
+
+
+def _errors_without_effect(a: Trace, b: Trace) -> Iterator[str]:
+    for one, other in pair_processes(a, b):
+        if one and other and one.row_count and other.row_count:
+            for process, counterpart in (one, other), (other, one):
+                for raised in unshared_errors(process, counterpart):
+                    site = process.sites[raised.site]
+                    yield f"`{short_op(site.op)}` at {at(site.file, site.line)} raised {raised.error} in one run only, and changed no outcome"

@@ -1,0 +1,99 @@
+"""The report's fields. Their names and meanings are the JSON schema; see docs/report.md."""
+
+from __future__ import annotations
+
+import html
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+SCHEMA = 1
+
+Confidence = Literal["confirmed", "likely"]
+
+
+class _Fields:
+    """Lets `report.fix["verified"]` work as it does on the JSON."""
+
+    def __getitem__(self, name: str) -> Any:
+        return vars(self)[name]
+
+
+@dataclass
+class Compared(_Fields):
+    ops: int = 0
+    steps: int = 0
+    processes: int = 0
+    devices: list[str] = field(default_factory=list)
+
+
+@dataclass
+class OtherRun(_Fields):
+    op: str
+    file: str | None
+    line: int | None
+
+
+@dataclass
+class FirstDifference(_Fields):
+    op: str
+    phase: str
+    step: int
+    rank: int
+    module: str | None
+    file: str | None
+    line: int | None
+    inputs_equal: bool | None
+    summary: str
+    other_run: OtherRun | None = None
+    loss_step: int | None = None
+
+
+@dataclass
+class Finding(_Fields):
+    cause: str
+    file: str | None
+    line: int | None
+    op: str | None
+    confidence: Confidence
+    summary: str
+    evidence: str
+    advice: str
+    library: str | None = None
+
+
+@dataclass
+class Fix(_Fields):
+    command: list[str] | None
+    python: str | None
+    verified: bool
+
+
+@dataclass
+class Report:
+    """What a check or a comparison found."""
+
+    schema: int = SCHEMA
+    verdict: Literal["identical", "diverged", "inconclusive"] = "inconclusive"
+    reason: str | None = None
+    complete: bool = False
+    simulated: bool = False
+    runs_launched: int = 0
+    compared: Compared = field(default_factory=Compared)
+    first_difference: FirstDifference | None = None
+    findings: list[Finding] = field(default_factory=list)
+    fix: Fix | None = None
+    cleared: dict[str, int] = field(default_factory=dict)
+    gpu_hazards: list[Any] = field(default_factory=list)
+    environment_changes: list[Any] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def __str__(self) -> str:
+        from samebits.report.terminal import render
+
+        return render(self).plain
+
+    def _repr_html_(self) -> str:
+        return f'<pre style="white-space: pre-wrap">{html.escape(str(self))}</pre>'

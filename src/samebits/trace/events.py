@@ -1,0 +1,174 @@
+"""What a trace holds, apart from the rows of operations.
+
+Events are stored as arrays, so a new field goes last and has a default.
+"""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+Level = Literal["ops", "steps"]
+Phase = Literal["setup", "data", "forward", "backward", "optimizer"]
+RowKind = Literal[
+    "op",  # the result of a kernel
+    "view",  # another look at existing memory
+    "allocation",  # memory that nothing has written yet
+    "arrival",  # values that no recorded operation wrote: from NumPy, a file, another process
+    "inherited",  # values that a forked child got from its parent
+    "generator",  # the state that a random operation drew from
+    "patch",  # a block of memory after a write to part of it
+    "outcome",  # gathers the values behind an outcome
+]
+
+
+class Start(NamedTuple):
+    name: str  # the path of launches that led to this process; the same in every run
+    pid: int
+    born: int  # orders the processes of one machine
+    level: Level
+    digest: str  # the hash function
+    python: str
+
+
+class Role(NamedTuple):
+    """What a process is for. The last one written holds, since ranks are set after start-up."""
+
+    role: Literal["main", "loader", "pool"]
+    rank: int
+
+
+class Site(NamedTuple):
+    """A place where something happens. Other records refer to it by its position in the file."""
+
+    op: str
+    kind: RowKind
+    file: str | None
+    line: int | None
+    library: str | None  # FILE:LINE, when the user's line reached the operation through a library
+    module: str | None
+    phase: Phase
+    main_thread: bool
+
+
+class Form(NamedTuple):
+    dtype: str
+    shape: list[int]
+    device: str
+
+
+class Outcome(NamedTuple):
+    """The parameters after an optimizer step, or a value that left the framework."""
+
+    site: int
+    digest: int
+    at: int  # rows written so far; at the ops level the last of them is this outcome's own
+    thread: int  # 0 is the main thread
+    optimizer: str | None  # None for a leaving value
+    nth_step: int  # of this optimizer
+    learned: bool  # derives from a parameter, or might
+    steps: int  # finished in this process, this one included
+    reads: int  # leaving values since the last step, as both levels count them
+
+
+class Loss(NamedTuple):
+    """The scalar from which a backward pass started."""
+
+    step: int
+    value: float
+
+
+class Raised(NamedTuple):
+    site: int
+    at: int
+    error: str
+    message: str
+
+
+class Sighting(NamedTuple):
+    """The program touched something that can differ between runs."""
+
+    cause: str
+    source: str  # which generator, clock, file...; one source may be seen at many sites
+    site: int
+    at: int
+    step: int
+    digest: int  # of everything seen from this source at this site so far
+    detail: str
+
+
+class Repeat(NamedTuple):
+    """An operation was run again and again on the same inputs."""
+
+    site: int
+    repeats: int
+    distinct: int
+    differing: int  # elements, in the result that differed most
+    elements: int
+    largest: float  # absolute difference
+    ulps: int | None
+
+
+class Note(NamedTuple):
+    text: str
+
+
+class Failure(NamedTuple):
+    """Something went unrecorded, so the run cannot count as agreeing with another."""
+
+    text: str
+
+
+class Stopped(NamedTuple):
+    """The program itself sent this process a signal, as a pool does when it closes."""
+
+    pid: int
+
+
+class End(NamedTuple):
+    error: str | None  # the uncaught exception or the failing exit status
+    cut: bool  # the recording ended before the process did
+
+
+class Manifest(NamedTuple):
+    """Written by the launcher after the run, so that a missing or shortened file shows."""
+
+    command: list[str]
+    status: int | None  # None when samebits ended the run
+    sizes: dict[str, int]  # of each process's file
+    problems: list[str]
+
+
+Event = (
+    Start
+    | Role
+    | Site
+    | Form
+    | Outcome
+    | Loss
+    | Raised
+    | Sighting
+    | Repeat
+    | Note
+    | Failure
+    | Stopped
+    | End
+    | Manifest
+)
+
+# A frame's kind is its event's position here, so only append.
+EVENT_TYPES: tuple[type[Event], ...] = (
+    Start,
+    Role,
+    Site,
+    Form,
+    Outcome,
+    Loss,
+    Raised,
+    Sighting,
+    Repeat,
+    Note,
+    Failure,
+    Stopped,
+    End,
+    Manifest,
+)

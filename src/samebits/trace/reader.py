@@ -1,0 +1,235 @@
+"""Opens a trace. Nothing in it is trusted, and nothing in it is executed."""
+
+from __future__ import annotations
+
+import json
+import zlib
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from samebits.errors import TraceError
+from samebits.trace import frames
+from samebits.trace.digest import MIXER
+from samebits.trace.events import (
+    EVENT_TYPES,
+    End,
+    Event,
+    Form,
+    Manifest,
+    Outcome,
+    Raised,
+    Repeat,
+    Role,
+    Sighting,
+    Site,
+    Start,
+)
+
+E = TypeVar("E", bound=Event)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """One row for each value that a process computed, in columns."""
+
+    site: NDArray[np.uint32]
+    form: NDArray[np.uint32]
+    key: NDArray[np.uint64]  # digest of the operation and its arguments other than tensors
+    digest: NDArray[np.uint64]
+    later: NDArray[np.bool_]  # a further output of the call in the row before
+    bounds: NDArray[np.int64]  # row i's links are links[bounds[i]:bounds[i + 1]]
+    links: NDArray[np.uint32]  # how far back each input lies
+
+    @cached_property
+    def call(self) -> NDArray[np.uint64]:
+        """`digest.of_call` for every row: equal where the operation and all its inputs are."""
+        owners = np.repeat(np.arange(len(self.site)), np.diff(self.bounds))
+        positions = (np.arange(len(self.links)) - self.bounds[owners]).astype(np.uint64)
+        terms = self.digest[owners - self.links] * (2 * positions + 1)
+        sums = np.concatenate([np.zeros(1, np.uint64), terms.cumsum()])
+        call: NDArray[np.uint64] = self.key + np.diff(sums[self.bounds]) * np.uint64(MIXER)
+        return call
+
+    def inputs(self, row: int) -> list[int]:
+        return [row - link for link in self.links[self.bounds[row] : self.bounds[row + 1]].tolist()]
+
+
+class File:
+    """The events of one file. Rows stay on disk until they are asked for."""
+
+    def __init__(self, path: Path, may_be_torn: bool = False) -> None:
+        self.path = path
+        self.row_count = 0
+        self._may_be_torn = may_be_torn
+        self._events: dict[type[Event], list[Any]] = defaultdict(list)
+        for kind, payload in self._frames():
+            try:
+                if kind == frames.ROWS:
+                    self.row_count += frames.ROW_COUNT.unpack(payload[:8].ljust(8))[0]
+                else:
+                    event_type: Any = EVENT_TYPES[kind]
+                    events = msgspec.convert(json.loads(payload), list[event_type])
+                    self._events[event_type] += events
+            except (IndexError, ValueError, RecursionError, msgspec.ValidationError) as error:
+                raise self.damaged(f"a frame makes no sense ({error})") from error
+
+    def all(self, event_type: type[E]) -> list[E]:
+        return self._events[event_type]
+
+    def last(self, event_type: type[E]) -> E | None:
+        events = self.all(event_type)
+        return events[-1] if events else None
+
+    def damaged(self, why: str) -> TraceError:
+        return TraceError(f"the trace file {self.path} is damaged: {why}")
+
+    def _frames(self) -> Iterator[tuple[int, bytes]]:
+        with self.path.open("rb") as stream:
+            try:
+                self._check_preamble(_exactly(stream.read(frames.PREAMBLE.size), frames.PREAMBLE.size))
+                while header := stream.read(frames.HEADER.size):
+                    size, expected, kind = frames.HEADER.unpack(_exactly(header, frames.HEADER.size))
+                    if size > frames.MAX_PAYLOAD:
+                        raise self.damaged(f"a frame claims to hold {size:,} bytes")
+                    payload = _exactly(stream.read(size), size)
+                    if frames.checksum(kind, payload) != expected:
+                        raise self.damaged("a checksum does not match")
+                    yield kind, payload
+            except EOFError:
+                if not self._may_be_torn:
+                    raise self.damaged("it ends in the middle of a frame") from None
+
+    def _check_preamble(self, preamble: bytes) -> None:
+        magic, version = frames.PREAMBLE.unpack(preamble)
+        if magic != frames.MAGIC or version < 1:
+            raise self.damaged("it does not begin like a trace")
+        if version > frames.FORMAT:
+            raise TraceError(
+                f"{self.path} has trace format {version} and this samebits reads up to "
+                f"{frames.FORMAT}: upgrade samebits"
+            )
+
+
+def _exactly(data: bytes, size: int) -> bytes:
+    if len(data) < size:
+        raise EOFError
+    return data
+
+
+class Process(File):
+    def __init__(self, path: Path, may_be_torn: bool) -> None:
+        super().__init__(path, may_be_torn)
+        self.sites = self.all(Site)
+        self.forms = self.all(Form)
+        self.outcomes = self.all(Outcome)
+        self.end = self.last(End)
+        self.role, self.rank = self.last(Role) or Role("main", 0)
+        if may_be_torn and self.end is None:  # a kill can fall between an outcome and its rows
+            self.outcomes[:] = [outcome for outcome in self.outcomes if outcome.at <= self.row_count]
+        located = [*self.outcomes, *self.all(Raised), *self.all(Sighting), *self.all(Repeat)]
+        if not all(0 <= event.site < len(self.sites) for event in located):  # type: ignore[attr-defined]
+            raise self.damaged("an event refers to a site that is not there")
+        if not all(0 <= outcome.at <= self.row_count for outcome in self.outcomes):
+            raise self.damaged("an outcome refers to a row that is not there")
+
+    @property
+    def start(self) -> Start:
+        return self.all(Start)[0]
+
+    @cached_property
+    def steps(self) -> list[Outcome]:
+        return [outcome for outcome in self.outcomes if outcome.optimizer is not None]
+
+    @cached_property
+    def rows(self) -> Rows:
+        site, form = np.empty((2, self.row_count), np.uint32)
+        key, digest = np.empty((2, self.row_count), np.uint64)
+        later, bounds = np.empty(self.row_count, np.bool_), np.zeros(self.row_count + 1, np.int64)
+        links, first = [np.empty(0, np.uint32)], 0
+        for words, frame_links in self._row_frames():
+            span = slice(first, first + len(words))
+            site[span], form[span] = words[:, 0] >> 32, words[:, 0] & 0xFFFFFFFF
+            key[span], digest[span], later[span] = words[:, 1], words[:, 2], words[:, 3] & 1
+            counts = (words[:, 3] >> 1).astype(np.int64)
+            if counts.min() < 0 or counts.max() > len(frame_links) or counts.sum() != len(frame_links):
+                raise self.damaged("a frame's rows and inputs do not add up")
+            owners = np.repeat(np.arange(span.start, span.stop, dtype=np.uint64), counts)
+            if ((frame_links < 1) | (frame_links > owners)).any():
+                raise self.damaged("a row refers to an input that is not there")
+            bounds[1:][span] = counts
+            links.append(frame_links.astype(np.uint32))
+            first = span.stop
+        if (site >= len(self.sites)).any() or (form >= len(self.forms)).any():
+            raise self.damaged("a row refers to a site that is not there")
+        return Rows(site, form, key, digest, later, bounds.cumsum(), np.concatenate(links))
+
+    def rows_of_kind(self, *kinds: str) -> NDArray[np.bool_]:
+        return np.array([site.kind in kinds for site in self.sites], np.bool_)[self.rows.site]
+
+    def site_of(self, row: int) -> Site:
+        site: Site = self.sites[self.rows.site[row]]
+        return site
+
+    def form_of(self, row: int) -> Form:
+        form: Form = self.forms[self.rows.form[row]]
+        return form
+
+    def _row_frames(self) -> Iterator[tuple[NDArray[np.uint64], NDArray[np.uint64]]]:
+        for kind, payload in self._frames():
+            if kind != frames.ROWS:
+                continue
+            try:
+                body = zlib.decompressobj().decompress(payload[8:], frames.MAX_PAYLOAD)
+                words = np.frombuffer(body, "<u8")
+                (count,) = frames.ROW_COUNT.unpack(payload[:8])
+                split = count * frames.ROW_WORDS
+                yield words[:split].reshape(count or -2, frames.ROW_WORDS), words[split:]
+            except (zlib.error, ValueError) as error:
+                raise self.damaged(f"a frame of rows makes no sense ({error})") from error
+
+
+class Trace:
+    """One run: its manifest, and its processes in the order of their birth."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        try:
+            self.manifest = _read_manifest(folder)
+            processes = [self._open(name, size) for name, size in self.manifest.sizes.items()]
+        except OSError as error:
+            raise TraceError(f"cannot read the trace {folder}: {error}") from error
+        started = [process for process in processes if process.all(Start)]
+        self.processes = sorted(started, key=lambda process: (process.start.born, process.start.pid))
+
+    @property
+    def cut(self) -> bool:
+        """Whether samebits ended the run."""
+        return self.manifest.status is None
+
+    def _open(self, name: str, size: int) -> Process:
+        path = self.folder / Path(name).name
+        if not path.exists():
+            raise TraceError(f"the trace {self.folder} is damaged: {name} is missing")
+        if (actual := path.stat().st_size) != size:
+            raise TraceError(f"the trace file {path} is damaged: it has {actual} of {size} bytes")
+        # The size is right, so a torn last frame is the work of a kill, and leaves no end record.
+        return Process(path, may_be_torn=True)
+
+
+def _read_manifest(folder: Path) -> Manifest:
+    if not folder.exists():
+        raise TraceError(f"there is no trace at {folder}")
+    if not (folder / frames.MANIFEST).exists():
+        raise TraceError(f"{folder} is not a trace, or its recording never finished")
+    file = File(folder / frames.MANIFEST)
+    if (manifest := file.last(Manifest)) is None:
+        raise file.damaged("it is empty")
+    return manifest
