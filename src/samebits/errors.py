@@ -7,3 +7,7 @@ class SamebitsError(Exception):
 
 class TraceError(SamebitsError):
     """A trace is missing, cut, corrupt or of a newer format."""
+
+
+class BadValueError(SamebitsError, ValueError):
+    """An argument or an option has a value that cannot be used."""

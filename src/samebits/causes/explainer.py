@@ -82,15 +82,29 @@ class Explainer:
     def word(self, suspect: Suspect, case: Case) -> Wording:
         raise NotImplementedError
 
-    def findings(self, guilty: list[Suspect], case: Case, confidence: Confidence, evidence: str) -> list[Finding]:
+    def findings(
+        self, guilty: list[Suspect], case: Case, confidence: Confidence, evidence: str
+    ) -> list[Finding]:
         return [self.finding(suspect, case, confidence, evidence) for suspect in guilty]
 
-    def finding(self, suspect: Suspect, case: Case, confidence: Confidence, evidence: str) -> Finding:
+    def finding(
+        self, suspect: Suspect, case: Case, confidence: Confidence, evidence: str
+    ) -> Finding:
         site = case.difference.spot.site
         file, line = suspect.place or (site.file, site.line)
         op = site.op if (file, line) == (site.file, site.line) else None
         summary, advice = self.word(suspect, case)
-        return Finding(self.cause, short_path(file), line, op, confidence, summary, evidence, advice, suspect.library)
+        return Finding(
+            self.cause,
+            short_path(file),
+            line,
+            op,
+            confidence,
+            summary,
+            evidence,
+            advice,
+            suspect.library,
+        )
 
     def pins(self, suspect: Suspect) -> list[Pin]:
         return [Pin(self.cause)]

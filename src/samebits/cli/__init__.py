@@ -21,7 +21,10 @@ from samebits.cli.run import run
 from samebits.errors import SamebitsError
 
 
-@click.group(commands=[check, run, record, diff, demo], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    commands=[check, run, record, diff, demo],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(__version__, prog_name="samebits")
 def samebits() -> None:
     """Find why two runs of a deep-learning program differ, and fix it."""

@@ -18,13 +18,29 @@ _SECONDS = 60.0
 
 
 @click.command(context_settings=TAKES_A_COMMAND)
-@click.option("--runs", type=click.IntRange(2), default=2, metavar="N", help="How many runs must agree (2).")
-@click.option("--seconds", type=click.FloatRange(0, min_open=True), metavar="S", help="Seconds of tensor work in the first run (60).")
-@click.option("--steps", type=click.IntRange(1), metavar="N", help="Stop after this many optimizer steps.")
+@click.option(
+    "--runs", type=click.IntRange(2), default=2, metavar="N", help="How many runs must agree (2)."
+)
+@click.option(
+    "--seconds",
+    type=click.FloatRange(0, min_open=True),
+    metavar="S",
+    help="Seconds of tensor work in the first run (60).",
+)
+@click.option(
+    "--steps", type=click.IntRange(1), metavar="N", help="Stop after this many optimizer steps."
+)
 @click.option("--full", is_flag=True, help="Let every run go to its end.")
-@click.option("--vary", multiple=True, metavar="WHAT", help="Also differ in thread-count or fs-order, as another machine would.")
+@click.option(
+    "--vary",
+    multiple=True,
+    metavar="WHAT",
+    help="Also differ in thread-count or fs-order, as another machine would.",
+)
 @click.option("--before", metavar="CMD", help="Run this shell command before every run.")
-@click.option("--ignore", multiple=True, metavar="FILE:LINE", help="Differences that start here are intended.")
+@click.option(
+    "--ignore", multiple=True, metavar="FILE:LINE", help="Differences that start here are intended."
+)
 @click.option("--quick", is_flag=True, help="Stop at the first difference: no experiments.")
 @json_option
 @command_argument

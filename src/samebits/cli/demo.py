@@ -18,7 +18,9 @@ _EXAMPLES = Path(__file__).parent.parent / "examples"
 
 
 @click.command()
-@click.argument("name", default="gnn", type=click.Choice(sorted(path.stem for path in _EXAMPLES.glob("*.py"))))
+@click.argument(
+    "name", default="gnn", type=click.Choice(sorted(path.stem for path in _EXAMPLES.glob("*.py")))
+)
 @json_option
 @click.pass_context
 def demo(context: click.Context, name: str, json_file: str | None) -> int:
@@ -27,7 +29,9 @@ def demo(context: click.Context, name: str, json_file: str | None) -> int:
     Exits 0 when the difference is found, as it should be.
     """
     if util.find_spec("torch") is None:
-        raise SamebitsError("the demo needs PyTorch, which samebits never installs for you: pip install torch")
+        raise SamebitsError(
+            "the demo needs PyTorch, which samebits never installs for you: pip install torch"
+        )
     # A copy, since code inside samebits is never blamed; it is kept so that the fix can be tried.
     folder = tempfile.mkdtemp(prefix="samebits-demo-")
     shutil.copy(_EXAMPLES / f"{name}.py", folder)

@@ -23,7 +23,9 @@ TAKES_A_COMMAND = {"allow_interspersed_args": False}
 command_argument = click.argument("command", nargs=-1, type=click.UNPROCESSED)
 
 
-def _check_target(context: click.Context, parameter: click.Parameter, target: str | None) -> str | None:
+def _check_target(
+    context: click.Context, parameter: click.Parameter, target: str | None
+) -> str | None:
     """Refuse now rather than after the runs."""
     if target not in (None, "-"):
         folder = os.path.dirname(os.path.abspath(str(target)))
@@ -33,7 +35,11 @@ def _check_target(context: click.Context, parameter: click.Parameter, target: st
 
 
 json_option = click.option(
-    "--json", "json_file", metavar="FILE", callback=_check_target, help="Also write the report as JSON; with -, print only that."
+    "--json",
+    "json_file",
+    metavar="FILE",
+    callback=_check_target,
+    help="Also write the report as JSON; with -, print only that.",
 )
 
 
@@ -42,7 +48,11 @@ def json_target(arguments: Sequence[str]) -> str | None:
     if not arguments or arguments[0] not in ("check", "diff", "demo"):
         return None
     for position, argument in enumerate(arguments):
-        if argument == "--" or argument.endswith(".py") or os.path.basename(argument).startswith("python"):
+        if (
+            argument == "--"
+            or argument.endswith(".py")
+            or os.path.basename(argument).startswith("python")
+        ):
             break  # the rest is the program's
         if argument.startswith("--json="):
             return argument.removeprefix("--json=")

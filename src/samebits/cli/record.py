@@ -12,9 +12,26 @@ from samebits.cli.run import pass_through, pin_option, seed_option
 
 
 @click.command(context_settings=TAKES_A_COMMAND)
-@click.option("-o", "--output", required=True, type=click.Path(path_type=Path), metavar="TRACE", help="The folder to create.")
-@click.option("--level", type=click.Choice(["ops", "steps"]), default="ops", help="Every operation (the default), or only the outcomes.")
-@click.option("--steps", type=click.IntRange(1), metavar="N", help="End the recording, not the program, after this many steps.")
+@click.option(
+    "-o",
+    "--output",
+    required=True,
+    type=click.Path(path_type=Path),
+    metavar="TRACE",
+    help="The folder to create.",
+)
+@click.option(
+    "--level",
+    type=click.Choice(["ops", "steps"]),
+    default="ops",
+    help="Every operation (the default), or only the outcomes.",
+)
+@click.option(
+    "--steps",
+    type=click.IntRange(1),
+    metavar="N",
+    help="End the recording, not the program, after this many steps.",
+)
 @seed_option
 @pin_option
 @command_argument
@@ -32,8 +49,8 @@ def record(
     """
     from samebits.diagnose.foreground import make_trace_folder
     from samebits.diagnose.launch import resolve
-    from samebits.diagnose.pins import check_seed, parse_pins, safe_pins
-    from samebits.probe.settings import Settings
+    from samebits.diagnose.pins import parse_pins, safe_pins
+    from samebits.probe.settings import Settings, check_seed
 
     pins = parse_pins(pin) or (() if seed is None else safe_pins())
     settings = Settings(level=level, steps=steps, seed=check_seed(seed or 0), pins=pins)

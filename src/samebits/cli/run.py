@@ -13,8 +13,15 @@ from samebits.cli.output import TAKES_A_COMMAND, command_argument, warn
 if TYPE_CHECKING:
     from samebits.probe.settings import Settings
 
-seed_option = click.option("--seed", metavar="N", help="The seed behind everything that a pin seeds (0).")
-pin_option = click.option("--pin", multiple=True, metavar="PIN,...", help="A cause to pin, as in hash-order or clock@train.py:26.")
+seed_option = click.option(
+    "--seed", metavar="N", help="The seed behind everything that a pin seeds (0)."
+)
+pin_option = click.option(
+    "--pin",
+    multiple=True,
+    metavar="PIN,...",
+    help="A cause to pin, as in hash-order or clock@train.py:26.",
+)
 
 
 @click.command(context_settings=TAKES_A_COMMAND)
@@ -23,10 +30,12 @@ pin_option = click.option("--pin", multiple=True, metavar="PIN,...", help="A cau
 @command_argument
 def run(command: tuple[str, ...], seed: str | None, pin: tuple[str, ...]) -> int:
     """Run COMMAND with causes pinned; without --pin, all that are safe everywhere."""
-    from samebits.diagnose.pins import check_seed, parse_pins, safe_pins
-    from samebits.probe.settings import Settings
+    from samebits.diagnose.pins import parse_pins, safe_pins
+    from samebits.probe.settings import Settings, check_seed
 
-    return pass_through(command, Settings(seed=check_seed(seed or 0), pins=parse_pins(pin) or safe_pins()))
+    return pass_through(
+        command, Settings(seed=check_seed(seed or 0), pins=parse_pins(pin) or safe_pins())
+    )
 
 
 def pass_through(command: tuple[str, ...], settings: Settings) -> int:

@@ -58,7 +58,9 @@ def compare(
         reason = soundness.why_no_outcome(b if any(p.outcomes for p in a.processes) else a)
     steps = max(aligner.steps.values(), default=0)
     difference = None if reason else difference
-    return Comparison(a, b, difference, reason, steps, aligner.harmless, ignored, aligner.uncompared)
+    return Comparison(
+        a, b, difference, reason, steps, aligner.harmless, ignored, aligner.uncompared
+    )
 
 
 def _digests_in_use(trace: Trace) -> set[str]:
@@ -80,7 +82,9 @@ def _first_that_matters(
             return difference_from(min(kept, key=lambda root: root[:2]), mismatch)
         if not culprits:
             seen = mismatch.either
-            return difference_from(Root(SURE, (seen.outcome.at,), "outcome", *walker.spots(mismatch)), mismatch)
+            return difference_from(
+                Root(SURE, (seen.outcome.at,), "outcome", *walker.spots(mismatch)), mismatch
+            )
         ignored.update(lines or culprits)
     return None
 
@@ -91,4 +95,9 @@ def _starts_at(root: Root, line: Line) -> bool:
 
 def _earliness(difference: Difference) -> tuple[object, ...]:
     # Values that arrive from outside may have been made in another process's difference.
-    return difference.step, difference.kind in ("arrival", "outcome"), difference.rank, difference.position
+    return (
+        difference.step,
+        difference.kind in ("arrival", "outcome"),
+        difference.rank,
+        difference.position,
+    )

@@ -38,6 +38,7 @@ class _Pair(NamedTuple):
     b: Spot
     crossings: tuple[int, ...] = ()
     in_part: bool = False  # reached through memory of which only a part was written
+    needed_at: int = 0  # the row of the first run that read it
 
     def root(self, kind: Kind, doubt: int = SURE) -> Root:
         return Root(doubt, (*self.crossings, self.a.row), kind, self.a, self.b)
@@ -63,7 +64,9 @@ class Walker:
         if not (a and b):
             step = (a or b or Spot.at(one, 0)).step
             parted = self._parting(one, other, step) or (a, b)
-            return [Root(SURE, ((parted[0] or parted[1] or Spot.at(one, 0)).row,), "paths", *parted)]
+            return [
+                Root(SURE, ((parted[0] or parted[1] or Spot.at(one, 0)).row,), "paths", *parted)
+            ]
         roots: list[Root] = []
         pending = [_Pair(a, b)]
         while pending:
@@ -86,7 +89,13 @@ class Walker:
             yield pair.root("arrival" if kind == "arrival" else "arguments")
             return
         inputs = [
-            _Pair(Spot.at(a.process, x), Spot.at(b.process, y), pair.crossings, pair.in_part or kind == "patch")
+            _Pair(
+                Spot.at(a.process, x),
+                Spot.at(b.process, y),
+                pair.crossings,
+                pair.in_part or kind == "patch",
+                a.row,
+            )
             for x, y in zip(inputs_a, inputs_b, strict=True)
             if a.process.rows.digest[x] != b.process.rows.digest[y]
         ]
@@ -105,7 +114,7 @@ class Walker:
         if is_aligned and place_of(given.a.site) == place_of(given.b.site):
             return given
         shared = self._is_in(given.a, given.b.process), self._is_in(given.b, given.a.process)
-        if all(shared):
+        if all(shared) and pair.a.row == pair.b.row:
             return pair.root("choice")
         return self._parted(given, otherwise=pair) if any(shared) else given
 
@@ -129,7 +138,8 @@ class Walker:
             return None
         if _maker(self._traces[1], pair.b, a.digest) and _maker(self._traces[0], pair.a, b.digest):
             return None  # both runs made both, and only the delivery differs
-        crossed = () if a.process is pair.a.process else (pair.a.row,)
+        # Batches are unpacked as they come, so the step is that of the first use.
+        crossed = () if a.process is pair.a.process else (pair.needed_at,)
         return _Pair(a, b, pair.crossings + crossed, pair.in_part)
 
     def _shifted_generator(self, pair: _Pair, states: _Pair) -> Root | None:
@@ -137,11 +147,15 @@ class Walker:
         draws_a, draws_b = _draws_before(states.a), _draws_before(states.b)
         common = min(len(draws_a), len(draws_b))
         one, other = states.a.process, states.b.process
-        equal = np.flatnonzero(one.rows.digest[draws_a[:common]] == other.rows.digest[draws_b[:common]])
+        equal = np.flatnonzero(
+            one.rows.digest[draws_a[:common]] == other.rows.digest[draws_b[:common]]
+        )
         if not len(equal):
             return None
         last = _Pair(
-            _drawer(one, int(draws_a[equal[-1]])), _drawer(other, int(draws_b[equal[-1]])), pair.crossings
+            _drawer(one, int(draws_a[equal[-1]])),
+            _drawer(other, int(draws_b[equal[-1]])),
+            pair.crossings,
         )
         if place_of(last.a.site) != place_of(last.b.site):
             return self._parted(last)
@@ -228,7 +242,9 @@ def _maker(trace: Trace, arrival: Spot, digest: int | None = None) -> Spot | Non
         for row in np.flatnonzero(process.rows.digest == wanted)[::-1].tolist():
             spot = Spot.at(process, row)
             is_earlier = process is not arrival.process or row < arrival.row
-            if is_earlier and (spot.site.kind in _COMPUTED or (relays and spot.site.kind == "arrival")):
+            if is_earlier and (
+                spot.site.kind in _COMPUTED or (relays and spot.site.kind == "arrival")
+            ):
                 return spot
     return None
 

@@ -83,10 +83,14 @@ class Aligner:
         kept: tuple[list[Seen], list[Seen]] = [], []
         aside: tuple[dict[Place, list[int]], ...] = defaultdict(list), defaultdict(list)
         for run, processes in enumerate((a, b)):
-            for seen in (Seen(process, outcome) for process in processes for outcome in process.outcomes):
+            for seen in (
+                Seen(process, outcome) for process in processes for outcome in process.outcomes
+            ):
                 place = place_of(seen.site)
-                if self._trains and seen.outcome.optimizer is None and (
-                    not seen.outcome.learned or place in self._excused
+                if (
+                    self._trains
+                    and seen.outcome.optimizer is None
+                    and (not seen.outcome.learned or place in self._excused)
                 ):
                     aside[run][place].append(seen.outcome.digest)
                 else:
@@ -149,13 +153,17 @@ class Aligner:
             other_reads = reads_b if only_a else reads_a
             if all(seen.label in routine and not other_reads[seen.label] for seen in extra):
                 for seen in extra:
-                    self.harmless[place_of(seen.site)] = "is read at other steps in each run, and was not compared there"
+                    self.harmless[place_of(seen.site)] = (
+                        "is read at other steps in each run, and was not compared there"
+                    )
             else:
                 first = min(extra, key=_position)
                 differing.append((first, None) if only_a else (None, first))
         return sorted(differing, key=lambda pair: _position(pair[0] or pair[1]))
 
-    def _in_any_order(self, a: list[Seen], b: list[Seen], cuts: tuple[bool, bool]) -> Iterator[Mismatch]:
+    def _in_any_order(
+        self, a: list[Seen], b: list[Seen], cuts: tuple[bool, bool]
+    ) -> Iterator[Mismatch]:
         spare_a, spare_b = _by_label(_without(a, b)), _by_label(_without(b, a))
         unmatched = {id(seen) for group in spare_a.values() for seen in group}
         for seen in a:

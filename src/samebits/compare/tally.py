@@ -22,9 +22,14 @@ class Tally:
 def tally(a: Trace, b: Trace) -> Tally:
     """Calls pair by operation and inputs, whatever their thread, process or order."""
     busy_a, busy_b = ([p for p in t.processes if p.row_count or p.outcomes] for t in (a, b))
-    ops = min(sum(int(_calls(p, "op", "view", "allocation").sum()) for p in busy) for busy in (busy_a, busy_b))
+    ops = min(
+        sum(int(_calls(p, "op", "view", "allocation").sum()) for p in busy)
+        for busy in (busy_a, busy_b)
+    )
     devices = sorted({form.device for process in busy_a for form in process.forms} - {""})
-    return Tally(ops, min(len(busy_a), len(busy_b)), devices, _cleared(busy_a, busy_b) if ops else {})
+    return Tally(
+        ops, min(len(busy_a), len(busy_b)), devices, _cleared(busy_a, busy_b) if ops else {}
+    )
 
 
 def _calls(process: Process, *kinds: str) -> NDArray[np.bool_]:
@@ -34,7 +39,9 @@ def _calls(process: Process, *kinds: str) -> NDArray[np.bool_]:
 def _cleared(a: list[Process], b: list[Process]) -> dict[str, int]:
     kernels = [(process.rows, process.rows_of_kind("op")) for process in b]
     calls = np.sort(np.concatenate([rows.call[chosen] for rows, chosen in kernels]))
-    results = np.sort(np.concatenate([(rows.call ^ rows.digest)[chosen] for rows, chosen in kernels]))
+    results = np.sort(
+        np.concatenate([(rows.call ^ rows.digest)[chosen] for rows, chosen in kernels])
+    )
     passed: Counter[str] = Counter()
     failed = set()
     for process in a:

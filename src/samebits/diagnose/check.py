@@ -28,7 +28,9 @@ class Options:
     quick: bool = False
 
 
-def check(lab: Lab, options: Options, command_for: Callable[[Sequence[Pin]], list[str] | None]) -> Report:
+def check(
+    lab: Lab, options: Options, command_for: Callable[[Sequence[Pin]], list[str] | None]
+) -> Report:
     try:
         comparison = _run_until_one_differs(lab, options)
     except RunError as error:
@@ -74,18 +76,29 @@ def _explained(
     options: Options,
     command_for: Callable[[Sequence[Pin]], list[str] | None],
 ) -> Report:
-    intended = [s for s in conclusion.guilty if any(p.matches(s.unit.file, s.unit.line) for p in options.ignore)]
+    intended = [
+        s
+        for s in conclusion.guilty
+        if any(p.matches(s.unit.file, s.unit.line) for p in options.ignore)
+    ]
     guilty = [suspect for suspect in conclusion.guilty if suspect not in intended]
     if not guilty and not conclusion.residual and conclusion.agreement:
         report = report_of(conclusion.agreement)
     report.notes += conclusion.notes
-    report.notes += [f"ignored: the runs differ because of {at(s.unit.file, s.unit.line)}, which was held still to compare the rest" for s in intended]
+    report.notes += [
+        f"ignored: the runs differ because of {at(s.unit.file, s.unit.line)}, which was held still to compare the rest"
+        for s in intended
+    ]
 
     confidence: Confidence = "confirmed"
     pins = [explainer_of(suspect.unit.cause).pins(suspect) for suspect in guilty]
     if pins and all(pins):
         needed = list(dict.fromkeys(pin for group in pins for pin in group))
-        fault = "other differences remain" if conclusion.residual else _verify(case, needed, intended, options)
+        fault = (
+            "other differences remain"
+            if conclusion.residual
+            else _verify(case, needed, intended, options)
+        )
         report.fix = Fix(command_for(needed), as_python(needed), verified=fault is None)
         report.notes += [f"the fix is not verified: {fault}"] if fault else []
     evidence = _EARNED_IN_PART if conclusion.residual else _EARNED
@@ -93,7 +106,10 @@ def _explained(
         own = [suspect for suspect in guilty if suspect.unit.cause == cause]
         report.findings += explainer_of(cause).findings(own, case, confidence, evidence)
     if residual := conclusion.residual:
-        report.findings.append(next(filter(None, (e.last_resort(residual) for e in explainers())), None) or _unknown(residual))
+        report.findings.append(
+            next(filter(None, (e.last_resort(residual) for e in explainers())), None)
+            or _unknown(residual)
+        )
     return report
 
 
@@ -106,7 +122,10 @@ def _verify(case: Case, pins: list[Pin], intended: list[Suspect], options: Optio
         held=tuple((suspect.unit.cause, suspect.unit.source) for suspect in intended),
     )
     try:
-        a, b = (case.lab.run(f"verifying the fix, run {n + 1} of 2", settings._replace(variant=n)) for n in (0, 1))
+        a, b = (
+            case.lab.run(f"verifying the fix, run {n + 1} of 2", settings._replace(variant=n))
+            for n in (0, 1)
+        )
     except RunError as error:
         return str(error).splitlines()[0]
     comparison = compare(a, b, options.ignore, excused=case.comparison.harmless)

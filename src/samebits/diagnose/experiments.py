@@ -52,11 +52,17 @@ def investigate(case: Case, ignore: Collection[Place]) -> Conclusion:
             causes = sorted({cause for cause, _ in batch})
             if len(causes) == 1:
                 refused |= batch
-                notes.append(f"{causes[0]} could not be tested: with it held still, {str(error).splitlines()[0]}")
+                notes.append(
+                    f"{causes[0]} could not be tested: with it held still, {str(error).splitlines()[0]}"
+                )
             one_by_one = True
             continue
         held |= batch
-        closer = {(s.unit.cause, more) for s in conclusion.guilty for more in explainer_of(s.unit.cause).closer_look(s)}
+        closer = {
+            (s.unit.cause, more)
+            for s in conclusion.guilty
+            for more in explainer_of(s.unit.cause).closer_look(s)
+        }
         if conclusion.residual is None:
             if not conclusion.guilty:  # the baseline's agreement was luck
                 conclusion.residual = case
@@ -72,7 +78,9 @@ def _sources(case: Case, usable: list[Explainer]) -> set[Source]:
 
 
 def _next_batch(sources: set[Source], one_by_one: bool) -> set[Source]:
-    batch = {(c, source) for c, source in sources if not explainer_of(c).is_invasive(source)} or sources
+    batch = {
+        (c, source) for c, source in sources if not explainer_of(c).is_invasive(source)
+    } or sources
     causes = [e.cause for e in explainers() if any(cause == e.cause for cause, _ in batch)]
     # Invasive sources are always tried a cause at a time.
     if one_by_one or batch is sources:
@@ -88,8 +96,12 @@ class _Round:
         self._settings = case.settings._replace(held=tuple(sorted(held)))
         self._baseline = case.lab.run("holding every suspect still", self._settings)
         causes = {cause for cause, _ in held}
-        found = [s for e in explainers() if e.cause in causes for s in e.suspects(case, self._baseline)]
-        is_held = [s for s in found if {(s.unit.cause, s.unit.source), (s.unit.cause, ANY_SOURCE)} & held]
+        found = [
+            s for e in explainers() if e.cause in causes for s in e.suspects(case, self._baseline)
+        ]
+        is_held = [
+            s for s in found if {(s.unit.cause, s.unit.source), (s.unit.cause, ANY_SOURCE)} & held
+        ]
         self._suspects = sorted(is_held, key=self._unlikeliness)
         self._lead = self._group_of(self._suspects[0]) if self._suspects else []
         self._trials: dict[tuple[frozenset[Suspect], bool], Comparison] = {}
@@ -121,7 +133,9 @@ class _Round:
             rest = [suspect for suspect in rest if suspect not in self._group_of(found)]
         if not self._lead:
             return guilty
-        if self._is_shown(self._lead[0]) and (not self._residual or _precedes(difference, self._residual.difference)):
+        if self._is_shown(self._lead[0]) and (
+            not self._residual or _precedes(difference, self._residual.difference)
+        ):
             return [*guilty, self._lead[0]]
         found = self._first_guilty(self._lead, None if guilty else difference)
         for _ in range(0 if guilty or found or self._residual else _SECOND_CHANCES):
@@ -131,7 +145,10 @@ class _Round:
         return [*guilty, found] if found else guilty
 
     def _first_guilty(
-        self, suspects: Sequence[Suspect], until: Difference | None, is_known_to_differ: bool = False
+        self,
+        suspects: Sequence[Suspect],
+        until: Difference | None,
+        is_known_to_differ: bool = False,
     ) -> Suspect | None:
         if not (is_known_to_differ or self._counts(self._trial(suspects, until))):
             return None
@@ -172,7 +189,10 @@ class _Round:
                     continue
             for suspect in own:
                 kept = [other for other in guilty if other is not suspect]
-                if len(kept) > len(others) and not self._trial(self._without(self._groups_of(kept))).difference:
+                if (
+                    len(kept) > len(others)
+                    and not self._trial(self._without(self._groups_of(kept))).difference
+                ):
                     guilty = kept
         return guilty
 
@@ -183,9 +203,13 @@ class _Round:
         return self._trials[key]
 
     def _run(self, free: Sequence[Suspect], until: Difference | None, variant: int) -> Trace:
-        settings: Settings = self._settings._replace(free=tuple(s.unit for s in free), variant=variant)
+        settings: Settings = self._settings._replace(
+            free=tuple(s.unit for s in free), variant=variant
+        )
         causes = ", ".join(dict.fromkeys(suspect.unit.cause for suspect in free))
-        return self._case.lab.run(f"testing {causes}" if free else "repeating with all held", settings, until)
+        return self._case.lab.run(
+            f"testing {causes}" if free else "repeating with all held", settings, until
+        )
 
     def _compare(self, a: Trace, b: Trace) -> Comparison:
         comparison = compare(a, b, self._ignore)
@@ -226,4 +250,7 @@ class _Round:
 def _precedes(one: Difference, other: Difference) -> bool:
     """At another line, too: a difference that comes and goes begins at a new step each time."""
     a, b = one.spot.site, other.spot.site
-    return (a.file, a.line) != (b.file, b.line) and (one.step, one.position) < (other.step, other.position)
+    return (a.file, a.line) != (b.file, b.line) and (one.step, one.position) < (
+        other.step,
+        other.position,
+    )

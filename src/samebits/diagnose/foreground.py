@@ -38,7 +38,9 @@ def run(command: list[str], settings: Settings) -> tuple[int, list[str]]:
 def make_trace_folder(path: Path) -> str:
     try:
         if path.exists() and any(path.iterdir()):
-            raise SamebitsError(f"{path} already exists and is not empty: remove it, or choose another name")
+            raise SamebitsError(
+                f"{path} already exists and is not empty: remove it, or choose another name"
+            )
         path.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise SamebitsError(f"cannot record into {path}: {error.strerror}") from error

@@ -32,7 +32,9 @@ def new_check_folder() -> Path:
         prefix = f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}-"
         folder = Path(tempfile.mkdtemp(prefix=prefix, dir=checks))
     except OSError as error:
-        raise SamebitsError(f"cannot write to {checks} ({error.strerror}): set SAMEBITS_HOME to a folder that can be") from error
+        raise SamebitsError(
+            f"cannot write to {checks} ({error.strerror}): set SAMEBITS_HOME to a folder that can be"
+        ) from error
     (folder / "owner").write_text(_identity(os.getpid()))
     for old in abandoned_checks()[:-_CHECKS_KEPT]:
         if not any(old.glob("vaults/*/*")):

@@ -45,7 +45,9 @@ class CommandLab:
         before: str | None,
         progress: Callable[[str], None],
     ) -> None:
-        self.settings = Settings(checker=os.getpid(), project=os.path.realpath("."), steps=extent.steps, vary=vary)
+        self.settings = Settings(
+            checker=os.getpid(), project=os.path.realpath("."), steps=extent.steps, vary=vary
+        )
         self.runs = 0
         self.folder = new_check_folder()
         self._command, self._before, self._progress = command, before, progress
@@ -66,32 +68,59 @@ class CommandLab:
             control=str(control), trace=str(trace_folder), vault=str(vault), leftovers=leftovers
         )
         try:
-            restore.hide(vault, {p for e in explainers() for p in e.hidden_files(settings) if p in leftovers})
+            restore.hide(
+                vault, {p for e in explainers() for p in e.hidden_files(settings) if p in leftovers}
+            )
             environment = offline_environment(str(self.folder)) | {"PYTHONUNBUFFERED": "1"}
             ending = supervise(
-                self._command, settings, environment, log, self._allowance, lambda seconds: self._progress(f"{purpose} ({seconds:.0f} s)")
+                self._command,
+                settings,
+                environment,
+                log,
+                self._allowance,
+                lambda seconds: self._progress(f"{purpose} ({seconds:.0f} s)"),
             )
         finally:
             self._take_stock(restore.restore(vault))
         trace = Trace(trace_folder)
         if ending.timed_out:
-            raise RunError(f"{purpose} did not get as far as the first run in {ending.seconds:.0f} s{_end_of(log)}")
-        if problem := (crash_of(trace) if trace.manifest.sizes else None) or next(problems_of(trace), None):
-            raise RunError(f"{problem}, in {purpose}{_end_of(log)}" if self.runs > 1 else problem + _end_of(log))
+            raise RunError(
+                f"{purpose} did not get as far as the first run in {ending.seconds:.0f} s{_end_of(log)}"
+            )
+        if problem := (crash_of(trace) if trace.manifest.sizes else None) or next(
+            problems_of(trace), None
+        ):
+            raise RunError(
+                f"{problem}, in {purpose}{_end_of(log)}"
+                if self.runs > 1
+                else problem + _end_of(log)
+            )
         if self.runs == 1:
             self.settings = self.settings._replace(limits=limits.reached_by(trace))
             self._allowance = Allowance(wall=5 * ending.seconds + 60)
         return trace
 
     def notes(self) -> list[str]:
-        names = [str(short_path(path)) + os.sep * os.path.isdir(path) for path in self._created if os.path.lexists(path)]
-        more = f" and {len(names) - _LISTED} more, all listed in {self.folder / 'created.txt'}" if len(names) > _LISTED else ""
-        created = [f"the runs created, and samebits left in place: {', '.join(names[:_LISTED])}{more}"]
+        names = [
+            str(short_path(path)) + os.sep * os.path.isdir(path)
+            for path in self._created
+            if os.path.lexists(path)
+        ]
+        more = (
+            f" and {len(names) - _LISTED} more, all listed in {self.folder / 'created.txt'}"
+            if len(names) > _LISTED
+            else ""
+        )
+        created = [
+            f"the runs created, and samebits left in place: {', '.join(names[:_LISTED])}{more}"
+        ]
         return list(dict.fromkeys(self._notes)) + created * bool(names)
 
     def close(self) -> None:
         """The logs stay; the traces can be large."""
-        (self.folder / "created.txt").write_bytes(b"".join(os.fsencode(path) + b"\n" for path in self._created))
+        (self.folder / "created.txt").write_bytes(
+            b"".join(os.fsencode(path) + b"\n" for path in self._created)
+        )
         for folder in (self.folder / "traces", *self.folder.glob("control-*")):
             shutil.rmtree(folder, ignore_errors=True)
 
@@ -99,9 +128,13 @@ class CommandLab:
         if self._before is None:
             return
         with log.open("wb") as output:
-            done = subprocess.run(self._before, shell=True, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+            done = subprocess.run(
+                self._before, shell=True, stdin=subprocess.DEVNULL, stdout=output, stderr=output
+            )
         if done.returncode:
-            raise RunError(f"the --before command exited with status {done.returncode}{_end_of(log)}")
+            raise RunError(
+                f"the --before command exited with status {done.returncode}{_end_of(log)}"
+            )
 
     def _take_stock(self, restored: restore.Restored) -> None:
         self._notes += restored.notes
@@ -114,4 +147,8 @@ def _end_of(log: Path) -> str:
     with log.open("rb") as file:
         file.seek(max(0, log.stat().st_size - _LOG_BYTES))
         lines = file.read().decode(errors="replace").splitlines()[-_LOG_LINES:]
-    return f"\nthe end of its output, from {log}:" + "".join(f"\n  | {line}" for line in lines) if lines else ""
+    return (
+        f"\nthe end of its output, from {log}:" + "".join(f"\n  | {line}" for line in lines)
+        if lines
+        else ""
+    )

@@ -32,17 +32,25 @@ def resolve(command: Sequence[str]) -> list[str]:
         return [sys.executable, *command]
     if shutil.which(command[0]) is None:
         exists = os.sep in command[0] and os.path.exists(command[0])
-        raise SamebitsError(f"{command[0]} is not executable" if exists else f"command not found: {command[0]}")
+        raise SamebitsError(
+            f"{command[0]} is not executable" if exists else f"command not found: {command[0]}"
+        )
     return list(command)
 
 
-def start(command: list[str], settings: Settings, extra: dict[str, str], **options: Any) -> subprocess.Popen[bytes]:
+def start(
+    command: list[str], settings: Settings, extra: dict[str, str], **options: Any
+) -> subprocess.Popen[bytes]:
     paths = [BOOT_FOLDER, *filter(None, [os.environ.get("PYTHONPATH")])]
-    environment = os.environ | extra | {
-        "PYTHONPATH": os.pathsep.join(paths),
-        SETTINGS_VARIABLE: settings.save(),
-        digest.XXHASH_FOLDER: "".join(digest.xxhash_folders()[:1]),
-    }
+    environment = (
+        os.environ
+        | extra
+        | {
+            "PYTHONPATH": os.pathsep.join(paths),
+            SETTINGS_VARIABLE: settings.save(),
+            digest.XXHASH_FOLDER: "".join(digest.xxhash_folders()[:1]),
+        }
+    )
     for explainer in explainers():
         environment |= explainer.environment(settings)
     try:
@@ -84,12 +92,16 @@ def why_not_loaded(settings: Settings) -> str:
     return next(iter(words_from_probe(settings, UNLOADED).values()), _PROBE_ADVICE)
 
 
-def seal(command: list[str], settings: Settings, status: int | None, problems: Sequence[str] = ()) -> None:
+def seal(
+    command: list[str], settings: Settings, status: int | None, problems: Sequence[str] = ()
+) -> None:
     assert settings.trace is not None
     files = sorted(Path(settings.trace).glob(f"*{frames.PROCESS_SUFFIX}"))
     found = list(words_from_probe(settings, FAILED).values())
     if not files:
-        found.append(f"the probe did not load in any Python that the command ran ({why_not_loaded(settings)})")
+        found.append(
+            f"the probe did not load in any Python that the command ran ({why_not_loaded(settings)})"
+        )
     sizes = {file.name: file.stat().st_size for file in files}
     writer = Writer(os.path.join(settings.trace, frames.MANIFEST))
     writer.event(Manifest(command, status, sizes, [*found, *problems]))

@@ -10,21 +10,14 @@ from samebits.errors import SamebitsError
 from samebits.probe.settings import Pin, Place
 from samebits.report.words import at
 
-MAX_SEED = 2**32 - 1  # NumPy's limit, and the hash seed's
-
-
-def check_seed(seed: object) -> int:
-    text = str(seed)
-    if not (text.isascii() and text.isdigit() and int(text) <= MAX_SEED):
-        raise SamebitsError(f"{seed!r} is not a valid seed: choose a whole number from 0 to {MAX_SEED}")
-    return int(text)
-
 
 def parse_place(text: str) -> Place:
     file, _, line = text.rpartition(":")
     if not (file and line.isascii() and line.isdigit() and int(line) > 0):
         raise SamebitsError(f"{text!r} is not a place: write FILE:LINE, as in train.py:26")
-    return Place(os.path.realpath(file) if os.path.isfile(file) else os.path.normpath(file), int(line))
+    return Place(
+        os.path.realpath(file) if os.path.isfile(file) else os.path.normpath(file), int(line)
+    )
 
 
 def parse_pins(lists: Iterable[str]) -> tuple[Pin, ...]:
@@ -64,5 +57,7 @@ def _parse_pin(text: str) -> Pin:
     if not has_place and not valid[cause].pins_whole:
         raise SamebitsError(f"{cause} is pinned only at a named line: write {cause}@FILE:LINE")
     if has_place and not valid[cause].pins_a_place:
-        raise SamebitsError(f"{cause} can only be pinned for the whole program: write it without a place")
+        raise SamebitsError(
+            f"{cause} can only be pinned for the whole program: write it without a place"
+        )
     return Pin(cause, parse_place(place) if has_place else None)

@@ -76,7 +76,10 @@ def recover() -> list[str]:
             except (SamebitsError, OSError) as error:
                 notes.append(f"warning: an earlier check was killed, and samebits {error}")
                 continue
-            notes += [f"recovered {short_path(path)} from a check that was killed" for path in restored.put_back]
+            notes += [
+                f"recovered {short_path(path)} from a check that was killed"
+                for path in restored.put_back
+            ]
             notes += restored.notes
     return notes
 
@@ -118,10 +121,16 @@ def _restore_file(about: vault.Entry, entry: Path, restored: Restored, is_recove
                 f"is in place, and the one from before the check is {short_path(beside)}"
             )
             return
-        if is_recovery and vault.was_changed_by_another(str(entry), path) is None and os.path.lexists(path):
+        if (
+            is_recovery
+            and vault.was_changed_by_another(str(entry), path) is None
+            and os.path.lexists(path)
+        ):
             beside = _free_name(path, "interrupted")
             os.rename(path, beside)
-            restored.notes.append(f"{name} may have been edited since the check was killed; that version is {short_path(beside)}")
+            restored.notes.append(
+                f"{name} may have been edited since the check was killed; that version is {short_path(beside)}"
+            )
         _copy_into_place(original, path)
         restored.put_back.append(path)
         if (entry / vault.WAS_READ).exists():
@@ -173,10 +182,15 @@ def _copy_anything(source: Path, target: Path) -> None:
 @contextmanager
 def _uninterrupted() -> Iterator[None]:
     """A second Ctrl-C waits until the files are back."""
-    if not hasattr(signal, "pthread_sigmask") or threading.current_thread() is not threading.main_thread():
+    if (
+        not hasattr(signal, "pthread_sigmask")
+        or threading.current_thread() is not threading.main_thread()
+    ):
         yield
         return
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM, signal.SIGHUP})
+    before = signal.pthread_sigmask(
+        signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
+    )
     try:
         yield
     finally:

@@ -100,7 +100,11 @@ class _Watch:
             self._halted = self._halted or self._now
             awaited = {name for name, _ in self._settings.limits} or self._signals(WORKING)
             is_quiet = self._now > max(self._grew, self._halted) + _STRAGGLERS
-            if awaited <= parked or is_quiet or (not self._settings.limits and self._now > self._halted + 5 * _STRAGGLERS):
+            if (
+                awaited <= parked
+                or is_quiet
+                or (not self._settings.limits and self._now > self._halted + 5 * _STRAGGLERS)
+            ):
                 return True
         return self._is_out_of_time()
 

@@ -26,10 +26,16 @@ class Tree:
 
     def refresh(self) -> set[psutil.Process]:
         """The living members. Orphans and daemons are found by the variable that they inherited."""
-        unsorted = [p for p in psutil.process_iter() if p not in self._known and p not in self._strangers]
+        unsorted = [
+            p for p in psutil.process_iter() if p not in self._known and p not in self._strangers
+        ]
         for process in unsorted:
             with suppress(*_GONE):
-                if process.parent() in self._known or os.path.dirname(process.environ().get(SETTINGS_VARIABLE, "")) == self._control:
+                if (
+                    process.parent() in self._known
+                    or os.path.dirname(process.environ().get(SETTINGS_VARIABLE, ""))
+                    == self._control
+                ):
                     self._known.add(process)
                     continue
             self._strangers.add(process)

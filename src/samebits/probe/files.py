@@ -29,7 +29,9 @@ _CACHE_NAMES = {"__pycache__", ".cache", ".triton", ".nv", "site-packages", "dis
 _CACHE_VARIABLES = ("XDG_CACHE_HOME", "HF_HOME", "HF_HUB_CACHE", "TORCH_HOME", "TRITON_CACHE_DIR")
 
 
-def announce(patches: Patches, owner: Any, name: str, position: int, keyword: str, mode: str | None) -> None:
+def announce(
+    patches: Patches, owner: Any, name: str, position: int, keyword: str, mode: str | None
+) -> None:
     """Report that this function opens the path it is given. No mode: the next argument is one."""
 
     def report(original: Function, /, *args: Any, **kwargs: Any) -> Any:
@@ -54,7 +56,9 @@ def guard(session: Session) -> None:
     patches.set(io, "open", builtins.open)
     patches.wrap(os, "open", _open_descriptor)
     os.supports_dir_fd.add(os.open)
-    patches.on_import("h5py", lambda h5py: announce(patches, h5py.File, "__init__", 1, "name", None))
+    patches.on_import(
+        "h5py", lambda h5py: announce(patches, h5py.File, "__init__", 1, "name", None)
+    )
 
     def hook_safetensors(module: Any) -> None:
         announce(patches, module, "serialize_file", 1, "filename", "w")
@@ -65,7 +69,7 @@ def guard(session: Session) -> None:
 def _open(original: Function, /, *args: Any, **kwargs: Any) -> Any:
     """Also tell when a written file is closed: any later change to it is someone else's."""
     file = original(*args, **kwargs)
-    raw = getattr(file, "buffer", file)
+    raw: Any = getattr(file, "buffer", file)
     raw = getattr(raw, "raw", raw)
     if raw.writable() and not isinstance(raw.name, int):
         reference, path = weakref.ref(raw), os.path.abspath(raw.name)
@@ -79,7 +83,9 @@ def _open(original: Function, /, *args: Any, **kwargs: Any) -> Any:
     return file
 
 
-def _open_descriptor(original: Function, /, path: Any, flags: int, *args: Any, **kwargs: Any) -> Any:
+def _open_descriptor(
+    original: Function, /, path: Any, flags: int, *args: Any, **kwargs: Any
+) -> Any:
     if kwargs.get("dir_fd") is not None and flags & _WRITING:  # the audit event leaves it out
         sys.audit("open", _absolute(path, kwargs["dir_fd"]), None, flags)
     return original(path, flags, *args, **kwargs)
@@ -115,7 +121,9 @@ class _Guard:
         self._session, self._vault = session, settings.vault
         self._brake = Brake(settings, session.name)
         self._ours = [os.path.dirname(settings.vault), os.path.dirname(settings.control)]
-        self._caches = [os.path.realpath(os.environ[n]) for n in _CACHE_VARIABLES if os.environ.get(n)]
+        self._caches = [
+            os.path.realpath(os.environ[n]) for n in _CACHE_VARIABLES if os.environ.get(n)
+        ]
         self._leftovers = set(settings.leftovers)
         self._read: set[str] = set()
         self._begin()
@@ -240,7 +248,11 @@ class _Guard:
         if any(is_within(path, cache) and not is_within(project, cache) for cache in self._caches):
             return True
         # A project may itself lie under a folder with a cache's name.
-        parts = os.path.relpath(path, project).split(os.sep) if is_within(path, project) else path.split(os.sep)
+        parts = (
+            os.path.relpath(path, project).split(os.sep)
+            if is_within(path, project)
+            else path.split(os.sep)
+        )
         names = {"__pycache__", "site-packages"} if is_within(path, project) else _CACHE_NAMES
         return any(part in names or part.startswith("torchinductor_") for part in parts)
 

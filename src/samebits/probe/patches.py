@@ -20,7 +20,6 @@ class Patches:
     def __init__(self) -> None:
         self._undo: list[Callable[[], object]] = []
         self.is_open = True
-        self._watcher = _ImportWatcher()
 
     def set(self, owner: Any, name: str, value: object) -> None:
         before = vars(owner).get(name, _ABSENT)
@@ -46,10 +45,11 @@ class Patches:
         if name in sys.modules:
             callback(sys.modules[name])
             return
-        if self._watcher not in sys.meta_path:
-            sys.meta_path.insert(0, self._watcher)
-            self.on_close(lambda: sys.meta_path.remove(self._watcher))
-        self._watcher.waiting.setdefault(name, []).append(callback)
+        if _watcher not in sys.meta_path:
+            sys.meta_path.insert(0, _watcher)
+            self.on_close(_watcher.leave_if_idle)
+        _watcher.waiting.setdefault(name, []).append(callback)
+        self.on_close(lambda: _watcher.forget(name, callback))
 
     def after_fork(self, callback: Callable[[], object]) -> None:
         """Call back in each forked child, after the callbacks registered so far."""
@@ -105,23 +105,31 @@ class _ImportWatcher:
     def __init__(self) -> None:
         self.waiting: dict[str, list[Callable[[Any], object]]] = {}
 
+    def forget(self, name: str, callback: Callable[[Any], object]) -> None:
+        if callback in self.waiting.get(name, ()):
+            self.waiting[name].remove(callback)
+
+    def leave_if_idle(self) -> None:
+        if self in sys.meta_path and not any(self.waiting.values()):
+            sys.meta_path.remove(self)
+
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name not in self.waiting:
+        if not self.waiting.get(name):
             return None
         for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
             spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
             if spec is not None:
                 if spec.loader is not None:
-                    spec.loader = _NotifyingLoader(spec.loader, self)  # type: ignore[assignment]
+                    spec.loader = _NotifyingLoader(spec.loader)  # type: ignore[assignment]
                 return spec
         return None
 
 
 class _NotifyingLoader:
-    def __init__(self, loader: Any, watcher: _ImportWatcher) -> None:
-        self._loader, self._watcher = loader, watcher
+    def __init__(self, loader: Any) -> None:
+        self._loader = loader
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._loader, name)
@@ -130,5 +138,8 @@ class _NotifyingLoader:
         spec = module.__spec__
         spec.loader = module.__loader__ = self._loader
         self._loader.exec_module(module)
-        for callback in self._watcher.waiting.pop(spec.name, []):
+        for callback in _watcher.waiting.pop(spec.name, []):
             callback(sys.modules[spec.name])
+
+
+_watcher = _ImportWatcher()

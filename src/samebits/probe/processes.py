@@ -71,7 +71,7 @@ def follow(session: Session) -> None:
     follow_forks(session)
     _Launches(session)
     if session.recorder is not None:
-        _Endings(session)
+        Endings(session)
 
 
 class _Launches:
@@ -133,11 +133,14 @@ class _Launches:
         return environment
 
 
-class _Endings:
+class Endings:
+    """Finishes the trace however the process ends, short of a signal."""
+
     def __init__(self, session: Session) -> None:
         self._session = session
         patches = session.patches
         atexit.register(self._at_exit)  # registered first, so it runs after the program's own
+        patches.on_close(lambda: atexit.unregister(self._at_exit))
         patches.wrap(os, "_exit", self._exit)
         patches.wrap(os, "kill", self._kill)
         for name in "execv", "execve":

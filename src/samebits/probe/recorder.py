@@ -66,7 +66,12 @@ class Recorder:
         return get_ident() == self._main_thread
 
     def site(
-        self, op: str, kind: RowKind, where: Where, module: str | None = None, phase: Phase = "setup"
+        self,
+        op: str,
+        kind: RowKind,
+        where: Where,
+        module: str | None = None,
+        phase: Phase = "setup",
     ) -> int:
         main_thread = get_ident() == self._main_thread
         key = op, kind, where, module, phase, main_thread
@@ -121,7 +126,9 @@ class Recorder:
             self._announce(WORKING)
             self._find_rank()
             thread = self._thread_number()
-            self.event(Outcome(site, value, self.rows, thread, optimizer, nth_step, learned, *self.mark))
+            self.event(
+                Outcome(site, value, self.rows, thread, optimizer, nth_step, learned, *self.mark)
+            )
 
     def stop_if_due(self) -> None:
         """Called after an outcome, where halting leaves no file of the program's half written."""

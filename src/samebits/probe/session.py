@@ -6,7 +6,7 @@ import os
 from collections import Counter
 from collections.abc import Callable
 from importlib import import_module
-from typing import Any
+from typing import Any, NamedTuple
 
 from samebits.probe import sites
 from samebits.probe.brake import Brake
@@ -18,17 +18,26 @@ from samebits.registry import CAUSES, FRAMEWORKS, cause_module
 from samebits.trace import digest
 from samebits.trace.events import Sighting
 
+FIRST_NAME = "main-0"  # of the first Python that a command runs
+
+
+class GlobalGenerator(NamedTuple):
+    seed: Callable[[int], object]
+    get_state: Callable[[], Any]
+    set_state: Callable[[Any], object]
+    first_state: Any
+
 
 class Session:
-    def __init__(self, settings: Settings, name: str, *, began_with_process: bool, brake: type[Brake] = Brake) -> None:
+    def __init__(self, settings: Settings, name: str, *, began_with_process: bool) -> None:
         self.settings = settings
         self.began_with_process = began_with_process  # rather than with a call from Python
         self.patches = Patches()
         self.watchers: dict[str, Any] = {}  # each cause's `Inside`, for adapters to hook up
         self.outcomes: dict[str, Any] = {}  # each attached framework's recorder of outcomes
+        self.generators: dict[str, GlobalGenerator] = {}
         self.on_draw: list[Callable[[str], object]] = []  # told of draws from global generators
         self.checking = settings.checker is not None
-        self._brake = brake
         self._held = set(settings.held)
         self._free = set(settings.free)
         self._reached: set[int] = set()
@@ -85,6 +94,10 @@ class Session:
         owner = self.settings.seed, self.name, rank_from_environment()
         return stable_bits((owner, label, self._seeds_given[label]))
 
+    def restart_seeds(self, seed: int, undo: Patches) -> None:
+        undo.set(self, "settings", self.settings._replace(seed=seed))
+        undo.set(self, "_seeds_given", Counter())
+
     def sight(
         self, cause: str, source: str, where: Where, value: object = None, detail: str = ""
     ) -> None:
@@ -108,7 +121,7 @@ class Session:
         if self.settings.control:
             self.settings.signal(f"{os.getpid()}{TRACED}")
         if self.settings.trace is not None:
-            self.recorder = Recorder(self.settings, name, self._brake(self.settings, name))
+            self.recorder = Recorder(self.settings, name, Brake(self.settings, name))
 
     def _attach(self, framework: Any) -> None:
         try:

@@ -6,6 +6,7 @@ import json
 import os
 from typing import NamedTuple
 
+from samebits.errors import BadValueError
 from samebits.trace.events import Level
 
 SETTINGS_VARIABLE = "SAMEBITS_SETTINGS"  # the path of the settings file, in the control folder
@@ -24,6 +25,18 @@ UNLOADED = ".unloaded"  # from a Python in which the probe could not start; hold
 REACHED = ".reached"  # after the position of a pin whose place was reached
 
 ANY_SOURCE = "*"
+
+
+MAX_SEED = 2**32 - 1  # NumPy's limit, and the hash seed's
+
+
+def check_seed(seed: object) -> int:
+    text = str(seed)
+    if not (text.isascii() and text.isdigit() and int(text) <= MAX_SEED):
+        raise BadValueError(
+            f"{seed!r} is not a valid seed: choose a whole number from 0 to {MAX_SEED}"
+        )
+    return int(text)
 
 
 class Place(NamedTuple):
@@ -76,6 +89,7 @@ class Settings(NamedTuple):
     repeat: int | None = None  # the key of an operation to repeat
     vault: str | None = None  # where originals of the user's files go
     project: str = ""  # the folder in which the check began
+    spares_existing_models: bool = False  # a function is checked, in the process that has them
     leftovers: tuple[str, ...] = ()  # what earlier runs created
 
     @property
@@ -101,7 +115,9 @@ class Settings(NamedTuple):
     def signal(self, name: str, text: str = "") -> None:
         """Leave a file for the other side. Its absence is noticed there, so failing is silent."""
         try:
-            with open(os.path.join(self.control, name), "w", encoding="utf-8", errors="replace") as file:
+            with open(
+                os.path.join(self.control, name), "w", encoding="utf-8", errors="replace"
+            ) as file:
                 file.write(text)
         except OSError:
             pass

@@ -42,7 +42,9 @@ class _Owners(dict[str, tuple[str, str]]):
             return USER if typed_in or path.startswith("<ipython") else STDLIB
         if path.startswith(_OUR_FOLDER):
             return OURS
-        if any(path.startswith(_folder_of(name)) for name in self.frameworks if name in sys.modules):
+        if any(
+            path.startswith(_folder_of(name)) for name in self.frameworks if name in sys.modules
+        ):
             return FRAMEWORK
         if (package := _installed_package(path)) is not None:
             return USER if package == _main_package else LIBRARY
@@ -81,7 +83,9 @@ def _find_main_package() -> str | None:
     *options, target = _interpreter_words() or [""]
     if options[-1:] == ["-m"] or target.startswith("-m"):
         return target.removeprefix("-m").partition(".")[0]
-    if os.path.basename(os.path.dirname(target)) in ("bin", "Scripts") and not target.endswith(".py"):
+    if os.path.basename(os.path.dirname(target)) in ("bin", "Scripts") and not target.endswith(
+        ".py"
+    ):
         try:
             with open(target, encoding="utf-8", errors="replace") as script:
                 imports = [line.split()[1] for line in script if line.startswith("from ")]

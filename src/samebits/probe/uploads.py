@@ -45,7 +45,11 @@ def block(session: Session) -> None:
     local_store = os.environ.get("MLFLOW_TRACKING_URI")
 
     def start_wandb(init: Function, /, *args: Any, **kwargs: Any) -> Any:
-        mode = "disabled" if "disabled" in (kwargs.get("mode"), os.environ.get("WANDB_MODE")) else "offline"
+        mode = (
+            "disabled"
+            if "disabled" in (kwargs.get("mode"), os.environ.get("WANDB_MODE"))
+            else "offline"
+        )
         return init(*args, **kwargs | {"mode": mode})
 
     def choose_store(choose: Function, /, uri: object) -> Any:
@@ -69,5 +73,7 @@ def block(session: Session) -> None:
                 patches.wrap(owner, name, partial(skip, hub, name))
 
     patches.on_import("wandb", lambda wandb: patches.wrap(wandb, "init", start_wandb))
-    patches.on_import("mlflow", lambda mlflow: patches.wrap(mlflow, "set_tracking_uri", choose_store))
+    patches.on_import(
+        "mlflow", lambda mlflow: patches.wrap(mlflow, "set_tracking_uri", choose_store)
+    )
     patches.on_import("huggingface_hub.hf_api", hook_hub)

@@ -20,7 +20,9 @@ from samebits.trace.reader import Process, Trace
 def report_of(comparison: Comparison, ignore: Collection[Place] = ()) -> Report:
     a, b, difference = comparison.a, comparison.b, comparison.difference
     counts = tally(a, b)
-    steps = min(max((len(process.steps) for process in trace.processes), default=0) for trace in (a, b))
+    steps = min(
+        max((len(process.steps) for process in trace.processes), default=0) for trace in (a, b)
+    )
     return Report(
         verdict=comparison.verdict,
         reason=comparison.reason,
@@ -65,7 +67,11 @@ def _summary(difference: Difference) -> str:
     if a is None or b is None:
         return f"the runs part: only the {run} run goes on to {op}"
     shapes = _shapes(a, b) if difference.kind not in ("paths", "outcome") else ""
-    outcome = "the parameters differ after this step" if a.site.op == "step" else f"{op} hands out different values"
+    outcome = (
+        "the parameters differ after this step"
+        if a.site.op == "step"
+        else f"{op} hands out different values"
+    )
     return {
         "kernel": f"{op} gave different results from identical inputs",
         "draw": f"{op} drew different random numbers",
@@ -81,7 +87,11 @@ def _summary(difference: Difference) -> str:
 def _shapes(a: Spot, b: Spot) -> str:
     if a.form.shape != b.form.shape:
         return f"; its shape is {a.form.shape} in the first run and {b.form.shape} in the second"
-    return "" if a.form.dtype == b.form.dtype else f"; it is {a.form.dtype} in the first run and {b.form.dtype} in the second"
+    return (
+        ""
+        if a.form.dtype == b.form.dtype
+        else f"; it is {a.form.dtype} in the first run and {b.form.dtype} in the second"
+    )
 
 
 def _first_differing_loss(one: Process | None, other: Process | None) -> int | None:
@@ -104,14 +114,19 @@ def _notes(comparison: Comparison, ignore: Collection[Place]) -> Iterator[str]:
     for place, outcomes in comparison.ignored.items():
         yield f"ignored: {count(outcomes, 'outcome')} differed because of {at(*place)}, which can hide other causes"
     for place in ignore:
-        if not any(place.matches(s.file, s.line) for p in a.processes + b.processes for s in p.sites):
+        if not any(
+            place.matches(s.file, s.line) for p in a.processes + b.processes for s in p.sites
+        ):
             yield f"--ignore {at(*place)} was never reached: has the line moved?"
     for process in a.processes + b.processes:
         yield from (note.text for note in process.all(Note))
 
 
 def _first_nan(trace: Trace) -> int | None:
-    return min((loss.step for p in trace.processes for loss in p.all(Loss) if math.isnan(loss.value)), default=None)
+    return min(
+        (loss.step for p in trace.processes for loss in p.all(Loss) if math.isnan(loss.value)),
+        default=None,
+    )
 
 
 def _errors_without_effect(a: Trace, b: Trace) -> Iterator[str]:

@@ -37,19 +37,30 @@ def printable(text: str) -> str:
 def _extent(report: Report) -> str:
     if report.complete:
         return ": every outcome matched, bit for bit"
-    reach = f"through step {report.compared.steps}" if report.compared.steps else "as far as the runs went"
+    reach = (
+        f"through step {report.compared.steps}"
+        if report.compared.steps
+        else "as far as the runs went"
+    )
     return f" {reach}; the rest was not run"
 
 
 def _headline(verdict: str, label: str, text: str, separator: str = ": ") -> Text:
     first, _, rest = printable(text).partition("\n")
-    return Text.assemble((label, _HEADLINE[verdict]), (separator + first, "bold"), f"\n{rest}" if rest else "")
+    return Text.assemble(
+        (label, _HEADLINE[verdict]), (separator + first, "bold"), f"\n{rest}" if rest else ""
+    )
 
 
 def _divergence(report: Report, first: FirstDifference) -> list[Text]:
-    same_line = next((f for f in report.findings if (f.file, f.line) == (first.file, first.line)), None)
+    same_line = next(
+        (f for f in report.findings if (f.file, f.line) == (first.file, first.line)), None
+    )
     label = f"diverged[{same_line.cause}]" if same_line else "diverged"
-    lines = [_headline("diverged", label, first.summary), *_excerpt(first.file, first.line, _context(first))]
+    lines = [
+        _headline("diverged", label, first.summary),
+        *_excerpt(first.file, first.line, _context(first)),
+    ]
     if other := first.other_run:
         lines += _excerpt(other.file, other.line, "the second run")
     facts = ["this is the first difference that matters"]
@@ -70,19 +81,32 @@ def _divergence(report: Report, first: FirstDifference) -> list[Text]:
 
 
 def _context(first: FirstDifference) -> str:
-    parts = [f"step {first.step}", "backward of this line" if first.phase == "backward" else first.phase]
-    parts += [f"module {first.module}"] * bool(first.module) + [f"rank {first.rank}"] * bool(first.rank)
+    parts = [
+        f"step {first.step}",
+        "backward of this line" if first.phase == "backward" else first.phase,
+    ]
+    parts += [f"module {first.module}"] * bool(first.module) + [f"rank {first.rank}"] * bool(
+        first.rank
+    )
     return ", ".join(parts)
 
 
 def _explanation(finding: Finding) -> list[Text]:
     lines = [_remark("note", f"inside a library, at {finding.library}")] if finding.library else []
-    evidence = finding.evidence if finding.cause == "unknown" else f"{finding.confidence}: {finding.evidence}"
+    evidence = (
+        finding.evidence
+        if finding.cause == "unknown"
+        else f"{finding.confidence}: {finding.evidence}"
+    )
     return [*lines, _remark("note", evidence), _remark("help", finding.advice)]
 
 
 def _excerpt(file: str | None, line: int | None, context: str = "") -> list[Text]:
-    lines = [Text.assemble(("   --> ", _GUTTER), printable(at(file, line) + (f"  ({context})" if context else "")))]
+    lines = [
+        Text.assemble(
+            ("   --> ", _GUTTER), printable(at(file, line) + (f"  ({context})" if context else ""))
+        )
+    ]
     if source := printable(source_line(file, line)):
         bar = Text("     |", _GUTTER)
         lines += [bar, Text.assemble((f"{line:>4} | ", _GUTTER), source), bar]
@@ -102,16 +126,30 @@ def _closing(report: Report) -> Text:
         devices = f", on {' and '.join(compared.devices)}" if compared.devices else ""
         lines.append(("compared", ", ".join(parts) + devices))
     if report.cleared:
-        shown = [f"{short_op(op)} ({calls:,})" for op, calls in islice(report.cleared.items(), _CLEARED_SHOWN)]
+        shown = [
+            f"{short_op(op)} ({calls:,})"
+            for op, calls in islice(report.cleared.items(), _CLEARED_SHOWN)
+        ]
         more = len(report.cleared) - len(shown)
         lines.append(("cleared", ", ".join(shown) + (f" and {more} more" if more else "")))
-    lines += [("warning", n.removeprefix("warning: ")) if n.startswith("warning: ") else ("note", n) for n in report.notes]
-    return Text("\n").join(Text.assemble((f"{kind}: ", "bold"), printable(text)) for kind, text in lines)
+    lines += [
+        ("warning", n.removeprefix("warning: ")) if n.startswith("warning: ") else ("note", n)
+        for n in report.notes
+    ]
+    return Text("\n").join(
+        Text.assemble((f"{kind}: ", "bold"), printable(text)) for kind, text in lines
+    )
 
 
 def _fix(fix: Fix, report: Report) -> Text:
     steps = f" of {count(report.compared.steps, 'step')}" if report.compared.steps else ""
-    title = (f"fix, verified on 2 runs{steps}:", "bold green") if fix.verified else ("fix, NOT verified:", "bold yellow")
+    title = (
+        (f"fix, verified on 2 runs{steps}:", "bold green")
+        if fix.verified
+        else ("fix, NOT verified:", "bold yellow")
+    )
     ways = [shlex.join(fix.command)] if fix.command else []
-    ways += [f"{'or, ' if ways else ''}at the start of the program: {fix.python}"] if fix.python else []
+    ways += (
+        [f"{'or, ' if ways else ''}at the start of the program: {fix.python}"] if fix.python else []
+    )
     return Text.assemble(title, *(f"\n  {printable(way)}" for way in ways))

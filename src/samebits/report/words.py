@@ -33,6 +33,8 @@ def source_line(file: str | None, line: int | None) -> str:
         return "" if os.path.exists(file) else linecache.getline(file, line).strip()
     try:
         with tokenize.open(file) as source:
-            return next((text.strip() for number, text in enumerate(source, 1) if number == line), "")
+            return next(
+                (text.strip() for number, text in enumerate(source, 1) if number == line), ""
+            )
     except (OSError, SyntaxError, UnicodeError):
         return ""

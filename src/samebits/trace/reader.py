@@ -55,8 +55,7 @@ class Rows:
         positions = (np.arange(len(self.links)) - self.bounds[owners]).astype(np.uint64)
         terms = self.digest[owners - self.links] * (2 * positions + 1)
         sums = np.concatenate([np.zeros(1, np.uint64), terms.cumsum()])
-        call: NDArray[np.uint64] = self.key + np.diff(sums[self.bounds]) * np.uint64(MIXER)
-        return call
+        return np.asarray(self.key + np.diff(sums[self.bounds]) * np.uint64(MIXER), np.uint64)
 
     def inputs(self, row: int) -> list[int]:
         return [row - link for link in self.links[self.bounds[row] : self.bounds[row + 1]].tolist()]
@@ -69,7 +68,7 @@ class File:
         self.path = path
         self.row_count = 0
         self._may_be_torn = may_be_torn
-        self._events: dict[type[Event], list[Any]] = defaultdict(list)
+        self._events: dict[type, list[Any]] = defaultdict(list)
         for kind, payload in self._frames():
             try:
                 if kind == frames.ROWS:
@@ -94,9 +93,13 @@ class File:
     def _frames(self) -> Iterator[tuple[int, bytes]]:
         with self.path.open("rb") as stream:
             try:
-                self._check_preamble(_exactly(stream.read(frames.PREAMBLE.size), frames.PREAMBLE.size))
+                self._check_preamble(
+                    _exactly(stream.read(frames.PREAMBLE.size), frames.PREAMBLE.size)
+                )
                 while header := stream.read(frames.HEADER.size):
-                    size, expected, kind = frames.HEADER.unpack(_exactly(header, frames.HEADER.size))
+                    size, expected, kind = frames.HEADER.unpack(
+                        _exactly(header, frames.HEADER.size)
+                    )
                     if size > frames.MAX_PAYLOAD:
                         raise self.damaged(f"a frame claims to hold {size:,} bytes")
                     payload = _exactly(stream.read(size), size)
@@ -133,7 +136,9 @@ class Process(File):
         self.end = self.last(End)
         self.role, self.rank = self.last(Role) or Role("main", 0)
         if may_be_torn and self.end is None:  # a kill can fall between an outcome and its rows
-            self.outcomes[:] = [outcome for outcome in self.outcomes if outcome.at <= self.row_count]
+            self.outcomes[:] = [
+                outcome for outcome in self.outcomes if outcome.at <= self.row_count
+            ]
         located = [*self.outcomes, *self.all(Raised), *self.all(Sighting), *self.all(Repeat)]
         if not all(0 <= event.site < len(self.sites) for event in located):  # type: ignore[attr-defined]
             raise self.damaged("an event refers to a site that is not there")
@@ -159,7 +164,11 @@ class Process(File):
             site[span], form[span] = words[:, 0] >> 32, words[:, 0] & 0xFFFFFFFF
             key[span], digest[span], later[span] = words[:, 1], words[:, 2], words[:, 3] & 1
             counts = (words[:, 3] >> 1).astype(np.int64)
-            if counts.min() < 0 or counts.max() > len(frame_links) or counts.sum() != len(frame_links):
+            if (
+                counts.min() < 0
+                or counts.max() > len(frame_links)
+                or counts.sum() != len(frame_links)
+            ):
                 raise self.damaged("a frame's rows and inputs do not add up")
             owners = np.repeat(np.arange(span.start, span.stop, dtype=np.uint64), counts)
             if ((frame_links < 1) | (frame_links > owners)).any():
@@ -207,7 +216,9 @@ class Trace:
         except OSError as error:
             raise TraceError(f"cannot read the trace {folder}: {error}") from error
         started = [process for process in processes if process.all(Start)]
-        self.processes = sorted(started, key=lambda process: (process.start.born, process.start.pid))
+        self.processes = sorted(
+            started, key=lambda process: (process.start.born, process.start.pid)
+        )
 
     @property
     def cut(self) -> bool:

@@ -35,7 +35,9 @@ class Clock(Explainer):
             "use a fixed seed, and count steps rather than seconds; in a DataLoader worker, seed from `torch.initial_seed() % 2**32`",
         )
 
-    def findings(self, guilty: list[Suspect], case: Case, confidence: Confidence, evidence: str) -> list[Finding]:
+    def findings(
+        self, guilty: list[Suspect], case: Case, confidence: Confidence, evidence: str
+    ) -> list[Finding]:
         """A timer is started at one line and read at another, and is still one fault."""
         timers = defaultdict(list)
         for suspect in guilty:
@@ -44,7 +46,14 @@ class Clock(Explainer):
         for lines in timers.values():
             main, *others = sorted(lines, key=lambda suspect: -_readings(suspect, case))
             also = ", ".join(at(other.unit.file, other.unit.line) for other in others)
-            findings.append(self.finding(main, case, confidence, evidence + (f"; the same clock matters at {also}" if also else "")))
+            findings.append(
+                self.finding(
+                    main,
+                    case,
+                    confidence,
+                    evidence + (f"; the same clock matters at {also}" if also else ""),
+                )
+            )
         return findings
 
     def pins(self, suspect: Suspect) -> list[Pin]:

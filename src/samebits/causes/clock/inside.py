@@ -32,7 +32,9 @@ class Inside:
         for name in _CLOCKS:
             patches.wrap(time, name, partial(self._read, f"time.{name}", lambda ns: ns / 1e9))
             patches.wrap(time, f"{name}_ns", partial(self._read, f"time.{name}", int))
-        patches.wrap(os, "getpid", partial(self._read, PID, lambda ns: _NO_SUCH_PID + self._own_bits()))
+        patches.wrap(
+            os, "getpid", partial(self._read, PID, lambda ns: _NO_SUCH_PID + self._own_bits())
+        )
         patches.on_import("datetime", self._hook_datetime)
 
     def _read(self, source: str, convert: Function, original: Function, /) -> Any:
@@ -44,7 +46,11 @@ class Inside:
 
         def now(cls: Any, tz: Any = None) -> Any:
             made_up = self._made_up("datetime.now", sys._getframe(1))
-            return real_now.__get__(None, cls)(tz) if made_up is None else cls.fromtimestamp(made_up / 1e9, tz)
+            return (
+                real_now.__get__(None, cls)(tz)
+                if made_up is None
+                else cls.fromtimestamp(made_up / 1e9, tz)
+            )
 
         self._session.patches.set(datetime.datetime, "now", classmethod(now))
 
@@ -61,7 +67,11 @@ class Inside:
         # A line that an experiment frees still ticks, or freeing it would move all the others.
         if is_held or (CAUSE, source) in session.settings.held:
             self._thread.reads = getattr(self._thread, "reads", 0) + 1
-        return _EPOCH_NS + self._own_bits() * 10**9 + self._thread.reads * _TICK_NS if is_held else None
+        return (
+            _EPOCH_NS + self._own_bits() * 10**9 + self._thread.reads * _TICK_NS
+            if is_held
+            else None
+        )
 
     def _own_bits(self) -> int:
         """Workers that seed from the clock must not all get the same seed."""

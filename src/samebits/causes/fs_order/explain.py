@@ -19,7 +19,11 @@ class FsOrder(Explainer):
 
     def sources(self, case: Case) -> set[str]:
         a, b = _listings(case.comparison.a), _listings(case.comparison.b)
-        return {source for source in a if any(x != y for x, y in zip(a[source], b[source], strict=False))}
+        return {
+            source
+            for source in a
+            if any(x != y for x, y in zip(a[source], b[source], strict=False))
+        }
 
     def word(self, suspect: Suspect, case: Case) -> Wording:
         return Wording(

@@ -55,8 +55,15 @@ class HashOrder(Explainer):
             )
         by_address = suspect.detail == BY_ADDRESS
         if suspect.unit.source == HASHES:
-            what = "an object, which is its address" if by_address else "a string, which Python salts anew in each process"
-            return Wording(f"this line uses `hash()` of {what}", "use a stable hash, such as `zlib.crc32(repr(key).encode())`")
+            what = (
+                "an object, which is its address"
+                if by_address
+                else "a string, which Python salts anew in each process"
+            )
+            return Wording(
+                f"this line uses `hash()` of {what}",
+                "use a stable hash, such as `zlib.crc32(repr(key).encode())`",
+            )
         inside = "the library's set needs " if suspect.library else ""
         if by_address:
             return Wording(

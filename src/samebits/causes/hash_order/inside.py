@@ -39,7 +39,9 @@ class Inside:
         from samebits.causes.hash_order import rewrite
 
         patches, inside = self._session.patches, self
-        owners = [sites.USER] + [sites.LIBRARY] * ((CAUSE, LIBRARIES) in self._session.settings.held)
+        owners = [sites.USER] + [sites.LIBRARY] * (
+            (CAUSE, LIBRARIES) in self._session.settings.held
+        )
 
         class Steered:
             __slots__ = ()
@@ -66,7 +68,7 @@ class Inside:
         class SteeredFrozenset(Steered, frozenset):  # type: ignore[type-arg]
             plain = frozenset
 
-        steered = {set: SteeredSet, frozenset: SteeredFrozenset}
+        steered: dict[type, type] = {set: SteeredSet, frozenset: SteeredFrozenset}
 
         def iterated(value: Any) -> Any:
             return steered[type(value)](value) if type(value) in steered else value
@@ -83,8 +85,12 @@ class Inside:
         unshared = references(set())
         patches.set(builtins, rewrite.MADE, made)
         patches.set(builtins, rewrite.ITERATED, iterated)
-        patches.set(builtins, rewrite.HASH, lambda function: self._hash if function is hash else function)
-        rewrite.rewrite_on_load(patches, lambda path: path.endswith(".py") and sites.owners[path][0] in owners)
+        patches.set(
+            builtins, rewrite.HASH, lambda function: self._hash if function is hash else function
+        )
+        rewrite.rewrite_on_load(
+            patches, lambda path: path.endswith(".py") and sites.owners[path][0] in owners
+        )
 
     def _arranged(self, items: list[Any]) -> list[Any]:
         """Sorted when held and the reverse when free, so that the two cannot agree by luck."""
@@ -97,7 +103,11 @@ class Inside:
             return items
         where = sites.locate(caller)
         self._session.sight(CAUSE, SETS, where, detail=min(reasons))
-        order = sorted(range(len(items)), key=keys.__getitem__, reverse=not self._session.held(CAUSE, SETS, where))
+        order = sorted(
+            range(len(items)),
+            key=keys.__getitem__,
+            reverse=not self._session.held(CAUSE, SETS, where),
+        )
         return [items[index] for index in order]
 
     def _hash(self, value: object, /) -> int:
@@ -121,12 +131,20 @@ class Inside:
         if isinstance(value, tuple):
             return [self._stable_form(item, reasons) for item in value]
         if isinstance(value, frozenset):
-            return sorted(repr(self._stable_form(item, reasons)) for item in frozenset.__iter__(value))
-        if type(value).__hash__ in (object.__hash__, type.__hash__) and hasattr(value, "__qualname__"):
+            return sorted(
+                repr(self._stable_form(item, reasons)) for item in frozenset.__iter__(value)
+            )
+        method: object = type(value).__hash__
+        if method in (object.__hash__, type.__hash__) and hasattr(
+            value, "__qualname__"
+        ):
             reasons.add(BY_ADDRESS)
             return value.__qualname__
-        if hasattr(value, "__dataclass_fields__") and type(value).__hash__ is not object.__hash__:
-            return [self._stable_form(getattr(value, name), reasons) for name in value.__dataclass_fields__]
+        if hasattr(value, "__dataclass_fields__") and method is not object.__hash__:
+            return [
+                self._stable_form(getattr(value, name), reasons)
+                for name in value.__dataclass_fields__
+            ]
         if isinstance(value, (str, bytes, os.PathLike)) or hasattr(type(value), "_member_map_"):
             if self._strings_vary:
                 reasons.add(SALTED)

@@ -53,7 +53,9 @@ def rewrite_on_load(patches: Patches, wanted: Callable[[str], bool]) -> None:
         # Python compiles the main script in C; this event is the last moment before it does.
         if event == "cpython.run_file" and wanted(path := args[0]):
             main = vars(sys.modules["__main__"])
-            main.update(__file__=path, __cached__=None, __loader__=SourceFileLoader("__main__", path))
+            main.update(
+                __file__=path, __cached__=None, __loader__=SourceFileLoader("__main__", path)
+            )
             exec(_compile(path), main)
             raise SystemExit
 
@@ -65,7 +67,9 @@ def rewrite_on_load(patches: Patches, wanted: Callable[[str], bool]) -> None:
 def _compile(path: str) -> CodeType:
     with open(path, "rb") as file:
         tree = ast.parse(file.read(), path)
-    return compile(ast.fix_missing_locations(_Rewriter().visit(tree)), path, "exec", dont_inherit=True)
+    return compile(
+        ast.fix_missing_locations(_Rewriter().visit(tree)), path, "exec", dont_inherit=True
+    )
 
 
 def _through(helper: str, node: ast.expr) -> ast.expr:
@@ -75,7 +79,11 @@ def _through(helper: str, node: ast.expr) -> ast.expr:
 class _Rewriter(ast.NodeTransformer):
     def visit(self, node: ast.AST) -> Any:
         # Annotations may be kept as text, and patterns are not expressions.
-        kept = {name: getattr(node, name) for name in ("annotation", "returns", "pattern") if getattr(node, name, None)}
+        kept = {
+            name: getattr(node, name)
+            for name in ("annotation", "returns", "pattern")
+            if getattr(node, name, None)
+        }
         for name in kept:
             setattr(node, name, None)
         result = super().visit(node)
@@ -87,7 +95,7 @@ class _Rewriter(ast.NodeTransformer):
         self.generic_visit(node)
         return _through(MADE, node)
 
-    visit_Set = visit_SetComp = _visit_maker  # noqa: N815
+    visit_Set = visit_SetComp = _visit_maker
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
         self.generic_visit(node)
@@ -96,18 +104,22 @@ class _Rewriter(ast.NodeTransformer):
     def visit_Call(self, node: ast.Call) -> ast.expr:
         self.generic_visit(node)
         if getattr(node.func, "id", getattr(node.func, "attr", None)) in _CONSUMERS:
-            node.args = [a if isinstance(a, ast.Starred) else _through(ITERATED, a) for a in node.args]
+            node.args = [
+                a if isinstance(a, ast.Starred) else _through(ITERATED, a) for a in node.args
+            ]
         return _through(MADE, node)
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
-        return _through(HASH, node) if node.id == "hash" and isinstance(node.ctx, ast.Load) else node
+        return (
+            _through(HASH, node) if node.id == "hash" and isinstance(node.ctx, ast.Load) else node
+        )
 
     def _visit_loop(self, node: ast.For | ast.comprehension) -> ast.AST:
         self.generic_visit(node)
         node.iter = _through(ITERATED, node.iter)
         return node
 
-    visit_For = visit_comprehension = _visit_loop  # noqa: N815
+    visit_For = visit_comprehension = _visit_loop
 
     def visit_Starred(self, node: ast.Starred) -> ast.expr:
         self.generic_visit(node)

@@ -26,13 +26,13 @@ class Serials:
         """Only before the class has instances in a set or a dict: they would be lost there."""
         known, remember = self._known, self._remember
 
-        def __hash__(instance: Any) -> int:  # noqa: N807
+        def __hash__(instance: Any) -> int:
             if (entry := known.get(id(instance))) is not None:
                 return entry[0]
             # A subclass may also inherit from something that hashes by value.
             order = type(instance).__mro__
-            for base in order[order.index(cls) + 1 : -1]:
-                if "__hash__" in vars(base):
+            for base in order[order.index(cls) + 1 :]:
+                if "__hash__" in vars(base) and base not in cls.__mro__:
                     return vars(base)["__hash__"](instance)  # type: ignore[no-any-return]
             return remember(instance, next(self._next))
 
@@ -40,7 +40,11 @@ class Serials:
         self._patches.set(cls, "__hash__", __hash__)
 
     def is_numbered(self, instance: object) -> bool:
-        return type(instance).__hash__ in self._hashes and bool(hash(instance)) and id(instance) in self._known
+        return (
+            type(instance).__hash__ in self._hashes
+            and bool(hash(instance))
+            and id(instance) in self._known
+        )
 
     @contextmanager
     def unwatched(self, *instances: object) -> Iterator[None]:

@@ -8,7 +8,10 @@ from samebits.causes.explainer import Explainer, Suspect, Wording, at_difference
 from samebits.causes.lab import Case
 from samebits.report.model import Finding
 
-_OUT_OF_MEMORY = re.compile(r"out ?of ?memory|MemoryError|(can't|cannot|failed to) allocate|not enough memory|bad_alloc", re.I)
+_OUT_OF_MEMORY = re.compile(
+    r"out ?of ?memory|MemoryError|(can't|cannot|failed to) allocate|not enough memory|bad_alloc",
+    re.I,
+)
 
 
 class MemoryPressure(Explainer):
@@ -29,7 +32,12 @@ class MemoryPressure(Explainer):
         if raised is None or not _OUT_OF_MEMORY.search(f"{raised.error} {raised.message}"):
             return None
         suspect = at_difference(self.cause, "", case.difference)
-        return self.finding(suspect, case, "likely", "the runs part at this error; free memory cannot be held still to test it")
+        return self.finding(
+            suspect,
+            case,
+            "likely",
+            "the runs part at this error; free memory cannot be held still to test it",
+        )
 
 
 EXPLAINER = MemoryPressure()

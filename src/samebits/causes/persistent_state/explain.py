@@ -20,7 +20,10 @@ class PersistentState(Explainer):
         return held - {unit.source for unit in settings.free if unit.cause == CAUSE}
 
     def sources(self, case: Case) -> set[str]:
-        return {sighting.source for sighting, _ in sightings(CAUSE, case.comparison.a, case.comparison.b)}
+        return {
+            sighting.source
+            for sighting, _ in sightings(CAUSE, case.comparison.a, case.comparison.b)
+        }
 
     def suspects(self, case: Case, baseline: Trace) -> list[Suspect]:
         seen = list(sightings(CAUSE, case.comparison.b, baseline))
@@ -28,7 +31,9 @@ class PersistentState(Explainer):
         # The line that read the file says more than one that asked whether it exists.
         for sighting, site in sorted(seen, key=lambda pair: not pair[0].detail.startswith(READ)):
             unit = Unit(CAUSE, sighting.source, site.file, site.line)
-            suspects.setdefault(sighting.source, Suspect(unit, site.library, sighting.detail, sighting.step))
+            suspects.setdefault(
+                sighting.source, Suspect(unit, site.library, sighting.detail, sighting.step)
+            )
         return list(suspects.values())
 
     def word(self, suspect: Suspect, case: Case) -> Wording:

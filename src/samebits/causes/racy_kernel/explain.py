@@ -13,7 +13,9 @@ from samebits.report.model import Confidence, Finding
 from samebits.report.words import short_op
 from samebits.trace.events import Repeat
 
-_GATHER = "write `x.index_select(0, index)` for `x[index]`, whose backward adds in a fixed order, or "
+_GATHER = (
+    "write `x.index_select(0, index)` for `x[index]`, whose backward adds in a fixed order, or "
+)
 _UNIQUE = "make the indices unique, or add with `index_add`, or "
 _SWITCH = "call `torch.use_deterministic_algorithms(True)` at the start"
 
@@ -32,14 +34,18 @@ class RacyKernel(Explainer):
         if case.difference.kind == "kernel" and self._at_difference(case).unit not in races:
             call = int(spot.process.rows.call[spot.row])
             try:
-                trace = case.lab.run("repeating the operation", case.settings._replace(repeat=call), case.difference)
+                trace = case.lab.run(
+                    "repeating the operation", case.settings._replace(repeat=call), case.difference
+                )
             except RunError:
                 return set()
             for process in trace.processes:
                 for repeat in process.all(Repeat):
                     site = process.sites[repeat.site]
                     unit = Unit(CAUSE, site.op, site.file, site.line)
-                    if repeat.distinct > 1 and (unit not in races or repeat.repeats > races[unit][0].repeats):
+                    if repeat.distinct > 1 and (
+                        unit not in races or repeat.repeats > races[unit][0].repeats
+                    ):
                         races[unit] = repeat, site.phase
         return {unit.source for unit in races}
 
@@ -58,7 +64,9 @@ class RacyKernel(Explainer):
             advice = _SWITCH
         return Wording(f"`{op}` gave different results from identical inputs", advice)
 
-    def finding(self, suspect: Suspect, case: Case, confidence: Confidence, evidence: str) -> Finding:
+    def finding(
+        self, suspect: Suspect, case: Case, confidence: Confidence, evidence: str
+    ) -> Finding:
         if race := self._races[case.lab].get(suspect.unit):
             confidence, evidence = "confirmed", _evidence(race[0])
         finding = super().finding(suspect, case, confidence, evidence)
@@ -71,7 +79,9 @@ class RacyKernel(Explainer):
             return None
         finding = self.finding(suspect, case, "confirmed", "")
         if suspect.unit.source.startswith("aten::"):
-            finding.advice = "PyTorch's deterministic mode does not cure it: compute this another way"
+            finding.advice = (
+                "PyTorch's deterministic mode does not cure it: compute this another way"
+            )
         return finding
 
     def _at_difference(self, case: Case) -> Suspect:

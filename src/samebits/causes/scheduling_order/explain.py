@@ -4,7 +4,14 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from samebits.causes.explainer import Explainer, Suspect, Wording, at_difference, sighted, sighted_in
+from samebits.causes.explainer import (
+    Explainer,
+    Suspect,
+    Wording,
+    at_difference,
+    sighted,
+    sighted_in,
+)
 from samebits.causes.lab import Case
 from samebits.causes.scheduling_order.inside import CAUSE, FIRST_DONE, POOL, SHARED, TASKS, THREADS
 from samebits.probe.settings import Pin
@@ -22,7 +29,9 @@ _WORDING = {
         "this line takes futures in the order in which they finish",
         "go through them in the order of submission: `[future.result() for future in futures]`",
     ),
-    "imap_unordered": Wording("this line takes a pool's results in the order in which they finish", "use `imap` or `map`"),
+    "imap_unordered": Wording(
+        "this line takes a pool's results in the order in which they finish", "use `imap` or `map`"
+    ),
     "DataLoader(in_order=False)": Wording(
         "this DataLoader hands over batches in the order in which its workers finish them",
         "remove `in_order=False`",
@@ -53,10 +62,14 @@ class SchedulingOrder(Explainer):
 
     def word(self, suspect: Suspect, case: Case) -> Wording:
         if suspect.unit.source == SHARED:
-            return Wording(f"threads take turns at {suspect.detail} here, in no fixed order", _OWN_GENERATOR)
+            return Wording(
+                f"threads take turns at {suspect.detail} here, in no fixed order", _OWN_GENERATOR
+            )
         return _WORDING.get(suspect.unit.source, _RACING)
 
-    def finding(self, suspect: Suspect, case: Case, confidence: Confidence, evidence: str) -> Finding:
+    def finding(
+        self, suspect: Suspect, case: Case, confidence: Confidence, evidence: str
+    ) -> Finding:
         if suspect.unit.source in (THREADS, TASKS, POOL) and (shared := _shared_draw(case)):
             evidence += f" (the threads start at {at(suspect.unit.file, suspect.unit.line)})"
             suspect = shared
@@ -68,12 +81,18 @@ class SchedulingOrder(Explainer):
     def last_resort(self, case: Case) -> Finding | None:
         if case.difference.kind == "kernel" or not (shared := _shared_draw(case)):
             return None
-        evidence = "several threads drew from it before the first difference; no pin can put them in order"
+        evidence = (
+            "several threads drew from it before the first difference; no pin can put them in order"
+        )
         return self.finding(shared, case, "likely", evidence)
 
 
 def _shared_draw(case: Case) -> Suspect | None:
-    draws = [s for s in sighted_in(CAUSE, case) if s.unit.source == SHARED and s.step <= case.difference.step]
+    draws = [
+        s
+        for s in sighted_in(CAUSE, case)
+        if s.unit.source == SHARED and s.step <= case.difference.step
+    ]
     if not draws and case.difference.kind == "draw" and not case.difference.spot.site.main_thread:
         return replace(at_difference(CAUSE, SHARED, case.difference), detail="one generator")
     return draws[0] if draws else None

@@ -34,7 +34,9 @@ class Inside:
         patches = session.patches
         patches.on_import("concurrent.futures", self._hook_futures)
         patches.on_import("multiprocessing.pool", self._hook_pools)
-        if session.checking or any(pin.cause == CAUSE and pin.place for pin in session.settings.pins):
+        if session.checking or any(
+            pin.cause == CAUSE and pin.place for pin in session.settings.pins
+        ):
             patches.wrap(threading.Thread, "start", self._start_thread)
             patches.on_import("concurrent.futures.thread", self._hook_thread_executor)
             patches.on_import("concurrent.futures.process", self._hook_process_executor)
@@ -84,39 +86,53 @@ class Inside:
         start(thread)
 
     def _hook_thread_executor(self, module: Any) -> None:
-        def submit(original: Function, pool: Any, task: Function, /, *args: Any, **kwargs: Any) -> Any:
+        def submit(
+            original: Function, pool: Any, task: Function, /, *args: Any, **kwargs: Any
+        ) -> Any:
             where = sites.locate()
             if not self._runs_in_turn(TASKS, where):
                 return original(pool, self._maybe_late(task, where), *args, **kwargs)
             before, own = self._take_turn(where)
-            future = original(pool, partial(_in_turn, before, threading.Event(), task), *args, **kwargs)
+            future = original(
+                pool, partial(_in_turn, before, threading.Event(), task), *args, **kwargs
+            )
             future.add_done_callback(lambda _: own.set())  # also when it is cancelled
             return future
 
         self._session.patches.wrap(module.ThreadPoolExecutor, "submit", submit)
 
     def _hook_process_executor(self, module: Any) -> None:
-        def submit(original: Function, pool: Any, task: Function, /, *args: Any, **kwargs: Any) -> Any:
+        def submit(
+            original: Function, pool: Any, task: Function, /, *args: Any, **kwargs: Any
+        ) -> Any:
             return original(pool, self._maybe_late(task, sites.locate()), *args, **kwargs)
 
         self._session.patches.wrap(module.ProcessPoolExecutor, "submit", submit)
-        self._session.patches.wrap(module.ProcessPoolExecutor, "__init__", partial(self._create_pool, "max_workers"))
+        self._session.patches.wrap(
+            module.ProcessPoolExecutor, "__init__", partial(self._create_pool, "max_workers")
+        )
 
     def _maybe_late(self, task: Function, where: Where) -> Function:
         delay = self._next_delay(where)
         return partial(_late, delay, task) if delay else task
 
-    def _create_pool(self, size: str, original: Function, pool: Any, /, *args: Any, **kwargs: Any) -> None:
+    def _create_pool(
+        self, size: str, original: Function, pool: Any, /, *args: Any, **kwargs: Any
+    ) -> None:
         if self._runs_in_turn(POOL, sites.locate()):
             args, kwargs = ((1, *args[1:]), kwargs) if args else (args, kwargs | {size: 1})
         original(pool, *args, **kwargs)
 
     def _hook_pools(self, module: Any) -> None:
-        def unordered(original: Function, pool: Any, func: Function, iterable: Any, chunksize: int = 1) -> Any:
+        def unordered(
+            original: Function, pool: Any, func: Function, iterable: Any, chunksize: int = 1
+        ) -> Any:
             if self.keeps_order("imap_unordered", sites.locate()):
                 return pool.imap(func, iterable, chunksize)
             if delay := self._delay(0):
-                return original(pool, partial(_first_late, delay, func), enumerate(iterable), chunksize)
+                return original(
+                    pool, partial(_first_late, delay, func), enumerate(iterable), chunksize
+                )
             return original(pool, func, iterable, chunksize)
 
         self._session.patches.wrap(module.Pool, "imap_unordered", unordered)
@@ -136,13 +152,23 @@ class Inside:
                     raise futures.TimeoutError
                 yield future
 
-        def as_completed(original: Function, /, fs: Iterable[Any], timeout: float | None = None) -> Any:
+        def as_completed(
+            original: Function, /, fs: Iterable[Any], timeout: float | None = None
+        ) -> Any:
             if self.keeps_order("as_completed", sites.locate()):
                 return completed_in_order(fs, timeout)
             return original(fs, timeout)
 
-        def wait_for(original: Function, /, fs: Any, timeout: Any = None, return_when: str = futures.ALL_COMPLETED) -> Any:
-            if return_when != futures.FIRST_COMPLETED or not self._runs_in_turn(FIRST_DONE, sites.locate()):
+        def wait_for(
+            original: Function,
+            /,
+            fs: Any,
+            timeout: Any = None,
+            return_when: str = futures.ALL_COMPLETED,
+        ) -> Any:
+            if return_when != futures.FIRST_COMPLETED or not self._runs_in_turn(
+                FIRST_DONE, sites.locate()
+            ):
                 return original(fs, timeout, return_when)
             ordered = _in_order(fs)
             result = original(ordered[:1], timeout)
@@ -155,10 +181,19 @@ class Inside:
 
 
 def _in_order(futures: Iterable[Any]) -> list[Any]:
-    return sorted(dict.fromkeys(futures), key=lambda future: getattr(future, "_samebits_position", -1))
+    return sorted(
+        dict.fromkeys(futures), key=lambda future: getattr(future, "_samebits_position", -1)
+    )
 
 
-def _in_turn(before: threading.Event | None, own: threading.Event, task: Function, /, *args: Any, **kwargs: Any) -> Any:
+def _in_turn(
+    before: threading.Event | None,
+    own: threading.Event,
+    task: Function,
+    /,
+    *args: Any,
+    **kwargs: Any,
+) -> Any:
     if before is not None:
         before.wait()
     try:

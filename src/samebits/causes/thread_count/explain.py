@@ -27,7 +27,14 @@ class ThreadCount(Explainer):
         if CAUSE not in settings.vary:
             return {}
         chosen = os.environ.get("OMP_NUM_THREADS", "")
-        many = max(2, int(chosen) if chosen.isdigit() else len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 2)
+        many = max(
+            2,
+            int(chosen)
+            if chosen.isdigit()
+            else len(os.sched_getaffinity(0))
+            if hasattr(os, "sched_getaffinity")
+            else os.cpu_count() or 2,
+        )
         return dict.fromkeys(_VARIABLES, "1" if settings.variant == 1 else str(many))
 
     def sources(self, case: Case) -> set[str]:

@@ -11,7 +11,9 @@ from samebits.report.model import Finding
 from samebits.report.words import source_line
 from samebits.trace.reader import Trace
 
-_OWN_STREAM = "in a DataLoader worker, use `torch.initial_seed() % 2**32`, so that each keeps its own stream"
+_OWN_STREAM = (
+    "in a DataLoader worker, use `torch.initial_seed() % 2**32`, so that each keeps its own stream"
+)
 _SYSTEM_ADVICE = "draw from a seeded generator instead, such as `random.Random(0)`"
 
 
@@ -45,7 +47,9 @@ class UnseededRng(Explainer):
             if suspect.detail == "uuid":
                 advice = "number the items, or write `uuid.UUID(int=rng.getrandbits(128), version=4)` with a seeded `rng`"
                 return Wording("a random UUID made here affects the results", advice)
-            return Wording(f"this line takes bits from {source}, which no seed reaches", _SYSTEM_ADVICE)
+            return Wording(
+                f"this line takes bits from {source}, which no seed reaches", _SYSTEM_ADVICE
+            )
         if suspect.library:
             advice = "pass this call a seed: look for an argument such as `seed`, `random_state` or `rng`"
             return Wording(f"this line makes a library seed {source} from the system", advice)
@@ -55,7 +59,10 @@ class UnseededRng(Explainer):
                 "this line reseeds a generator from the system, which undoes any earlier seed",
                 f"remove the call, or write `{call}(n)` with a fixed number; {_OWN_STREAM}",
             )
-        made = next((name for name in ("RandomState", "SeedSequence", "Random") if name in line), "default_rng")
+        made = next(
+            (name for name in ("RandomState", "SeedSequence", "Random") if name in line),
+            "default_rng",
+        )
         return Wording(
             "this line creates a generator with no seed, and global seeds do not reach it",
             f"give it a seed that is never None, as in `{made}(0)`",

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import os
 import sys
+from functools import partial
 from types import FrameType
 from typing import Any
 
 from samebits.causes.unseeded_rng import numpy_random, python_random
 from samebits.probe import sites
-from samebits.probe.patches import Function
+from samebits.probe.patches import Function, Patches
 from samebits.probe.recorder import rank_from_environment
-from samebits.probe.session import Session
+from samebits.probe.session import FIRST_NAME, GlobalGenerator, Session
 from samebits.probe.sites import Where
 
 CAUSE = "unseeded-rng"
@@ -27,31 +28,42 @@ _SEEDING = {numpy_random.__name__}  # its own use of entropy is sighted as a gen
 class Inside:
     def __init__(self, session: Session) -> None:
         self.session = session
+        if session.checking or any(
+            pin.cause == CAUSE and pin.place for pin in session.settings.pins
+        ):
+            session.patches.wrap(os, "urandom", self.urandom)
         session.patches.on_import("random", lambda module: python_random.Hooks(self, module))
         session.patches.on_import("numpy.random", lambda module: numpy_random.Hooks(self, module))
-        if session.checking or any(pin.cause == CAUSE and pin.place for pin in session.settings.pins):
-            session.patches.wrap(os, "urandom", self.urandom)
 
-    def global_seed(self, generator: str) -> int | None:
-        """What a pin seeds a global generator with, before the program can seed it."""
-        session = self.session
-        if not session.pinned_everywhere(CAUSE):
-            return None
-        if session.name == "main-0" and not rank_from_environment():
-            return session.settings.seed
-        return session.next_seed(generator) >> 32
+    def add_global(
+        self, name: str, seed: Function, get_state: Function, set_state: Function
+    ) -> None:
+        self.session.generators[name] = GlobalGenerator(seed, get_state, set_state, get_state())
+        self.seed_global(name, self.session.patches)
+
+    def seed_global(self, name: str, undo: Patches) -> None:
+        """Under the pin, seed it before the program can; the program's own seeds come later and win."""
+        session, generator = self.session, self.session.generators[name]
+        if session.pinned_everywhere(CAUSE):
+            undo.on_close(partial(generator.set_state, generator.get_state()))
+            is_first = session.name == FIRST_NAME and not rank_from_environment()
+            generator.seed(session.settings.seed if is_first else session.next_seed(name) >> 32)
 
     def fresh_seed(self, call: str, where: Where) -> int | None:
         """A seed for a generator that was about to take one from the system, or None."""
         self.session.sight(CAUSE, call, where)
-        return self.session.next_seed(call, where) if self.session.holds(CAUSE, call, where) else None
+        return (
+            self.session.next_seed(call, where) if self.session.holds(CAUSE, call, where) else None
+        )
 
     def draw_seed(self, generator: str, where: Where) -> int | None:
         """In an experiment each line draws from a stream of its own, so it can be freed alone."""
         held = self.session.held(CAUSE, generator, where)
         return self.session.next_seed(generator, where) if held else None
 
-    def drew(self, generator: str, remedy: str, is_unseeded: bool, where: Where | None = None) -> None:
+    def drew(
+        self, generator: str, remedy: str, is_unseeded: bool, where: Where | None = None
+    ) -> None:
         if is_unseeded:
             self.session.sight(CAUSE, generator, where or sites.locate(), detail=remedy)
         for callback in self.session.on_draw:

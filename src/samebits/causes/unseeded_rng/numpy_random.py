@@ -23,10 +23,10 @@ class Hooks:
         session = inside.session
         self.is_unseeded = session.began_with_process
         self.unseeded_states: deque[int] = deque(maxlen=64)
-        if (seed := inside.global_seed(_GLOBAL)) is not None:
-            session.patches.on_close(partial(random.set_state, random.get_state(legacy=False)))
-            random.seed(seed)
-            self.is_unseeded = False
+        inside.add_global(
+            _GLOBAL, random.seed, partial(random.get_state, legacy=False), random.set_state
+        )
+        self.is_unseeded &= not session.pinned_everywhere("unseeded-rng")
         if session.checking and hasattr(random, "set_bit_generator"):
             self._watch_global(random)
         # Every unseeded generator, and every reseed without an argument, comes through here.

@@ -24,9 +24,7 @@ class Hooks:
         self._is_unseeded = inside.session.began_with_process
         self._unseeded_states: deque[int] = deque(maxlen=64)
         patches = inside.session.patches
-        if inside.session.pinned_everywhere("unseeded-rng"):
-            patches.on_close(partial(self._global.setstate, self._global.getstate()))
-        self._apply_pin()
+        inside.add_global(_GLOBAL, self._seed_global, self._global.getstate, self._global.setstate)
         patches.after_fork(self._after_fork)
         patches.wrap(random.Random, "seed", self._reseed)
         patches.set(random, "seed", self._global.seed)
@@ -38,19 +36,20 @@ class Hooks:
                 if name.islower() and name not in _NOT_DRAWS:
                     patches.wrap(random, name, partial(self._draw, name))
 
-    def _apply_pin(self) -> None:
-        if (seed := self._inside.global_seed(_GLOBAL)) is not None:
-            self._seed(self._global, seed)
-            self._is_unseeded = False
+    def _seed_global(self, seed: int) -> None:
+        self._seed(self._global, seed)
+        self._is_unseeded = False
 
     def _after_fork(self) -> None:
         self._is_unseeded = True  # Python reseeds it from the system in every forked child
-        self._apply_pin()
+        self._inside.seed_global(_GLOBAL, self._inside.session.patches)
 
     def _reseed(self, seed: Function, generator: Any, a: object = None, version: int = 2) -> None:
         is_global, caller = generator is self._global, sites.direct_caller()
         if a is None and not self._inside.is_protected(caller):
-            a = self._inside.fresh_seed("random.seed()" if is_global else "random.Random()", sites.locate(caller))
+            a = self._inside.fresh_seed(
+                "random.seed()" if is_global else "random.Random()", sites.locate(caller)
+            )
         seed(generator, a, version)
         self._is_unseeded &= not is_global
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from importlib import import_module, util
 
-from samebits.frameworks.torch import compiler, files
+from samebits.frameworks.torch import compiler, existing, files
 from samebits.frameworks.torch.context import Context
 from samebits.frameworks.torch.memory import Ledger
 from samebits.frameworks.torch.outcomes import Outcomes
@@ -26,5 +26,7 @@ def attach(session: Session) -> None:
         hook = f"{__name__}.hooks.{name.replace('-', '_')}"
         if util.find_spec(hook):
             import_module(hook).attach(inside, session, tracer)
+    if session.settings.spares_existing_models:
+        existing.spare(session, tracer)
     if tracer is not None:
         tracer.start()

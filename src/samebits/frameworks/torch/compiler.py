@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
 from samebits.probe.patches import Function
@@ -16,14 +17,17 @@ _NOTE = (
 
 def keep_out_of_dynamo(session: Session) -> None:
     def skip_our_files(rules: Any) -> None:
-        rules.add("samebits")
+        if not any(f"{os.sep}samebits{os.sep}" in folder for folder in rules.SKIP_DIRS):
+            rules.add("samebits")
 
     def compile_frame(original: Function, /, *args: Any, **kwargs: Any) -> Any:
-        if session.recorder is not None and session.settings.level == "ops":
+        if session.recorder is not None:
             session.recorder.once(Note(_NOTE))
         return original(*args, **kwargs)
 
     session.patches.on_import("torch._dynamo.trace_rules", skip_our_files)
-    session.patches.on_import(
-        "torch._dynamo.convert_frame", lambda module: session.patches.wrap(module, "_compile", compile_frame)
-    )
+    if session.recorder is not None and session.settings.level == "ops":
+        session.patches.on_import(
+            "torch._dynamo.convert_frame",
+            lambda module: session.patches.wrap(module, "_compile", compile_frame),
+        )

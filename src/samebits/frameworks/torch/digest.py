@@ -31,7 +31,7 @@ def is_dense(tensor: Tensor) -> bool:
         type(tensor).__torch_dispatch__ is _PLAIN_DISPATCH
         and torch._C._has_storage(tensor)
         and not (tensor.is_meta or tensor.is_quantized or tensor.is_nested)
-        and not tensor._is_zerotensor()  # type: ignore[attr-defined]
+        and not tensor._is_zerotensor()
     )
 
 

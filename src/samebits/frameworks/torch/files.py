@@ -11,5 +11,5 @@ from samebits.probe.patches import Patches
 def announce_writes(patches: Patches) -> None:
     announce(patches, torch.serialization._open_zipfile_writer_file, "__init__", 1, "name", "w")
     announce(patches, torch.jit.ScriptModule, "save", 1, "f", "w")
-    announce(patches, torch.jit.RecursiveScriptModule, "save", 1, "f", "w")
+    announce(patches, torch.jit._script.RecursiveScriptModule, "save", 1, "f", "w")
     announce(patches, torch.jit.ScriptFunction, "save", 1, "filename", "w")

@@ -78,6 +78,12 @@ class Operator:
             if (argument.alias_info is not None and argument.alias_info.is_write)
             or (short in _NORMALISERS and argument.name.startswith("running_"))
         ]
+        switches = [
+            (i, a.name)
+            for i, a in enumerate(arguments)
+            if a.name in ("training", "use_input_stats")
+        ]
+        self._updates_if = switches[0] if short in _NORMALISERS and switches else None
         self.skips_first = (
             short in _OVERWRITERS or short.endswith("_like") or short.startswith("new_")
         )
@@ -93,6 +99,8 @@ class Operator:
 
     def targets(self, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Tensor]:
         """The arguments that the call writes to."""
+        if self._updates_if and not argument(args, kwargs, self._updates_if):
+            return []
         return list(tensors_in([argument(args, kwargs, slot) for slot in self.written]))
 
     def generator_of(self, call: Call) -> torch.Generator | None:
@@ -100,7 +108,9 @@ class Operator:
         if self.generator and (given := argument(call.args, call.kwargs, self.generator)):
             return given  # type: ignore[no-any-return]
         first = next(tensors_in(call.args), None)
-        device = call.kwargs.get("device") or (torch.device("cpu") if first is None else first.device)
+        device = call.kwargs.get("device") or (
+            torch.device("cpu") if first is None else first.device
+        )
         if device.type == "cpu":
             return torch.default_generator
         if device.type == "cuda" and torch.cuda.is_initialized():

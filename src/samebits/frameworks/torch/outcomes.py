@@ -88,7 +88,9 @@ class Outcomes:
         """Record the tensors that a checked function returns."""
         for leaf in torch.utils._pytree.tree_leaves(value):
             if isinstance(leaf, torch.nn.Module):
-                self._record("return", [t for t in leaf.state_dict().values() if isinstance(t, Tensor)])
+                self._record(
+                    "return", [t for t in leaf.state_dict().values() if isinstance(t, Tensor)]
+                )
             elif isinstance(leaf, Tensor):
                 self._record("return", [leaf])
 
@@ -96,7 +98,11 @@ class Outcomes:
         if not _is_own_read(sites.caller().f_code.co_filename) and self._counts():
             behind = list(zip(call.inputs, call.digests, strict=True))
             call.recorder.outcome(
-                call.site("outcome"), int(result), behind, learned=call.learned, seen_at_both_levels=False
+                call.site("outcome"),
+                int(result),
+                behind,
+                learned=call.learned,
+                seen_at_both_levels=False,
             )
 
     def _counts(self) -> Recorder | None:
@@ -124,14 +130,21 @@ class Outcomes:
             contents = [digest.of_tensor(tensor) for tensor in tensors]
             call = Call(recorder, self._context, name)
             behind = [self._ledger.read(t, call) for t in tensors] if self._follows_memory else []
-            learned = call.learned or not self._follows_memory
+            learned = call.learned or not self._follows_memory or name == "return"
             if call.learned and optimizer is None and contents:
                 self._ledger.leaves(contents[0])
             recorder.outcome(
-                call.site("outcome"), of_values(contents), behind, learned=learned, optimizer=optimizer, nth_step=nth_step
+                call.site("outcome"),
+                of_values(contents),
+                behind,
+                learned=learned,
+                optimizer=optimizer,
+                nth_step=nth_step,
             )
 
-    def _leave(self, name: str, method: Function, tensor: Tensor, /, *args: Any, **kwargs: Any) -> Any:
+    def _leave(
+        self, name: str, method: Function, tensor: Tensor, /, *args: Any, **kwargs: Any
+    ) -> Any:
         if getattr(self._thread, "leaving", False):  # one of these methods calls another
             return method(tensor, *args, **kwargs)
         self._thread.leaving = True
@@ -184,7 +197,9 @@ class Outcomes:
         self._context.after_backward = self._context.training_began = True
         return result
 
-    def _create_optimizer(self, create: Function, optimizer: Optimizer, /, *args: Any, **kwargs: Any) -> None:
+    def _create_optimizer(
+        self, create: Function, optimizer: Optimizer, /, *args: Any, **kwargs: Any
+    ) -> None:
         create(optimizer, *args, **kwargs)
         self._context.training_began = True
         self._name(optimizer)

@@ -26,7 +26,17 @@ from samebits.trace.events import Note, Raised
 Run = Callable[[Call], Any]
 Hook = Callable[[Operator, Run, Call], Any]
 
-_PRINTABLE = {int, float, bool, complex, str, type(None), torch.dtype, torch.layout, torch.memory_format}
+_PRINTABLE = {
+    int,
+    float,
+    bool,
+    complex,
+    str,
+    type(None),
+    torch.dtype,
+    torch.layout,
+    torch.memory_format,
+}
 
 
 class Tracer(TorchDispatchMode):
@@ -56,7 +66,11 @@ class Tracer(TorchDispatchMode):
         patches.wrap(threading.Thread, "_bootstrap_inner", self._run_thread)
         patches.set(Tensor, "__new__", staticmethod(_new_tensor))
         if recorder is not None and not recorder.on_main_thread():
-            recorder.once(Note("torch was imported in a thread, so the main thread's operations were not seen, only its outcomes"))
+            recorder.once(
+                Note(
+                    "torch was imported in a thread, so the main thread's operations were not seen, only its outcomes"
+                )
+            )
             return
         torch._C._push_on_torch_dispatch_stack(self)
         atexit.register(self._leave)
@@ -76,7 +90,11 @@ class Tracer(TorchDispatchMode):
             torch._C._pop_torch_dispatch_stack(None)
 
     def __torch_dispatch__(
-        self, func: Any, types: object, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
+        self,
+        func: Any,
+        types: object,
+        args: Sequence[Any] = (),
+        kwargs: dict[str, Any] | None = None,
     ) -> Any:
         kwargs = kwargs or {}
         recorder = self._session.recorder
@@ -96,7 +114,9 @@ class Tracer(TorchDispatchMode):
                 result = operator.run(call)
             except Exception as error:
                 message = str(error).partition("\n")[0][:300]
-                recorder.event(Raised(call.site("op"), recorder.rows, type(error).__name__, message))
+                recorder.event(
+                    Raised(call.site("op"), recorder.rows, type(error).__name__, message)
+                )
                 raise
             try:
                 self._after(operator, call, result, elements)
@@ -137,7 +157,9 @@ class Tracer(TorchDispatchMode):
             self._read(given, call, signature, True)
         call.key = of_bytes(repr(signature).encode())
 
-    def _read(self, values: Iterable[Any], call: Call, signature: list[object], recheck: bool) -> None:
+    def _read(
+        self, values: Iterable[Any], call: Call, signature: list[object], recheck: bool
+    ) -> None:
         for value in values:
             if type(value) in _PRINTABLE:
                 signature.append(value)
@@ -231,4 +253,4 @@ def _new_tensor(*args: Any, **kwargs: Any) -> Tensor:
     if cls is Tensor:
         return tensor
     with torch._C.DisableTorchFunction():
-        return torch._C.TensorBase.as_subclass(tensor, cls)
+        return Tensor.as_subclass(tensor, cls)  # type: ignore[no-any-return]

@@ -23,7 +23,9 @@ def _start_probe(settings):  # type: (str) -> None
         raise RuntimeError("samebits needs Python 3.10 or later")
     from importlib.machinery import PathFinder
 
-    _load(PathFinder.find_spec("samebits", [os.path.dirname(os.path.dirname(os.path.dirname(_HERE)))]))
+    _load(
+        PathFinder.find_spec("samebits", [os.path.dirname(os.path.dirname(os.path.dirname(_HERE)))])
+    )
     from samebits.probe.start import start
 
     start(settings)

@@ -21,18 +21,14 @@ def attach(inside: Inside, session: Session, tracer: Tracer | None) -> None:
     generator = torch.default_generator
     # `set_state` brings a seed back with the state, so the seed tells whether it is the first one.
     entropy = generator.initial_seed() if session.began_with_process else None
-    if (seed := inside.global_seed(_GLOBAL)) is not None:
-        state = generator.get_state()
-        session.patches.on_close(lambda: generator.set_state(state))
-        torch.manual_seed(seed)
+    inside.add_global(_GLOBAL, torch.manual_seed, _get_states, _set_states)
 
     def reseed(original: Function, reseeded: torch.Generator, /) -> Any:
         seed = inside.fresh_seed("torch.seed()", sites.locate())
         return original(reseeded) if seed is None else reseeded.manual_seed(seed).initial_seed()
 
     def draw(operator: Operator, run: Run, call: Call) -> Any:
-        used = operator.generator_of(call)
-        if used is None or used._cdata != generator._cdata:
+        if _identity(operator.generator_of(call)) != _identity(generator):
             return run(call)
         is_unseeded, state = generator.initial_seed() == entropy, generator.get_state()
         seed = inside.draw_seed(_GLOBAL, call.where) if is_unseeded else None
@@ -49,3 +45,20 @@ def attach(inside: Inside, session: Session, tracer: Tracer | None) -> None:
     session.patches.wrap(torch.Generator, "seed", reseed)
     if tracer is not None and session.checking:
         tracer.add_hook(lambda operator: operator.draws, draw)
+
+
+def _identity(generator: torch.Generator | None) -> int:
+    return getattr(generator, "_cdata", 0)  # the dispatcher makes a new Python object each time
+
+
+def _get_states() -> tuple[torch.Tensor, list[torch.Tensor]]:
+    # Asking a GPU that is not in use would start it.
+    return (
+        torch.get_rng_state(),
+        torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else [],
+    )
+
+
+def _set_states(states: tuple[torch.Tensor, list[torch.Tensor]]) -> None:
+    torch.set_rng_state(states[0])
+    torch.cuda.set_rng_state_all(states[1])

@@ -1,0 +1,46 @@
+"""`samebits.check`."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from samebits.diagnose import check as diagnose
+from samebits.diagnose.function_lab import FunctionLab
+from samebits.errors import BadValueError
+from samebits.report.model import Report
+
+_BLIND_SPOTS = (
+    "one process cannot reveal hash-order, thread-count, fs-order, persistent-state, the process id "
+    "as a seed, or unseeded-rng in a global generator or in one made before the call: use `samebits "
+    "check` on the whole program for those"
+)
+
+
+def check(
+    fn: Callable[..., Any],
+    args: Sequence[Any] = (),
+    kwargs: Mapping[str, Any] | None = None,
+    *,
+    runs: int = 2,
+) -> Report:
+    """Call `fn(*args, **kwargs)` several times in this process, and explain any difference.
+
+    Every call starts from the present global random state, which is left as it was. Models and
+    optimizers that `fn` changes must be built inside it.
+    """
+    if not callable(fn):
+        raise BadValueError(f"check() needs a function to call, not a {type(fn).__name__}")
+    if not isinstance(runs, int) or runs < 2:
+        raise BadValueError(f"runs must be a whole number of at least 2, not {runs!r}")
+    arguments = tuple(args) if isinstance(args, (tuple, list)) else (args,)
+    with tempfile.TemporaryDirectory(prefix="samebits-") as folder:
+        lab = FunctionLab(fn, arguments, dict(kwargs or {}), Path(folder))
+        report = diagnose.check(lab, diagnose.Options(runs), command_for=lambda pins: None)
+    report.runs_launched = lab.runs
+    if report.fix and not report.fix.python:
+        report.fix = None  # its pins need `samebits run`
+    report.notes += [_BLIND_SPOTS] * (report.verdict != "inconclusive")
+    return report

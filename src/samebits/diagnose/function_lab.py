@@ -1,0 +1,109 @@
+"""Calls a function in this process for a check, each time from the same global random state."""
+
+from __future__ import annotations
+
+import copy
+import os
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import numpy.random  # so that its global generator has a state before the first call
+
+from samebits.causes.lab import RunError
+from samebits.compare.difference import Difference
+from samebits.compare.soundness import problems_of
+from samebits.diagnose import launch
+from samebits.errors import SamebitsError
+from samebits.probe import processes, sites
+from samebits.probe.session import FIRST_NAME, GlobalGenerator, Session
+from samebits.probe.settings import Settings
+from samebits.trace import digest
+from samebits.trace.reader import Trace
+
+
+class FunctionLab:
+    has_fresh_processes = False
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        folder: Path,
+    ) -> None:
+        self.settings = Settings(checker=os.getpid(), spares_existing_models=True)
+        self.runs = 0
+        self._function, self._args, self._kwargs, self._folder = function, args, kwargs, folder
+        self._generators: dict[str, GlobalGenerator] = {}
+
+    def run(self, purpose: str, settings: Settings, until: Difference | None = None) -> Trace:
+        self.runs += 1
+        trace, control = self._folder / f"trace-{self.runs}", self._folder / f"control-{self.runs}"
+        trace.mkdir()
+        control.mkdir()
+        settings = settings._replace(control=str(control), trace=str(trace))
+        try:
+            self._call(settings)
+        except SamebitsError as error:
+            raise RunError(str(error)) from error
+        except Exception as error:
+            raise RunError(
+                f"the function raised {error!r}\n{traceback.format_exc().strip()}"
+            ) from error
+        finally:
+            for generator in self._generators.values():
+                generator.set_state(generator.first_state)
+        launch.seal([], settings, 0)
+        result = Trace(trace)
+        if problem := next(problems_of(result), None):
+            raise RunError(problem)
+        return result
+
+    def _call(self, settings: Settings) -> None:
+        args, kwargs = _with_fresh_arrays(self._args), _with_fresh_arrays(self._kwargs)
+        session = Session(settings, FIRST_NAME, began_with_process=False)
+        assert session.recorder is not None
+        try:
+            processes.follow_forks(session)
+            processes.Endings(session)
+            session.install()
+            result = self._function(*args, **kwargs)
+            for outcomes in session.outcomes.values():
+                outcomes.returned(result)
+            for value in _plain_values(result):
+                site = session.recorder.site("return", "outcome", sites.locate())
+                session.recorder.outcome(site, value, [], learned=False)
+        finally:
+            session.recorder.finish()
+            session.patches.close()
+            self._generators = session.generators | self._generators
+
+
+def _with_fresh_arrays(value: Any) -> Any:
+    """A function that writes to an array it is given must not spoil it for the next call."""
+    if type(value) in (list, tuple):
+        return type(value)(map(_with_fresh_arrays, value))
+    if type(value) is dict:
+        return {key: _with_fresh_arrays(item) for key, item in value.items()}
+    if hasattr(type(value), "__dlpack__") and type(value).__name__ != "Parameter":
+        with suppress(RuntimeError):  # a tensor in the middle of a graph
+            return copy.deepcopy(value)
+    return value
+
+
+def _plain_values(value: Any) -> list[int]:
+    """Digests of the numbers and NumPy arrays in a result."""
+    if isinstance(value, (list, tuple, dict)):
+        items = value.values() if isinstance(value, dict) else value
+        return (
+            [digest.of_values(found)]
+            if (found := [d for item in items for d in _plain_values(item)])
+            else []
+        )
+    if isinstance(value, (np.ndarray, np.generic)) and not value.dtype.hasobject:
+        return [digest.of_values((str(value.dtype), value.shape, digest.of_bytes(value.tobytes())))]
+    return [digest.of_values(value)] if isinstance(value, (int, float, complex)) else []

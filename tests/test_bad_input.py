@@ -1,0 +1,70 @@
+"""Exit 2 and one clear message; never a traceback of ours, never "identical"."""
+
+import pytest
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("check", "no command was given"),
+        ("check -- no-such-program", "command not found: no-such-program"),
+        ("check missing.py", "there is no script missing.py"),
+        ("check python missing.py", "can't open file"),
+        ("check --runs 1 python", "--runs"),
+        ("check --seconds 0 python", "--seconds"),
+        ("check --full --steps 3 python", "cannot be combined"),
+        ("check --ignore train.py python", "FILE:LINE"),
+        ("check --vary weather python", "fs-order, thread-count"),
+        ("check --json no/such/folder.json python", "cannot write the report"),
+        ("check --before false python", "--before command exited with status 1"),
+        ("check python -c pass", "used no tensors"),
+        ("check python -I -c pass", "probe did not load"),
+        ("check python -S -c pass", "probe did not load"),
+        ("check true", "probe did not load"),
+        ("run --pin luck python", "racy-kernel, unseeded-rng"),
+        ("run --pin clock python", "clock@FILE:LINE"),
+        ("run --pin persistent-state python", "unknown pin"),
+        ("run --seed -1 python", "from 0 to 4294967295"),
+        ("run --seed 4294967296 python", "from 0 to 4294967295"),
+        ("demo nothing", "gnn"),
+    ],
+)
+def test_bad_usage(project, arguments, message):
+    done = project.run("samebits", *arguments.split())
+    output = done.stdout + done.stderr
+    assert done.returncode == 2
+    assert message in output
+    assert "Traceback" not in output
+
+
+@pytest.mark.parametrize("arguments", [["--runs", "0", "python"], ["--nonsense"], []])
+def test_json_is_all_of_stdout_even_on_failure(project, arguments):
+    report = project.report("check", *arguments)
+    assert report["verdict"] == "inconclusive"
+    assert report["reason"]
+
+
+WORKS = "import os, subprocess, sys, torch; print(torch.ones(2).sum().item())\n"
+CHILD = "import time, torch; torch.ones(1).item(); "
+
+
+@pytest.mark.parametrize(
+    ("ending", "message"),
+    [
+        ("raise KeyError('the last words')", "the last words"),
+        ("os.kill(os.getpid(), 9)", "killed by signal 9"),
+        (f"subprocess.run([sys.executable, '-c', '{CHILD} 1 / 0'])", "ZeroDivisionError"),
+        (f"subprocess.run([sys.executable, '-I', '-c', '{CHILD}'])", "without the probe"),
+        ("os.fork() or (torch.ones(1).item(), os.kill(os.getpid(), 9))", "was killed"),
+    ],
+)
+def test_a_crashed_or_lost_process(project, ending, message):
+    project.write(WORKS + ending)
+    report = project.check()
+    assert report["verdict"] == "inconclusive"
+    assert message in report["reason"]
+
+
+def test_tensors_without_an_outcome(project):
+    project.write("import torch; torch.rand(3) + 1")
+    assert "no value left the framework" in project.check()["reason"]

@@ -1,0 +1,163 @@
+"""A check leaves the files that existed before it as it found them."""
+
+import http.server
+import os
+import threading
+import time
+
+from helpers import causes
+
+OUTCOME = "print(torch.ones(1).item())"
+
+
+def snapshot(folder):
+    return {
+        path.relative_to(folder): (
+            os.readlink(path) if path.is_symlink() else path.is_file() and path.read_bytes(),
+            path.lstat().st_mode,
+            path.is_file() and not path.is_symlink() and path.lstat().st_mtime_ns,
+        )
+        for path in folder.rglob("*")
+    }
+
+
+def test_every_kind_of_change_is_undone(project):
+    names = "w a r+ low cut gone from to np.npy pt st h5 jit mode pointed old/a old/deep/b moved/c copied"
+    for name in names.split():
+        os.utime(project.write(f"the user's {name}", name), (1e9, 1e9))
+    (project.folder / "latest").symlink_to("w")
+    (project.folder / "alias").symlink_to("pointed")
+    project.write(f"""
+        import os, pathlib, shutil, h5py, numpy as np, safetensors.torch, torch
+        assert open("w").read() == "the user's w", "every run starts from the originals"
+        pathlib.Path("w").write_text("new")
+        for name in "a", "r+":
+            open(name, name).write("new")
+        os.write(os.open("low", os.O_WRONLY), b"new")
+        os.truncate("cut", 1)
+        os.remove("gone")
+        os.replace("from", "to")
+        np.save("np.npy", np.ones(2))
+        torch.save(torch.ones(2), "pt")
+        safetensors.torch.save_file({{"x": torch.ones(2)}}, "st")
+        h5py.File("h5", "w").close()
+        torch.jit.script(torch.nn.ReLU()).save("jit")
+        os.chmod("mode", 0o600)
+        open("alias", "w").close()
+        os.remove("latest")
+        os.symlink("a", "latest")
+        shutil.rmtree("old")
+        shutil.rmtree("elsewhere", ignore_errors=True)
+        os.rename("moved", "elsewhere")
+        shutil.copy("w", "copied")
+        open("fresh.txt", "w").close()
+        {OUTCOME}
+    """)
+    before = snapshot(project.folder)
+    report = project.check()
+    assert report["verdict"] == "identical", report["reason"]
+    after = snapshot(project.folder)
+    assert {path: after.get(path) for path in before} == before
+    assert {str(path) for path in after.keys() - before.keys()} == {"elsewhere", "elsewhere/c", "fresh.txt"}
+    notes = "\n".join(report["notes"])
+    assert "left in place: elsewhere/, fresh.txt" in notes
+    assert "reads w and also rewrites it" in notes
+
+
+WAITS = """
+    import os, time, torch
+    with open("checkpoint", "w") as file:
+        file.write("the run's")
+    open("written", "w").close()
+    while not os.path.exists("go"):
+        torch.ones(1).item()
+        time.sleep(0.05)
+    raise SystemExit(1)
+"""
+
+
+def test_someone_elses_change_is_kept_too(project):
+    checkpoint = project.write("original", "checkpoint")
+    project.write(WAITS)
+    check = project.start("samebits", "check", "train.py")
+    project.wait_for("written")
+    checkpoint.write_text("a colleague's")
+    project.write("", "go")
+    assert "both are kept" in check.communicate(timeout=60)[0]
+    assert checkpoint.read_text() == "a colleague's"
+    assert (project.folder / "checkpoint.samebits-original").read_text() == "original"
+
+
+def test_the_next_start_recovers_from_a_kill(project):
+    checkpoint = project.write("original", "checkpoint")
+    project.write(WAITS)
+    check = project.start("samebits", "check", "train.py")
+    project.wait_for("written")
+    check.kill()
+    check.communicate()
+    deadline = time.monotonic() + 60
+    while project.survivors():
+        assert time.monotonic() < deadline, "the orphaned run did not end itself"
+        time.sleep(0.1)
+    assert checkpoint.read_text() == "the run's"
+    assert "recovered checkpoint" in project.run("samebits", "run", "true").stderr
+    assert checkpoint.read_text() == "original"
+
+
+def test_a_file_that_cannot_be_set_aside_ends_the_run(project):
+    large = project.write("x" * 2_000_000, "large")
+    project.write("""
+        import resource
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1_000_000, 1_000_000))  # as a full disk would
+        try:
+            open("large", "w").close()
+        finally:
+            open("went on", "w").close()
+    """)
+    reason = project.check()["reason"]
+    assert "'large', which could not be set aside" in reason
+    assert large.stat().st_size == 2_000_000
+    assert not (project.folder / "went on").exists()
+
+
+def test_before_resets_what_a_run_leaves(project):
+    project.write("""
+        import os, torch
+        print(torch.tensor(os.path.exists("marker")).item())  # looks
+        open("marker", "w").close()
+    """)
+    assert project.check("--before", "rm -f marker")["verdict"] == "identical"
+    (project.folder / "marker").unlink()
+    report = project.check()
+    assert (causes(report), report["fix"]) == ([("persistent-state", project.line("looks"))], None)
+    assert "marker" in report["findings"][0]["summary"]
+    assert (project.folder / "marker").exists()
+
+
+def test_nothing_is_uploaded(project):
+    requests = []
+
+    class Hub(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            requests.append(self.path)
+            self.send_error(403)
+
+    server = http.server.HTTPServer(("127.0.0.1", 0), Hub)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    project.write(f"""
+        import os, huggingface_hub as hub, torch
+        name = hub.create_repo("someone/model", token="none").repo_id
+        hub.HfApi().upload_file(path_or_fileobj=b"x", path_in_repo="x", repo_id=name, token="none")
+        assert os.environ["WANDB_MODE"] == "offline"
+        {OUTCOME}
+    """)
+    env = {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}
+    try:
+        report = project.check(env=env)
+        assert (report["verdict"], requests) == ("identical", [])
+        assert "uploads to the Hugging Face Hub were skipped" in report["notes"]
+        project.run("python", "train.py", env=env)
+        assert requests == ["/api/repos/create"]
+    finally:
+        server.shutdown()
+        server.server_close()
