@@ -126,7 +126,10 @@ def test_every_cause_is_found_even_one_that_shows_late(line_of):
         train(each_step, steps=20)
 
     report = samebits.check(program)
-    assert causes(report.to_dict()) == [("unseeded-rng", line_of("early")), ("unseeded-rng", line_of("late"))]
+    assert causes(report.to_dict()) == [
+        ("unseeded-rng", line_of("early")),
+        ("unseeded-rng", line_of("late")),
+    ]
     assert (report.fix.python, report.fix.verified) == ("samebits.deterministic(seed=0)", True)
 
 
@@ -159,7 +162,13 @@ def test_calls_share_the_global_random_state_and_leave_it_alone():
 
 def test_nothing_stays_patched():
     def watched():
-        return time.time, random.random, np.empty, dict(vars(torch.Tensor)), np.random.get_bit_generator()
+        return (
+            time.time,
+            random.random,
+            np.empty,
+            dict(vars(torch.Tensor)),
+            np.random.get_bit_generator(),
+        )
 
     before = watched()
     samebits.check(default_rng)

@@ -58,7 +58,9 @@ def test_ignore_passes_over_one_line_but_not_the_next(project):
         print(torch.rand(2).exp().tolist())  # intended
         print(torch.tensor(os.getpid()).item())  # not intended
     """)
-    intended, other = (f"train.py:{project.line(marker)}" for marker in ("intended", "not intended"))
+    intended, other = (
+        f"train.py:{project.line(marker)}" for marker in ("intended", "not intended")
+    )
     report = project.check("--quick", "--ignore", intended, "--ignore", "train.py:99")
     assert report["first_difference"]["line"] == project.line("not intended")
     assert any("train.py:99 was never reached" in note for note in report["notes"])
@@ -68,7 +70,9 @@ def test_ignore_passes_over_one_line_but_not_the_next(project):
 def test_the_package_behind_dash_m_is_the_users_and_a_library_is_named(project):
     project.write("import torch\ndef noise():\n    return torch.rand(2)", "site-packages/helper.py")
     project.write("import helper\nprint(helper.noise())", "site-packages/app/__main__.py")
-    report = project.check("--quick", command=("python", "-m", "app"), env={"PYTHONPATH": "site-packages"})
+    report = project.check(
+        "--quick", command=("python", "-m", "app"), env={"PYTHONPATH": "site-packages"}
+    )
     (finding,) = report["findings"]
     assert (finding["file"], finding["line"]) == ("site-packages/app/__main__.py", 2)
     assert finding["library"].endswith("helper.py:3")
@@ -77,8 +81,12 @@ def test_the_package_behind_dash_m_is_the_users_and_a_library_is_named(project):
 def on_a_terminal(project, **env):
     ours, theirs = pty.openpty()
     command = ["samebits", "check", "--quick", "--json", "report.json", "train.py"]
-    environment = {k: v for k, v in project.env.items() if k != "NO_COLOR"} | {"TERM": "xterm"} | env
-    check = subprocess.Popen(command, cwd=project.folder, env=environment, stdout=theirs, stderr=theirs)
+    environment = (
+        {k: v for k, v in project.env.items() if k != "NO_COLOR"} | {"TERM": "xterm"} | env
+    )
+    check = subprocess.Popen(
+        command, cwd=project.folder, env=environment, stdout=theirs, stderr=theirs
+    )
     os.close(theirs)
     shown = b""
     try:
@@ -113,6 +121,13 @@ def test_a_check_ends_with_every_cause_and_a_command_that_works(project):
         print((torch.tensor(lengths) + noise).tolist())
     """)
     report = project.check()
-    assert set(causes(report)) == {("hash-order", project.line("set")), ("unseeded-rng", project.line("draw"))}
+    assert set(causes(report)) == {
+        ("hash-order", project.line("set")),
+        ("unseeded-rng", project.line("draw")),
+    }
     assert report["fix"]["verified"]
-    assert project.run(*report["fix"]["command"]).stdout == project.run(*report["fix"]["command"]).stdout != ""
+    assert (
+        project.run(*report["fix"]["command"]).stdout
+        == project.run(*report["fix"]["command"]).stdout
+        != ""
+    )

@@ -33,9 +33,13 @@ ENDLESS = """
 @pytest.mark.parametrize("limit", [("--steps", "5"), ("--seconds", "1")])
 def test_no_process_is_left_and_no_exit_code_runs(project, limit):
     project.write(ENDLESS)
-    report = project.check(*limit, command=("bash", "-c", "trap 'touch saved' EXIT; python train.py"))
+    report = project.check(
+        *limit, command=("bash", "-c", "trap 'touch saved' EXIT; python train.py")
+    )
     assert (report["verdict"], report["complete"]) == ("identical", False)
-    assert report["compared"]["steps"] == 5 if limit[0] == "--steps" else report["compared"]["steps"]
+    assert (
+        report["compared"]["steps"] == 5 if limit[0] == "--steps" else report["compared"]["steps"]
+    )
     assert not (project.folder / "saved").exists()
     assert not project.survivors()
 

@@ -58,7 +58,11 @@ def test_every_kind_of_change_is_undone(project):
     assert report["verdict"] == "identical", report["reason"]
     after = snapshot(project.folder)
     assert {path: after.get(path) for path in before} == before
-    assert {str(path) for path in after.keys() - before.keys()} == {"elsewhere", "elsewhere/c", "fresh.txt"}
+    assert {str(path) for path in after.keys() - before.keys()} == {
+        "elsewhere",
+        "elsewhere/c",
+        "fresh.txt",
+    }
     notes = "\n".join(report["notes"])
     assert "left in place: elsewhere/, fresh.txt" in notes
     assert "reads w and also rewrites it" in notes
@@ -151,7 +155,11 @@ def test_nothing_is_uploaded(project):
         assert os.environ["WANDB_MODE"] == "offline"
         {OUTCOME}
     """)
-    env = {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}
+    env = {
+        "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
+        "NO_PROXY": "127.0.0.1",
+        "no_proxy": "127.0.0.1",
+    }
     try:
         report = project.check(env=env)
         assert (report["verdict"], requests) == ("identical", [])

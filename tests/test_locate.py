@@ -40,7 +40,11 @@ def test_a_real_race_in_backward_points_at_its_forward_line(line_of):
     first, (finding,) = report.first_difference, report.findings
     assert (first.op, first.phase, first.module) == ("aten::index_put", "backward", "1")
     assert (first.line, first.inputs_equal) == (line_of("gather"), True)
-    assert (finding.cause, finding.confidence, finding.line) == ("racy-kernel", "confirmed", first.line)
+    assert (finding.cause, finding.confidence, finding.line) == (
+        "racy-kernel",
+        "confirmed",
+        first.line,
+    )
     assert "values differ, by at most" in finding.evidence
     assert (report.fix.python, report.fix.verified) == ("samebits.deterministic()", True)
     assert "aten::addmm" in report.cleared
@@ -74,7 +78,9 @@ def test_parting_paths_give_both_lines(line_of):
         x = x.cos()  # first branch
         return x * 2
 
-    first = check_runs(lambda run: train(lambda step, x, _: each_step(step, x, run))).first_difference
+    first = check_runs(
+        lambda run: train(lambda step, x, _: each_step(step, x, run))
+    ).first_difference
     assert (first.step, first.line) == (2, line_of("first branch"))
     assert first.other_run.line == line_of("second branch")
 
@@ -143,7 +149,9 @@ def test_an_extra_draw_is_found_where_it_happens_not_where_it_shows(line_of):
             torch.rand(1)  # extra draw
         return x
 
-    first = check_runs(lambda run: train(lambda step, x, _: each_step(step, x, run))).first_difference
+    first = check_runs(
+        lambda run: train(lambda step, x, _: each_step(step, x, run))
+    ).first_difference
     assert first.other_run.line == line_of("extra draw")
 
 

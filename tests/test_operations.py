@@ -68,11 +68,17 @@ KINDS = {
     "sparse": ("aten::mul", lambda k: (torch.eye(3).to_sparse() * k).to_dense()),
     "sparse csr": ("aten::mul", lambda k: (torch.eye(3) * k).to_sparse_csr() @ torch.ones(3, 1)),
     "empty": ("aten::mul", lambda k: torch.cat([torch.ones(0), torch.ones(2) * k])),
-    "meta": ("aten::mul", lambda k: torch.ones_like(torch.ones(2, device="meta"), device="cpu") * k),
+    "meta": (
+        "aten::mul",
+        lambda k: torch.ones_like(torch.ones(2, device="meta"), device="cpu") * k,
+    ),
     "subclass": ("aten::mul", lambda k: Plain(torch.ones(3)) * k),
     "subclass from data": ("aten::mul", lambda k: Plain([1.0, 2.0]) * k),
     "wrapper subclass": ("aten::mul", lambda k: (Wrapper(torch.ones(3)) * k).relu()),
-    "inference mode": ("aten::mul", torch.inference_mode()(lambda k: (torch.ones(4) * k).reshape(2, 2).t().contiguous())),
+    "inference mode": (
+        "aten::mul",
+        torch.inference_mode()(lambda k: (torch.ones(4) * k).reshape(2, 2).t().contiguous()),
+    ),
     "thread": ("aten::mul", lambda k: in_thread(lambda: torch.ones(3) * k) + 1),
     "vmap": ("aten::mul", lambda k: torch.vmap(lambda row: row * k)(torch.ones(2, 3))),
     "slice": ("aten::slice", lambda k: torch.arange(99.0)[k : k + 2].exp()),
@@ -138,7 +144,9 @@ def test_a_subclass_that_hides_its_values_is_never_identical():
         def __torch_dispatch__(cls, func, types, args=(), kwargs=None):
             raise NotImplementedError
 
-    report = samebits.check(lambda: [torch.ones(1), torch.Tensor._make_wrapper_subclass(Opaque, (3,))])
+    report = samebits.check(
+        lambda: [torch.ones(1), torch.Tensor._make_wrapper_subclass(Opaque, (3,))]
+    )
     assert report.verdict == "inconclusive"
     assert "Opaque" in report.reason
 

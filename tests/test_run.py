@@ -63,7 +63,12 @@ def test_a_pin_at_a_line_reaches_the_clock_and_uuids_but_never_secrets(project):
     pins = f"clock@train.py:{project.line('now')},unseeded-rng@train.py:{project.line('secret')}"
     first, second = draws(project, "--pin", pins), draws(project, "--pin", pins)
     assert first["now"] == second["now"]
-    assert [a == b for a, b in zip(first["secret"], second["secret"], strict=True)] == [False, False, False, True]
+    assert [a == b for a, b in zip(first["secret"], second["secret"], strict=True)] == [
+        False,
+        False,
+        False,
+        True,
+    ]
     assert first["pinned"][0] != second["pinned"][0]
 
 
@@ -117,7 +122,9 @@ def test_pinned_code_means_what_it_did(project):
         print(torch.get_num_threads(), torch.are_deterministic_algorithms_enabled())
     """)
     done = project.run("samebits", "run", "train.py", env={"OMP_NUM_THREADS": "2"})
-    plain = project.run("python", "-c", "import torch; print(torch.get_num_threads())", env={"OMP_NUM_THREADS": "2"})
+    plain = project.run(
+        "python", "-c", "import torch; print(torch.get_num_threads())", env={"OMP_NUM_THREADS": "2"}
+    )
     assert (done.stdout.split(), done.stderr) == ([plain.stdout.strip(), "True"], "")
 
 

@@ -24,10 +24,26 @@ print("finished", weight.sum().item())
 def traces(tmp_path_factory):
     folder = tmp_path_factory.mktemp("traces")
     (folder / "train.py").write_text(PROGRAM)
-    recordings = {"ops": ([], 1), "other": ([], 2), "steps": (["--level", "steps", "--steps", "2"], 1)}
+    recordings = {
+        "ops": ([], 1),
+        "other": ([], 2),
+        "steps": (["--level", "steps", "--steps", "2"], 1),
+    }
     for name, (options, scale) in recordings.items():
-        command = [sys.executable, "-m", "samebits", "record", "-o", name, *options, "train.py", str(scale)]
-        assert "finished" in subprocess.run(command, cwd=folder, capture_output=True, text=True).stdout
+        command = [
+            sys.executable,
+            "-m",
+            "samebits",
+            "record",
+            "-o",
+            name,
+            *options,
+            "train.py",
+            str(scale),
+        ]
+        assert (
+            "finished" in subprocess.run(command, cwd=folder, capture_output=True, text=True).stdout
+        )
     return folder
 
 
@@ -61,7 +77,10 @@ def test_no_cut_and_no_flipped_byte_passes(traces, copy):
             flipped = whole[:position] + bytes([whole[position] ^ 0x10]) + whole[position + 1 :]
             for damaged in whole[:position], flipped:
                 file.write_bytes(damaged)
-                assert samebits.diff(traces / "ops", copy).verdict == "inconclusive", (file, position)
+                assert samebits.diff(traces / "ops", copy).verdict == "inconclusive", (
+                    file,
+                    position,
+                )
         file.write_bytes(whole)
 
 
@@ -87,7 +106,10 @@ def test_two_empty_traces_are_not_identical(project):
 def test_record_overwrites_nothing(project):
     project.write("mine", "trace/notes.txt")
     done = project.run("samebits", "record", "-o", "trace", "python", "-c", "pass")
-    assert (done.returncode, [p.name for p in (project.folder / "trace").iterdir()]) == (2, ["notes.txt"])
+    assert (done.returncode, [p.name for p in (project.folder / "trace").iterdir()]) == (
+        2,
+        ["notes.txt"],
+    )
 
 
 def test_the_program_survives_a_failure_of_the_recorder(project):

@@ -32,7 +32,9 @@ PROGRAM = """
 
 def without_our_frames(stderr):
     frames = re.split(r"(?m)^(?=  File |\S)", stderr)
-    return [frame for frame in frames if not re.match(r'  File ".*[/\\](samebits[/\\]|_ops\.py)', frame)]
+    return [
+        frame for frame in frames if not re.match(r'  File ".*[/\\](samebits[/\\]|_ops\.py)', frame)
+    ]
 
 
 def test_results_random_state_streams_status_and_traceback_are_kept(project):
@@ -41,15 +43,30 @@ def test_results_random_state_streams_status_and_traceback_are_kept(project):
     assert plain.returncode == 1
     assert "mat1 and mat2" in plain.stderr
     for level in "ops", "steps":
-        recorded = project.run("samebits", "record", "-o", level, "--level", level, "python", "train.py", input="typed\n")
+        recorded = project.run(
+            "samebits",
+            "record",
+            "-o",
+            level,
+            "--level",
+            level,
+            "python",
+            "train.py",
+            input="typed\n",
+        )
         assert (recorded.returncode, recorded.stdout) == (plain.returncode, plain.stdout)
         assert without_our_frames(recorded.stderr) == without_our_frames(plain.stderr)
 
 
 @pytest.mark.parametrize("command", [("run",), ("record", "-o", "trace")])
-@pytest.mark.parametrize(("ending", "status"), [("sys.exit(7)", 7), ("os.kill(os.getpid(), 15)", -15)])
+@pytest.mark.parametrize(
+    ("ending", "status"), [("sys.exit(7)", 7), ("os.kill(os.getpid(), 15)", -15)]
+)
 def test_the_exit_status_passes_through(project, command, ending, status):
-    assert project.run("samebits", *command, "python", "-c", f"import os, sys; {ending}").returncode == status
+    assert (
+        project.run("samebits", *command, "python", "-c", f"import os, sys; {ending}").returncode
+        == status
+    )
 
 
 def test_the_users_own_sitecustomize_still_runs(project):
@@ -60,7 +77,9 @@ def test_the_users_own_sitecustomize_still_runs(project):
 
 
 def test_importing_samebits_loads_nothing_else(project):
-    code = "import sys; before = set(sys.modules); import samebits; print(set(sys.modules) - before)"
+    code = (
+        "import sys; before = set(sys.modules); import samebits; print(set(sys.modules) - before)"
+    )
     assert project.run("python", "-c", code).stdout == "{'samebits'}\n"
 
 

@@ -8,7 +8,10 @@ import zlib
 FORMAT = 1
 MAGIC = b"samebits"
 PREAMBLE = struct.Struct("<8sH")  # magic, format
-HEADER = struct.Struct("<IIB")  # payload size, checksum, kind
+# The size has a checksum of its own, or a flipped bit in it would pass for a cut.
+HEADER = struct.Struct(
+    "<IBHI"
+)  # payload size, kind, checksum of those two, checksum of the payload
 MAX_PAYLOAD = 64 << 20
 
 ROWS = 255  # the kind of a frame of rows; the others are positions in EVENT_TYPES
@@ -19,9 +22,10 @@ PROCESS_SUFFIX = ".process"
 MANIFEST = "manifest"
 
 
-def checksum(kind: int, payload: bytes) -> int:
-    return zlib.crc32(payload, kind)
+def header_checksum(size: int, kind: int) -> int:
+    return zlib.crc32(size.to_bytes(4, "little"), kind) & 0xFFFF
 
 
 def pack(kind: int, payload: bytes) -> bytes:
-    return HEADER.pack(len(payload), checksum(kind, payload), kind) + payload
+    size = len(payload)
+    return HEADER.pack(size, kind, header_checksum(size, kind), zlib.crc32(payload)) + payload

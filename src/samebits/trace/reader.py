@@ -97,13 +97,15 @@ class File:
                     _exactly(stream.read(frames.PREAMBLE.size), frames.PREAMBLE.size)
                 )
                 while header := stream.read(frames.HEADER.size):
-                    size, expected, kind = frames.HEADER.unpack(
+                    size, kind, of_header, of_payload = frames.HEADER.unpack(
                         _exactly(header, frames.HEADER.size)
                     )
+                    if frames.header_checksum(size, kind) != of_header:
+                        raise self.damaged("a checksum does not match")
                     if size > frames.MAX_PAYLOAD:
                         raise self.damaged(f"a frame claims to hold {size:,} bytes")
                     payload = _exactly(stream.read(size), size)
-                    if frames.checksum(kind, payload) != expected:
+                    if zlib.crc32(payload) != of_payload:
                         raise self.damaged("a checksum does not match")
                     yield kind, payload
             except EOFError:

@@ -135,9 +135,7 @@ class Inside:
                 repr(self._stable_form(item, reasons)) for item in frozenset.__iter__(value)
             )
         method: object = type(value).__hash__
-        if method in (object.__hash__, type.__hash__) and hasattr(
-            value, "__qualname__"
-        ):
+        if method in (object.__hash__, type.__hash__) and hasattr(value, "__qualname__"):
             reasons.add(BY_ADDRESS)
             return value.__qualname__
         if hasattr(value, "__dataclass_fields__") and method is not object.__hash__:

@@ -31,10 +31,8 @@ class Inside:
 
     def _audit(self, event: str, args: tuple[Any, ...]) -> None:
         if (
-            (event == "open"
-            and not args[2] & (os.O_WRONLY | os.O_TRUNC))
-            or event == "sqlite3.connect"
-        ):
+            event == "open" and not args[2] & (os.O_WRONLY | os.O_TRUNC)
+        ) or event == "sqlite3.connect":
             self._notice(args[0], READ)
         elif event in ("os.listdir", "os.scandir") and not isinstance(args[0], int):
             folder = args[0] or "."

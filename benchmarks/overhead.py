@@ -1,0 +1,53 @@
+"""Step time under samebits over plain step time.
+
+All the variants run at once and take turns at one step each, so that the machine's noise falls
+on them alike. The figure is the median of the ratios within a turn.
+"""
+
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+WORKLOAD = Path(__file__).with_name("workload.py")
+STEPS = {"mlp": 1000, "cnn": 60, "transformer": 60}
+WARM_UP = 3
+
+
+def variants(folder):
+    samebits = [sys.executable, "-m", "samebits"]
+    return {
+        "plain": [],
+        "record --level ops": [*samebits, "record", "-o", f"{folder}/ops"],
+        "record --level steps": [*samebits, "record", "-o", f"{folder}/steps", "--level", "steps"],
+        "run": [*samebits, "run"],
+    }
+
+
+def step(loop):
+    loop.stdin.write("\n")
+    loop.stdin.flush()
+    return float(loop.stdout.readline())
+
+
+def measure(workload):
+    with tempfile.TemporaryDirectory() as folder:
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        loops = {
+            name: subprocess.Popen([*prefix, sys.executable, WORKLOAD, workload], **pipes)
+            for name, prefix in variants(folder).items()
+        }
+        turns = [
+            {name: step(loop) for name, loop in loops.items()}
+            for _ in range(WARM_UP + STEPS[workload])
+        ][WARM_UP:]
+        for loop in loops.values():
+            loop.communicate()
+    return {name: statistics.median(turn[name] / turn["plain"] for turn in turns) for name in loops}
+
+
+for workload in sys.argv[1:] or STEPS:
+    ratios = measure(workload)
+    del ratios["plain"]
+    print(f"{workload:12}", *(f"{name}: {ratio:.2f}" for name, ratio in ratios.items()), sep="   ")
