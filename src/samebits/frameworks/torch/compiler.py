@@ -1,11 +1,13 @@
-"""Keeps `torch.compile` from tracing the probe's own functions."""
+"""Keeps PyTorch's compilers from tripping over the probe's own functions."""
 
 from __future__ import annotations
 
 import os
 from typing import Any
 
-from samebits.probe.patches import Function
+import torch
+
+from samebits.probe.patches import Function, Patches
 from samebits.probe.session import Session
 from samebits.trace.events import Note
 
@@ -31,3 +33,9 @@ def keep_out_of_dynamo(session: Session) -> None:
             "torch._dynamo.convert_frame",
             lambda module: session.patches.wrap(module, "_compile", compile_frame),
         )
+
+
+def stand_in_for(op: str, wrapper: Function, patches: Patches) -> None:
+    """Have TorchScript and Dynamo take a wrapper for the operation that it wraps."""
+    torch.jit._builtins._register_builtin(wrapper, op)
+    patches.on_import("torch._dynamo", lambda dynamo: dynamo.allow_in_graph(wrapper))

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from samebits.causes.uninitialized_memory.inside import CAUSE, ZEROS, Filling, Inside
-from samebits.frameworks.torch import digest
+from samebits.frameworks.torch import compiler, digest
 from samebits.frameworks.torch.call import Call
 from samebits.frameworks.torch.operators import Operator
 from samebits.frameworks.torch.tracer import Run, Tracer
@@ -110,7 +110,7 @@ def _zero_from_python(inside: Inside, session: Session) -> None:
 
     for name in _FUNCTIONS:
         patches.wrap(torch, name, allocate)
-        torch.jit._builtins._register_builtin(getattr(torch, name), f"aten::{name}")
+        compiler.stand_in_for(f"aten::{name}", getattr(torch, name), patches)
     for name in _METHODS:
         patches.wrap(Tensor, name, allocate)
     patches.wrap(Tensor, "new", construct)

@@ -1,0 +1,100 @@
+"""Whole checks that need more than one plain script."""
+
+import sys
+from pathlib import Path
+
+from helpers import causes
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_the_demo_runs_from_a_wheel_that_needs_no_framework(project):
+    built = project.run(sys.executable, "-m", "build", "--wheel", "--outdir", ".", str(ROOT))
+    assert built.returncode == 0, built.stderr
+    (wheel,) = project.folder.glob("*.whl")
+    project.run(sys.executable, "-m", "venv", "tool")
+    installed = project.run("tool/bin/pip", "install", str(wheel))
+    assert installed.returncode == 0, installed.stderr
+    assert "needs PyTorch" in project.run("tool/bin/samebits", "demo").stderr
+
+    # The tool's own environment has no torch, and the program's never sees the tool's packages.
+    project.write("import sys, torch; print(torch.ones(1), [p for p in sys.path if 'tool' in p and 1 / 0])")
+    done = project.run("tool/bin/samebits", "check", sys.executable, "train.py")
+    assert done.stdout.startswith("identical"), done.stdout
+
+    (packages,) = project.folder.glob("tool/lib/*/site-packages")
+    (packages / "borrowed.pth").write_text(str(Path(__import__("torch").__file__).parents[1]))
+    demo = project.run("tool/bin/samebits", "demo")
+    assert demo.returncode == 0, demo.stdout
+    assert "diverged[racy-kernel]" in demo.stdout
+    assert "fix, verified" in demo.stdout
+
+
+def test_an_interpreter_that_cannot_load_our_xxhash_still_works(project):
+    project.write("import torch; print(torch.rand(3))")
+    elsewhere = {"SAMEBITS_XXHASH": str(project.folder)}
+    assert project.check("--quick", env=elsewhere)["first_difference"]["op"] == "aten::rand"
+    project.run("samebits", "record", "-o", "a", "train.py", env=elsewhere)
+    project.run("samebits", "record", "-o", "b", "train.py")
+    assert "different hash functions" in project.report("diff", "a", "b")["reason"]
+
+
+def test_a_set_inside_a_library_is_named_with_the_users_line(project):
+    project.write("def index(words):\n    return {w: i for i, w in enumerate(set(words))}", "site-packages/vocab.py")
+    project.write("""
+        import torch, vocab
+        words = "the quick brown fox jumps over a lazy dog again and again".split()
+        table = vocab.index(words)  # call
+        print(torch.tensor([table[word] for word in words]))
+    """)
+    report = project.check(env={"PYTHONPATH": "site-packages"})
+    assert causes(report) == [("hash-order", project.line("call"))]
+    assert report["findings"][0]["library"].endswith("vocab.py:2")
+    assert report["fix"]["verified"]
+
+
+def test_ignoring_a_findings_line_compares_the_rest(project):
+    project.write("""
+        import numpy as np, torch
+        rng = np.random.default_rng()  # intended
+        print(torch.from_numpy(rng.random(3)))
+    """)
+    report = project.check("--ignore", f"train.py:{project.line('intended')}")
+    assert (report["verdict"], report["findings"]) == ("identical", [])
+    assert any(note.startswith("ignored:") for note in report["notes"])
+
+
+def test_the_rank_where_a_difference_begins_is_named(project):
+    project.write("""
+        import os, torch, torch.distributed as dist
+        dist.init_process_group("gloo")
+        torch.manual_seed(0)
+        model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(2, 1))
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        while True:
+            scale = os.getpid() % 1000 if dist.get_rank() else 1
+            model(torch.ones(2) * scale).sin().sum().backward()  # scaled
+            optimizer.step()
+    """)
+    launcher = "torchrun", "--nproc-per-node", "2", "--master-addr", "127.0.0.1", "train.py"
+    first = project.check("--quick", "--steps", "3", command=launcher)["first_difference"]
+    assert (first["rank"], first["line"]) == (1, project.line("scaled"))
+    assert not project.survivors()
+
+
+def test_compiled_code_stays_compiled_and_keeps_its_bits(project):
+    project.write("""
+        import torch
+        from torch._dynamo.utils import counters
+
+        @torch.compile(fullgraph=True, backend="aot_eager")
+        def forward(x):
+            return torch.empty(4).copy_(x).sin().sum()
+
+        torch.manual_seed(0)
+        print(forward(torch.rand(4)).item(), dict(counters["stats"]))
+    """)
+    plain = project.run("python", "train.py").stdout
+    assert "'unique_graphs': 1" in plain
+    assert project.run("samebits", "record", "-o", "trace", "train.py").stdout == plain
+    assert project.run("samebits", "run", "train.py").stdout == plain
