@@ -25,13 +25,17 @@ def _first_wrong(case, report, project):
     findings = report["findings"]
     if {finding["cause"] for finding in findings} != fair_lines.keys():
         return "cause"
-    if any(f["file"] != case["script"] or f["line"] not in fair_lines[f["cause"]] for f in findings):
+    if any(
+        f["file"] != case["script"] or f["line"] not in fair_lines[f["cause"]] for f in findings
+    ):
         return "line"
     fix = report["fix"]
     if not case["diverges"] or "persistent-state" in fair_lines:
         return None if fix is None else "fix"
     if not (fix and fix["verified"]):
         return "fix"
-    outputs = [project.run(*fix["command"], env=env).stdout for env in (None, case.get("other_env"))]
+    outputs = [
+        project.run(*fix["command"], env=env).stdout for env in (None, case.get("other_env"))
+    ]
     first, second = (re.findall(r"final (\w+)", output) for output in outputs)
     return None if first and first == second else "fix"

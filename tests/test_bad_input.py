@@ -55,11 +55,13 @@ CHILD = "import time, torch; torch.ones(1).item(); "
         ("os.kill(os.getpid(), 9)", "killed by signal 9"),
         (f"subprocess.run([sys.executable, '-c', '{CHILD} 1 / 0'])", "ZeroDivisionError"),
         (f"subprocess.run([sys.executable, '-I', '-c', '{CHILD}'])", "without the probe"),
+        ("subprocess.Popen([sys.executable, 'slow.py'])", "still running"),
         ("os.fork() or (torch.ones(1).item(), os.kill(os.getpid(), 9))", "was killed"),
     ],
 )
 def test_a_crashed_or_lost_process(project, ending, message):
     project.write(WORKS + ending)
+    project.write("import time; time.sleep(600)", "slow.py")
     report = project.check()
     assert report["verdict"] == "inconclusive"
     assert message in report["reason"]

@@ -9,7 +9,7 @@ from concurrent import futures
 import numpy as np
 import pytest
 import torch
-from helpers import causes, train
+from helpers import causes, check_runs, train
 from numpy.random import RandomState
 from torch import nn
 
@@ -131,6 +131,14 @@ def test_every_cause_is_found_even_one_that_shows_late(line_of):
         ("unseeded-rng", line_of("late")),
     ]
     assert (report.fix.python, report.fix.verified) == ("samebits.deterministic(seed=0)", True)
+
+
+def test_a_reading_of_the_clock_that_is_the_same_in_every_run_is_not_blamed():
+    def program(run):
+        age = torch.tensor(time.time() // 1e8).item()
+        return age, torch.ones(1) * run
+
+    assert [finding.cause for finding in check_runs(program).findings] == ["unknown"]
 
 
 def test_secrets_are_named_but_never_pinned(line_of):

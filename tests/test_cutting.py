@@ -16,7 +16,8 @@ ENDLESS = """
     subprocess.Popen(["sh", "-c", "sleep 600 &"], start_new_session=True)
 
     torch.manual_seed(0)
-    loader = torch.utils.data.DataLoader(torch.randn(8, 2), 4, num_workers=1, persistent_workers=True)
+    data = torch.randn(8, 2)
+    loader = torch.utils.data.DataLoader(data, 4, num_workers=1, persistent_workers=True)
     model = torch.nn.Linear(2, 1)
     optimizer = torch.optim.SGD(model.parameters(), lr=1e-6)
     try:
@@ -52,6 +53,22 @@ def test_a_program_with_no_optimizer_is_cut_too(project):
     """)
     report = project.check("--seconds", "0.5")
     assert (report["verdict"], report["complete"]) == ("identical", False)
+
+
+def test_a_late_difference_in_a_pools_worker_survives_the_cut(project):
+    project.write("""
+        import multiprocessing, os, torch
+
+        def fit(job):
+            weight = torch.full((1,), float(job), requires_grad=True)
+            optimizer = torch.optim.SGD([weight], lr=0.1)
+            for step in range(10**9):
+                (weight * (os.getpid() if step > 7 else 1)).backward()
+                optimizer.step()
+
+        multiprocessing.get_context("fork").Pool(2).map(fit, [1, 2])
+    """)
+    assert project.check("--quick", "--steps", "10")["first_difference"]["step"] == 8
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

@@ -2,8 +2,10 @@
 
 import http.server
 import os
+import sqlite3
 import threading
 import time
+from contextlib import closing
 
 from helpers import causes
 
@@ -22,13 +24,15 @@ def snapshot(folder):
 
 
 def test_every_kind_of_change_is_undone(project):
-    names = "w a r+ low cut gone from to np.npy pt st h5 jit mode pointed old/a old/deep/b moved/c copied"
+    names = "w a r+ low cut gone from to np.npy pt st h5 jit mode pointed "
+    names += "old/a old/deep/b moved/c copied swapped/d mapped log kept"
     for name in names.split():
         os.utime(project.write(f"the user's {name}", name), (1e9, 1e9))
     (project.folder / "latest").symlink_to("w")
     (project.folder / "alias").symlink_to("pointed")
     project.write(f"""
-        import os, pathlib, shutil, h5py, numpy as np, safetensors.torch, torch
+        import contextlib, os, pathlib, shutil, subprocess
+        import h5py, numpy as np, safetensors.torch, torch
         assert open("w").read() == "the user's w", "every run starts from the originals"
         pathlib.Path("w").write_text("new")
         for name in "a", "r+":
@@ -50,6 +54,17 @@ def test_every_kind_of_change_is_undone(project):
         shutil.rmtree("elsewhere", ignore_errors=True)
         os.rename("moved", "elsewhere")
         shutil.copy("w", "copied")
+        os.mkdir("staging")
+        open("staging/d", "w").close()
+        shutil.rmtree("swapped")
+        os.rename("staging", "swapped")
+        np.memmap("mapped", mode="r+")[:] = 0
+        with open("log", "a") as log:
+            child = subprocess.Popen(["sh", "-c", "sleep 0.2; echo more"], stdout=log)
+        child.wait()
+        with contextlib.suppress(OSError):
+            os.replace("swapped", "kept")
+        open("kept", "w").close()
         open("fresh.txt", "w").close()
         {OUTCOME}
     """)
@@ -68,10 +83,33 @@ def test_every_kind_of_change_is_undone(project):
     assert "reads w and also rewrites it" in notes
 
 
+def test_a_database_cut_in_mid_use_keeps_its_rows(project):
+    with closing(sqlite3.connect(project.folder / "runs.db")) as database:
+        database.executescript(
+            "pragma journal_mode=wal; create table t(x); insert into t values(1)"
+        )
+    project.write("""
+        import sqlite3, torch
+        database = sqlite3.connect("runs.db")
+        database.executescript("delete from t")
+        while True:
+            torch.ones(1).item()
+    """)
+    assert project.check("--seconds", "0.2")["verdict"] == "identical"
+    with closing(sqlite3.connect(project.folder / "runs.db")) as database:
+        assert database.execute("select x from t").fetchall() == [(1,)]
+
+
+def test_runs_kept_beside_a_librarys_cache_are_protected(project, tmp_path):
+    checkpoint = project.write("original", "../scratch/runs/model.pt")
+    project.write(f"import torch; torch.save(torch.ones(1), {str(checkpoint)!r})")
+    assert project.check(env={"HF_HOME": str(tmp_path / "scratch")})["verdict"] == "identical"
+    assert checkpoint.read_text() == "original"
+
+
 WAITS = """
     import os, time, torch
-    with open("checkpoint", "w") as file:
-        file.write("the run's")
+    torch.save("the run's", "checkpoint")
     open("written", "w").close()
     while not os.path.exists("go"):
         torch.ones(1).item()
@@ -103,7 +141,7 @@ def test_the_next_start_recovers_from_a_kill(project):
     while project.survivors():
         assert time.monotonic() < deadline, "the orphaned run did not end itself"
         time.sleep(0.1)
-    assert checkpoint.read_text() == "the run's"
+    assert b"the run's" in checkpoint.read_bytes()
     assert "recovered checkpoint" in project.run("samebits", "run", "true").stderr
     assert checkpoint.read_text() == "original"
 

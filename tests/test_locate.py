@@ -245,7 +245,7 @@ def test_a_timer_in_a_tensor_is_a_note():
 def test_a_value_from_a_parameter_still_matters_after_a_trip_through_numpy():
     def program(run):
         scores = train()(torch.ones(2, 4)).detach().numpy().copy()
-        (torch.from_numpy(scores) + run).sum().item()
+        torch.from_numpy(scores[:1] + run).sum().item()
 
     assert check_runs(program).verdict == "diverged"
 
@@ -272,6 +272,41 @@ def test_threads_pair_by_what_they_compute_not_by_arrival():
             return list(pool.map(task, range(4)))
 
     assert check_runs(program).verdict == "identical"
+
+
+def test_tasks_that_swap_their_values_differ():
+    def program(run):
+        with ThreadPoolExecutor(2, initializer=threading.Barrier(2).wait) as pool:
+            list(pool.map(lambda index: torch.tensor(index ^ run % 2).item(), range(2)))
+
+    assert check_runs(program).verdict == "diverged"
+
+
+def test_a_crashed_thread_is_not_agreement(monkeypatch):
+    monkeypatch.setattr(threading, "excepthook", lambda error: None)
+
+    def program():
+        thread = threading.Thread(target=lambda: torch.ones(2) @ torch.ones(3))
+        thread.start()
+        thread.join()
+        return torch.ones(1)
+
+    assert "threads crashed" in samebits.check(program).reason
+
+
+def test_drawing_more_often_is_a_parting_not_a_bad_generator():
+    def program(run):
+        torch.manual_seed(0)
+        total = torch.zeros(2)
+        for _ in range(5 + run):
+            total = total + torch.randn(2)
+        return total.exp()
+
+    assert "the runs part" in check_runs(program).first_difference.summary
+
+
+def test_what_a_training_function_returns_counts():
+    assert check_runs(lambda run: {"model": train(), "score": run / 2}).verdict == "diverged"
 
 
 def test_nan_in_both_runs_is_warned_of():

@@ -11,7 +11,7 @@ import torch
 import samebits
 
 DRAWS = """
-    import json, multiprocessing, os, random, secrets, sys, tempfile, time, uuid
+    import functools, json, multiprocessing, os, random, secrets, sys, tempfile, time, uuid
     import numpy as np
 
     def draw(*_):
@@ -33,10 +33,12 @@ DRAWS = """
             pass
 
         nodes = [Node() for _ in range(40)]
-        order = [nodes.index(node) for node in set(nodes)], list({"a", "b", "c", "d", "e", "f", "g"})
+        order = [nodes.index(node) for node in set(nodes)], list(set("abcdefg"))
         random.seed(5)
         own = random.random(), np.random.default_rng(5).random()
-        secret = [secrets.token_hex(), secrets.randbits(64), tempfile.mktemp(), uuid.uuid4().hex]  # secret
+        bits = functools.partial(secrets.randbits, 64)
+        makers = secrets.token_hex, bits, tempfile.mktemp, uuid.uuid4
+        secret = [str(make()) for make in makers]  # secret
         now = time.time()  # now
         print(json.dumps(dict(pinned=pinned, order=order, own=own, secret=secret, now=now)))
 """
@@ -107,6 +109,13 @@ def test_pinned_code_means_what_it_did(project):
         def scripted():
             return torch.empty(2).fill_(1)
 
+        @torch.jit.script
+        class Pair:
+            def __init__(self, n: int):
+                self.n = n
+
+        torch.fx.symbolic_trace(lambda x: torch.empty_like(x))
+        assert pickle.loads(pickle.dumps(vars(Holder)["__hash__"])) is object.__hash__
         assert Name("a") in {"a"} and Key(1) in {Key(1)} and Colour.RED in {Colour(1)}
         assert Holder().listing(".") == pickle.loads(pickle.dumps(os.listdir))(".")
         shutil.rmtree(tempfile.mkdtemp())
@@ -126,6 +135,20 @@ def test_pinned_code_means_what_it_did(project):
         "python", "-c", "import torch; print(torch.get_num_threads())", env={"OMP_NUM_THREADS": "2"}
     )
     assert (done.stdout.split(), done.stderr) == ([plain.stdout.strip(), "True"], "")
+
+
+def test_ordering_futures_never_stalls_a_program(project):
+    project.write("""
+        import threading
+        from concurrent.futures import ThreadPoolExecutor, as_completed
+        stop = threading.Event()
+        with ThreadPoolExecutor(2) as pool:
+            print(next(as_completed([pool.submit(stop.wait), pool.submit(int)], 4)).result())
+            stop.set()
+    """)
+    done = project.run("samebits", "run", "train.py")
+    assert done.stdout == "0\n"
+    assert "now come as they finish" in done.stderr
 
 
 def test_a_check_of_a_pinned_command_sees_the_pins(project):
@@ -186,7 +209,8 @@ def test_deterministic_before_the_import_gives_each_worker_its_own_stream(projec
         import samebits
         samebits.deterministic(1)
         import numpy as np, torch
-        loader = torch.utils.data.DataLoader(range(4), num_workers=2, collate_fn=lambda _: np.random.default_rng().random())
+        draw = lambda _: np.random.default_rng().random()
+        loader = torch.utils.data.DataLoader(range(4), num_workers=2, collate_fn=draw)
         print(*loader, *loader, torch.rand(1).item())
     """)
     first, second = (project.run("python", "train.py").stdout.split() for _ in "ab")

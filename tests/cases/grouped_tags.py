@@ -4,7 +4,7 @@ from collections import defaultdict
 import torch
 
 tags = defaultdict(set)
-for index, word in enumerate("red green blue cyan pink gold grey teal lime plum".split()):
+for index, word in enumerate(["red", "green", "blue", "cyan", "pink", "gold", "grey", "teal", "lime", "plum"]):
     tags[index % 1].add(word)
 ids = {3, 1, 2}
 order = [i for i in ids]

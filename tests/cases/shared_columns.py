@@ -2,7 +2,7 @@ import hashlib
 
 import torch
 
-train = {name: float(i) for i, name in enumerate("age city debt job kids loan rent wage".split())}
+train = {name: float(i) for i, name in enumerate(["age", "city", "debt", "job", "kids", "loan", "rent", "wage"])}
 test = dict.fromkeys([*train, "zip"], 0.0)
 for name in train.keys() | test.keys():
     print("column", name)

@@ -18,7 +18,9 @@ def test_the_demo_runs_from_a_wheel_that_needs_no_framework(project):
     assert "needs PyTorch" in project.run("tool/bin/samebits", "demo").stderr
 
     # The tool's own environment has no torch, and the program's never sees the tool's packages.
-    project.write("import sys, torch; print(torch.ones(1), [p for p in sys.path if 'tool' in p and 1 / 0])")
+    project.write(
+        "import sys, torch; print(torch.ones(1), [p for p in sys.path if 'tool' in p and 1 / 0])"
+    )
     done = project.run("tool/bin/samebits", "check", sys.executable, "train.py")
     assert done.stdout.startswith("identical"), done.stdout
 
@@ -40,7 +42,10 @@ def test_an_interpreter_that_cannot_load_our_xxhash_still_works(project):
 
 
 def test_a_set_inside_a_library_is_named_with_the_users_line(project):
-    project.write("def index(words):\n    return {w: i for i, w in enumerate(set(words))}", "site-packages/vocab.py")
+    project.write(
+        "def index(words):\n    return {w: i for i, w in enumerate(set(words))}",
+        "site-packages/vocab.py",
+    )
     project.write("""
         import torch, vocab
         words = "the quick brown fox jumps over a lazy dog again and again".split()
@@ -62,6 +67,18 @@ def test_ignoring_a_findings_line_compares_the_rest(project):
     report = project.check("--ignore", f"train.py:{project.line('intended')}")
     assert (report["verdict"], report["findings"]) == ("identical", [])
     assert any(note.startswith("ignored:") for note in report["notes"])
+
+
+def test_ignoring_one_draw_does_not_excuse_its_generator(project):
+    project.write("""
+        import numpy as np, torch
+        noise = np.random.rand(3)  # intended
+        print(torch.from_numpy(noise))
+        mask = np.random.rand(3)  # forgotten
+        print(torch.from_numpy(mask))
+    """)
+    report = project.check("--ignore", f"train.py:{project.line('intended')}")
+    assert causes(report) == [("unseeded-rng", project.line("forgotten"))]
 
 
 def test_the_rank_where_a_difference_begins_is_named(project):

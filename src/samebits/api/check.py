@@ -13,9 +13,11 @@ from samebits.errors import BadValueError
 from samebits.report.model import Report
 
 _BLIND_SPOTS = (
-    "one process cannot reveal hash-order, thread-count, fs-order, persistent-state, the process id "
-    "as a seed, or unseeded-rng in a global generator or in one made before the call: use `samebits "
-    "check` on the whole program for those"
+    "one process cannot reveal hash-order, thread-count, fs-order, persistent-state, the process "
+    "id "
+    "as a seed, or unseeded-rng in a global generator or in one made before the call: use "
+    "`samebits "
+    "check` on the whole program for those, and to protect the files that it writes"
 )
 
 

@@ -13,7 +13,7 @@ from samebits.trace.reader import Trace
 
 
 def diff(trace_a: str | os.PathLike[str], trace_b: str | os.PathLike[str]) -> Report:
-    """Compare two traces that `samebits record` wrote. A damaged one makes the report inconclusive."""
+    """Compare two traces that `samebits record` wrote. A damaged one is `inconclusive`."""
     try:
         return report_of(compare(Trace(Path(trace_a)), Trace(Path(trace_b))))
     except TraceError as error:

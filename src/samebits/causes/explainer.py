@@ -56,12 +56,15 @@ class Explainer:
         """What earlier runs created and this one must not find."""
         return set()
 
+    def prepare(self, case: Case) -> None:
+        """Run any experiment of the cause's own, before it is asked for its sources."""
+
     def sources(self, case: Case) -> set[str]:
         """What to hold still in experiments."""
         return {ANY_SOURCE}
 
     def is_invasive(self, source: str) -> bool:
-        """Holding it may stall or break the program, so it is tried only when nothing else helps."""
+        """Holding it may stall or break the program, so it is tried last."""
         return False
 
     def suspects(self, case: Case, baseline: Trace) -> list[Suspect]:

@@ -1,4 +1,4 @@
-"""What experiments need from whatever runs the program: a command, or a function in this process."""
+"""What experiments need from whatever runs the program, be it a command or a function."""
 
 from __future__ import annotations
 

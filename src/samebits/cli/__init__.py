@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import signal
 import sys
+from contextlib import suppress
 from typing import NoReturn
 
 import click
@@ -66,9 +67,7 @@ def _give_up(reason: str) -> NoReturn:
     if target := json_target(sys.argv[1:]):
         from samebits.report.model import Report
 
-        try:
+        with suppress(SamebitsError, OSError):  # the report's own file may be the trouble
             sys.exit(show(Report(reason=reason), target))
-        except (SamebitsError, OSError):
-            pass  # the report's own file may be the trouble
     warn(f"error: {reason}")
     sys.exit(CANNOT_TELL)

@@ -42,7 +42,10 @@ def compare(
     aligner, ignored = Aligner(a, b, excused), Counter[Line]()
     hashes_a, hashes_b = _digests_in_use(a), _digests_in_use(b)
     if hashes_a and hashes_b and hashes_a != hashes_b:
-        unlike = "the runs were recorded with different hash functions: install samebits for each run's Python"
+        unlike = (
+            "the runs were recorded with different hash functions: install samebits for each "
+            "run's Python"
+        )
         return Comparison(a, b, None, unlike, 0, {}, ignored, 0)
 
     found = [

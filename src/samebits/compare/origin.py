@@ -8,19 +8,19 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 from functools import cache
-from itertools import zip_longest
+from itertools import permutations, zip_longest
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from samebits.compare.difference import Difference, Kind, Spot
+from samebits.compare.lookup import COMPUTED, Lookup
 from samebits.compare.outcomes import Mismatch, Seen, place_of
 from samebits.compare.pairing import is_ancestor
 from samebits.trace.events import Raised
 from samebits.trace.reader import Process, Trace
 
-_COMPUTED = ("op", "view", "allocation")
 # How sure it is that a root reaches the outcome.
 SURE, BESIDE_OTHERS, PERHAPS_UNREAD = range(3)
 
@@ -48,8 +48,9 @@ class Walker:
     def __init__(self, a: Trace, b: Trace) -> None:
         self._traces = a, b
         self._visited: set[tuple[Process, int]] = set()
-        self._computed = cache(_computed_values)
-        self._parting = cache(_parting)
+        self._lookup = cache(Lookup)
+        self._parting = cache(self._find_parting)
+        self._equal_draws = cache(self._find_equal_draws)
 
     @staticmethod
     def spots(mismatch: Mismatch) -> tuple[Spot | None, Spot | None]:
@@ -62,11 +63,10 @@ class Walker:
         if not (one and other and one.row_count and other.row_count):
             return [Root(SURE, (0,), "outcome" if a and b else "paths", a, b)]
         if not (a and b):
-            step = (a or b or Spot.at(one, 0)).step
-            parted = self._parting(one, other, step) or (a, b)
-            return [
-                Root(SURE, ((parted[0] or parted[1] or Spot.at(one, 0)).row,), "paths", *parted)
-            ]
+            spot = a or b
+            assert spot is not None
+            a, b = self._parting(one, other, spot.step) or (a, b)
+            return [Root(SURE, ((a or b or spot).row,), "paths", a, b)]
         roots: list[Root] = []
         pending = [_Pair(a, b)]
         while pending:
@@ -74,7 +74,10 @@ class Walker:
             if (pair.a.process, pair.a.row) not in self._visited:
                 self._visited.add((pair.a.process, pair.a.row))
                 for found in self._examine(pair):
-                    roots.append(found) if isinstance(found, Root) else pending.append(found)
+                    if isinstance(found, Root):
+                        roots.append(found)
+                    else:
+                        pending.append(found)
         return roots
 
     def _examine(self, pair: _Pair) -> Iterator[Root | _Pair]:
@@ -113,7 +116,7 @@ class Walker:
         is_aligned = pair.a.row - given.a.row == pair.b.row - given.b.row
         if is_aligned and place_of(given.a.site) == place_of(given.b.site):
             return given
-        shared = self._is_in(given.a, given.b.process), self._is_in(given.b, given.a.process)
+        shared = [self._lookup(y.process).computed(x) for x, y in permutations((given.a, given.b))]
         if all(shared) and pair.a.row == pair.b.row:
             return pair.root("choice")
         return self._parted(given, otherwise=pair) if any(shared) else given
@@ -133,33 +136,46 @@ class Walker:
 
     def _makers(self, pair: _Pair) -> _Pair | None:
         """Follow arriving values to the process, or the earlier line, that computed them."""
-        a, b = _maker(self._traces[0], pair.a), _maker(self._traces[1], pair.b)
+        a, b = self._maker(0, pair.a), self._maker(1, pair.b)
         if not (a and b) or place_of(a.site) != place_of(b.site):
             return None
-        if _maker(self._traces[1], pair.b, a.digest) and _maker(self._traces[0], pair.a, b.digest):
+        if self._maker(1, pair.b, a.digest) and self._maker(0, pair.a, b.digest):
             return None  # both runs made both, and only the delivery differs
         # Batches are unpacked as they come, so the step is that of the first use.
         crossed = () if a.process is pair.a.process else (pair.needed_at,)
         return _Pair(a, b, pair.crossings + crossed, pair.in_part)
 
+    def _maker(self, run: int, arrival: Spot, digest: int | None = None) -> Spot | None:
+        receiver, is_inherited = arrival.process, arrival.site.kind == "inherited"
+        for process in sorted(self._traces[run].processes, key=lambda p: p is not receiver):
+            if is_inherited and not is_ancestor(process, receiver):
+                continue
+            # Values are traced to another arrival in one direction only, or the walk could circle.
+            relays = is_inherited or is_ancestor(receiver, process)
+            for spot in self._lookup(process).holding(arrival.digest if digest is None else digest):
+                is_earlier = process is not receiver or spot.row < arrival.row
+                if is_earlier and spot.site.kind in (*COMPUTED, *["arrival"] * relays):
+                    return spot
+        return None
+
     def _shifted_generator(self, pair: _Pair, states: _Pair) -> Root | None:
-        """Where a generator that the runs had in step was last drawn from, if they part there."""
-        draws_a, draws_b = _draws_before(states.a), _draws_before(states.b)
-        common = min(len(draws_a), len(draws_b))
-        one, other = states.a.process, states.b.process
-        equal = np.flatnonzero(
-            one.rows.digest[draws_a[:common]] == other.rows.digest[draws_b[:common]]
-        )
-        if not len(equal):
+        """Why generators that began alike are out of step, if the runs' draws show it."""
+        one, other = self._lookup(states.a.process), self._lookup(states.b.process)
+        nths = np.searchsorted(one.draws, states.a.row), np.searchsorted(other.draws, states.b.row)
+        equal = self._equal_draws(states.a.process, states.b.process)
+        if not (count := np.searchsorted(equal, min(nths), "right")):
             return None
-        last = _Pair(
-            _drawer(one, int(draws_a[equal[-1]])),
-            _drawer(other, int(draws_b[equal[-1]])),
-            pair.crossings,
-        )
+        nth = int(equal[count - 1])
+        last = _Pair(one.drawer(nth), other.drawer(nth), pair.crossings)
         if place_of(last.a.site) != place_of(last.b.site):
             return self._parted(last)
-        return last.root("arguments") if last.a.form != last.b.form else None
+        if last.a.form != last.b.form:
+            return last.root("arguments")
+        return self._parted(pair) if nth == min(nths) else None  # one run simply drew more often
+
+    def _find_equal_draws(self, one: Process, other: Process) -> NDArray[np.intp]:
+        a, b = (process.rows.digest[self._lookup(process).draws] for process in (one, other))
+        return np.flatnonzero(a[: len(b)] == b[: len(a)])
 
     def _parted(self, pair: _Pair, otherwise: _Pair | None = None) -> Root:
         if pair.a.site.main_thread and pair.b.site.main_thread:
@@ -170,12 +186,14 @@ class Walker:
                 return Root(SURE, (*pair.crossings, (a or pair.a).row), "paths", a, b)
         return otherwise.root("choice") if otherwise else pair.root("paths")
 
-    def _is_in(self, spot: Spot, process: Process) -> bool:
-        """Whether that process computed the same value in the same way."""
-        wanted = spot.process.rows.call[spot.row] ^ spot.process.rows.digest[spot.row]
-        values = self._computed(process)
-        index = np.searchsorted(values, wanted)
-        return bool(index < len(values) and values[index] == wanted)
+    def _find_parting(
+        self, one: Process, other: Process, step: int
+    ) -> tuple[Spot | None, Spot | None] | None:
+        """The first operations at which the main threads differ, in this step."""
+        for a, b in zip_longest(self._lookup(one).path(step), self._lookup(other).path(step)):
+            if a is None or b is None or place_of(a.site) != place_of(b.site):
+                return a, b
+        return None
 
 
 def difference_from(root: Root, mismatch: Mismatch) -> Difference:
@@ -216,56 +234,3 @@ def _raised_only_in(mismatch: Mismatch, run: int) -> Raised | None:
 
 def _spot_of(seen: Seen | None) -> Spot | None:
     return seen and Spot(seen.process, seen.outcome.at - 1, seen.site)
-
-
-def _computed_values(process: Process) -> NDArray[np.uint64]:
-    return np.sort(process.rows.call ^ process.rows.digest)
-
-
-def _draws_before(state: Spot) -> NDArray[np.intp]:
-    return np.flatnonzero(state.process.rows_of_kind("generator")[: state.row + 1])
-
-
-def _drawer(process: Process, state: int) -> Spot:
-    """The operation that used this generator state, which is the next row of its thread."""
-    rows = range(state + 1, process.row_count)
-    return Spot.at(process, next((row for row in rows if state in process.rows.inputs(row)), state))
-
-
-def _maker(trace: Trace, arrival: Spot, digest: int | None = None) -> Spot | None:
-    wanted = np.uint64(arrival.digest if digest is None else digest)
-    for process in sorted(trace.processes, key=lambda process: process is not arrival.process):
-        if arrival.site.kind == "inherited" and not is_ancestor(process, arrival.process):
-            continue
-        # Values are traced to another arrival only in one direction, or the walk could circle.
-        relays = arrival.site.kind == "inherited" or is_ancestor(arrival.process, process)
-        for row in np.flatnonzero(process.rows.digest == wanted)[::-1].tolist():
-            spot = Spot.at(process, row)
-            is_earlier = process is not arrival.process or row < arrival.row
-            if is_earlier and (
-                spot.site.kind in _COMPUTED or (relays and spot.site.kind == "arrival")
-            ):
-                return spot
-    return None
-
-
-def _parting(one: Process, other: Process, step: int) -> tuple[Spot | None, Spot | None] | None:
-    """The first operations at which the main threads differ, from this step on."""
-    for a, b in zip_longest(_path(one, step), _path(other, step)):
-        if a is None or b is None or place_of(a.site) != place_of(b.site):
-            return a, b
-    return None
-
-
-def _path(process: Process, step: int) -> Iterator[Spot]:
-    """The main thread's operations during a step, and the first of the next to show where it went."""
-    bounds = [0, *(outcome.at for outcome in process.steps), process.row_count]
-    if step + 1 >= len(bounds):
-        return
-    for row in range(bounds[step], process.row_count):
-        spot = Spot.at(process, row)
-        is_call = spot.site.kind in _COMPUTED and not process.rows.later[row]
-        if is_call and spot.site.main_thread:
-            yield spot
-            if row >= bounds[step + 1]:
-                return

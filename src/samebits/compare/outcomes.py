@@ -9,7 +9,7 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from samebits.compare.pairing import pair_processes, pool_workers
-from samebits.trace.events import Outcome, Site
+from samebits.trace.events import SAVE, Outcome, Site
 from samebits.trace.reader import Process, Trace
 
 Place = tuple[str, str | None, int | None]  # operation, file, line
@@ -31,7 +31,7 @@ class Seen(NamedTuple):
     def label(self) -> object:
         """Equal for outcomes that ought to have equal values."""
         if self.outcome.optimizer is None:
-            return place_of(self.site)
+            return place_of(self.site), self.outcome.task
         return self.outcome.optimizer, self.outcome.nth_step
 
 
@@ -58,6 +58,7 @@ class Aligner:
         self.matched = 0
         self.harmless: dict[Place, str] = {}
         self.uncompared = 0
+        self._arrivals: dict[Process, set[int]] = {}
         self._traces = a, b
         self._excused = excused
         self._trains = all(any(process.steps for process in trace.processes) for trace in (a, b))
@@ -71,13 +72,26 @@ class Aligner:
             main_a, side_a = _split_threads(all_a)
             main_b, side_b = _split_threads(all_b)
             yield self._in_order(main_a, main_b, (one, other), cuts)
-            if all(len({seen.outcome.thread for seen in side}) <= 1 for side in (side_a, side_b)):
-                yield self._in_order(side_a, side_b, (one, other), cuts)
-            else:
-                yield self._in_any_order(side_a, side_b, cuts)
-        pooled = self._that_matter(pool_workers(a), pool_workers(b))
-        cuts = tuple(t.cut or any(_is_cut(t, p) for p in pool_workers(t)) for t in (a, b))  # type: ignore[assignment]
-        yield self._in_any_order(*pooled, cuts)
+            yield self._side_by_side(side_a, side_b, (one, other), cuts)
+        pool_a, pool_b = pool_workers(a), pool_workers(b)
+        firsts = next(iter(pool_a), None), next(iter(pool_b), None)
+        cuts = (
+            any(_is_cut(a, p) for p in pool_a) or a.cut,
+            any(_is_cut(b, p) for p in pool_b) or b.cut,
+        )
+        yield self._side_by_side(*self._that_matter(pool_a, pool_b), firsts, cuts)
+
+    def _side_by_side(
+        self,
+        a: list[Seen],
+        b: list[Seen],
+        processes: tuple[Process | None, Process | None],
+        cuts: tuple[bool, bool],
+    ) -> Iterator[Mismatch]:
+        """The outcomes of threads or of a pool's workers; one alone does have an order."""
+        if all(len({(seen.process, seen.outcome.thread) for seen in side}) <= 1 for side in (a, b)):
+            return self._in_order(a, b, processes, cuts)
+        return self._in_any_order(a, b, cuts)
 
     def _that_matter(self, a: list[Process], b: list[Process]) -> tuple[list[Seen], list[Seen]]:
         kept: tuple[list[Seen], list[Seen]] = [], []
@@ -87,11 +101,8 @@ class Aligner:
                 Seen(process, outcome) for process in processes for outcome in process.outcomes
             ):
                 place = place_of(seen.site)
-                if (
-                    self._trains
-                    and seen.outcome.optimizer is None
-                    and (not seen.outcome.learned or place in self._excused)
-                ):
+                is_aside = place in self._excused or (self._trains and not seen.outcome.learned)
+                if is_aside and seen.outcome.optimizer is None:
                     aside[run][place].append(seen.outcome.digest)
                 else:
                     kept[run].append(seen)
@@ -117,7 +128,12 @@ class Aligner:
             if step_a and step_b:
                 routine.update(seen.label for seen in reads_a + reads_b)
             unfinished = cuts[0] and not step_a, cuts[1] and not step_b
-            for one, other in self._differing_reads(reads_a, reads_b, routine, unfinished):
+            for one, other in self._differing_reads(
+                self._not_cached(reads_a, reads_b, processes[1]),
+                self._not_cached(reads_b, reads_a, processes[0]),
+                routine,
+                unfinished,
+            ):
                 yield Mismatch(one, other, processes)
 
             partner = steps_b.get(next(keys_a)) if step_a else None
@@ -129,6 +145,32 @@ class Aligner:
                 yield Mismatch(step_a, step_b, processes)
             if not is_b_paired and not unfinished[0]:
                 yield Mismatch(step_a, step_b, processes)
+
+    def _not_cached(
+        self, reads: list[Seen], others: list[Seen], other: Process | None
+    ) -> list[Seen]:
+        """Leave out what only this run saved, if the other run loaded the very same values."""
+        labels = {seen.label for seen in others}
+        kept = []
+        for seen in reads:
+            if seen.label in labels or not (other and self._was_loaded(seen, other)):
+                kept.append(seen)
+            else:
+                self.harmless[place_of(seen.site)] = (
+                    "is saved by one run only, and loaded by the other"
+                )
+        return kept
+
+    def _was_loaded(self, seen: Seen, other: Process) -> bool:
+        if seen.site.op != SAVE or not (seen.process.row_count and other.row_count):
+            return False
+        if other not in self._arrivals:
+            self._arrivals[other] = set(other.rows.digest[other.rows_of_kind("arrival")].tolist())
+        rows = seen.process.rows
+        return all(
+            int(rows.digest[row]) in self._arrivals[other]
+            for row in rows.inputs(seen.outcome.at - 1)
+        )
 
     def _differing_reads(
         self, a: list[Seen], b: list[Seen], routine: set[object], unfinished: tuple[bool, bool]
@@ -169,8 +211,10 @@ class Aligner:
         for seen in a:
             if id(seen) not in unmatched:
                 self._match(seen, seen)
-        # A cut catches each run with other tasks done, so only the earlier half is conclusive.
+        # A cut catches each run with other tasks done. So a late outcome tells something only if
+        # its label names one task or one optimizer.
         early = _earlier_halves(a) | _earlier_halves(b)
+        early |= {id(seen) for seen in a + b if seen.outcome.task or seen.outcome.nth_step}
         for label in spare_a | spare_b:
             for one, other in zip_longest(spare_a[label], spare_b[label]):
                 if any(cuts) and not (one and other and {id(one), id(other)} <= early):

@@ -23,10 +23,11 @@ def problems_of(trace: Trace) -> Iterator[str]:
     for process in trace.processes:
         yield from (failure.text for failure in process.all(Failure))
         # A data worker's loss shows in its consumer, and other Pythons are none of our business.
-        if process.role == "loader" or not (process.row_count or process.outcomes):
+        computed = bool(process.row_count or process.outcomes)
+        if process.role == "loader" or not (computed or process.start.is_script):
             continue
         name = f"one of the program's processes (pid {process.start.pid})"
-        if process.end is not None and process.end.error:
+        if process.end is not None and process.end.error and computed:
             yield f"{name} crashed: {process.end.error}"
         elif process.end is None and not trace.cut and process.start.pid not in stopped:
             yield f"{name} was killed, or was still running when the command ended"

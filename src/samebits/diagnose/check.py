@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from samebits.causes.explainer import Suspect, explainer_of, explainers, sighted
+from samebits.causes.explainer import explainer_of, explainers, sighted
 from samebits.causes.lab import Case, Lab, RunError
 from samebits.compare import Comparison, compare
 from samebits.compare.soundness import why_no_outcome
-from samebits.diagnose.experiments import Conclusion, investigate
+from samebits.diagnose.investigation import investigate
 from samebits.diagnose.pins import as_python
+from samebits.diagnose.trials import Conclusion
 from samebits.probe.settings import Pin, Place
 from samebits.report.build import report_of
-from samebits.report.model import Confidence, Finding, Fix, Report
+from samebits.report.model import Finding, Fix, Report
 from samebits.report.words import at, short_path
 
 _EARNED = "the runs agree with this held still, and differ with it free"
@@ -76,35 +77,27 @@ def _explained(
     options: Options,
     command_for: Callable[[Sequence[Pin]], list[str] | None],
 ) -> Report:
-    intended = [
-        s
-        for s in conclusion.guilty
-        if any(p.matches(s.unit.file, s.unit.line) for p in options.ignore)
-    ]
-    guilty = [suspect for suspect in conclusion.guilty if suspect not in intended]
-    if not guilty and not conclusion.residual and conclusion.agreement:
+    guilty = conclusion.guilty
+    if conclusion.agreement:
         report = report_of(conclusion.agreement)
     report.notes += conclusion.notes
-    report.notes += [
-        f"ignored: the runs differ because of {at(s.unit.file, s.unit.line)}, which was held still to compare the rest"
-        for s in intended
-    ]
+    for file, line in dict.fromkeys(suspect.unit[2:] for suspect in conclusion.intended):
+        report.notes.append(f"ignored: {at(file, line)} was held still, to compare the rest")
 
-    confidence: Confidence = "confirmed"
     pins = [explainer_of(suspect.unit.cause).pins(suspect) for suspect in guilty]
     if pins and all(pins):
         needed = list(dict.fromkeys(pin for group in pins for pin in group))
         fault = (
             "other differences remain"
             if conclusion.residual
-            else _verify(case, needed, intended, options)
+            else _verify(case, needed, conclusion, options)
         )
         report.fix = Fix(command_for(needed), as_python(needed), verified=fault is None)
         report.notes += [f"the fix is not verified: {fault}"] if fault else []
     evidence = _EARNED_IN_PART if conclusion.residual else _EARNED
     for cause in dict.fromkeys(suspect.unit.cause for suspect in guilty):
         own = [suspect for suspect in guilty if suspect.unit.cause == cause]
-        report.findings += explainer_of(cause).findings(own, case, confidence, evidence)
+        report.findings += explainer_of(cause).findings(own, case, "confirmed", evidence)
     if residual := conclusion.residual:
         report.findings.append(
             next(filter(None, (e.last_resort(residual) for e in explainers())), None)
@@ -113,13 +106,14 @@ def _explained(
     return report
 
 
-def _verify(case: Case, pins: list[Pin], intended: list[Suspect], options: Options) -> str | None:
+def _verify(case: Case, pins: list[Pin], conclusion: Conclusion, options: Options) -> str | None:
     """Why two fresh runs under these pins do not prove them, or None if they do."""
     # No dispatch mode, as in the user's own runs; but only operations tell what to ignore.
     settings = case.lab.settings._replace(
         pins=tuple(pins),
         level="ops" if options.ignore else "steps",
-        held=tuple((suspect.unit.cause, suspect.unit.source) for suspect in intended),
+        held=tuple((suspect.unit.cause, suspect.unit.source) for suspect in conclusion.intended),
+        free=tuple(s.unit for s in conclusion.guilty + conclusion.cleared),
     )
     try:
         a, b = (
@@ -130,7 +124,10 @@ def _verify(case: Case, pins: list[Pin], intended: list[Suspect], options: Optio
         return str(error).splitlines()[0]
     comparison = compare(a, b, options.ignore, excused=case.comparison.harmless)
     if difference := comparison.difference:
-        return f"two runs with it still differ, at step {difference.step}, {at(difference.spot.site.file, difference.spot.site.line)}"
+        return (
+            f"two runs with it still differ, at step {difference.step}, "
+            f"{at(difference.spot.site.file, difference.spot.site.line)}"
+        )
     return comparison.reason
 
 
@@ -144,6 +141,7 @@ def _unknown(case: Case) -> Finding:
         "likely",
         "the runs differ here, and no experiment explains why",
         "the difference stayed, or came and went, with every suspect held still",
-        "look at what feeds this line from outside Python's reach: a C library, another program, the network, a changing file",
+        "look at what feeds this line from outside Python's reach: a C library, another program, "
+        "the network, a changing file",
         site.library,
     )

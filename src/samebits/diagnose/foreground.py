@@ -49,7 +49,10 @@ def make_trace_folder(path: Path) -> str:
 
 def _warnings(settings: Settings) -> Iterator[str]:
     if not launch.words_from_probe(settings, TRACED):
-        yield f"the probe did not load in any Python that the command ran ({launch.why_not_loaded(settings)})"
+        yield (
+            "the probe did not load in any Python that the command ran "
+            f"({launch.why_not_loaded(settings)})"
+        )
         return
     yield from launch.words_from_probe(settings, FAILED).values()
     reached = launch.words_from_probe(settings, REACHED)

@@ -5,8 +5,9 @@ from __future__ import annotations
 import copy
 import os
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from samebits.compare.difference import Difference
 from samebits.compare.soundness import problems_of
 from samebits.diagnose import launch
 from samebits.errors import SamebitsError
-from samebits.probe import processes, sites
+from samebits.probe import processes, sites, threads
 from samebits.probe.session import FIRST_NAME, GlobalGenerator, Session
 from samebits.probe.settings import Settings
 from samebits.trace import digest
@@ -70,13 +71,14 @@ class FunctionLab:
         try:
             processes.follow_forks(session)
             processes.Endings(session)
+            threads.follow(session)
             session.install()
-            result = self._function(*args, **kwargs)
-            for outcomes in session.outcomes.values():
-                outcomes.returned(result)
-            for value in _plain_values(result):
-                site = session.recorder.site("return", "outcome", sites.locate())
-                session.recorder.outcome(site, value, [], learned=False)
+            for leaf in _leaves(self._function(*args, **kwargs)):
+                if (value := _digest_of_plain(leaf)) is not None:
+                    site = session.recorder.site("return", "outcome", sites.locate())
+                    session.recorder.outcome(site, value, [])
+                for outcomes in session.outcomes.values():
+                    outcomes.returned(leaf)
         finally:
             session.recorder.finish()
             session.patches.close()
@@ -95,15 +97,17 @@ def _with_fresh_arrays(value: Any) -> Any:
     return value
 
 
-def _plain_values(value: Any) -> list[int]:
-    """Digests of the numbers and NumPy arrays in a result."""
-    if isinstance(value, (list, tuple, dict)):
-        items = value.values() if isinstance(value, dict) else value
-        return (
-            [digest.of_values(found)]
-            if (found := [d for item in items for d in _plain_values(item)])
-            else []
-        )
+def _leaves(value: Any) -> Iterator[object]:
+    if is_dataclass(value) and not isinstance(value, (type, Mapping)):
+        value = [getattr(value, field.name) for field in fields(value)]
+    if isinstance(value, (list, tuple, Mapping)):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from _leaves(item)
+    else:
+        yield value
+
+
+def _digest_of_plain(value: object) -> int | None:
     if isinstance(value, (np.ndarray, np.generic)) and not value.dtype.hasobject:
-        return [digest.of_values((str(value.dtype), value.shape, digest.of_bytes(value.tobytes())))]
-    return [digest.of_values(value)] if isinstance(value, (int, float, complex)) else []
+        return digest.of_values((str(value.dtype), value.shape, digest.of_bytes(value.tobytes())))
+    return digest.of_values(value) if isinstance(value, (int, float, complex, str, bytes)) else None

@@ -33,7 +33,8 @@ def new_check_folder() -> Path:
         folder = Path(tempfile.mkdtemp(prefix=prefix, dir=checks))
     except OSError as error:
         raise SamebitsError(
-            f"cannot write to {checks} ({error.strerror}): set SAMEBITS_HOME to a folder that can be"
+            f"cannot write to {checks} ({error.strerror}): set SAMEBITS_HOME to a folder that can "
+            "be"
         ) from error
     (folder / "owner").write_text(_identity(os.getpid()))
     for old in abandoned_checks()[:-_CHECKS_KEPT]:

@@ -16,7 +16,7 @@ from samebits.compare.soundness import crash_of, problems_of
 from samebits.diagnose import limits, restore
 from samebits.diagnose.home import new_check_folder
 from samebits.diagnose.supervise import Allowance, supervise
-from samebits.probe.files import is_within
+from samebits.probe.paths import is_within
 from samebits.probe.settings import Settings
 from samebits.probe.uploads import offline_environment
 from samebits.report.words import short_path
@@ -85,7 +85,8 @@ class CommandLab:
         trace = Trace(trace_folder)
         if ending.timed_out:
             raise RunError(
-                f"{purpose} did not get as far as the first run in {ending.seconds:.0f} s{_end_of(log)}"
+                f"{purpose} did not get as far as the first run in {ending.seconds:.0f} "
+                f"s{_end_of(log)}"
             )
         if problem := (crash_of(trace) if trace.manifest.sizes else None) or next(
             problems_of(trace), None

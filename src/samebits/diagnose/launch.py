@@ -100,7 +100,8 @@ def seal(
     found = list(words_from_probe(settings, FAILED).values())
     if not files:
         found.append(
-            f"the probe did not load in any Python that the command ran ({why_not_loaded(settings)})"
+            "the probe did not load in any Python that the command ran "
+            f"({why_not_loaded(settings)})"
         )
     sizes = {file.name: file.stat().st_size for file in files}
     writer = Writer(os.path.join(settings.trace, frames.MANIFEST))

@@ -88,12 +88,14 @@ def _restore_entry(about: vault.Entry, entry: Path, restored: Restored, is_recov
     path, original = about.path, entry / vault.ORIGINAL
     if about.kind == "created":
         restored.created += [path] * os.path.lexists(path)
+    elif about.kind == "journal":
+        _displace(path, entry)
     elif about.kind == "hidden":
         if os.path.lexists(original):
             if is_recovery and os.path.lexists(path):
                 shutil.move(original, _free_name(path, "original"))
             else:
-                _remove(path)  # this run's own copy of what an earlier one made
+                _displace(path, entry)  # this run's own copy of what an earlier one made
                 shutil.move(original, path)
     elif about.kind == "folder":
         _clear_unless(path, os.path.isdir(path) and not os.path.islink(path))
@@ -117,7 +119,8 @@ def _restore_file(about: vault.Entry, entry: Path, restored: Restored, is_recove
             beside = _free_name(path, "original")
             shutil.move(original, beside)
             restored.notes.append(
-                f"warning: something else changed {name} during the check; both are kept: its version "
+                f"warning: something else changed {name} during the check; both are kept: its "
+                "version "
                 f"is in place, and the one from before the check is {short_path(beside)}"
             )
             return
@@ -129,13 +132,17 @@ def _restore_file(about: vault.Entry, entry: Path, restored: Restored, is_recove
             beside = _free_name(path, "interrupted")
             os.rename(path, beside)
             restored.notes.append(
-                f"{name} may have been edited since the check was killed; that version is {short_path(beside)}"
+                f"{name} may have been edited since the check was killed; that version is "
+                f"{short_path(beside)}"
             )
+        if vault.was_changed_by_another(str(entry), path) is None and os.path.isfile(path):
+            shutil.copy2(path, _displaced(path, entry))  # most likely the run's, but not surely
         _copy_into_place(original, path)
         restored.put_back.append(path)
         if (entry / vault.WAS_READ).exists():
             restored.notes.append(
-                f"the program reads {name} and also rewrites it: each run of the check began from the "
+                f"the program reads {name} and also rewrites it: each run of the check began from "
+                "the "
                 "original, but a real second run would start elsewhere"
             )
     os.chmod(path, about.mode)
@@ -145,8 +152,6 @@ def _restore_file(about: vault.Entry, entry: Path, restored: Restored, is_recove
 def _copy_into_place(source: Path, path: str) -> None:
     _clear_unless(path, os.path.isfile(path) and not os.path.islink(path))
     os.makedirs(os.path.dirname(path), exist_ok=True)
-    if os.path.exists(path) and os.path.samefile(source, path):
-        return
     if os.path.exists(path) and os.access(path, os.W_OK):
         shutil.copyfile(source, path)  # in place, which keeps its owner and its other links
     else:
@@ -158,6 +163,19 @@ def _clear_unless(path: str, is_right: bool) -> None:
     """Move aside whatever a run put in the place of the user's file."""
     if os.path.lexists(path) and not is_right:
         os.remove(path) if os.path.islink(path) else os.rename(path, _free_name(path, "created"))
+
+
+def _displace(path: str, entry: Path) -> None:
+    if os.path.lexists(path):
+        shutil.move(path, _displaced(path, entry))
+
+
+def _displaced(path: str, entry: Path) -> Path:
+    """A place in the check's folder for the latest version of a file that had to make way."""
+    target = entry.parents[2] / "displaced" / entry.name / os.path.basename(path)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    _remove(str(target))
+    return target
 
 
 def _free_name(path: str, label: str) -> str:

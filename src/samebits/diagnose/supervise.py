@@ -17,6 +17,7 @@ from samebits.trace import frames
 _POLL = 0.03
 _LOOK_AROUND = 0.2  # between scans of the process table
 _IDLE = 5.0  # a trace that has not grown for so long means waiting, not tensor work
+_STALL = 120.0  # without tensor work, once it has begun, after which the first run is cut
 _STRAGGLERS = 2.0  # how long others get once the root has ended, or one has halted and all is quiet
 
 
@@ -63,7 +64,8 @@ def supervise(
         tree.kill()
         program.wait()
     problems = [
-        f"a process that used a framework (pid {pid}) ran without the probe ({launch.why_not_loaded(settings)})"
+        f"a process that used a framework (pid {pid}) ran without the probe "
+        f"({launch.why_not_loaded(settings)})"
         for pid in tree.framework_users() - watch.traced()
     ]
     launch.seal(command, settings, status, problems)
@@ -110,7 +112,8 @@ class _Watch:
 
     def _is_out_of_time(self) -> bool:
         work, wall = self._allowance.work, self._allowance.wall
-        if work is not None and self._work >= work:
+        is_stalled = work is not None and 0 < self._grew < self._now - max(_STALL, 2 * work)
+        if work is not None and (self._work >= work or is_stalled):
             if self._asked is None:
                 self._asked = self._now
                 self._settings.signal(STOP)

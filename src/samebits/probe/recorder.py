@@ -11,7 +11,7 @@ from time import monotonic, time_ns
 
 from samebits.probe.brake import Brake
 from samebits.probe.settings import COMPUTING, FAILED, WORKING, Mark, Settings
-from samebits.probe.sites import Where
+from samebits.probe.sites import Where, runs_users_script
 from samebits.trace import digest, frames
 from samebits.trace.events import (
     End,
@@ -55,8 +55,11 @@ class Recorder:
         self._said: set[Event] = set()
         self._flush_at = 0.0
         self._writer = Writer(os.path.join(settings.trace, name + frames.PROCESS_SUFFIX))
+        is_script = runs_users_script() and ".fork" not in name[name.rfind(".") :]
         python = sys.version.split()[0]
-        self.event(Start(name, os.getpid(), _birth(), settings.level, digest.NAME, python))
+        self.event(
+            Start(name, os.getpid(), _birth(), settings.level, digest.NAME, python, is_script)
+        )
 
     @property
     def rows(self) -> int:
@@ -64,6 +67,12 @@ class Recorder:
 
     def on_main_thread(self) -> bool:
         return get_ident() == self._main_thread
+
+    def name_task(self, name: str | None) -> None:
+        self._thread.task = name
+
+    def is_thread_computing(self) -> bool:
+        return hasattr(self._thread, "is_computing")
 
     def site(
         self,
@@ -74,6 +83,8 @@ class Recorder:
         phase: Phase = "setup",
     ) -> int:
         main_thread = get_ident() == self._main_thread
+        if not main_thread and kind != "arrival":
+            self._thread.is_computing = True
         key = op, kind, where, module, phase, main_thread
         if (index := self._sites.get(key)) is None:
             with self._lock:
@@ -125,10 +136,8 @@ class Recorder:
                 self.mark = Mark(steps, reads + 1) if optimizer is None else Mark(steps + 1, 0)
             self._announce(WORKING)
             self._find_rank()
-            thread = self._thread_number()
-            self.event(
-                Outcome(site, value, self.rows, thread, optimizer, nth_step, learned, *self.mark)
-            )
+            owner = self._thread_number(), getattr(self._thread, "task", None), optimizer
+            self.event(Outcome(site, value, self.rows, *owner, nth_step, learned, *self.mark))
 
     def stop_if_due(self) -> None:
         """Called after an outcome, where halting leaves no file of the program's half written."""

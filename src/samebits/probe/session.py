@@ -82,10 +82,16 @@ class Session:
             return False
         return Unit(cause, source, where.file, where.line) not in self._free
 
+    def holds_here(self, cause: str, source: str, where: Where) -> bool:
+        """For what is unsafe to pin everywhere: only an experiment, or a pin at this line."""
+        return self.pinned_at(cause, where) or self.held(cause, source, where)
+
     def holds(self, cause: str, source: str, where: Where) -> bool:
         """Whether a pin or an experiment takes this source out of chance's hands."""
-        pinned = self.pinned_at(cause, where) or self.pinned_everywhere(cause)
-        return pinned or self.held(cause, source, where)
+        return self.holds_here(cause, source, where) or self.pinned_everywhere(cause)
+
+    def looks_at_lines(self, cause: str) -> bool:
+        return self.checking or any(pin.cause == cause and pin.place for pin in self.settings.pins)
 
     def next_seed(self, purpose: str, where: Where = Where()) -> int:  # noqa: B008
         """64 bits that are the same in every run, and new for each process, line and call."""

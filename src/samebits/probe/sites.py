@@ -100,6 +100,10 @@ _main_package = _find_main_package()
 owners = _Owners()
 
 
+def runs_users_script() -> bool:
+    return sys.argv[0].endswith(".py") and owners[sys.argv[0]][0] is USER
+
+
 def hand_down_main_package() -> None:
     if _main_package:
         os.environ[_MAIN_VARIABLE] = _main_package

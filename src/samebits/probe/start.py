@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from samebits.probe import files, processes, sites, uploads
+from samebits.probe import files, processes, sites, threads, uploads
 from samebits.probe.session import Session
 from samebits.probe.settings import Settings
 
@@ -15,6 +15,8 @@ def start(settings_path: str) -> None:
     current = Session(settings, processes.claim_name(settings), began_with_process=True)
     sites.hand_down_main_package()
     processes.follow(current)
+    if settings.trace is not None:
+        threads.follow(current)
     if settings.vault is not None:
         files.guard(current)
         uploads.block(current)

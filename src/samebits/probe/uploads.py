@@ -61,11 +61,12 @@ def block(session: Session) -> None:
         if name == "create_repo":  # callers go on to use the repository's name
             repository = kwargs.get("repo_id") or next(arg for arg in args if isinstance(arg, str))
             return hub.RepoUrl(repository if "/" in repository else f"offline/{repository}")
-        if kwargs.get("run_as_future"):
-            done = hub.Future()
-            done.set_result(None)
-            return done
-        return None
+        commit = hub.CommitInfo(f"{hub.constants.ENDPOINT}/offline/skipped/commit/0", "", "", "0")
+        if not kwargs.get("run_as_future"):
+            return commit
+        done = hub.Future()
+        done.set_result(commit)
+        return done
 
     def hook_hub(hub: Any) -> None:
         for owner in hub.HfApi, hub:  # the module's functions are bound methods made at import

@@ -13,17 +13,18 @@ from typing import Literal, NamedTuple
 
 ABOUT = "about.json"
 ORIGINAL = "original"
-LEFT = "left.json"  # the file's state when the program last let go of it; absent while it writes
+LEFT = "left.json"  # the states in which the program may have left it; absent while it writes
 FOREIGN = "foreign"  # someone else's version, which the program then overwrote
 WAS_READ = "read"
 UNFINISHED = ".unfinished"
 
+Kind = Literal["created", "journal", "file", "folder", "link", "hidden"]
 State = list[int] | None  # None for a file that does not exist
 
 
 class Entry(NamedTuple):
     path: str
-    kind: Literal["created", "file", "folder", "link", "hidden"]
+    kind: Kind
     mode: int = 0
     times: tuple[int, int] = (0, 0)  # of access and modification
     state: State = None
@@ -44,11 +45,11 @@ def state_of(path: str) -> State:
     return [status.st_ino, status.st_size, status.st_mtime_ns]
 
 
-def describe(path: str) -> Entry:
+def describe(path: str, if_absent: Kind) -> Entry:
     try:
         status = os.lstat(path)
     except (FileNotFoundError, NotADirectoryError):
-        return Entry(path, "created")
+        return Entry(path, if_absent)
     about = stat.S_IMODE(status.st_mode), (status.st_atime_ns, status.st_mtime_ns), state_of(path)
     if stat.S_ISLNK(status.st_mode):
         return Entry(path, "link", *about, os.readlink(path))
@@ -72,6 +73,6 @@ def was_changed_by_another(folder: str, path: str) -> bool | None:
     """None when the program still had the file open, so that nobody can tell."""
     try:
         with open(os.path.join(folder, LEFT), encoding="ascii") as file:
-            return bool(json.load(file) != state_of(path))
+            return state_of(path) not in json.load(file)
     except FileNotFoundError:
         return None

@@ -13,7 +13,7 @@ from samebits.compare.tally import tally
 from samebits.probe.settings import Place
 from samebits.report.model import Compared, FirstDifference, OtherRun, Report
 from samebits.report.words import at, count, short_op, short_path
-from samebits.trace.events import Loss, Note
+from samebits.trace.events import STEP, Loss, Note
 from samebits.trace.reader import Process, Trace
 
 
@@ -22,6 +22,9 @@ def report_of(comparison: Comparison, ignore: Collection[Place] = ()) -> Report:
     counts = tally(a, b)
     steps = min(
         max((len(process.steps) for process in trace.processes), default=0) for trace in (a, b)
+    )
+    steps = (
+        comparison.steps if comparison.verdict == "identical" and not comparison.ignored else steps
     )
     return Report(
         verdict=comparison.verdict,
@@ -63,13 +66,16 @@ def _summary(difference: Difference) -> str:
     a, b, op = difference.a, difference.b, f"`{short_op(difference.spot.site.op)}`"
     run = "first" if a else "second"
     if difference.raised:
-        return f"{op} raised {difference.raised.error} in the {run} run only: {difference.raised.message}"
+        return (
+            f"{op} raised {difference.raised.error} in the {run} run only: "
+            f"{difference.raised.message}"
+        )
     if a is None or b is None:
         return f"the runs part: only the {run} run goes on to {op}"
     shapes = _shapes(a, b) if difference.kind not in ("paths", "outcome") else ""
     outcome = (
         "the parameters differ after this step"
-        if a.site.op == "step"
+        if a.site.op == STEP
         else f"{op} hands out different values"
     )
     return {
@@ -104,15 +110,24 @@ def _first_differing_loss(one: Process | None, other: Process | None) -> int | N
 def _notes(comparison: Comparison, ignore: Collection[Place]) -> Iterator[str]:
     a, b = comparison.a, comparison.b
     if (step := _first_nan(a)) is not None and _first_nan(b) is not None:
-        yield f"warning: the loss is NaN in both runs, from step {step} on; NaNs agree whatever led to them"
+        yield (
+            f"warning: the loss is NaN in both runs, from step {step} on; NaNs agree whatever led "
+            "to them"
+        )
     if comparison.verdict == "identical":
         for (_, file, line), why in comparison.harmless.items():
             yield f"a value that leaves at {at(file, line)} {why}"
         yield from _errors_without_effect(a, b)
         if comparison.uncompared:
-            yield f"{count(comparison.uncompared, 'outcome')} of parallel tasks near the cut could not be compared"
+            yield (
+                f"{count(comparison.uncompared, 'outcome')} of parallel tasks near the cut could "
+                "not be compared"
+            )
     for place, outcomes in comparison.ignored.items():
-        yield f"ignored: {count(outcomes, 'outcome')} differed because of {at(*place)}, which can hide other causes"
+        yield (
+            f"ignored: {count(outcomes, 'outcome')} differed because of {at(*place)}, which can "
+            "hide other causes"
+        )
     for place in ignore:
         if not any(
             place.matches(s.file, s.line) for p in a.processes + b.processes for s in p.sites
@@ -135,4 +150,7 @@ def _errors_without_effect(a: Trace, b: Trace) -> Iterator[str]:
             for process, counterpart in (one, other), (other, one):
                 for raised in unshared_errors(process, counterpart):
                     site = process.sites[raised.site]
-                    yield f"`{short_op(site.op)}` at {at(site.file, site.line)} raised {raised.error} in one run only, and changed no outcome"
+                    yield (
+                        f"`{short_op(site.op)}` at {at(site.file, site.line)} raised "
+                        f"{raised.error} in one run only, and changed no outcome"
+                    )

@@ -7,6 +7,8 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple
 
+STEP, SAVE = "step", "save"  # the operations of outcomes that mean the same in every framework
+
 Level = Literal["ops", "steps"]
 Phase = Literal["setup", "data", "forward", "backward", "optimizer"]
 RowKind = Literal[
@@ -28,6 +30,7 @@ class Start(NamedTuple):
     level: Level
     digest: str  # the hash function
     python: str
+    is_script: bool  # started on a file of the user's, rather than forked or a library's helper
 
 
 class Role(NamedTuple):
@@ -63,6 +66,7 @@ class Outcome(NamedTuple):
     digest: int
     at: int  # rows written so far; at the ops level the last of them is this outcome's own
     thread: int  # 0 is the main thread
+    task: str | None  # which of a thread pool's tasks
     optimizer: str | None  # None for a leaving value
     nth_step: int  # of this optimizer
     learned: bool  # derives from a parameter, or might

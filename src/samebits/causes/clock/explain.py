@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from samebits.causes.clock.inside import CAUSE, IN_LIBRARY, PID
+from samebits.causes.clock.inside import CAUSE, IN_LIBRARY
 from samebits.causes.explainer import Explainer, Suspect, Wording, sighted_in, sightings
 from samebits.causes.lab import Case
 from samebits.probe.settings import Pin
@@ -21,7 +21,7 @@ class Clock(Explainer):
         return {suspect.unit.source for suspect in sighted_in(CAUSE, case) if suspect.place}
 
     def is_invasive(self, source: str) -> bool:
-        return source.startswith(PID) or source.endswith(IN_LIBRARY)
+        return source.endswith(IN_LIBRARY)
 
     def word(self, suspect: Suspect, case: Case) -> Wording:
         source = suspect.unit.source.removesuffix(IN_LIBRARY)
@@ -32,7 +32,8 @@ class Clock(Explainer):
             )
         return Wording(
             f"the value of `{source}()` reaches the results",
-            "use a fixed seed, and count steps rather than seconds; in a DataLoader worker, seed from `torch.initial_seed() % 2**32`",
+            "use a fixed seed, and count steps rather than seconds; in a DataLoader worker, seed "
+            "from `torch.initial_seed() % 2**32`",
         )
 
     def findings(

@@ -13,6 +13,7 @@ from typing import Any
 from samebits.probe import sites
 from samebits.probe.patches import Function
 from samebits.probe.session import Session, stable_bits
+from samebits.probe.sites import Where
 
 CAUSE = "clock"
 PID = "os.getpid"
@@ -21,6 +22,7 @@ IN_LIBRARY = " in a library"
 _CLOCKS = ("time", "monotonic", "perf_counter", "process_time")
 _EPOCH_NS = 1_700_000_000 * 10**9
 _TICK_NS = 10_000_019  # about 10 ms a read; uneven, so that the low digits move too
+_AHEAD_NS = 1_370_000_123
 _NO_SUCH_PID = 1 << 23  # above any real one, in case the program signals it
 
 
@@ -32,14 +34,17 @@ class Inside:
         for name in _CLOCKS:
             patches.wrap(time, name, partial(self._read, f"time.{name}", lambda ns: ns / 1e9))
             patches.wrap(time, f"{name}_ns", partial(self._read, f"time.{name}", int))
-        patches.wrap(
-            os, "getpid", partial(self._read, PID, lambda ns: _NO_SUCH_PID + self._own_bits())
-        )
+        patches.wrap(os, "getpid", self._get_pid)
         patches.on_import("datetime", self._hook_datetime)
 
     def _read(self, source: str, convert: Function, original: Function, /) -> Any:
         made_up = self._made_up(source, sites.direct_caller())
         return original() if made_up is None else convert(made_up)
+
+    def _get_pid(self, original: Function, /) -> Any:
+        seen = self._sight(PID, sites.direct_caller())
+        is_held = seen and self._session.holds_here(CAUSE, *seen)
+        return _NO_SUCH_PID + self._own_bits() if is_held else original()
 
     def _hook_datetime(self, datetime: Any) -> None:
         real_now = vars(datetime.datetime)["now"]
@@ -54,24 +59,30 @@ class Inside:
 
         self._session.patches.set(datetime.datetime, "now", classmethod(now))
 
-    def _made_up(self, source: str, caller: FrameType) -> int | None:
-        """Nanoseconds, or None for the real thing. Timeouts in the standard library stay real."""
-        owner, session = sites.owner_of(caller), self._session
+    def _sight(self, source: str, caller: FrameType) -> tuple[str, Where] | None:
+        """None for the standard library and the frameworks, whose timeouts must stay real."""
+        owner = sites.owner_of(caller)
         if owner is sites.LIBRARY and not sites.is_importing(caller):
             source += IN_LIBRARY
         elif owner is not sites.USER:
             return None
         where = sites.locate(caller)
-        session.sight(CAUSE, source, where)
-        is_held = session.pinned_at(CAUSE, where) or session.held(CAUSE, source, where)
-        # A line that an experiment frees still ticks, or freeing it would move all the others.
-        if is_held or (CAUSE, source) in session.settings.held:
-            self._thread.reads = getattr(self._thread, "reads", 0) + 1
-        return (
-            _EPOCH_NS + self._own_bits() * 10**9 + self._thread.reads * _TICK_NS
-            if is_held
-            else None
-        )
+        self._session.sight(CAUSE, source, where)
+        return source, where
+
+    def _made_up(self, clock: str, caller: FrameType) -> int | None:
+        """Nanoseconds, or None for the real time."""
+        if (seen := self._sight(clock, caller)) is None:
+            return None
+        session, (source, where) = self._session, seen
+        is_held = session.holds_here(CAUSE, source, where)
+        if not is_held and (CAUSE, source) not in session.settings.held:
+            return None
+        self._thread.reads = reads = getattr(self._thread, "reads", 0) + 1
+        now: int = _EPOCH_NS + self._own_bits() * 10**9 + reads * _TICK_NS
+        # A line that an experiment frees runs a little ahead. The real clock would not do: it is
+        # years from the other lines, which makes any harmless time limit look guilty, or endless.
+        return now if is_held else now + _AHEAD_NS + reads * _TICK_NS // 2
 
     def _own_bits(self) -> int:
         """Workers that seed from the clock must not all get the same seed."""

@@ -68,7 +68,8 @@ class HashOrder(Explainer):
         if by_address:
             return Wording(
                 "this line goes through a set of objects, whose order follows their addresses",
-                f"{inside or 'use '}a list, or `dict.fromkeys(...)` to drop duplicates; PYTHONHASHSEED does not help",
+                f"{inside or 'use '}a list, or `dict.fromkeys(...)` to drop duplicates; "
+                "PYTHONHASHSEED does not help",
             )
         return Wording(
             "this line goes through a set of strings, whose order changes in each process",

@@ -7,6 +7,7 @@ import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
+from types import MethodType
 from typing import Any
 
 from samebits.probe import sites
@@ -22,7 +23,7 @@ class Serials:
         patches.wrap(builtins, "__build_class__", self._build_class)
         patches.on_import("concurrent.futures", lambda futures: self.number(futures.Future))
 
-    def number(self, cls: type) -> None:
+    def number(self, cls: type, is_users: bool = False) -> None:
         """Only before the class has instances in a set or a dict: they would be lost there."""
         known, remember = self._known, self._remember
 
@@ -36,8 +37,9 @@ class Serials:
                     return vars(base)["__hash__"](instance)  # type: ignore[no-any-return]
             return remember(instance, next(self._next))
 
-        self._hashes.add(__hash__)
-        self._patches.set(cls, "__hash__", __hash__)
+        method = _Unobtrusive(__hash__) if is_users else __hash__
+        self._hashes.add(method)
+        self._patches.set(cls, "__hash__", method)
 
     def is_numbered(self, instance: object) -> bool:
         return (
@@ -65,10 +67,30 @@ class Serials:
     def _build_class(self, build: Function, body: Any, /, *args: Any, **kwargs: Any) -> Any:
         cls = build(body, *args, **kwargs)
         is_users = sites.owners[body.__code__.co_filename][0] is sites.USER
-        if is_users and isinstance(cls, type) and cls.__hash__ is object.__hash__:  # type: ignore[comparison-overlap]
-            if cls.__weakrefoffset__ and not _is_decorated(body):
-                self.number(cls)
+        if is_users and _hashes_by_address(cls) and not _is_decorated(body):
+            self.number(cls, is_users=True)
         return cls
+
+
+class _Unobtrusive:
+    """A method that TorchScript does not compile, and that cloudpickle stores as the default."""
+
+    def __init__(self, function: Function) -> None:
+        self._function = function
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self._function, instance)
+
+    def __call__(self, instance: object) -> Any:
+        return self._function(instance)
+
+    def __reduce__(self) -> Any:
+        return getattr, (object, "__hash__")
+
+
+def _hashes_by_address(cls: Any) -> bool:
+    method: object = cls.__hash__
+    return isinstance(cls, type) and method is object.__hash__ and bool(cls.__weakrefoffset__)
 
 
 def _is_decorated(body: Any) -> bool:

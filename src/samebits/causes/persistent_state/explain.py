@@ -41,7 +41,8 @@ class PersistentState(Explainer):
         verb = "reads" if how == READ else "looks for"
         return Wording(
             f"this line {verb} {short_path(path)}, which the run before wrote",
-            "make the run the same with and without the file (for a cache, seed again after loading or "
+            "make the run the same with and without the file (for a cache, seed again after "
+            "loading or "
             "building it), or remove it before each run, as `--before` does for a check",
         )
 

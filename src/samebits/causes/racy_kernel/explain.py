@@ -17,7 +17,7 @@ _GATHER = (
     "write `x.index_select(0, index)` for `x[index]`, whose backward adds in a fixed order, or "
 )
 _UNIQUE = "make the indices unique, or add with `index_add`, or "
-_SWITCH = "call `torch.use_deterministic_algorithms(True)` at the start"
+_SWITCH = "call `torch.use_deterministic_algorithms(True, warn_only=True)` at the start"
 
 
 class RacyKernel(Explainer):
@@ -29,7 +29,7 @@ class RacyKernel(Explainer):
     def __init__(self) -> None:
         self._races: WeakKeyDictionary[Lab, dict[Unit, tuple[Repeat, str]]] = WeakKeyDictionary()
 
-    def sources(self, case: Case) -> set[str]:
+    def prepare(self, case: Case) -> None:
         races, spot = self._races.setdefault(case.lab, {}), case.difference.spot
         if case.difference.kind == "kernel" and self._at_difference(case).unit not in races:
             call = int(spot.process.rows.call[spot.row])
@@ -38,7 +38,7 @@ class RacyKernel(Explainer):
                     "repeating the operation", case.settings._replace(repeat=call), case.difference
                 )
             except RunError:
-                return set()
+                return
             for process in trace.processes:
                 for repeat in process.all(Repeat):
                     site = process.sites[repeat.site]
@@ -47,7 +47,9 @@ class RacyKernel(Explainer):
                         unit not in races or repeat.repeats > races[unit][0].repeats
                     ):
                         races[unit] = repeat, site.phase
-        return {unit.source for unit in races}
+
+    def sources(self, case: Case) -> set[str]:
+        return {unit.source for unit in self._races[case.lab]}
 
     def is_shown_by(self, suspect: Suspect, difference: Difference) -> bool:
         is_its_op = suspect.unit.source == difference.spot.site.op
@@ -57,7 +59,10 @@ class RacyKernel(Explainer):
         op = short_op(suspect.unit.source)
         _, phase = self._races[case.lab].get(suspect.unit, (None, ""))
         if not suspect.unit.source.startswith("aten::"):
-            advice = "it is not one of PyTorch's own: look for a deterministic mode in its library, or replace it"
+            advice = (
+                "it is not one of PyTorch's own: look for a deterministic mode in its library, "
+                "or replace it"
+            )
         elif "index_put" in op:
             advice = (_GATHER if phase == "backward" else _UNIQUE) + _SWITCH
         else:
@@ -93,7 +98,10 @@ def _evidence(repeat: Repeat) -> str:
     if not repeat.elements:
         return text
     ulps = f" ({repeat.ulps:,} ulp)" if repeat.ulps else ""
-    return f"{text}; {repeat.differing:,} of {repeat.elements:,} values differ, by at most {repeat.largest:.2g}{ulps}"
+    return (
+        f"{text}; {repeat.differing:,} of {repeat.elements:,} values differ, by at most "
+        f"{repeat.largest:.2g}{ulps}"
+    )
 
 
 EXPLAINER = RacyKernel()

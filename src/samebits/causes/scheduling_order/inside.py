@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -21,6 +22,11 @@ SHARED = "shared"  # a global generator with more than one thread drawing from i
 THREADS, TASKS, POOL, FIRST_DONE = "threads", "tasks", "pool", "wait"
 
 _HEAD_START = 0.05  # seconds by which the first of some parallel jobs is held back
+_PATIENCE = 10.0  # seconds that a finished future is kept waiting for an earlier one
+_OUT_OF_PATIENCE = (
+    "samebits: warning: the futures at {0} now come as they finish, since keeping them in order "
+    "stalls; insist with --pin scheduling-order@{0}"
+)
 
 
 class Inside:
@@ -34,9 +40,7 @@ class Inside:
         patches = session.patches
         patches.on_import("concurrent.futures", self._hook_futures)
         patches.on_import("multiprocessing.pool", self._hook_pools)
-        if session.checking or any(
-            pin.cause == CAUSE and pin.place for pin in session.settings.pins
-        ):
+        if session.looks_at_lines(CAUSE):
             patches.wrap(threading.Thread, "start", self._start_thread)
             patches.on_import("concurrent.futures.thread", self._hook_thread_executor)
             patches.on_import("concurrent.futures.process", self._hook_process_executor)
@@ -60,7 +64,7 @@ class Inside:
         if where.file is None:
             return False
         self._session.sight(CAUSE, source, where)
-        return self._session.pinned_at(CAUSE, where) or self._session.held(CAUSE, source, where)
+        return self._session.holds_here(CAUSE, source, where)
 
     def _drew(self, generator: str) -> None:
         thread = threading.get_ident()
@@ -139,25 +143,40 @@ class Inside:
         self._session.patches.wrap(module.Pool, "__init__", partial(self._create_pool, "processes"))
 
     def _hook_futures(self, futures: Any) -> None:
-        wait = futures.wait
+        wait, unordered = futures.wait, futures.as_completed
 
         def create(original: Function, future: Any) -> None:
             original(future)
             future._samebits_position = next(self._submitted)
 
-        def completed_in_order(fs: Iterable[Any], timeout: float | None) -> Iterator[Any]:
+        def completed_in_order(
+            fs: Iterable[Any], timeout: float | None, patience: float | None
+        ) -> Iterator[Any]:
             deadline = None if timeout is None else monotonic() + timeout
-            for future in _in_order(fs):
-                if wait([future], None if deadline is None else deadline - monotonic()).not_done:
+            pending = _in_order(fs)[::-1]
+            while pending:
+                left = None if deadline is None else deadline - monotonic()
+                first = pending[-1]
+                if not first.done() and patience is not None:
+                    wait(pending, left, futures.FIRST_COMPLETED)
+                    if wait([first], patience).not_done:
+                        print(_OUT_OF_PATIENCE.format(sites.locate()), file=sys.stderr)
+                        yield from unordered(pending, left)
+                        return
+                if wait([first], left).not_done:
                     raise futures.TimeoutError
-                yield future
+                yield pending.pop()
 
         def as_completed(
             original: Function, /, fs: Iterable[Any], timeout: float | None = None
         ) -> Any:
-            if self.keeps_order("as_completed", sites.locate()):
-                return completed_in_order(fs, timeout)
-            return original(fs, timeout)
+            where = sites.locate()
+            if not self.keeps_order("as_completed", where):
+                return original(fs, timeout)
+            # A future may be waiting for the program to act on a later one.
+            is_asked_for = self._session.pinned_at(CAUSE, where)
+            patience = min(_PATIENCE, _PATIENCE if timeout is None else timeout / 2)
+            return completed_in_order(fs, timeout, None if is_asked_for else patience)
 
         def wait_for(
             original: Function,

@@ -46,7 +46,8 @@ class ThreadCount(Explainer):
     def word(self, suspect: Suspect, case: Case) -> Wording:
         return Wording(
             "the result here depends on the number of threads or cores",
-            "choose one number for all machines, as in `torch.set_num_threads(4)`, and take no other setting from the core count",
+            "choose one number for all machines, as in `torch.set_num_threads(4)`, and take no "
+            "other setting from the core count",
         )
 
 

@@ -20,6 +20,9 @@ class Filling(NamedTuple):
     integer: int  # likely to be a valid index
 
 
+# Larger blocks come straight from the system as zeros, and filling would make them take up memory.
+MAX_BYTES = 256 << 20
+
 ZEROS = Filling(0.0, 0.0, 0)
 _FIRST = Filling(-0.0173, 0.0419, 0)
 _LATER = Filling(0.7031, -0.2957, 1)
@@ -52,7 +55,7 @@ class Inside:
             return array
         if type(array).__name__ != "ndarray" or array.dtype.kind not in "biufc":
             return array
-        if self._session.checking or self.is_pinned():
+        if array.nbytes <= MAX_BYTES and (self._session.checking or self.is_pinned()):
             filling = self.filling("numpy", sites.locate(caller))
             is_real = array.dtype.kind in "fc"
             array.fill(filling.real if is_real else filling.integer)

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from samebits.causes.explainer import Explainer, Suspect, Wording, is_at, sighted, sighted_in
 from samebits.causes.lab import Case
-from samebits.causes.unseeded_rng.inside import CAUSE, SECRETS, SYSTEM, SYSTEM_IN_LIBRARY
+from samebits.causes.unseeded_rng import CAUSE, GLOBAL
+from samebits.causes.unseeded_rng.inside import SECRETS, SYSTEM, SYSTEM_IN_LIBRARY
 from samebits.compare.difference import Difference
 from samebits.probe.settings import Pin
+from samebits.registry import FRAMEWORKS
 from samebits.report.model import Finding
 from samebits.report.words import source_line
 from samebits.trace.reader import Trace
@@ -18,7 +20,7 @@ _SYSTEM_ADVICE = "draw from a seeded generator instead, such as `random.Random(0
 
 
 def _is_global(suspect: Suspect) -> bool:
-    return "global generator" in suspect.unit.source
+    return suspect.unit.source.startswith(GLOBAL)
 
 
 class UnseededRng(Explainer):
@@ -33,7 +35,9 @@ class UnseededRng(Explainer):
         return suspect.unit.source if _is_global(suspect) else suspect.unit
 
     def is_shown_by(self, suspect: Suspect, difference: Difference) -> bool:
-        is_frameworks = _is_global(suspect) and suspect.unit.source.startswith("torch")
+        is_frameworks = (
+            _is_global(suspect) and suspect.unit.source.removeprefix(GLOBAL) in FRAMEWORKS
+        )
         return difference.kind == "draw" and is_frameworks and is_at(suspect, difference)
 
     def word(self, suspect: Suspect, case: Case) -> Wording:
@@ -45,13 +49,19 @@ class UnseededRng(Explainer):
             )
         if source in (SYSTEM, SYSTEM_IN_LIBRARY, SECRETS):
             if suspect.detail == "uuid":
-                advice = "number the items, or write `uuid.UUID(int=rng.getrandbits(128), version=4)` with a seeded `rng`"
+                advice = (
+                    "number the items, or write `uuid.UUID(int=rng.getrandbits(128), version=4)` "
+                    "with a seeded `rng`"
+                )
                 return Wording("a random UUID made here affects the results", advice)
             return Wording(
                 f"this line takes bits from {source}, which no seed reaches", _SYSTEM_ADVICE
             )
         if suspect.library:
-            advice = "pass this call a seed: look for an argument such as `seed`, `random_state` or `rng`"
+            advice = (
+                "pass this call a seed: look for an argument such as `seed`, `random_state` or "
+                "`rng`"
+            )
             return Wording(f"this line makes a library seed {source} from the system", advice)
         if source.endswith("seed()") or ".seed(" in line:
             call = "torch.manual_seed" if source.startswith("torch") else "seed"
@@ -77,7 +87,10 @@ class UnseededRng(Explainer):
             return None
         for suspect in reversed(sighted_in(CAUSE, case)):
             if suspect.unit.source == SECRETS and suspect.step <= case.difference.step:
-                evidence = "it ran before the first difference; samebits never makes `secrets` predictable, so it was not tested"
+                evidence = (
+                    "it ran before the first difference; samebits never makes `secrets` "
+                    "predictable, so it was not tested"
+                )
                 return self.finding(suspect, case, "likely", evidence)
         return None
 

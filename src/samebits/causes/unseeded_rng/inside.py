@@ -8,14 +8,13 @@ from functools import partial
 from types import FrameType
 from typing import Any
 
-from samebits.causes.unseeded_rng import numpy_random, python_random
+from samebits.causes.unseeded_rng import CAUSE, numpy_random, python_random
 from samebits.probe import sites
 from samebits.probe.patches import Function, Patches
 from samebits.probe.recorder import rank_from_environment
 from samebits.probe.session import FIRST_NAME, GlobalGenerator, Session
 from samebits.probe.sites import Where
 
-CAUSE = "unseeded-rng"
 SYSTEM = "the system's entropy"
 SYSTEM_IN_LIBRARY = "the system's entropy, through a library"
 SECRETS = "the secrets module"
@@ -28,9 +27,7 @@ _SEEDING = {numpy_random.__name__}  # its own use of entropy is sighted as a gen
 class Inside:
     def __init__(self, session: Session) -> None:
         self.session = session
-        if session.checking or any(
-            pin.cause == CAUSE and pin.place for pin in session.settings.pins
-        ):
+        if session.looks_at_lines(CAUSE):
             session.patches.wrap(os, "urandom", self.urandom)
         session.patches.on_import("random", lambda module: python_random.Hooks(self, module))
         session.patches.on_import("numpy.random", lambda module: numpy_random.Hooks(self, module))
@@ -42,7 +39,7 @@ class Inside:
         self.seed_global(name, self.session.patches)
 
     def seed_global(self, name: str, undo: Patches) -> None:
-        """Under the pin, seed it before the program can; the program's own seeds come later and win."""
+        """Under the pin, seed it first; the program's own seeds come later and win."""
         session, generator = self.session, self.session.generators[name]
         if session.pinned_everywhere(CAUSE):
             undo.on_close(partial(generator.set_state, generator.get_state()))
@@ -80,7 +77,7 @@ class Inside:
             return entropy
         source = SYSTEM if where.library is None else SYSTEM_IN_LIBRARY
         self.session.sight(CAUSE, source, where, detail="uuid" if "uuid" in modules else "")
-        if not (self.session.pinned_at(CAUSE, where) or self.session.held(CAUSE, source, where)):
+        if not self.session.holds_here(CAUSE, source, where):
             return entropy
         import hashlib
 
@@ -92,7 +89,7 @@ class Inside:
 
 
 def standard_modules_above(start: FrameType) -> set[str]:
-    """The standard library's modules, and ours, between this frame and the code that called into it."""
+    """The standard modules, and ours, between this frame and the code that called into them."""
     modules = set()
     frame: FrameType | None = start
     while frame is not None and sites.owner_of(frame) in (sites.STDLIB, sites.OURS):

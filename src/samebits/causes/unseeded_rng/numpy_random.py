@@ -7,13 +7,14 @@ from functools import partial
 from os import urandom as _urandom
 from typing import TYPE_CHECKING, Any
 
+from samebits.causes.unseeded_rng import CAUSE, GLOBAL
 from samebits.probe import sites
 from samebits.probe.patches import Function
 
 if TYPE_CHECKING:
     from samebits.causes.unseeded_rng.inside import Inside
 
-_GLOBAL = "NumPy's global generator"
+_GLOBAL = GLOBAL + "numpy"
 PRIVATE = "a NumPy generator"
 
 
@@ -26,7 +27,7 @@ class Hooks:
         inside.add_global(
             _GLOBAL, random.seed, partial(random.get_state, legacy=False), random.set_state
         )
-        self.is_unseeded &= not session.pinned_everywhere("unseeded-rng")
+        self.is_unseeded &= not session.pinned_everywhere(CAUSE)
         if session.checking and hasattr(random, "set_bit_generator"):
             self._watch_global(random)
         # Every unseeded generator, and every reseed without an argument, comes through here.
@@ -37,7 +38,7 @@ class Hooks:
         return original(bits) if seed is None else seed
 
     def _watch_global(self, random: Any) -> None:
-        """Every draw takes its bit generator's lock, even one that bypasses the module's functions."""
+        """Every draw takes its bit generator's lock, however the generator was reached."""
         hooks, plain, real = self, random.get_bit_generator(), random.MT19937
         if type(plain) is not real:
             return
@@ -90,6 +91,6 @@ class Hooks:
         inside = self._inside
         where = sites.locate() if self.is_unseeded else None
         inside.drew(_GLOBAL, "np.random.seed(0)", self.is_unseeded, where)
-        if where is not None and inside.session.experiments_on("unseeded-rng"):
+        if where is not None and inside.session.experiments_on(CAUSE):
             seed = inside.draw_seed(_GLOBAL, where)
             reseed(int.from_bytes(_urandom(4), "little") if seed is None else seed >> 32)

@@ -7,13 +7,14 @@ from collections import deque
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from samebits.causes.unseeded_rng import GLOBAL
 from samebits.probe import sites
 from samebits.probe.patches import Function
 
 if TYPE_CHECKING:
     from samebits.causes.unseeded_rng.inside import Inside
 
-_GLOBAL = "the global generator of `random`"
+_GLOBAL = GLOBAL + "random"
 _NOT_DRAWS = ("seed", "getstate", "setstate")
 
 

@@ -40,7 +40,8 @@ def spare(session: Session, tracer: Tracer | None) -> None:
 
     def refuse(what: str) -> NoReturn:
         message = (
-            f"the function would change {what} that existed before the call, at {sites.locate()}, so it "
+            f"the function would change {what} that existed before the call, at {sites.locate()}, "
+            "so it "
             "was stopped first: build the model and the optimizer inside the function"
         )
         if session.recorder is not None:

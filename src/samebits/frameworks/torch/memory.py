@@ -46,10 +46,12 @@ class Ledger:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._left: deque[int] = deque(maxlen=256)
+        self._numpy_has_learned = False
 
-    def leaves(self, content: int) -> None:
+    def leaves(self, content: int, as_array: bool) -> None:
         """Values that derive from a parameter still do if they come back, say through NumPy."""
         self._left.append(content)
+        self._numpy_has_learned |= as_array
 
     def block(self, tensor: Tensor) -> Block:
         storage: Any = tensor.untyped_storage()
@@ -80,7 +82,8 @@ class Ledger:
             content = digest.of_dense(tensor)
             if known and known[1] == content:
                 return known
-            if content in self._left:
+            is_numpys = not tensor.untyped_storage().resizable()
+            if content in self._left or (is_numpys and self._numpy_has_learned):
                 block.learned = call.learned = True
             value = call.row("arrival", tensor, 0, content, [block.last[0]] if block.last else [])
             block.exposed |= block.last is None

@@ -32,6 +32,7 @@ from samebits.probe import sites
 from samebits.probe.patches import Function
 from samebits.probe.recorder import Recorder
 from samebits.probe.session import Session
+from samebits.trace import events
 from samebits.trace.digest import of_values
 from samebits.trace.events import Failure, Loss, Role
 
@@ -85,14 +86,10 @@ class Outcomes:
         patches.wrap(sys.modules["torch.multiprocessing.spawn"], "_wrap", self._run_rank)
 
     def returned(self, value: object) -> None:
-        """Record the tensors that a checked function returns."""
-        for leaf in torch.utils._pytree.tree_leaves(value):
-            if isinstance(leaf, torch.nn.Module):
-                self._record(
-                    "return", [t for t in leaf.state_dict().values() if isinstance(t, Tensor)]
-                )
-            elif isinstance(leaf, Tensor):
-                self._record("return", [leaf])
+        """Record one of the things that a checked function returns, if it is PyTorch's."""
+        if isinstance(value, (torch.nn.Module, Tensor)):
+            parts = [value] if isinstance(value, Tensor) else value.state_dict().values()
+            self._record("return", [part for part in parts if isinstance(part, Tensor)])
 
     def compared(self, call: Call, result: bool) -> None:
         if not _is_own_read(sites.caller().f_code.co_filename) and self._counts():
@@ -123,24 +120,26 @@ class Outcomes:
 
     def _record(
         self, name: str, tensors: Sequence[Tensor], optimizer: str | None = None, nth_step: int = 0
-    ) -> None:
+    ) -> int:
+        value = 0
         if (recorder := self._counts()) is None:
-            return
+            return value
         with self._inspecting():
             contents = [digest.of_tensor(tensor) for tensor in tensors]
-            call = Call(recorder, self._context, name)
+            value, call = of_values(contents), Call(recorder, self._context, name)
             behind = [self._ledger.read(t, call) for t in tensors] if self._follows_memory else []
             learned = call.learned or not self._follows_memory or name == "return"
             if call.learned and optimizer is None and contents:
-                self._ledger.leaves(contents[0])
+                self._ledger.leaves(contents[0], as_array=name in _SHARES_OUT)
             recorder.outcome(
                 call.site("outcome"),
-                of_values(contents),
+                value,
                 behind,
                 learned=learned,
                 optimizer=optimizer,
                 nth_step=nth_step,
             )
+        return value
 
     def _leave(
         self, name: str, method: Function, tensor: Tensor, /, *args: Any, **kwargs: Any
@@ -159,7 +158,7 @@ class Outcomes:
             # NumPy is probably about to fill it, so look when NumPy is done with it.
             weakref.finalize(result, self._record, name, [tensor])
             return result
-        self._record(name, [tensor])
+        self._record(events.SAVE if name == _PICKLE else name, [tensor])
         if name != _PICKLE and (recorder := self._counts()):
             recorder.stop_if_due()
         return result
@@ -179,7 +178,7 @@ class Outcomes:
     def _hook_safetensors(self, module: Any) -> None:
         def save(original: Function, tensors: Any, *args: Any, **kwargs: Any) -> Any:
             result = original(tensors, *args, **kwargs)
-            self._record("save", [tensors[name] for name in sorted(tensors)])
+            self._record(events.SAVE, [tensors[name] for name in sorted(tensors)])
             return result
 
         for name in "save", "save_file":
@@ -233,7 +232,9 @@ class Outcomes:
         parameters = [p for group in optimizer.param_groups for p in group["params"]]
         nth = self._steps.get(optimizer, 0)
         self._steps[optimizer] = nth + 1
-        self._record("step", parameters, self._name(optimizer), nth)
+        value = self._record(events.STEP, parameters, self._name(optimizer), nth)
+        if nth == 0 and " of line " in self._names[optimizer]:
+            self._names[optimizer] += f", {value:x}"  # now it can be told from its siblings
         self._context.after_backward = False
         recorder.stop_if_due()
 

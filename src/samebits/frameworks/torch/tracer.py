@@ -68,7 +68,8 @@ class Tracer(TorchDispatchMode):
         if recorder is not None and not recorder.on_main_thread():
             recorder.once(
                 Note(
-                    "torch was imported in a thread, so the main thread's operations were not seen, only its outcomes"
+                    "torch was imported in a thread, so the main thread's operations were not "
+                    "seen, only its outcomes"
                 )
             )
             return

@@ -106,7 +106,7 @@ def _copy(tensor: Tensor) -> Tensor:
 
 
 def _gap(a: Tensor, b: Tensor) -> tuple[int, int, float, int | None]:
-    """Differing elements, all elements, the largest difference, and that in units in the last place."""
+    """Differing elements, all elements, the largest difference, and the largest in ulp."""
     if not (digest.is_dense(a) and digest.is_dense(b)) or a.shape != b.shape or not a.numel():
         return 0, 0, 0.0, None
     a, b = (torch.view_as_real(t) if t.is_complex() else t for t in (a.cpu(), b.cpu()))

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from samebits.causes.uninitialized_memory.inside import CAUSE, ZEROS, Filling, Inside
+from samebits.causes.uninitialized_memory.inside import CAUSE, MAX_BYTES, ZEROS, Filling, Inside
 from samebits.frameworks.torch import compiler, digest
 from samebits.frameworks.torch.call import Call
 from samebits.frameworks.torch.operators import Operator
@@ -54,6 +54,8 @@ def _fill(tensor: Tensor, filling: Filling, from_byte: int = 0) -> None:
     with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
         if is_filled or not digest.is_dense(tensor) or not tensor.numel():
             return
+        if tensor.is_cpu and tensor.nbytes > MAX_BYTES:
+            return
         # Through a tensor of our own, so that autograd sees no write to the program's.
         raw = tensor.new_zeros(0, dtype=torch.uint8).set_(tensor.untyped_storage())[from_byte:]
         if filling is ZEROS or tensor.element_size() == 1 or len(raw) % tensor.element_size():
@@ -69,7 +71,8 @@ def _zero_from_python(inside: Inside, session: Session) -> None:
     patches = session.patches
 
     def zeroed(tensor: Tensor, from_byte: int = 0) -> Tensor:
-        if not torch.compiler.is_compiling() and inside.is_pinned():
+        is_real = isinstance(tensor, Tensor) and not torch.compiler.is_compiling()  # fx has proxies
+        if is_real and inside.is_pinned():
             _fill(tensor, ZEROS, from_byte)
         return tensor
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from samebits.causes.unseeded_rng import GLOBAL
 from samebits.causes.unseeded_rng.inside import Inside
 from samebits.frameworks.torch.call import Call
 from samebits.frameworks.torch.operators import Operator
@@ -14,7 +15,7 @@ from samebits.probe import sites
 from samebits.probe.patches import Function
 from samebits.probe.session import Session
 
-_GLOBAL = "torch's global generator"
+_GLOBAL = GLOBAL + "torch"
 
 
 def attach(inside: Inside, session: Session, tracer: Tracer | None) -> None:

@@ -9,11 +9,12 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
-from samebits.causes.explainer import Explainer, Suspect, explainer_of, explainers
+from samebits.causes.explainer import Suspect, explainer_of, explainers, is_at
 from samebits.causes.lab import Case, RunError
 from samebits.compare import Comparison, compare
 from samebits.compare.difference import Difference
-from samebits.probe.settings import ANY_SOURCE, Place, Settings
+from samebits.probe.settings import ANY_SOURCE, Place
+from samebits.registry import CAUSES
 from samebits.trace.reader import Trace
 
 Source = tuple[str, str]  # a cause and one of its sources
@@ -27,68 +28,13 @@ _STEADY_RUNS = 3  # that must also agree, when results have been seen to recur b
 class Conclusion:
     guilty: list[Suspect] = field(default_factory=list)
     residual: Case | None = None  # a difference that stays with everything held
-    agreement: Comparison | None = None  # of two whole runs with only the guilty held
+    agreement: Comparison | None = None  # of two whole runs, with only the intended held
+    intended: list[Suspect] = field(default_factory=list)  # at lines named by `--ignore`
+    cleared: list[Suspect] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
 
-def investigate(case: Case, ignore: Collection[Place]) -> Conclusion:
-    """Hold more and more until the runs agree, the gentlest sources first."""
-    usable = [e for e in explainers() if case.lab.has_fresh_processes or not e.needs_fresh_process]
-    held: set[Source] = set()
-    untried = _sources(case, usable)
-    refused: set[Source] = set()
-    conclusion, notes, one_by_one = Conclusion(residual=case), [], False
-    while batch := _next_batch(untried - held - refused, one_by_one):
-        try:
-            round_ = _Round(case, held | batch, ignore)
-            can_go_on = bool(untried - held - refused - batch)
-            if residual := round_.unsettled():
-                conclusion = Conclusion(residual=residual)
-                untried |= _sources(residual, usable)
-                can_go_on = bool(untried - held - refused - batch)
-            if not (residual and can_go_on):
-                conclusion = round_.conclude()
-        except RunError as error:
-            causes = sorted({cause for cause, _ in batch})
-            if len(causes) == 1:
-                refused |= batch
-                notes.append(
-                    f"{causes[0]} could not be tested: with it held still, {str(error).splitlines()[0]}"
-                )
-            one_by_one = True
-            continue
-        held |= batch
-        closer = {
-            (s.unit.cause, more)
-            for s in conclusion.guilty
-            for more in explainer_of(s.unit.cause).closer_look(s)
-        }
-        if conclusion.residual is None:
-            if not conclusion.guilty:  # the baseline's agreement was luck
-                conclusion.residual = case
-            elif not closer - held - refused:
-                break
-        untried |= closer
-    conclusion.notes += notes
-    return conclusion
-
-
-def _sources(case: Case, usable: list[Explainer]) -> set[Source]:
-    return {(explainer.cause, source) for explainer in usable for source in explainer.sources(case)}
-
-
-def _next_batch(sources: set[Source], one_by_one: bool) -> set[Source]:
-    batch = {
-        (c, source) for c, source in sources if not explainer_of(c).is_invasive(source)
-    } or sources
-    causes = [e.cause for e in explainers() if any(cause == e.cause for cause, _ in batch)]
-    # Invasive sources are always tried a cause at a time.
-    if one_by_one or batch is sources:
-        return {(cause, source) for cause, source in batch if cause in causes[:1]}
-    return batch
-
-
-class _Round:
+class Round:
     """One baseline, and the trials against it."""
 
     def __init__(self, case: Case, held: set[Source], ignore: Collection[Place]) -> None:
@@ -102,7 +48,9 @@ class _Round:
         is_held = [
             s for s in found if {(s.unit.cause, s.unit.source), (s.unit.cause, ANY_SOURCE)} & held
         ]
-        self._suspects = sorted(is_held, key=self._unlikeliness)
+        # What is intended stays held in every run, and so is no suspect.
+        self._intended = [s for s in is_held if any(p.matches(*s.unit[2:]) for p in ignore)]
+        self._suspects = self._ranked([s for s in is_held if s not in self._intended])
         self._lead = self._group_of(self._suspects[0]) if self._suspects else []
         self._trials: dict[tuple[frozenset[Suspect], bool], Comparison] = {}
         self._residual: Case | None = None
@@ -117,9 +65,15 @@ class _Round:
         guilty = self._search()
         if guilty and not self._residual and not self._is_steady(guilty):
             guilty = self._search()  # now with the difference that comes and goes set apart
-        guilty = sorted(self._without_distortions(guilty), key=self._suspects.index)
-        agreements = [c for (_, whole), c in self._trials.items() if whole and not c.difference]
-        return Conclusion(guilty, self._residual, agreements[-1] if agreements else None)
+        guilty = sorted(self._without_distortions(guilty), key=self._onset)
+        conclusion = Conclusion(guilty, self._residual, None, self._intended, self._without(guilty))
+        if guilty or self._residual:
+            return conclusion
+        if self._intended and not (everything := self._trial(self._suspects)).difference:
+            conclusion.agreement = everything
+        else:  # the difference went, but freeing nothing brings it back: that was luck
+            conclusion.residual = self._case
+        return conclusion
 
     def _search(self) -> list[Suspect]:
         guilty: list[Suspect] = []
@@ -138,7 +92,9 @@ class _Round:
         ):
             return [*guilty, self._lead[0]]
         found = self._first_guilty(self._lead, None if guilty else difference)
-        for _ in range(0 if guilty or found or self._residual else _SECOND_CHANCES):
+        for _ in range(
+            0 if guilty or found or self._residual or self._intended else _SECOND_CHANCES
+        ):
             self._trials.clear()
             if found := self._first_guilty(self._suspects, None):
                 break
@@ -180,36 +136,25 @@ class _Round:
         for explainer in explainers():
             own = [suspect for suspect in guilty if suspect.unit.cause == explainer.cause]
             others = [suspect for suspect in guilty if suspect not in own]
-            if not explainer.distorts or not own or self._residual:
-                continue
-            if others:
-                pair = [self._run(self._without(self._groups_of(others)), None, v) for v in (0, 1)]
-                if not self._compare(*pair).difference:
-                    guilty = others
-                    continue
-            for suspect in own:
-                kept = [other for other in guilty if other is not suspect]
-                if (
-                    len(kept) > len(others)
-                    and not self._trial(self._without(self._groups_of(kept))).difference
-                ):
-                    guilty = kept
+            if explainer.distorts and own and others:
+                settings = self._settings._replace(
+                    held=tuple(held for held in self._settings.held if held[0] != explainer.cause)
+                )
+                a, b = (
+                    self._case.lab.run(f"testing {explainer.cause}", settings._replace(variant=n))
+                    for n in (0, 1)
+                )
+                guilty = guilty if self._counts(self._compare(a, b)) else others
         return guilty
 
     def _trial(self, free: Sequence[Suspect], until: Difference | None = None) -> Comparison:
         key = frozenset(free), until is None
         if key not in self._trials:
-            self._trials[key] = self._compare(self._baseline, self._run(free, until, _TRIAL))
+            causes = ", ".join(dict.fromkeys(suspect.unit.cause for suspect in free))
+            settings = self._settings._replace(free=tuple(s.unit for s in free), variant=_TRIAL)
+            run = self._case.lab.run(f"testing {causes or 'with all held'}", settings, until)
+            self._trials[key] = self._compare(self._baseline, run)
         return self._trials[key]
-
-    def _run(self, free: Sequence[Suspect], until: Difference | None, variant: int) -> Trace:
-        settings: Settings = self._settings._replace(
-            free=tuple(s.unit for s in free), variant=variant
-        )
-        causes = ", ".join(dict.fromkeys(suspect.unit.cause for suspect in free))
-        return self._case.lab.run(
-            f"testing {causes}" if free else "repeating with all held", settings, until
-        )
 
     def _compare(self, a: Trace, b: Trace) -> Comparison:
         comparison = compare(a, b, self._ignore)
@@ -228,29 +173,48 @@ class _Round:
             return trial.difference is not None
         return _precedes(trial.difference, self._residual.difference)
 
+    def _onset(self, suspect: Suspect) -> tuple[int, int]:
+        """When a guilty suspect shows: the latest difference among the trials that freed it."""
+        seen = [c.difference for (free, _), c in self._trials.items() if suspect in free]
+        return max(((d.step, d.position) for d in seen if d), default=(0, 0))
+
     def _is_shown(self, suspect: Suspect) -> bool:
         return explainer_of(suspect.unit.cause).is_shown_by(suspect, self._case.difference)
 
-    def _unlikeliness(self, suspect: Suspect) -> tuple[bool, ...]:
-        is_late = suspect.step > self._case.difference.step
-        is_rare = explainer_of(suspect.unit.cause).is_rare or suspect.place is None
-        return not self._is_shown(suspect), is_rare, is_late
+    def _ranked(self, suspects: list[Suspect]) -> list[Suspect]:
+        """The likeliest first, and each group together in the order in which it was sighted."""
+        difference = self._case.difference
+
+        def unlikeliness(suspect: Suspect) -> tuple[int, ...]:
+            is_rare = explainer_of(suspect.unit.cause).is_rare or suspect.place is None
+            is_late = suspect.step > difference.step
+            is_near = is_at(suspect, difference)
+            cause = CAUSES.index(suspect.unit.cause)
+            recency = suspects.index(suspect) * (1 if is_late else -1)
+            return not self._is_shown(suspect), is_rare, is_late, not is_near, cause, recency
+
+        groups: dict[object, list[Suspect]] = {}
+        for suspect in sorted(suspects, key=unlikeliness):
+            groups.setdefault(_group_key(suspect), []).append(suspect)
+        return [
+            suspect
+            for group in groups.values()
+            for suspect in sorted(group, key=lambda s: (not self._is_shown(s), suspects.index(s)))
+        ]
 
     def _group_of(self, suspect: Suspect) -> list[Suspect]:
-        cause, group = suspect.unit.cause, explainer_of(suspect.unit.cause).group
-        return [s for s in self._suspects if s.unit.cause == cause and group(s) == group(suspect)]
-
-    def _groups_of(self, suspects: list[Suspect]) -> list[Suspect]:
-        return [member for suspect in suspects for member in self._group_of(suspect)]
+        return [other for other in self._suspects if _group_key(other) == _group_key(suspect)]
 
     def _without(self, suspects: Collection[Suspect]) -> list[Suspect]:
         return [suspect for suspect in self._suspects if suspect not in suspects]
 
 
+def _group_key(suspect: Suspect) -> object:
+    return suspect.unit.cause, explainer_of(suspect.unit.cause).group(suspect)
+
+
 def _precedes(one: Difference, other: Difference) -> bool:
     """At another line, too: a difference that comes and goes begins at a new step each time."""
     a, b = one.spot.site, other.spot.site
-    return (a.file, a.line) != (b.file, b.line) and (one.step, one.position) < (
-        other.step,
-        other.position,
-    )
+    is_sooner = (one.step, one.position) < (other.step, other.position)
+    return is_sooner and (a.file, a.line) != (b.file, b.line)
