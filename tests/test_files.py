@@ -25,7 +25,8 @@ def snapshot(folder):
 
 def test_every_kind_of_change_is_undone(project):
     names = "w a r+ low cut gone from to np.npy pt st h5 jit mode pointed "
-    names += "old/a old/deep/b moved/c copied swapped/d mapped log kept"
+    names += "old/a old/deep/b moved/c copied "
+    names += "swapped/d previous/e current/e mapped log kept"
     for name in names.split():
         os.utime(project.write(f"the user's {name}", name), (1e9, 1e9))
     (project.folder / "latest").symlink_to("w")
@@ -51,7 +52,8 @@ def test_every_kind_of_change_is_undone(project):
         os.remove("latest")
         os.symlink("a", "latest")
         shutil.rmtree("old")
-        shutil.rmtree("elsewhere", ignore_errors=True)
+        shutil.rmtree("previous")
+        os.rename("current", "previous")
         os.rename("moved", "elsewhere")
         shutil.copy("w", "copied")
         os.mkdir("staging")
@@ -73,13 +75,9 @@ def test_every_kind_of_change_is_undone(project):
     assert report["verdict"] == "identical", report["reason"]
     after = snapshot(project.folder)
     assert {path: after.get(path) for path in before} == before
-    assert {str(path) for path in after.keys() - before.keys()} == {
-        "elsewhere",
-        "elsewhere/c",
-        "fresh.txt",
-    }
+    assert {str(path) for path in after.keys() - before.keys()} == {"fresh.txt"}
     notes = "\n".join(report["notes"])
-    assert "left in place: elsewhere/, fresh.txt" in notes
+    assert "left in place: fresh.txt" in notes
     assert "reads w and also rewrites it" in notes
 
 

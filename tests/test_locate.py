@@ -1,5 +1,6 @@
 """The first difference that matters, and the ones that do not."""
 
+import io
 import os
 import threading
 import time
@@ -26,17 +27,21 @@ class Block(nn.Module):
         return gathered * torch.linspace(0, 1, len(gathered))[:, None]
 
 
+def check_with_threads(program):
+    threads = torch.get_num_threads()
+    torch.set_num_threads(4)
+    try:
+        return samebits.check(program, runs=10)
+    finally:
+        torch.set_num_threads(threads)
+
+
 def test_a_real_race_in_backward_points_at_its_forward_line(line_of):
     def program():
         torch.manual_seed(0)
         train(model=nn.Sequential(nn.Identity(), Block(torch.randint(8, (40_000,)))))
 
-    threads = torch.get_num_threads()
-    torch.set_num_threads(4)
-    try:
-        report = samebits.check(program, runs=10)
-    finally:
-        torch.set_num_threads(threads)
+    report = check_with_threads(program)
     first, (finding,) = report.first_difference, report.findings
     assert (first.op, first.phase, first.module) == ("aten::index_put", "backward", "1")
     assert (first.line, first.inputs_equal) == (line_of("gather"), True)
@@ -94,6 +99,23 @@ def test_an_extra_turn_of_a_loop_is_a_parting(line_of):
 
     first = check_runs(program).first_difference
     assert (first.line, first.other_run.line) == (line_of("done"), line_of("again"))
+
+
+@pytest.mark.parametrize("phase", ["setup", "data", "forward", "optimizer"])
+def test_phases_are_told_apart_with_no_module_and_no_optimizer(phase):
+    def program(run):
+        def scale(here, step=1):
+            return 1 + run * (here == phase and step == 1)
+
+        weight = (torch.ones(2) * scale("setup")).requires_grad_()
+        for step in range(2):
+            x = torch.ones(2) * scale("data", step)
+            ((weight * x).sum() * scale("forward", step)).backward()
+            with torch.no_grad():
+                weight -= weight.grad * scale("optimizer", step)
+        return weight
+
+    assert check_runs(program).first_difference.phase == phase
 
 
 def test_different_shapes_are_given():
@@ -303,6 +325,41 @@ def test_drawing_more_often_is_a_parting_not_a_bad_generator():
         return total.exp()
 
     assert "the runs part" in check_runs(program).first_difference.summary
+
+
+def test_saved_buffers_count_though_no_parameter_feeds_them():
+    def program(run):
+        train()
+        norm = nn.BatchNorm1d(2, affine=False)
+        norm(torch.eye(2) + run)
+        torch.save(norm.state_dict(), io.BytesIO())
+
+    assert check_runs(program).verdict == "diverged"
+
+
+def test_a_returned_object_of_the_users_is_looked_into():
+    class Result:
+        def __init__(self, run):
+            self.itself, self.scores = self, torch.ones(2) * run
+
+    assert check_runs(Result).verdict == "diverged"
+
+
+def test_every_racy_line_is_reported(line_of):
+    def program():
+        torch.manual_seed(0)
+        index, weights = torch.randint(8, (40_000,)), torch.randn(40_000, 16)
+        a, b = (torch.ones(8, 16, requires_grad=True) for _ in "ab")
+        first = a[index]  # one race
+        second = b[index]  # another race
+        ((first + second) * weights).sum().backward()
+        return a.grad, b.grad
+
+    report = check_with_threads(program)
+    assert {finding.line for finding in report.findings} == {
+        line_of("one race"),
+        line_of("another race"),
+    }
 
 
 def test_what_a_training_function_returns_counts():

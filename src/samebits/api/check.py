@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -19,6 +20,10 @@ _BLIND_SPOTS = (
     "`samebits "
     "check` on the whole program for those, and to protect the files that it writes"
 )
+_CARRIED_OVER = (
+    "whatever the function uses up outside itself, such as a private generator or an iterator, "
+    "carries over from one call to the next: create it inside the function"
+)
 
 
 def check(
@@ -35,6 +40,11 @@ def check(
     """
     if not callable(fn):
         raise BadValueError(f"check() needs a function to call, not a {type(fn).__name__}")
+    if inspect.isgeneratorfunction(fn) or inspect.iscoroutinefunction(fn):
+        raise BadValueError(
+            "check() needs a function that does its work when called, not a generator or a "
+            "coroutine"
+        )
     if not isinstance(runs, int) or runs < 2:
         raise BadValueError(f"runs must be a whole number of at least 2, not {runs!r}")
     arguments = tuple(args) if isinstance(args, (tuple, list)) else (args,)
@@ -44,5 +54,7 @@ def check(
     report.runs_launched = lab.runs
     if report.fix and not report.fix.python:
         report.fix = None  # its pins need `samebits run`
+    if any(finding.cause == "unknown" for finding in report.findings):
+        report.notes.append(_CARRIED_OVER)
     report.notes += [_BLIND_SPOTS] * (report.verdict != "inconclusive")
     return report

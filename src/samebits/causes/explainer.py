@@ -112,6 +112,14 @@ class Explainer:
     def pins(self, suspect: Suspect) -> list[Pin]:
         return [Pin(self.cause)]
 
+    def caveat(self, suspect: Suspect) -> str | None:
+        """What its pin costs, if that is worth a note."""
+        return None
+
+    def doubt(self, run: Trace) -> str | None:
+        """A note for runs that agreed although this cause was in play."""
+        return None
+
     def without_experiments(self, case: Case) -> Finding | None:
         """A finding that experiments could only muddy."""
         return None

@@ -37,6 +37,8 @@ def check(
     except RunError as error:
         return Report(reason=str(error))
     report = report_of(comparison, options.ignore)
+    if comparison.verdict == "identical":
+        report.notes += filter(None, (explainer.doubt(comparison.a) for explainer in explainers()))
     if comparison.difference is None:
         return report
     case = Case(lab, comparison, comparison.difference, lab.settings)
@@ -93,6 +95,9 @@ def _explained(
             else _verify(case, needed, conclusion, options)
         )
         report.fix = Fix(command_for(needed), as_python(needed), verified=fault is None)
+        report.notes += dict.fromkeys(
+            filter(None, (explainer_of(s.unit.cause).caveat(s) for s in guilty))
+        )
         report.notes += [f"the fix is not verified: {fault}"] if fault else []
     evidence = _EARNED_IN_PART if conclusion.residual else _EARNED
     for cause in dict.fromkeys(suspect.unit.cause for suspect in guilty):

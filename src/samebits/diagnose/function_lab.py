@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import copy
 import os
+import sys
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -73,12 +75,7 @@ class FunctionLab:
             processes.Endings(session)
             threads.follow(session)
             session.install()
-            for leaf in _leaves(self._function(*args, **kwargs)):
-                if (value := _digest_of_plain(leaf)) is not None:
-                    site = session.recorder.site("return", "outcome", sites.locate())
-                    session.recorder.outcome(site, value, [])
-                for outcomes in session.outcomes.values():
-                    outcomes.returned(leaf)
+            _record_result(session, self._function(*args, **kwargs), set())
         finally:
             session.recorder.finish()
             session.patches.close()
@@ -97,14 +94,30 @@ def _with_fresh_arrays(value: Any) -> Any:
     return value
 
 
-def _leaves(value: Any) -> Iterator[object]:
-    if is_dataclass(value) and not isinstance(value, (type, Mapping)):
-        value = [getattr(value, field.name) for field in fields(value)]
+def _record_result(session: Session, value: Any, seen: set[int]) -> None:
+    assert session.recorder is not None
+    if (plain := _digest_of_plain(value)) is not None:
+        session.recorder.outcome(
+            session.recorder.site("return", "outcome", sites.locate()), plain, []
+        )
+    elif id(value) not in seen and not any(o.returned(value) for o in session.outcomes.values()):
+        for part in _parts(value):
+            _record_result(session, part, seen | {id(value)})
+
+
+def _parts(value: Any) -> Iterable[object]:
     if isinstance(value, (list, tuple, Mapping)):
-        for item in value.values() if isinstance(value, Mapping) else value:
-            yield from _leaves(item)
-    else:
-        yield value
+        return value.values() if isinstance(value, Mapping) else value
+    if is_dataclass(value) and not isinstance(value, type):
+        return [getattr(value, field.name) for field in fields(value)]
+    # A library's objects are full of timers and addresses.
+    file = getattr(sys.modules.get(type(value).__module__), "__file__", None)
+    is_users = sites.owners[file][0] is sites.USER if file else type(value).__module__ == "__main__"
+    return (
+        getattr(value, "__dict__", {}).values()
+        if is_users or type(value) is SimpleNamespace
+        else ()
+    )
 
 
 def _digest_of_plain(value: object) -> int | None:

@@ -88,7 +88,7 @@ def _restore_entry(about: vault.Entry, entry: Path, restored: Restored, is_recov
     path, original = about.path, entry / vault.ORIGINAL
     if about.kind == "created":
         restored.created += [path] * os.path.lexists(path)
-    elif about.kind == "journal":
+    elif about.kind == "transient":
         _displace(path, entry)
     elif about.kind == "hidden":
         if os.path.lexists(original):

@@ -110,7 +110,7 @@ class _Guard:
         entry = self._protect(real)
         if entry and vault.read_entry(entry).kind == "file":
             for suffix in _SQLITE_JOURNALS:  # a run's journal would be replayed into the original
-                self._protect(real + suffix, if_absent="journal")
+                self._protect(real + suffix, if_absent="transient")
 
     def _touch(self, path: Any, *rest: Any) -> None:
         self._protect(os.path.realpath(entry_path(path, rest[-1])))
@@ -135,8 +135,13 @@ class _Guard:
         for parent, folders, names in [] if os.path.islink(source) else os.walk(source):
             moved += [os.path.join(parent, name) for name in folders + names]
         for path in moved:
-            self._leave(self._protect(target + path[len(source) :]), vault.state_of(path))
-            self._leave(self._protect(path), None)
+            entry = self._protect(path)
+            is_users = entry and vault.read_entry(entry).kind in ("file", "folder", "link")
+            new_name = self._protect(
+                target + path[len(source) :], "transient" if is_users else "created"
+            )
+            self._leave(new_name, vault.state_of(path))
+            self._leave(entry, None)
 
     def _closed(self, path: Any) -> None:
         real = os.path.realpath(os.fsdecode(path))
@@ -183,7 +188,11 @@ class _Guard:
             if not last:
                 return False
             entry = vault.entry_folder(self._vault, path)
-            if os.path.exists(entry) and vault.read_entry(entry).kind in ("created", "hidden"):
+            if os.path.exists(entry) and vault.read_entry(entry).kind in (
+                "created",
+                "transient",
+                "hidden",
+            ):
                 return True
         return True
 

@@ -18,7 +18,8 @@ FOREIGN = "foreign"  # someone else's version, which the program then overwrote
 WAS_READ = "read"
 UNFINISHED = ".unfinished"
 
-Kind = Literal["created", "journal", "file", "folder", "link", "hidden"]
+# "transient" did not exist before either, but must not stay once the originals are back.
+Kind = Literal["created", "transient", "file", "folder", "link", "hidden"]
 State = list[int] | None  # None for a file that does not exist
 
 

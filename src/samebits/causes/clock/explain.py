@@ -57,6 +57,12 @@ class Clock(Explainer):
             )
         return findings
 
+    def caveat(self, suspect: Suspect) -> str | None:
+        return (
+            "a pinned clock advances 10 ms a reading, so time limits will allow other amounts of "
+            "work"
+        )
+
     def pins(self, suspect: Suspect) -> list[Pin]:
         return [Pin(CAUSE, suspect.place)]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from samebits.causes.explainer import Explainer, Suspect, Wording, sightings
 from samebits.causes.lab import Case
-from samebits.causes.persistent_state.inside import CAUSE, READ
+from samebits.causes.persistent_state.inside import CAUSE, WAYS
 from samebits.probe.settings import Pin, Settings, Unit
 from samebits.report.words import short_path
 from samebits.trace.reader import Trace
@@ -29,7 +29,7 @@ class PersistentState(Explainer):
         seen = list(sightings(CAUSE, case.comparison.b, baseline))
         suspects: dict[str, Suspect] = {}
         # The line that read the file says more than one that asked whether it exists.
-        for sighting, site in sorted(seen, key=lambda pair: not pair[0].detail.startswith(READ)):
+        for sighting, site in sorted(seen, key=lambda pair: WAYS.index(pair[0].detail.split()[0])):
             unit = Unit(CAUSE, sighting.source, site.file, site.line)
             suspects.setdefault(
                 sighting.source, Suspect(unit, site.library, sighting.detail, sighting.step)
@@ -38,9 +38,8 @@ class PersistentState(Explainer):
 
     def word(self, suspect: Suspect, case: Case) -> Wording:
         how, _, path = suspect.detail.partition(" ")
-        verb = "reads" if how == READ else "looks for"
         return Wording(
-            f"this line {verb} {short_path(path)}, which the run before wrote",
+            f"this line {how} {short_path(path)}, which the run before wrote",
             "make the run the same with and without the file (for a cache, seed again after "
             "loading or "
             "building it), or remove it before each run, as `--before` does for a check",

@@ -11,7 +11,7 @@ from samebits.probe.patches import Function
 from samebits.probe.session import Session
 
 CAUSE = "persistent-state"
-READ, LOOKED = "read", "looked"
+READ, LISTED, LOOKED = WAYS = "reads", "lists", "checks"  # the most telling first
 
 
 class Inside:
@@ -39,7 +39,7 @@ class Inside:
             if sites.is_importing(sites.caller()) or sites.caller().f_code.co_name == "_fill_cache":
                 return
             for path in [folder, *self._by_parent.get(os.path.realpath(os.fsdecode(folder)), [])]:
-                self._notice(path, LOOKED)
+                self._notice(path, LISTED)
 
     def _look(self, original: Function, /, *args: Any, **kwargs: Any) -> Any:
         if args and not self._is_our_own_call():

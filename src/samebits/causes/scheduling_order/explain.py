@@ -75,6 +75,11 @@ class SchedulingOrder(Explainer):
             suspect = shared
         return super().finding(suspect, case, confidence, evidence)
 
+    def caveat(self, suspect: Suspect) -> str | None:
+        if suspect.unit.source not in (THREADS, TASKS, POOL):
+            return None
+        return f"the pin runs the jobs of {at(suspect.unit.file, suspect.unit.line)} one at a time"
+
     def pins(self, suspect: Suspect) -> list[Pin]:
         return [Pin(CAUSE, suspect.place)]
 

@@ -43,6 +43,9 @@ class ThreadCount(Explainer):
     def suspects(self, case: Case, baseline: Trace) -> list[Suspect]:
         return [Suspect(_UNIT)]
 
+    def caveat(self, suspect: Suspect) -> str | None:
+        return "the thread-count pin uses one thread; a fixed number in your code keeps the speed"
+
     def word(self, suspect: Suspect, case: Case) -> Wording:
         return Wording(
             "the result here depends on the number of threads or cores",

@@ -10,7 +10,7 @@ from samebits.compare.difference import Difference
 from samebits.probe.settings import Pin
 from samebits.registry import FRAMEWORKS
 from samebits.report.model import Finding
-from samebits.report.words import source_line
+from samebits.report.words import at, source_line
 from samebits.trace.reader import Trace
 
 _OWN_STREAM = (
@@ -64,7 +64,7 @@ class UnseededRng(Explainer):
             )
             return Wording(f"this line makes a library seed {source} from the system", advice)
         if source.endswith("seed()") or ".seed(" in line:
-            call = "torch.manual_seed" if source.startswith("torch") else "seed"
+            call = "manual_seed" if source.startswith("torch") else "seed"
             return Wording(
                 "this line reseeds a generator from the system, which undoes any earlier seed",
                 f"remove the call, or write `{call}(n)` with a fixed number; {_OWN_STREAM}",
@@ -81,6 +81,16 @@ class UnseededRng(Explainer):
     def pins(self, suspect: Suspect) -> list[Pin]:
         needs_place = suspect.unit.source in (SYSTEM, SYSTEM_IN_LIBRARY)
         return [Pin(CAUSE, suspect.place if needs_place else None)]
+
+    def doubt(self, run: Trace) -> str | None:
+        draws = [s for s in sighted(CAUSE, run) if _is_global(s) and s.place and not s.library]
+        if not draws:
+            return None
+        first = draws[0].unit
+        return (
+            f"{at(first.file, first.line)} draws from {first.source} with no seed; that changed no "
+            "outcome in these runs, but could by chance, or outside the framework"
+        )
 
     def last_resort(self, case: Case) -> Finding | None:
         if case.difference.kind == "kernel":

@@ -30,6 +30,7 @@ class Call:
         "learned",
         "module",
         "name",
+        "needs_grad",
         "recorder",
         "where",
     )
@@ -44,7 +45,8 @@ class Call:
         self.inputs: list[int] = []  # rows
         self.digests: list[int] = []  # of those rows
         self.blocks: list[Block] = []  # of the inputs
-        self.learned = False
+        self.learned = self.module is not None  # a model's buffers count as its parameters do
+        self.needs_grad = False  # one of its inputs does
         self.drew = False  # it used random numbers
         self.bytes_before: int | None = None  # of the storage that it resizes
         self._context = context
@@ -57,7 +59,7 @@ class Call:
         return self.recorder.site(self.name, kind, self.where, self.module, self.phase())
 
     def phase(self) -> Phase:
-        return self._context.settle_phase(self._phase, self.learned)
+        return self._context.settle_phase(self._phase, self.learned, self.needs_grad)
 
     def row(
         self, kind: RowKind, tensor: Tensor, key: int, digest: int, inputs: Sequence[int] = ()

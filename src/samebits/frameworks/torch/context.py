@@ -75,16 +75,16 @@ class Context:
             self._own_forward_lines().add(newest, location)
         return location
 
-    def settle_phase(self, phase: Phase | None, learned: bool) -> Phase:
+    def settle_phase(self, phase: Phase | None, learned: bool, needs_grad: bool) -> Phase:
         if phase is not None:
             return phase
-        if not learned:
-            return "data" if self.training_began else "setup"
-        if torch.is_grad_enabled() and not self.after_backward:
+        if needs_grad and torch.is_grad_enabled():
             return "forward"
-        if self.after_backward:
-            return "optimizer"
-        return "forward" if self.training_began else "setup"
+        if learned and self.after_backward:
+            return "optimizer"  # clipping, or an update written by hand
+        if not self.training_began:
+            return "setup"
+        return "forward" if learned else "data"
 
     def _locate_backward(self, node: Any) -> Location:
         where, module, _ = self._walk(sys._getframe(2), inside_engine=True)

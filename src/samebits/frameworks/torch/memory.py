@@ -70,7 +70,8 @@ class Ledger:
             call.learned = True  # its history is not followed, so assume that it matters
             return call.row("arrival", tensor, 0, _content(tensor))
         block, geometry = self.block(tensor), geometry_of(tensor)
-        if block.learned or tensor.requires_grad or isinstance(tensor, torch.nn.Parameter):
+        call.needs_grad |= (needs_grad := tensor.requires_grad)
+        if block.learned or needs_grad or isinstance(tensor, torch.nn.Parameter):
             block.learned = call.learned = True
         call.blocks.append(block)
         known = block.views.get(geometry)

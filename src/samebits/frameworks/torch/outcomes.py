@@ -85,11 +85,13 @@ class Outcomes:
         patches.wrap(torch.utils.data._utils.worker, "_worker_loop", self._load_data)
         patches.wrap(sys.modules["torch.multiprocessing.spawn"], "_wrap", self._run_rank)
 
-    def returned(self, value: object) -> None:
+    def returned(self, value: object) -> bool:
         """Record one of the things that a checked function returns, if it is PyTorch's."""
-        if isinstance(value, (torch.nn.Module, Tensor)):
-            parts = [value] if isinstance(value, Tensor) else value.state_dict().values()
-            self._record("return", [part for part in parts if isinstance(part, Tensor)])
+        if not isinstance(value, (torch.nn.Module, Tensor)):
+            return False
+        parts = [value] if isinstance(value, Tensor) else value.state_dict().values()
+        self._record("return", [part for part in parts if isinstance(part, Tensor)])
+        return True
 
     def compared(self, call: Call, result: bool) -> None:
         if not _is_own_read(sites.caller().f_code.co_filename) and self._counts():
