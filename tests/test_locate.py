@@ -110,7 +110,7 @@ def test_phases_are_told_apart_with_no_module_and_no_optimizer(phase):
         weight = (torch.ones(2) * scale("setup")).requires_grad_()
         for step in range(2):
             x = torch.ones(2) * scale("data", step)
-            ((weight * x).sum() * scale("forward", step)).backward()
+            ((weight * x).sum() * scale("forward", step)).square().backward()
             with torch.no_grad():
                 weight -= weight.grad * scale("optimizer", step)
         return weight

@@ -8,7 +8,7 @@ from functools import cache
 from typing import NamedTuple
 
 from samebits.causes.lab import Case
-from samebits.compare.difference import Difference
+from samebits.compare.difference import Difference, Kind
 from samebits.probe.settings import ANY_SOURCE, Pin, Place, Settings, Unit
 from samebits.registry import CAUSES, cause_module
 from samebits.report.model import Confidence, Finding
@@ -46,6 +46,7 @@ class Explainer:
     needs_fresh_process = False
     python: str | None = None  # its whole pin as code
     is_rare = False  # when sighted, so try others first
+    usual_signs: tuple[Kind, ...] = ()  # first differences that make it likelier
     distorts = False  # holding it can change the results even where it does no harm
 
     def environment(self, settings: Settings) -> dict[str, str]:

@@ -65,7 +65,9 @@ class Difference:
 
     @property
     def rank(self) -> int:
-        return self.mismatch.either.process.rank
+        """Where it began, which need not be where it showed. A worker has its consumer's rank."""
+        origin = self.spot.process
+        return (origin if origin.role == "main" else self.mismatch.either.process).rank
 
     @property
     def inputs_equal(self) -> bool | None:

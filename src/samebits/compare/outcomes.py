@@ -13,6 +13,8 @@ from samebits.trace.events import SAVE, Outcome, Site
 from samebits.trace.reader import Process, Trace
 
 Place = tuple[str, str | None, int | None]  # operation, file, line
+Processes = tuple[Process | None, Process | None]  # of the first run and the second
+Flags = tuple[bool, bool]
 
 
 def place_of(site: Site) -> Place:
@@ -41,7 +43,7 @@ class Mismatch:
 
     a: Seen | None
     b: Seen | None
-    processes: tuple[Process | None, Process | None]
+    processes: Processes
 
     @property
     def either(self) -> Seen:
@@ -85,8 +87,8 @@ class Aligner:
         self,
         a: list[Seen],
         b: list[Seen],
-        processes: tuple[Process | None, Process | None],
-        cuts: tuple[bool, bool],
+        processes: Processes,
+        cuts: Flags,
     ) -> Iterator[Mismatch]:
         """The outcomes of threads or of a pool's workers; one alone does have an order."""
         if all(len({(seen.process, seen.outcome.thread) for seen in side}) <= 1 for side in (a, b)):
@@ -116,8 +118,8 @@ class Aligner:
         self,
         a: list[Seen],
         b: list[Seen],
-        processes: tuple[Process | None, Process | None],
-        cuts: tuple[bool, bool],
+        processes: Processes,
+        cuts: Flags,
     ) -> Iterator[Mismatch]:
         steps_a, steps_b = _by_occurrence(_steps(a)), _by_occurrence(_steps(b))
         keys_a, keys_b = iter(steps_a), iter(steps_b)
@@ -173,7 +175,7 @@ class Aligner:
         )
 
     def _differing_reads(
-        self, a: list[Seen], b: list[Seen], routine: set[object], unfinished: tuple[bool, bool]
+        self, a: list[Seen], b: list[Seen], routine: set[object], unfinished: Flags
     ) -> list[tuple[Seen | None, Seen | None]]:
         """Logging during training may follow a timer or a set; the parameters vouch for it."""
         reads_a, reads_b = _by_label(a), _by_label(b)
@@ -203,9 +205,7 @@ class Aligner:
                 differing.append((first, None) if only_a else (None, first))
         return sorted(differing, key=lambda pair: _position(pair[0] or pair[1]))
 
-    def _in_any_order(
-        self, a: list[Seen], b: list[Seen], cuts: tuple[bool, bool]
-    ) -> Iterator[Mismatch]:
+    def _in_any_order(self, a: list[Seen], b: list[Seen], cuts: Flags) -> Iterator[Mismatch]:
         spare_a, spare_b = _by_label(_without(a, b)), _by_label(_without(b, a))
         unmatched = {id(seen) for group in spare_a.values() for seen in group}
         for seen in a:

@@ -80,7 +80,10 @@ class Round:
         rest, difference = self._without(self._lead), self._case.difference
         # Usually the likeliest suspect is the only one, and a single run clears all the rest.
         while rest and (trial := self._trial(rest)).difference and self._counts(trial):
-            found = self._first_guilty(rest, trial.difference, is_known_to_differ=True)
+            likeliest = self._group_of(rest[0])
+            found = self._first_guilty(likeliest, trial.difference, likeliest == rest)
+            if found is None and (others := rest[len(likeliest) :]):
+                found = self._first_guilty(others, trial.difference, len(others) > 1)
             if found is None:
                 break
             guilty.append(found)
@@ -186,9 +189,10 @@ class Round:
         difference = self._case.difference
 
         def unlikeliness(suspect: Suspect) -> tuple[int, ...]:
-            is_rare = explainer_of(suspect.unit.cause).is_rare or suspect.place is None
+            explainer = explainer_of(suspect.unit.cause)
+            is_rare = explainer.is_rare or suspect.place is None or suspect.library is not None
             is_late = suspect.step > difference.step
-            is_near = is_at(suspect, difference)
+            is_near = is_at(suspect, difference) or difference.kind in explainer.usual_signs
             cause = CAUSES.index(suspect.unit.cause)
             recency = suspects.index(suspect) * (1 if is_late else -1)
             return not self._is_shown(suspect), is_rare, is_late, not is_near, cause, recency

@@ -15,6 +15,7 @@ from samebits.report.words import at
 class Clock(Explainer):
     cause = CAUSE
     pins_whole = False
+    usual_signs = ("paths",)
     distorts = True
 
     def sources(self, case: Case) -> set[str]:

@@ -24,6 +24,7 @@ class HashOrder(Explainer):
     cause = CAUSE
     is_safe_everywhere = True
     pins_a_place = False
+    usual_signs = ("choice",)
     needs_fresh_process = True
 
     def environment(self, settings: Settings) -> dict[str, str]:

@@ -13,6 +13,7 @@ from samebits.trace.reader import Trace
 class PersistentState(Explainer):
     cause = CAUSE
     pins_whole = pins_a_place = False
+    usual_signs = ("paths",)
     needs_fresh_process = True
 
     def hidden_files(self, settings: Settings) -> set[str]:

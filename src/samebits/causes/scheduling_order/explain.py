@@ -50,6 +50,7 @@ _WORDING = {
 class SchedulingOrder(Explainer):
     cause = CAUSE
     is_safe_everywhere = True
+    usual_signs = ("choice",)
 
     def sources(self, case: Case) -> set[str]:
         return {suspect.unit.source for suspect in sighted_in(CAUSE, case)} - {SHARED}

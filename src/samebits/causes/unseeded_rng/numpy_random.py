@@ -30,8 +30,13 @@ class Hooks:
         self.is_unseeded &= not session.pinned_everywhere(CAUSE)
         if session.checking and hasattr(random, "set_bit_generator"):
             self._watch_global(random)
+            session.patches.wrap(random, "seed", self._seed)
         # Every unseeded generator, and every reseed without an argument, comes through here.
         session.patches.wrap(random.bit_generator, "randbits", self._seed_bits)
+
+    def _seed(self, seed: Function, /, *args: Any, **kwargs: Any) -> None:
+        self.is_unseeded = False  # first, since seeding takes the lock as a draw does
+        seed(*args, **kwargs)
 
     def _seed_bits(self, original: Function, bits: int, /) -> Any:
         seed = self._inside.fresh_seed(PRIVATE, sites.locate())

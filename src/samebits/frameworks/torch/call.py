@@ -45,7 +45,8 @@ class Call:
         self.inputs: list[int] = []  # rows
         self.digests: list[int] = []  # of those rows
         self.blocks: list[Block] = []  # of the inputs
-        self.learned = self.module is not None  # a model's buffers count as its parameters do
+        # Gradients and a model's buffers count as its parameters do.
+        self.learned = self.module is not None or self._phase == "backward"
         self.needs_grad = False  # one of its inputs does
         self.drew = False  # it used random numbers
         self.bytes_before: int | None = None  # of the storage that it resizes
