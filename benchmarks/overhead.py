@@ -1,7 +1,8 @@
 """Step time under samebits over plain step time.
 
 All the variants run at once and take turns at one step each, so that the machine's noise falls
-on them alike. The figure is the median of the ratios within a turn.
+on them alike. A process can also be slow as a whole, through the layout of its memory, so the
+figure is the median over several fresh sets of processes of the median ratio within a turn.
 """
 
 import statistics
@@ -11,7 +12,8 @@ import tempfile
 from pathlib import Path
 
 WORKLOAD = Path(__file__).with_name("workload.py")
-STEPS = {"mlp": 1000, "cnn": 60, "transformer": 60}
+STEPS = {"mlp": 500, "cnn": 20, "transformer": 20}
+SETS = 5
 WARM_UP = 3
 
 
@@ -48,6 +50,8 @@ def measure(workload):
 
 
 for workload in sys.argv[1:] or STEPS:
-    ratios = measure(workload)
-    del ratios["plain"]
-    print(f"{workload:12}", *(f"{name}: {ratio:.2f}" for name, ratio in ratios.items()), sep="   ")
+    sets = [measure(workload) for _ in range(SETS)]
+    for name in list(sets[0])[1:]:
+        ratios = sorted(ratios[name] for ratios in sets)
+        spread = f"{ratios[0]:.2f} to {ratios[-1]:.2f}"
+        print(f"{workload:12}{name:22}{statistics.median(ratios):.2f}  ({spread})", flush=True)

@@ -23,6 +23,7 @@ class Suspect:
     library: str | None = None
     detail: str = ""
     step: int = 0
+    is_catch_all: bool = False  # stands for lines that were not sighted
 
     @property
     def place(self) -> Place | None:

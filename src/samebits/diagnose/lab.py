@@ -83,39 +83,24 @@ class CommandLab:
         finally:
             self._take_stock(restore.restore(vault))
         trace = Trace(trace_folder)
-        if ending.timed_out:
-            raise RunError(
-                f"{purpose} did not get as far as the first run in {ending.seconds:.0f} "
-                f"s{_end_of(log)}"
-            )
-        if problem := (crash_of(trace) if trace.manifest.sizes else None) or next(
-            problems_of(trace), None
-        ):
-            raise RunError(
-                f"{problem}, in {purpose}{_end_of(log)}"
-                if self.runs > 1
-                else problem + _end_of(log)
-            )
+        crash = crash_of(trace) if trace.manifest.sizes else None
+        if problem := ending.given_up or crash or next(problems_of(trace), None):
+            during = f", in {purpose}" if self.runs > 1 else ""
+            raise RunError(problem + during + _end_of(log))
         if self.runs == 1:
             self.settings = self.settings._replace(limits=limits.reached_by(trace))
             self._allowance = Allowance(wall=5 * ending.seconds + 60)
         return trace
 
     def notes(self) -> list[str]:
-        names = [
-            str(short_path(path)) + os.sep * os.path.isdir(path)
-            for path in self._created
-            if os.path.lexists(path)
-        ]
-        more = (
-            f" and {len(names) - _LISTED} more, all listed in {self.folder / 'created.txt'}"
-            if len(names) > _LISTED
-            else ""
-        )
-        created = [
-            f"the runs created, and samebits left in place: {', '.join(names[:_LISTED])}{more}"
-        ]
-        return list(dict.fromkeys(self._notes)) + created * bool(names)
+        notes = list(dict.fromkeys(self._notes))
+        present = filter(os.path.lexists, self._created)
+        if names := [f"{short_path(path)}{os.sep * os.path.isdir(path)}" for path in present]:
+            listed = ", ".join(names[:_LISTED])
+            if len(names) > _LISTED:
+                listed += f" and more, all listed in {self.folder / 'created.txt'}"
+            notes.append(f"the runs created, and samebits left in place: {listed}")
+        return notes
 
     def close(self) -> None:
         """The logs stay; the traces can be large."""
@@ -148,8 +133,6 @@ def _end_of(log: Path) -> str:
     with log.open("rb") as file:
         file.seek(max(0, log.stat().st_size - _LOG_BYTES))
         lines = file.read().decode(errors="replace").splitlines()[-_LOG_LINES:]
-    return (
-        f"\nthe end of its output, from {log}:" + "".join(f"\n  | {line}" for line in lines)
-        if lines
-        else ""
-    )
+    if not lines:
+        return ""
+    return f"\nthe end of its output, from {log}:" + "".join(f"\n  | {line}" for line in lines)

@@ -17,7 +17,7 @@ from samebits.trace import frames
 _POLL = 0.03
 _LOOK_AROUND = 0.2  # between scans of the process table
 _IDLE = 5.0  # a trace that has not grown for so long means waiting, not tensor work
-_STALL = 120.0  # without tensor work, once it has begun, after which the first run is cut
+_STALL = 300.0  # without tensor work, once it has begun, after which a timed run is given up
 _STRAGGLERS = 2.0  # how long others get once the root has ended, or one has halted and all is quiet
 
 
@@ -30,7 +30,7 @@ class Allowance:
 @dataclass(frozen=True)
 class Ending:
     seconds: float
-    timed_out: bool
+    given_up: str | None  # why
 
 
 def supervise(
@@ -69,12 +69,12 @@ def supervise(
         for pid in tree.framework_users() - watch.traced()
     ]
     launch.seal(command, settings, status, problems)
-    return Ending(watch.seconds, watch.timed_out)
+    return Ending(watch.seconds, watch.given_up)
 
 
 class _Watch:
     def __init__(self, settings: Settings, tree: Tree, allowance: Allowance) -> None:
-        self.timed_out = False
+        self.given_up: str | None = None
         self._settings, self._tree, self._allowance = settings, tree, allowance
         self._began = self._now = time.monotonic()
         self._looked = self._grew = -_IDLE
@@ -98,30 +98,40 @@ class _Watch:
             self._tree.watch_for_frameworks(self.traced())
         if self._signals(FAILED):
             return True
-        if parked := self._signals(PARKED):
-            self._halted = self._halted or self._now
-            awaited = {name for name, _ in self._settings.limits} or self._signals(WORKING)
-            is_quiet = self._now > max(self._grew, self._halted) + _STRAGGLERS
-            if (
-                awaited <= parked
-                or is_quiet
-                or (not self._settings.limits and self._now > self._halted + 5 * _STRAGGLERS)
-            ):
-                return True
-        return self._is_out_of_time()
+        return self._has_halted() or self._has_worked_enough() or self._is_hopeless()
 
-    def _is_out_of_time(self) -> bool:
+    def _has_halted(self) -> bool:
+        if not (parked := self._signals(PARKED)):
+            return False
+        self._halted = self._halted or self._now
+        limited = {name for name, _ in self._settings.limits}
+        if (limited or self._signals(WORKING)) <= parked:
+            return True
+        # The others may be waiting for the one that halted. Without a limit they may never stop.
+        is_quiet = self._now > max(self._grew, self._halted) + _STRAGGLERS
+        return is_quiet or (not limited and self._now > self._halted + 5 * _STRAGGLERS)
+
+    def _has_worked_enough(self) -> bool:
+        work = self._allowance.work
+        if work is None or self._work < work:
+            return False
+        if self._asked is None:
+            self._asked = self._now
+            self._settings.signal(STOP)
+        # A program may go a long way between outcomes, and further before its first.
+        patience = max(10.0, work / 2) if self._signals(WORKING) else max(30.0, 4 * work)
+        return self._now > self._asked + patience
+
+    def _is_hopeless(self) -> bool:
         work, wall = self._allowance.work, self._allowance.wall
-        is_stalled = work is not None and 0 < self._grew < self._now - max(_STALL, 2 * work)
-        if work is not None and (self._work >= work or is_stalled):
-            if self._asked is None:
-                self._asked = self._now
-                self._settings.signal(STOP)
-            # A program may go a long way between outcomes, and further before its first.
-            patience = max(10.0, work / 2) if self._signals(WORKING) else max(30.0, 4 * work)
-            return self._now > self._asked + patience
-        self.timed_out = wall is not None and self.seconds > wall
-        return self.timed_out
+        if wall is not None and self.seconds > wall:
+            self.given_up = f"the program did not get as far as its first run in {wall:.0f} s"
+        elif work is not None and 0 < self._grew < self._now - _STALL:
+            self.given_up = (
+                f"the program did no tensor work for {_STALL:.0f} s: if it has not hung, check it "
+                "with --steps or --full"
+            )
+        return self.given_up is not None
 
     def _count_work(self) -> None:
         before, self._now = self._now, time.monotonic()

@@ -190,7 +190,7 @@ class Round:
 
         def unlikeliness(suspect: Suspect) -> tuple[int, ...]:
             explainer = explainer_of(suspect.unit.cause)
-            is_rare = explainer.is_rare or suspect.place is None or suspect.library is not None
+            is_rare = explainer.is_rare or suspect.is_catch_all or suspect.library is not None
             is_late = suspect.step > difference.step
             is_near = is_at(suspect, difference) or difference.kind in explainer.usual_signs
             cause = CAUSES.index(suspect.unit.cause)

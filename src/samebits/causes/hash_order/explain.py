@@ -42,7 +42,7 @@ class HashOrder(Explainer):
         return {SETS, HASHES, SEED}
 
     def suspects(self, case: Case, baseline: Trace) -> list[Suspect]:
-        unplaced = [] if _is_users_choice() else [Suspect(_SEED_UNIT)]
+        unplaced = [] if _is_users_choice() else [Suspect(_SEED_UNIT, is_catch_all=True)]
         return sighted(CAUSE, baseline) + unplaced
 
     def closer_look(self, suspect: Suspect) -> set[str]:

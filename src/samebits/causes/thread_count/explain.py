@@ -18,6 +18,7 @@ class ThreadCount(Explainer):
     cause = CAUSE
     pins_a_place = False
     can_vary = True
+    usual_signs = ("kernel",)
     needs_fresh_process = True
 
     def environment(self, settings: Settings) -> dict[str, str]:
@@ -26,16 +27,7 @@ class ThreadCount(Explainer):
             return dict.fromkeys(_VARIABLES, str(PINNED_THREADS))
         if CAUSE not in settings.vary:
             return {}
-        chosen = os.environ.get("OMP_NUM_THREADS", "")
-        many = max(
-            2,
-            int(chosen)
-            if chosen.isdigit()
-            else len(os.sched_getaffinity(0))
-            if hasattr(os, "sched_getaffinity")
-            else os.cpu_count() or 2,
-        )
-        return dict.fromkeys(_VARIABLES, "1" if settings.variant == 1 else str(many))
+        return dict.fromkeys(_VARIABLES, "1" if settings.variant == 1 else str(max(2, _cores())))
 
     def sources(self, case: Case) -> set[str]:
         return {SOURCE} if CAUSE in case.settings.vary else set()
@@ -52,6 +44,12 @@ class ThreadCount(Explainer):
             "choose one number for all machines, as in `torch.set_num_threads(4)`, and take no "
             "other setting from the core count",
         )
+
+
+def _cores() -> int:
+    if (chosen := os.environ.get("OMP_NUM_THREADS", "")).isdigit():
+        return int(chosen)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 EXPLAINER = ThreadCount()

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from importlib import import_module, util
 
-from samebits.frameworks.torch import compiler, existing, files
+from samebits.frameworks.torch import compiler, existing, files, roles
 from samebits.frameworks.torch.context import Context
+from samebits.frameworks.torch.leaving import Leaving
 from samebits.frameworks.torch.memory import Ledger
 from samebits.frameworks.torch.outcomes import Outcomes
+from samebits.frameworks.torch.steps import Steps
 from samebits.frameworks.torch.tracer import Tracer
 from samebits.probe.session import Session
 
@@ -19,7 +21,10 @@ def attach(session: Session) -> None:
     tracer = None
     if session.recorder is not None:
         context, ledger = Context(), Ledger(session)
-        session.outcomes["torch"] = Outcomes(session, context, ledger)
+        outcomes = session.outcomes["torch"] = Outcomes(session, context, ledger)
+        Leaving(session, outcomes, ledger)
+        Steps(session, outcomes, context)
+        roles.follow(session)
         if session.settings.level == "ops":
             tracer = Tracer(session, context, ledger)
     for name, inside in session.watchers.items():
