@@ -2,6 +2,15 @@ import pytest
 from user_project import Project
 
 
+def pytest_addoption(parser):
+    parser.addoption("--device", default="cpu", help="where the tests of the kernels run")
+
+
+@pytest.fixture
+def device(request):
+    return request.config.getoption("--device")
+
+
 @pytest.fixture
 def project(tmp_path):
     folder = tmp_path / "project"

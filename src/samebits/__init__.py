@@ -7,20 +7,21 @@ Importing this package imports no framework and changes nothing.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from samebits.api.check import check
-    from samebits.api.deterministic import deterministic
     from samebits.api.diff import diff
+    from samebits.api.modes import deterministic, rehearse_cuda
     from samebits.errors import SamebitsError
     from samebits.report.model import Report
 
-__all__ = ["Report", "SamebitsError", "check", "deterministic", "diff"]
+__all__ = ["Report", "SamebitsError", "check", "deterministic", "diff", "rehearse_cuda"]
 __version__ = "0.1.0"
 
 _HOMES = {
     "Report": "samebits.report.model",
     "SamebitsError": "samebits.errors",
     "check": "samebits.api.check",
-    "deterministic": "samebits.api.deterministic",
+    "deterministic": "samebits.api.modes",
     "diff": "samebits.api.diff",
+    "rehearse_cuda": "samebits.api.modes",
 }
 
 

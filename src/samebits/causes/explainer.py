@@ -11,7 +11,7 @@ from samebits.causes.lab import Case
 from samebits.compare.difference import Difference, Kind
 from samebits.probe.settings import ANY_SOURCE, Pin, Place, Settings, Unit
 from samebits.registry import CAUSES, cause_module
-from samebits.report.model import Confidence, Finding
+from samebits.report.model import Confidence, Finding, FirstDifference
 from samebits.report.words import short_path
 from samebits.trace.events import Sighting, Site
 from samebits.trace.reader import Trace
@@ -34,6 +34,12 @@ class Suspect:
 class Wording(NamedTuple):
     summary: str
     advice: str
+
+
+class Refusal(NamedTuple):
+    where: FirstDifference
+    finding: Finding
+    pins: list[Pin]
 
 
 class Explainer:
@@ -120,6 +126,10 @@ class Explainer:
 
     def doubt(self, run: Trace) -> str | None:
         """A note for runs that agreed although this cause was in play."""
+        return None
+
+    def refusal(self, crashed: Trace) -> Refusal | None:
+        """Why a run died, if it was the framework that refused to go on because of this cause."""
         return None
 
     def without_experiments(self, case: Case) -> Finding | None:

@@ -15,6 +15,10 @@ from samebits.trace.reader import Trace
 class RunError(SamebitsError):
     """A run crashed, hung or went unrecorded."""
 
+    def __init__(self, message: str, trace: Trace | None = None) -> None:
+        super().__init__(message)
+        self.trace = trace  # of the run, as far as it got
+
 
 class Lab(Protocol):
     settings: Settings  # what all runs share, and how far a whole one goes

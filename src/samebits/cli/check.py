@@ -8,7 +8,15 @@ from typing import TYPE_CHECKING
 
 import click
 
-from samebits.cli.output import TAKES_A_COMMAND, command_argument, json_option, progress, show
+from samebits.cli.output import (
+    TAKES_A_COMMAND,
+    command_argument,
+    json_option,
+    progress,
+    rehearse_option,
+    show,
+    warn,
+)
 from samebits.errors import SamebitsError
 
 if TYPE_CHECKING:
@@ -37,11 +45,17 @@ _SECONDS = 60.0
     metavar="WHAT",
     help="Also differ in thread-count or fs-order, as another machine would.",
 )
+@rehearse_option
 @click.option("--before", metavar="CMD", help="Run this shell command before every run.")
 @click.option(
     "--ignore", multiple=True, metavar="FILE:LINE", help="Differences that start here are intended."
 )
 @click.option("--quick", is_flag=True, help="Stop at the first difference: no experiments.")
+@click.option(
+    "--fail-on-hazards",
+    is_flag=True,
+    help="Exit 1 if anything would vary or raise on CUDA, even when the runs agree.",
+)
 @json_option
 @command_argument
 def check(
@@ -55,6 +69,8 @@ def check(
     before: str | None = None,
     ignore: tuple[str, ...] = (),
     quick: bool = False,
+    rehearse_cuda: bool = False,
+    fail_on_hazards: bool = False,
 ) -> int:
     """Run COMMAND several times; report the cause, the line and a fix.
 
@@ -64,6 +80,8 @@ def check(
     from samebits.diagnose.lab import CommandLab, Extent
     from samebits.diagnose.launch import resolve
     from samebits.diagnose.pins import as_text, parse_place
+    from samebits.probe.settings import Settings
+    from samebits.report.words import count
 
     if full and (seconds or steps):
         raise SamebitsError("--full cannot be combined with --seconds or --steps")
@@ -75,7 +93,8 @@ def check(
     def command_for(pins: Sequence[Pin]) -> list[str]:
         return ["samebits", "run", "--pin", ",".join(map(as_text, pins)), "--", *command]
 
-    lab = CommandLab(resolve(command), extent, _variations(vary), before, progress)
+    conditions = Settings(vary=_variations(vary), rehearses=rehearse_cuda)
+    lab = CommandLab(resolve(command), extent, conditions, before, progress)
     try:
         report = diagnose.check(lab, options, command_for)
     finally:
@@ -83,7 +102,15 @@ def check(
         lab.close()
     report.runs_launched = lab.runs
     report.notes += lab.notes()
-    return show(report, json_file)
+    status = show(report, json_file)
+    if (
+        fail_on_hazards
+        and status == 0
+        and (hazards := diagnose.unintended_hazards(report, options))
+    ):
+        warn(f"--fail-on-hazards: {count(len(hazards), 'operation')} could vary or raise on CUDA")
+        return 1
+    return status
 
 
 def _variations(lists: tuple[str, ...]) -> tuple[str, ...]:

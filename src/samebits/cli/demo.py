@@ -15,6 +15,7 @@ from samebits.cli.output import json_option, warn
 from samebits.errors import SamebitsError
 
 _EXAMPLES = Path(__file__).parent.parent / "examples"
+_ON_CUDA_ONLY = "segmentation", "texture"  # their faults need the rehearsal to show on a CPU
 
 
 @click.command()
@@ -24,7 +25,7 @@ _EXAMPLES = Path(__file__).parent.parent / "examples"
 @json_option
 @click.pass_context
 def demo(context: click.Context, name: str, json_file: str | None) -> int:
-    """Check a shipped example whose runs differ although every seed is set.
+    """Check a shipped example that does not repeat although every seed is set.
 
     Exits 0 when the difference is found, as it should be.
     """
@@ -37,6 +38,9 @@ def demo(context: click.Context, name: str, json_file: str | None) -> int:
     shutil.copy(_EXAMPLES / f"{name}.py", folder)
     target = json_file if json_file in (None, "-") else os.path.abspath(str(json_file))
     os.chdir(folder)
-    warn(f"in {folder}: samebits check {name}.py")
-    status: int = context.invoke(check, command=(f"{name}.py",), json_file=target)
+    rehearses = name in _ON_CUDA_ONLY
+    warn(f"in {folder}: samebits check {'--rehearse-cuda ' * rehearses}{name}.py")
+    status: int = context.invoke(
+        check, command=(f"{name}.py",), json_file=target, rehearse_cuda=rehearses
+    )
     return 0 if status == 1 else 2

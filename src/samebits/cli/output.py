@@ -21,6 +21,9 @@ _EXIT_CODES = {"identical": 0, "diverged": 1, "inconclusive": CANNOT_TELL}
 
 TAKES_A_COMMAND = {"allow_interspersed_args": False}
 command_argument = click.argument("command", nargs=-1, type=click.UNPROCESSED)
+rehearse_option = click.option(
+    "--rehearse-cuda", is_flag=True, help="Make the CPU vary and refuse as CUDA would."
+)
 
 
 def _check_target(

@@ -7,7 +7,7 @@ from typing import Literal
 
 import click
 
-from samebits.cli.output import TAKES_A_COMMAND, command_argument
+from samebits.cli.output import TAKES_A_COMMAND, command_argument, rehearse_option
 from samebits.cli.run import pass_through, pin_option, seed_option
 
 
@@ -32,8 +32,14 @@ from samebits.cli.run import pass_through, pin_option, seed_option
     metavar="N",
     help="End the recording, not the program, after this many steps.",
 )
+@click.option(
+    "--portable",
+    is_flag=True,
+    help="Digest as a GPU does, to compare across devices. Slower on a CPU.",
+)
 @seed_option
 @pin_option
+@rehearse_option
 @command_argument
 def record(
     command: tuple[str, ...],
@@ -42,6 +48,8 @@ def record(
     steps: int | None,
     seed: str | None,
     pin: tuple[str, ...],
+    portable: bool,
+    rehearse_cuda: bool,
 ) -> int:
     """Run COMMAND and write a trace for `samebits diff`.
 
@@ -53,6 +61,13 @@ def record(
     from samebits.probe.settings import Settings, check_seed
 
     pins = parse_pins(pin) or (() if seed is None else safe_pins())
-    settings = Settings(level=level, steps=steps, seed=check_seed(seed or 0), pins=pins)
+    settings = Settings(
+        level=level,
+        steps=steps,
+        seed=check_seed(seed or 0),
+        pins=pins,
+        rehearses=rehearse_cuda,
+        is_portable=portable,
+    )
     resolve(command)  # before a folder is made for nothing
     return pass_through(command, settings._replace(trace=make_trace_folder(output)))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from samebits.cli.output import TAKES_A_COMMAND, command_argument, warn
+from samebits.cli.output import TAKES_A_COMMAND, command_argument, rehearse_option, warn
 
 if TYPE_CHECKING:
     from samebits.probe.settings import Settings
@@ -27,14 +27,18 @@ pin_option = click.option(
 @click.command(context_settings=TAKES_A_COMMAND)
 @seed_option
 @pin_option
+@rehearse_option
 @command_argument
-def run(command: tuple[str, ...], seed: str | None, pin: tuple[str, ...]) -> int:
+def run(
+    command: tuple[str, ...], seed: str | None, pin: tuple[str, ...], rehearse_cuda: bool
+) -> int:
     """Run COMMAND with causes pinned; without --pin, all that are safe everywhere."""
     from samebits.diagnose.pins import parse_pins, safe_pins
     from samebits.probe.settings import Settings, check_seed
 
+    pins = parse_pins(pin) or safe_pins()
     return pass_through(
-        command, Settings(seed=check_seed(seed or 0), pins=parse_pins(pin) or safe_pins())
+        command, Settings(seed=check_seed(seed or 0), pins=pins, rehearses=rehearse_cuda)
     )
 
 

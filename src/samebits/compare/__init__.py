@@ -40,12 +40,7 @@ def compare(
 ) -> Comparison:
     """`excused` names leaving values that a comparison at the ops level found harmless."""
     aligner, ignored = Aligner(a, b, excused), Counter[Line]()
-    hashes_a, hashes_b = _digests_in_use(a), _digests_in_use(b)
-    if hashes_a and hashes_b and hashes_a != hashes_b:
-        unlike = (
-            "the runs were recorded with different hash functions: install samebits for each "
-            "run's Python"
-        )
+    if unlike := soundness.why_incomparable(a, b):
         return Comparison(a, b, None, unlike, 0, {}, ignored, 0)
 
     found = [
@@ -64,10 +59,6 @@ def compare(
     return Comparison(
         a, b, difference, reason, steps, aligner.harmless, ignored, aligner.uncompared
     )
-
-
-def _digests_in_use(trace: Trace) -> set[str]:
-    return {process.start.digest for process in trace.processes if process.outcomes}
 
 
 def _first_that_matters(

@@ -81,6 +81,8 @@ class Walker:
         return roots
 
     def _examine(self, pair: _Pair) -> Iterator[Root | _Pair]:
+        if place_of(pair.a.site) != place_of(pair.b.site):
+            pair = pair._replace(a=_original(pair.a), b=_original(pair.b))
         a, b = pair.a, pair.b
         kind = a.site.kind
         # Memory is looked at again by whichever operation next reads it.
@@ -113,6 +115,8 @@ class Walker:
     def _follow(self, pair: _Pair, given: _Pair) -> Root | _Pair:
         if given.a.site.kind == given.b.site.kind == "generator":
             return self._shifted_generator(pair, given) or pair.root("draw")
+        if place_of(given.a.site) != place_of(given.b.site):
+            given = given._replace(a=_original(given.a), b=_original(given.b))
         is_aligned = pair.a.row - given.a.row == pair.b.row - given.b.row
         if is_aligned and place_of(given.a.site) == place_of(given.b.site):
             return given
@@ -230,6 +234,16 @@ def unshared_errors(one: Process, other: Process) -> Iterator[Raised]:
 def _raised_only_in(mismatch: Mismatch, run: int) -> Raised | None:
     one, other = mismatch.processes[run], mismatch.processes[1 - run]
     return next(unshared_errors(one, other), None) if one and other else None
+
+
+def _original(spot: Spot) -> Spot:
+    """An exact copy stands for its source, since only one run may move data between devices."""
+    while spot.site.kind == "op" and len(inputs := spot.process.rows.inputs(spot.row)) == 1:
+        source = Spot.at(spot.process, inputs[0])
+        if source.digest != spot.digest:
+            break
+        spot = source
+    return spot
 
 
 def _spot_of(seen: Seen | None) -> Spot | None:

@@ -38,3 +38,26 @@ def why_no_outcome(trace: Trace) -> str:
         return "the program used no tensors, so there is nothing to compare"
     advice = "allow it more --seconds" if trace.cut else "print or save a result"
     return f"the program took no optimizer step and no value left the framework: {advice}"
+
+
+def why_incomparable(a: Trace, b: Trace) -> str | None:
+    """Equal values have unequal digests unless both runs made them in the same way."""
+    one, other = ({p.start.digest for p in trace.processes if p.outcomes} for trace in (a, b))
+    if not (one and other):
+        return None
+    portable = [any(name.endswith("+portable") for name in names) for names in (one, other)]
+    if not all(portable) and (any(portable) or _used_device(a) != _used_device(b)):
+        return (
+            "the runs digested their tensors in different ways, as a CPU and a GPU do: record "
+            "both with --portable"
+        )
+    if one != other:
+        return (
+            "the runs were recorded with different hash functions: install samebits for each "
+            "run's Python"
+        )
+    return None
+
+
+def _used_device(trace: Trace) -> bool:
+    return any(f.device not in ("", "cpu", "meta") for p in trace.processes for f in p.forms)

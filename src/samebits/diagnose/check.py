@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from samebits.causes.explainer import explainer_of, explainers, sighted
+from samebits.causes.explainer import Refusal, explainer_of, explainers, sighted
 from samebits.causes.lab import Case, Lab, RunError
 from samebits.compare import Comparison, compare
 from samebits.compare.soundness import why_no_outcome
@@ -13,9 +14,12 @@ from samebits.diagnose.investigation import investigate
 from samebits.diagnose.pins import as_python
 from samebits.diagnose.trials import Conclusion
 from samebits.probe.settings import Pin, Place
-from samebits.report.build import report_of
-from samebits.report.model import Finding, Fix, Report
+from samebits.report.build import is_simulated, report_of
+from samebits.report.hazards import hazards_of
+from samebits.report.model import Finding, Fix, GpuHazard, Report
 from samebits.report.words import at, short_path
+
+CommandFor = Callable[[Sequence[Pin]], list[str] | None]
 
 _EARNED = "the runs agree with this held still, and differ with it free"
 _EARNED_IN_PART = "holding this still removes a difference that is there with it free"
@@ -29,13 +33,58 @@ class Options:
     quick: bool = False
 
 
-def check(
-    lab: Lab, options: Options, command_for: Callable[[Sequence[Pin]], list[str] | None]
-) -> Report:
+def check(lab: Lab, options: Options, command_for: CommandFor) -> Report:
     try:
         comparison = _run_until_one_differs(lab, options)
     except RunError as error:
-        return Report(reason=str(error))
+        if error.trace is None:
+            return Report(reason=str(error))
+        crashed = error.trace
+        report = Report(
+            reason=str(error), simulated=is_simulated(crashed), gpu_hazards=hazards_of(crashed)
+        )
+        refusal = next(filter(None, (e.refusal(crashed) for e in explainers())), None)
+        return _past(refusal, report, lab, options, command_for) if refusal else report
+    return _diagnosed(comparison, lab, options, command_for)
+
+
+def unintended_hazards(report: Report, options: Options) -> list[GpuHazard]:
+    return [
+        hazard
+        for hazard in report.gpu_hazards
+        if not any(
+            p.matches(os.path.realpath(hazard.file or ""), hazard.line) for p in options.ignore
+        )
+    ]
+
+
+def _past(
+    refusal: Refusal, report: Report, lab: Lab, options: Options, command_for: CommandFor
+) -> Report:
+    """The framework would not run the program as it is, so check it with the pins that let it."""
+    if not options.quick:
+        lab.settings = lab.settings._replace(pins=tuple(refusal.pins))
+        try:
+            comparison = _run_until_one_differs(lab, options)
+        except RunError as error:
+            _propose(report, refusal.pins, command_for, str(error))
+        else:
+            report = _diagnosed(comparison, lab, options, command_for)
+            report.gpu_hazards = hazards_of(comparison.a, with_cured=True)
+            if report.fix is None and not report.findings:
+                fault = report.reason or _verify(
+                    lab, comparison, refusal.pins, Conclusion(), options
+                )
+                _propose(report, refusal.pins, command_for, fault)
+    report.verdict, report.reason = "diverged", None
+    report.first_difference = refusal.where
+    report.findings.insert(0, refusal.finding)
+    return report
+
+
+def _diagnosed(
+    comparison: Comparison, lab: Lab, options: Options, command_for: CommandFor
+) -> Report:
     report = report_of(comparison, options.ignore)
     if comparison.verdict == "identical":
         report.notes += filter(None, (explainer.doubt(comparison.a) for explainer in explainers()))
@@ -77,7 +126,7 @@ def _explained(
     case: Case,
     conclusion: Conclusion,
     options: Options,
-    command_for: Callable[[Sequence[Pin]], list[str] | None],
+    command_for: CommandFor,
 ) -> Report:
     guilty = conclusion.guilty
     if conclusion.agreement:
@@ -88,17 +137,16 @@ def _explained(
 
     pins = [explainer_of(suspect.unit.cause).pins(suspect) for suspect in guilty]
     if pins and all(pins):
-        needed = list(dict.fromkeys(pin for group in pins for pin in group))
+        needed = list(dict.fromkeys(pin for group in (case.settings.pins, *pins) for pin in group))
         fault = (
             "other differences remain"
             if conclusion.residual
-            else _verify(case, needed, conclusion, options)
+            else _verify(case.lab, case.comparison, needed, conclusion, options)
         )
-        report.fix = Fix(command_for(needed), as_python(needed), verified=fault is None)
         report.notes += dict.fromkeys(
             filter(None, (explainer_of(s.unit.cause).caveat(s) for s in guilty))
         )
-        report.notes += [f"the fix is not verified: {fault}"] if fault else []
+        _propose(report, needed, command_for, fault)
     evidence = _EARNED_IN_PART if conclusion.residual else _EARNED
     for cause in dict.fromkeys(suspect.unit.cause for suspect in guilty):
         own = [suspect for suspect in guilty if suspect.unit.cause == cause]
@@ -111,10 +159,17 @@ def _explained(
     return report
 
 
-def _verify(case: Case, pins: list[Pin], conclusion: Conclusion, options: Options) -> str | None:
+def _propose(report: Report, pins: list[Pin], command_for: CommandFor, fault: str | None) -> None:
+    report.fix = Fix(command_for(pins), as_python(pins), verified=fault is None)
+    report.notes += [f"the fix is not verified: {fault}"] if fault else []
+
+
+def _verify(
+    lab: Lab, first: Comparison, pins: list[Pin], conclusion: Conclusion, options: Options
+) -> str | None:
     """Why two fresh runs under these pins do not prove them, or None if they do."""
     # No dispatch mode, as in the user's own runs; but only operations tell what to ignore.
-    settings = case.lab.settings._replace(
+    settings = lab.settings._replace(
         pins=tuple(pins),
         level="ops" if options.ignore else "steps",
         held=tuple((suspect.unit.cause, suspect.unit.source) for suspect in conclusion.intended),
@@ -122,12 +177,12 @@ def _verify(case: Case, pins: list[Pin], conclusion: Conclusion, options: Option
     )
     try:
         a, b = (
-            case.lab.run(f"verifying the fix, run {n + 1} of 2", settings._replace(variant=n))
+            lab.run(f"verifying the fix, run {n + 1} of 2", settings._replace(variant=n))
             for n in (0, 1)
         )
     except RunError as error:
         return str(error).splitlines()[0]
-    comparison = compare(a, b, options.ignore, excused=case.comparison.harmless)
+    comparison = compare(a, b, options.ignore, excused=first.harmless)
     if difference := comparison.difference:
         return (
             f"two runs with it still differ, at step {difference.step}, "

@@ -22,7 +22,11 @@ def run(command: list[str], settings: Settings) -> tuple[int, list[str]]:
         if start.current is not None and settings.trace is None:
             # We are ourselves being checked or recorded: add our pins to that.
             outer = start.current.settings
-            settings = outer._replace(pins=outer.pins + settings.pins, seed=settings.seed)
+            settings = outer._replace(
+                pins=outer.pins + settings.pins,
+                seed=settings.seed,
+                rehearses=outer.rehearses or settings.rehearses,
+            )
             return launch.run_in_foreground(command, settings), []
         settings = settings._replace(control=control)
         status = launch.run_in_foreground(command, settings)

@@ -54,9 +54,9 @@ class FunctionLab:
         except SamebitsError as error:
             raise RunError(str(error)) from error
         except Exception as error:
-            raise RunError(
-                f"the function raised {error!r}\n{traceback.format_exc().strip()}"
-            ) from error
+            launch.seal([], settings, 1)
+            message = f"the function raised {error!r}\n{traceback.format_exc().strip()}"
+            raise RunError(message, Trace(trace)) from error
         finally:
             for generator in self._generators.values():
                 generator.set_state(generator.first_state)

@@ -41,17 +41,18 @@ class CommandLab:
         self,
         command: list[str],
         extent: Extent,
-        vary: tuple[str, ...],
+        conditions: Settings,
         before: str | None,
         progress: Callable[[str], None],
     ) -> None:
-        self.settings = Settings(
-            checker=os.getpid(), project=os.path.realpath("."), steps=extent.steps, vary=vary
+        self.settings = conditions._replace(
+            checker=os.getpid(), project=os.path.realpath("."), steps=extent.steps
         )
         self.runs = 0
         self.folder = new_check_folder()
         self._command, self._before, self._progress = command, before, progress
         self._allowance = Allowance(work=extent.seconds)
+        self._has_extent = False  # the first sound run decides how far the others go
         self._created: list[str] = []
         self._notes: list[str] = []
 
@@ -86,8 +87,9 @@ class CommandLab:
         crash = crash_of(trace) if trace.manifest.sizes else None
         if problem := ending.given_up or crash or next(problems_of(trace), None):
             during = f", in {purpose}" if self.runs > 1 else ""
-            raise RunError(problem + during + _end_of(log))
-        if self.runs == 1:
+            raise RunError(problem + during + _end_of(log), trace)
+        if not self._has_extent:
+            self._has_extent = True
             self.settings = self.settings._replace(limits=limits.reached_by(trace))
             self._allowance = Allowance(wall=5 * ending.seconds + 60)
         return trace

@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 import sys
 from _thread import RLock, get_ident
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from threading import local
 from time import monotonic, time_ns
+from typing import SupportsIndex
 
 from samebits.probe.brake import Brake
 from samebits.probe.settings import COMPUTING, FAILED, WORKING, Mark, Settings
@@ -23,6 +24,7 @@ from samebits.trace.events import (
     Phase,
     Role,
     RowKind,
+    Simulated,
     Site,
     Start,
 )
@@ -41,6 +43,7 @@ class Recorder:
         self.active = True
         self.mark = Mark(0, 0)
         self.role = Role("main", 0)
+        self.last_words: list[Callable[[], Iterable[Event]]] = []  # asked as the recording ends
         self._settings = settings
         self._name = name
         self._announced: set[str] = set()
@@ -57,9 +60,8 @@ class Recorder:
         self._writer = Writer(os.path.join(settings.trace, name + frames.PROCESS_SUFFIX))
         is_script = runs_users_script() and ".fork" not in name[name.rfind(".") :]
         python = sys.version.split()[0]
-        self.event(
-            Start(name, os.getpid(), _birth(), settings.level, digest.NAME, python, is_script)
-        )
+        digests = digest.NAME + "+portable" * settings.is_portable
+        self.event(Start(name, os.getpid(), _birth(), settings.level, digests, python, is_script))
 
     @property
     def rows(self) -> int:
@@ -105,7 +107,13 @@ class Recorder:
         return index
 
     def row(
-        self, site: int, form: int, key: int, value: int, inputs: Sequence[int], later: bool = False
+        self,
+        site: int,
+        form: int,
+        key: int,
+        value: SupportsIndex,
+        inputs: Sequence[int],
+        later: bool = False,
     ) -> int:
         with self._lock:
             if not self.active:
@@ -151,7 +159,7 @@ class Recorder:
                 self._writer.event(event)
                 self.flush()
 
-    def once(self, event: Note | Failure) -> None:
+    def once(self, event: Note | Failure | Simulated) -> None:
         if event not in self._said:
             self._said.add(event)
             self.event(event)
@@ -167,7 +175,7 @@ class Recorder:
                 return
             try:
                 self._writer.flush()
-            except OSError as error:
+            except (OSError, RuntimeError) as error:  # the latter from a device that has failed
                 self.fail(error)
             self._flush_at = monotonic() + _FLUSH_SECONDS
             if self.rows or WORKING in self._announced:
@@ -182,6 +190,12 @@ class Recorder:
 
     def finish(self, error: str | None = None, cut: bool = False) -> None:
         with self._lock:
+            try:
+                for ask in self.last_words if self.active else ():
+                    for event in ask():
+                        self._writer.event(event)
+            except Exception as failure:
+                self.fail(failure)
             self.flush()
             self.event(End(error, cut))
             self.active = False

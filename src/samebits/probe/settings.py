@@ -78,6 +78,8 @@ class Settings(NamedTuple):
     seed: int = 0
     pins: tuple[Pin, ...] = ()
     steps: int | None = None
+    rehearses: bool = False  # CUDA, on the CPU
+    is_portable: bool = False  # the CPU uses the digest that other devices do
 
     # The rest is for `check` alone.
     checker: int | None = None  # its pid; without one the program is never cut short or steered

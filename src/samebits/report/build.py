@@ -11,9 +11,10 @@ from samebits.compare.origin import unshared_errors
 from samebits.compare.pairing import pair_processes
 from samebits.compare.tally import tally
 from samebits.probe.settings import Place
-from samebits.report.model import Compared, FirstDifference, OtherRun, Report
+from samebits.report.hazards import hazards_of
+from samebits.report.model import Compared, FirstDifference, LossDrift, OtherRun, Report
 from samebits.report.words import at, count, short_op, short_path
-from samebits.trace.events import STEP, Loss, Note
+from samebits.trace.events import STEP, Loss, Note, Simulated
 from samebits.trace.reader import Process, Trace
 
 
@@ -30,11 +31,17 @@ def report_of(comparison: Comparison, ignore: Collection[Place] = ()) -> Report:
         verdict=comparison.verdict,
         reason=comparison.reason,
         complete=comparison.reason is None and not (_was_cut(a) or _was_cut(b)),
+        simulated=is_simulated(a) or is_simulated(b),
         compared=Compared(counts.ops, steps, counts.processes, counts.devices),
         first_difference=_describe(difference) if difference else None,
         cleared=counts.cleared,
+        gpu_hazards=hazards_of(a),
         notes=list(dict.fromkeys(_notes(comparison, ignore))),
     )
+
+
+def is_simulated(trace: Trace) -> bool:
+    return any(process.all(Simulated) for process in trace.processes)
 
 
 def _was_cut(trace: Trace) -> bool:
@@ -43,6 +50,7 @@ def _was_cut(trace: Trace) -> bool:
 
 def _describe(difference: Difference) -> FirstDifference:
     site = difference.spot.site
+    losses = _differing_losses(*difference.mismatch.processes)
     other = None
     if difference.kind == "paths" and difference.a and difference.b:
         second = difference.b.site
@@ -58,7 +66,8 @@ def _describe(difference: Difference) -> FirstDifference:
         inputs_equal=difference.inputs_equal,
         summary=_summary(difference),
         other_run=other,
-        loss_step=_first_differing_loss(*difference.mismatch.processes),
+        loss_step=losses[0][0].step if losses else None,
+        loss_drift=_drift(*losses[-1]) if losses else None,
     )
 
 
@@ -100,11 +109,16 @@ def _shapes(a: Spot, b: Spot) -> str:
     )
 
 
-def _first_differing_loss(one: Process | None, other: Process | None) -> int | None:
+def _differing_losses(one: Process | None, other: Process | None) -> list[tuple[Loss, Loss]]:
     if not (one and other) or any(step.thread for step in one.steps):
-        return None  # the losses of several threads come in no fixed order
+        return []  # the losses of several threads come in no fixed order
     pairs = zip(one.all(Loss), other.all(Loss), strict=False)
-    return next((x.step for x, y in pairs if repr(x.value) != repr(y.value)), None)
+    return [(x, y) for x, y in pairs if repr(x.value) != repr(y.value)]
+
+
+def _drift(a: Loss, b: Loss) -> LossDrift | None:
+    is_finite = math.isfinite(a.value) and math.isfinite(b.value)  # JSON has no other numbers
+    return LossDrift(a.step, a.value, b.value) if is_finite else None
 
 
 def _notes(comparison: Comparison, ignore: Collection[Place]) -> Iterator[str]:

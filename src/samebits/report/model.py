@@ -6,6 +6,8 @@ import html
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
+from samebits.trace.events import UnderFlag, Varies
+
 SCHEMA = 1
 
 Confidence = Literal["confirmed", "likely"]
@@ -34,6 +36,13 @@ class OtherRun(_Fields):
 
 
 @dataclass
+class LossDrift(_Fields):
+    step: int
+    a: float
+    b: float
+
+
+@dataclass
 class FirstDifference(_Fields):
     op: str
     phase: str
@@ -46,6 +55,7 @@ class FirstDifference(_Fields):
     summary: str
     other_run: OtherRun | None = None
     loss_step: int | None = None
+    loss_drift: LossDrift | None = None
 
 
 @dataclass
@@ -69,6 +79,18 @@ class Fix(_Fields):
 
 
 @dataclass
+class GpuHazard(_Fields):
+    op: str
+    file: str | None
+    line: int | None
+    calls: int
+    varies: Varies
+    under_framework_flag: UnderFlag
+    replaced: bool
+    varies_when: str
+
+
+@dataclass
 class Report:
     """What a check or a comparison found."""
 
@@ -83,7 +105,7 @@ class Report:
     findings: list[Finding] = field(default_factory=list)
     fix: Fix | None = None
     cleared: dict[str, int] = field(default_factory=dict)
-    gpu_hazards: list[Any] = field(default_factory=list)
+    gpu_hazards: list[GpuHazard] = field(default_factory=list)
     environment_changes: list[Any] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 

@@ -7,10 +7,15 @@ from itertools import islice
 
 from rich.text import Text
 
-from samebits.report.model import Finding, FirstDifference, Fix, Report
+from samebits.report.model import Finding, FirstDifference, Fix, GpuHazard, Report
 from samebits.report.words import at, count, short_op, source_line
 
 _CLEARED_SHOWN = 6
+_HAZARDS_SHOWN = 8
+_SIMULATED = (
+    "this was a rehearsal on a CPU, which took terms in a random order where CUDA would; nothing "
+    "here was measured on a GPU"
+)
 _HEADLINE = {"identical": "bold green", "diverged": "bold red", "inconclusive": "bold yellow"}
 _GUTTER = "bold blue"
 
@@ -22,6 +27,10 @@ def render(report: Report) -> Text:
         blocks = [_headline("identical", "identical", _extent(report), separator="")]
     else:
         blocks = _divergence(report, report.first_difference)
+    if report.simulated:
+        blocks.append(Text.assemble(("simulated: ", "bold yellow"), _SIMULATED))
+    if report.gpu_hazards:
+        blocks.append(_hazards(report.gpu_hazards))
     if closing := _closing(report):
         blocks.append(closing)
     if report.fix:
@@ -69,6 +78,10 @@ def _divergence(report: Report, first: FirstDifference) -> list[Text]:
     if first.loss_step is not None:
         facts.append(f"the loss first differs at step {first.loss_step}")
     lines.append(_remark("note", "; ".join(facts)))
+    if drift := first.loss_drift:
+        lines.append(
+            _remark("note", f"at step {drift.step} the losses are {drift.a:.9g} and {drift.b:.9g}")
+        )
     if same_line:
         lines += [_remark("cause", same_line.summary)] * (same_line.summary != first.summary)
         lines += _explanation(same_line)
@@ -117,6 +130,26 @@ def _remark(kind: str, text: str) -> Text:
     return Text.assemble(("     = ", _GUTTER), (f"{kind}: ", "bold"), printable(text))
 
 
+def _hazards(hazards: list[GpuHazard]) -> Text:
+    rows = [("on CUDA:", "operation", "calls", "varies", "PyTorch's flag", "samebits")]
+    rows += [
+        (
+            f"  {at(hazard.file, hazard.line)}",
+            short_op(hazard.op),
+            f"{hazard.calls:,}",
+            hazard.varies,
+            hazard.under_framework_flag,
+            "replaces it" if hazard.replaced else "-",
+        )
+        for hazard in hazards[:_HAZARDS_SHOWN]
+    ]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    heading, *lines = (printable("  ".join(map(str.ljust, row, widths)).rstrip()) for row in rows)
+    if more := len(hazards) - len(lines):
+        lines.append(f"  and {more} more, which --json lists")
+    return Text.assemble((heading, "bold"), *(f"\n{line}" for line in lines))
+
+
 def _closing(report: Report) -> Text:
     lines = []
     if report.verdict != "inconclusive":
@@ -144,7 +177,7 @@ def _closing(report: Report) -> Text:
 def _fix(fix: Fix, report: Report) -> Text:
     steps = f" of {count(report.compared.steps, 'step')}" if report.compared.steps else ""
     title = (
-        (f"fix, verified on 2 runs{steps}:", "bold green")
+        (f"fix, verified on 2 {'rehearsed ' * report.simulated}runs{steps}:", "bold green")
         if fix.verified
         else ("fix, NOT verified:", "bold yellow")
     )

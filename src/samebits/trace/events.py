@@ -11,6 +11,9 @@ STEP, SAVE = "step", "save"  # the operations of outcomes that mean the same in 
 
 Level = Literal["ops", "steps"]
 Phase = Literal["setup", "data", "forward", "backward", "optimizer"]
+Varies = Literal["no", "possibly", "yes"]
+VARIES: tuple[Varies, ...] = "no", "possibly", "yes"
+UnderFlag = Literal["raises", "fixed", "silent"]  # the framework's own switch for determinism
 RowKind = Literal[
     "op",  # the result of a kernel
     "view",  # another look at existing memory
@@ -112,6 +115,24 @@ class Repeat(NamedTuple):
     ulps: int | None
 
 
+class Hazard(NamedTuple):
+    """Calls that would vary or raise on a GPU. Each event counts those since the last."""
+
+    site: int
+    calls: int
+    varies: Varies
+    under_flag: UnderFlag
+    replaced: bool  # by the racy-kernel pin
+    is_cured: bool  # by the settings that were in force
+    when: str  # it varies
+
+
+class Simulated(NamedTuple):
+    """The CPU behaved as another device would."""
+
+    device: str
+
+
 class Note(NamedTuple):
     text: str
 
@@ -157,6 +178,8 @@ Event = (
     | Stopped
     | End
     | Manifest
+    | Hazard
+    | Simulated
 )
 
 # A frame's kind is its event's position here, so only append.
@@ -175,4 +198,6 @@ EVENT_TYPES: tuple[type[Event], ...] = (
     Stopped,
     End,
     Manifest,
+    Hazard,
+    Simulated,
 )

@@ -23,6 +23,7 @@ from samebits.trace.events import (
     End,
     Event,
     Form,
+    Hazard,
     Manifest,
     Outcome,
     Raised,
@@ -141,7 +142,13 @@ class Process(File):
             self.outcomes[:] = [
                 outcome for outcome in self.outcomes if outcome.at <= self.row_count
             ]
-        located = [*self.outcomes, *self.all(Raised), *self.all(Sighting), *self.all(Repeat)]
+        located = [
+            *self.outcomes,
+            *self.all(Raised),
+            *self.all(Sighting),
+            *self.all(Repeat),
+            *self.all(Hazard),
+        ]
         if not all(0 <= event.site < len(self.sites) for event in located):  # type: ignore[attr-defined]
             raise self.damaged("an event refers to a site that is not there")
         if not all(0 <= outcome.at <= self.row_count for outcome in self.outcomes):

@@ -7,6 +7,7 @@ import os
 import zlib
 from array import array
 from collections.abc import Sequence
+from typing import SupportsIndex
 
 from samebits.trace import frames
 from samebits.trace.events import EVENT_TYPES, Event
@@ -19,6 +20,8 @@ _FLAGS = os.O_WRONLY | os.O_APPEND | getattr(os, "O_BINARY", 0)
 class Writer:
     """Buffers a little and is not thread-safe.
 
+    A digest need not be known until its frame is packed.
+
     The file is opened for each flush: programs close descriptors that they do not own, and a
     reused one would send the trace into a file of theirs.
     """
@@ -27,7 +30,7 @@ class Writer:
         self.rows = 0
         self._path = path
         self._events: dict[type[Event], list[Event]] = {}
-        self._words: list[int] = []
+        self._words: list[SupportsIndex] = []
         self._links: list[int] = []
         self._write(frames.PREAMBLE.pack(frames.MAGIC, frames.FORMAT), os.O_CREAT | os.O_EXCL)
 
@@ -35,7 +38,13 @@ class Writer:
         self._events.setdefault(type(event), []).append(event)
 
     def row(
-        self, site: int, form: int, key: int, digest: int, inputs: Sequence[int], later: bool
+        self,
+        site: int,
+        form: int,
+        key: int,
+        digest: SupportsIndex,
+        inputs: Sequence[int],
+        later: bool,
     ) -> int:
         index = self.rows
         self.rows = index + 1
@@ -55,7 +64,7 @@ class Writer:
         ]
         if words:
             count = frames.ROW_COUNT.pack(len(words) // frames.ROW_WORDS)
-            body = zlib.compress(array("Q", words + links), 1)
+            body = zlib.compress(array("Q", [*words, *links]), 1)  # type: ignore[type-var]
             packed.append(frames.pack(frames.ROWS, count + body))
         if packed:
             self._write(b"".join(packed))

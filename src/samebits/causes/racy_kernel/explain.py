@@ -4,19 +4,23 @@ from __future__ import annotations
 
 from weakref import WeakKeyDictionary
 
-from samebits.causes.explainer import Explainer, Suspect, Wording, at_difference, is_at
+from samebits.causes.explainer import Explainer, Refusal, Suspect, Wording, at_difference, is_at
 from samebits.causes.lab import Case, Lab, RunError
 from samebits.causes.racy_kernel.inside import CAUSE
-from samebits.compare.difference import Difference
-from samebits.probe.settings import Unit
-from samebits.report.model import Confidence, Finding
-from samebits.report.words import short_op
-from samebits.trace.events import Repeat
+from samebits.compare.difference import Difference, Spot
+from samebits.compare.outcomes import place_of
+from samebits.probe.settings import Pin, Unit
+from samebits.report.model import Confidence, Finding, FirstDifference
+from samebits.report.words import short_op, short_path
+from samebits.trace.events import Hazard, Raised, Repeat
+from samebits.trace.reader import Process, Trace
 
 _GATHER = (
     "write `x.index_select(0, index)` for `x[index]`, whose backward adds in a fixed order, or "
 )
 _UNIQUE = "make the indices unique, or add with `index_add`, or "
+_REFUSES = "does not have a deterministic implementation"
+_REPLACE = "call `samebits.deterministic()` at the start, which replaces this kernel"
 _SWITCH = "call `torch.use_deterministic_algorithms(True, warn_only=True)` at the start"
 
 
@@ -58,7 +62,9 @@ class RacyKernel(Explainer):
     def word(self, suspect: Suspect, case: Case) -> Wording:
         op = short_op(suspect.unit.source)
         _, phase = self._races[case.lab].get(suspect.unit, (None, ""))
-        if not suspect.unit.source.startswith("aten::"):
+        if _needs_replacing(suspect.unit, case.comparison.a):
+            advice = _REPLACE
+        elif not suspect.unit.source.startswith("aten::"):
             advice = (
                 "it is not one of PyTorch's own: look for a deterministic mode in its library, "
                 "or replace it"
@@ -78,6 +84,32 @@ class RacyKernel(Explainer):
         finding.op = suspect.unit.source
         return finding
 
+    def refusal(self, crashed: Trace) -> Refusal | None:
+        for process in crashed.processes:
+            raised, error = process.last(Raised), process.end and process.end.error
+            if raised and _REFUSES in raised.message and _is_fatal(raised, error, process):
+                spot = Spot(process, raised.at, process.sites[raised.site])
+                op, file, line = spot.site.op, short_path(spot.site.file), spot.site.line
+                summary = f"PyTorch refuses `{short_op(op)}` under its deterministic flag"
+                evidence = f"the program died here: {raised.message.partition(',')[0]}"
+                place = spot.site.phase, spot.step, process.rank, spot.site.module, file, line
+                return Refusal(
+                    FirstDifference(op, *place, None, summary),
+                    Finding(
+                        CAUSE,
+                        file,
+                        line,
+                        op,
+                        "confirmed",
+                        summary,
+                        evidence,
+                        _REPLACE,
+                        spot.site.library,
+                    ),
+                    [Pin(CAUSE)],
+                )
+        return None
+
     def last_resort(self, case: Case) -> Finding | None:
         suspect = self._at_difference(case)
         if case.difference.kind != "kernel" or suspect.unit not in self._races.get(case.lab, {}):
@@ -91,6 +123,23 @@ class RacyKernel(Explainer):
 
     def _at_difference(self, case: Case) -> Suspect:
         return at_difference(CAUSE, case.difference.spot.site.op, case.difference)
+
+
+def _is_fatal(raised: Raised, error: str | None, process: Process) -> bool:
+    """A test runner or a launcher may keep the uncaught error from the trace."""
+    if error and not error.startswith("exit status"):
+        return _REFUSES in error
+    return all(step.at <= raised.at for step in process.steps)
+
+
+def _needs_replacing(unit: Unit, run: Trace) -> bool:
+    """Whether PyTorch's own flag would refuse this call, leave it as it is, or make it slow."""
+    return any(
+        hazard.replaced
+        for process in run.processes
+        for hazard in process.all(Hazard)
+        if place_of(process.sites[hazard.site])[1:] == unit[2:]
+    )
 
 
 def _evidence(repeat: Repeat) -> str:

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+from functools import partial
 from importlib import import_module, util
 
-from samebits.frameworks.torch import compiler, existing, files, roles
+from samebits.cuda import rehearsal
+from samebits.frameworks.torch import compiler, digest, existing, files, graphs, roles
 from samebits.frameworks.torch.context import Context
+from samebits.frameworks.torch.forecast import Forecast
 from samebits.frameworks.torch.leaving import Leaving
 from samebits.frameworks.torch.memory import Ledger
 from samebits.frameworks.torch.outcomes import Outcomes
 from samebits.frameworks.torch.steps import Steps
 from samebits.frameworks.torch.tracer import Tracer
 from samebits.probe.session import Session
+from samebits.trace.events import Simulated
 
 
 def attach(session: Session) -> None:
@@ -23,10 +27,14 @@ def attach(session: Session) -> None:
         context, ledger = Context(), Ledger(session)
         outcomes = session.outcomes["torch"] = Outcomes(session, context, ledger)
         Leaving(session, outcomes, ledger)
-        Steps(session, outcomes, context)
+        graphs.follow(session, context, Steps(session, outcomes, context))
+        digest.follow(session)
+        rehearsal.tell(partial(_note_rehearsal, session), session.patches)
         roles.follow(session)
         if session.settings.level == "ops":
             tracer = Tracer(session, context, ledger)
+    if session.settings.rehearses:
+        rehearsal.begin(session.patches)
     for name, inside in session.watchers.items():
         hook = f"{__name__}.hooks.{name.replace('-', '_')}"
         if util.find_spec(hook):
@@ -34,4 +42,10 @@ def attach(session: Session) -> None:
     if session.settings.spares_existing_models:
         existing.spare(session, tracer)
     if tracer is not None:
+        Forecast(session, tracer)  # last, so that it sees the program's own settings
         tracer.start()
+
+
+def _note_rehearsal(session: Session) -> None:
+    if session.recorder is not None:
+        session.recorder.once(Simulated("cuda"))

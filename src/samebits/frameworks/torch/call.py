@@ -7,6 +7,7 @@ from typing import Any
 
 from torch import Tensor, UntypedStorage
 
+from samebits.cuda.buffer import Digest
 from samebits.frameworks.torch.context import Context
 from samebits.frameworks.torch.memory import Block, Value
 from samebits.probe.recorder import Recorder
@@ -43,7 +44,7 @@ class Call:
         self.kwargs: dict[str, Any] = {}
         self.key = 0  # digest of the operation and its arguments other than tensors
         self.inputs: list[int] = []  # rows
-        self.digests: list[int] = []  # of those rows
+        self.digests: list[Digest] = []  # of those rows
         self.blocks: list[Block] = []  # of the inputs
         # Gradients and a model's buffers count as its parameters do.
         self.learned = self.module is not None or self._phase == "backward"
@@ -53,8 +54,12 @@ class Call:
         self._context = context
         self._later = False
 
+    @property
+    def is_loading_data(self) -> bool:
+        return self._phase == "data"
+
     def identity(self) -> int:
-        return of_call(self.key, self.digests)
+        return of_call(self.key, [int(digest) for digest in self.digests])
 
     def site(self, kind: RowKind) -> int:
         return self.recorder.site(self.name, kind, self.where, self.module, self.phase())
@@ -63,12 +68,12 @@ class Call:
         return self._context.settle_phase(self._phase, self.learned, self.needs_grad)
 
     def row(
-        self, kind: RowKind, tensor: Tensor, key: int, digest: int, inputs: Sequence[int] = ()
+        self, kind: RowKind, tensor: Tensor, key: int, digest: Digest, inputs: Sequence[int] = ()
     ) -> Value:
         """Write a row that is not one of the call's outputs."""
         return self.recorder.row(self.site(kind), self._form(tensor), key, digest, inputs), digest
 
-    def output(self, kind: RowKind, tensor: Tensor, key: int, digest: int) -> Value:
+    def output(self, kind: RowKind, tensor: Tensor, key: int, digest: Digest) -> Value:
         site, form = self.site(kind), self._form(tensor)
         row = self.recorder.row(site, form, key, digest, self.inputs, self._later)
         self._later = True

@@ -7,7 +7,8 @@ import sys
 import threading
 import weakref
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from types import FrameType
 from typing import Any
 
@@ -61,6 +62,8 @@ class Context:
     def __init__(self) -> None:
         self.training_began = False
         self.after_backward = False
+        self.is_capturing = False  # a CUDA graph
+        self._callers: list[_ForwardLines] = []  # of the backward passes in progress
         self._module_names: dict[int, str] = {}
         self._thread = threading.local()
         self._forward_lines: weakref.WeakSet[_ForwardLines] = weakref.WeakSet()
@@ -74,6 +77,15 @@ class Context:
         if (newest := _next_sequence_number() - 1) >= 0:
             self._own_forward_lines().add(newest, location)
         return location
+
+    @contextmanager
+    def calling_backward(self) -> Iterator[None]:
+        lines = self._own_forward_lines()
+        self._callers.append(lines)
+        try:
+            yield
+        finally:
+            self._callers.remove(lines)
 
     def settle_phase(self, phase: Phase | None, learned: bool, needs_grad: bool) -> Phase:
         if phase is not None:
@@ -93,10 +105,12 @@ class Context:
         return where, module, "backward"
 
     def _forward_of(self, number: int) -> Location | None:
-        if location := self._own_forward_lines().get(number):
+        # Each thread numbers its own nodes, and a GPU's backward pass runs on a thread of its own.
+        own = self._own_forward_lines()
+        if own in self._callers and (location := own.get(number)):
             return location
-        # A GPU's backward pass runs on a thread of its own.
-        return next(filter(None, (lines.get(number) for lines in list(self._forward_lines))), None)
+        candidates = [*reversed(self._callers), own, *self._forward_lines]
+        return next(filter(None, (lines.get(number) for lines in candidates)), None)
 
     def _own_forward_lines(self) -> _ForwardLines:
         lines: _ForwardLines | None = getattr(self._thread, "lines", None)

@@ -3,22 +3,31 @@
 from __future__ import annotations
 
 import ctypes
+import os
 import sys
-from collections.abc import Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from samebits.cuda.buffer import Buffer, Digest, Later
+from samebits.cuda.portable import pieces_of
+from samebits.probe.session import Session
 from samebits.trace import digest
+from samebits.trace.events import Note
 
-_CHUNK_BYTES = 32 << 20  # the most that is ever copied at once
+_PIECE_BYTES = 32 << 20  # the most that is ever copied at once
 # One view of the whole address space: slicing it is several times cheaper than making a buffer
 # for each tensor, and `Tensor.numpy` would forbid resizing the tensor afterwards.
 _RAM = memoryview((ctypes.c_char * (sys.maxsize // 2)).from_address(1))
 _address = torch._C.TensorBase.data_ptr
 _PLAIN_DISPATCH = Tensor.__torch_dispatch__
+
+buffer = Buffer()
+_is_portable = False
+if hasattr(os, "register_at_fork"):  # a child cannot read its parent's GPU
+    os.register_at_fork(before=buffer.drain, after_in_child=buffer.after_fork)
 
 
 class UnreadableError(Exception):
@@ -35,27 +44,56 @@ def is_dense(tensor: Tensor) -> bool:
     )
 
 
-def of_tensor(tensor: Tensor) -> int:
+def follow(session: Session) -> None:
+    global _is_portable
+    _is_portable = session.settings.is_portable
+
+    def note_fallback(reason: str) -> None:
+        if session.recorder is not None:
+            session.recorder.once(
+                Note(f"digests on the GPU were made without Triton, more slowly ({reason})")
+            )
+
+    session.patches.set(buffer, "on_fallback", note_fallback)
+
+
+def of_tensor(tensor: Tensor) -> Digest:
     while torch._C._functorch.is_functorch_wrapped_tensor(tensor):
         tensor = torch._C._functorch.get_unwrapped(tensor)
     if is_dense(tensor):
         return of_dense(tensor)
     parts = [of_tensor(part) if isinstance(part, Tensor) else part for part in _parts(tensor)]
-    shape = None if tensor.is_nested else tuple(map(str, tensor.shape))
-    return digest.of_values((str(tensor.dtype), shape, parts))
+    form = str(tensor.dtype), None if tensor.is_nested else tuple(map(str, tensor.shape))
+    return buffer.derive(lambda known: digest.of_values((*form, known)), parts)
 
 
-def of_dense(tensor: Tensor) -> int:
+def of_dense(tensor: Tensor) -> Digest:
+    if tensor.is_cpu and not _is_portable:
+        return on_host(tensor)
     header = _header(tensor.dtype, tensor.shape)
-    if _is_in_order(tensor):
+    if not (tensor.numel() and _address(tensor)):
+        return header
+    with torch._C._DisableTorchDispatch(), torch._C._DisableFuncTorch():
+        return buffer.add(tensor, header)
+
+
+def on_host(tensor: Tensor) -> int:
+    header = _header(tensor.dtype, tensor.shape)
+    if tensor.is_contiguous() and not (tensor.is_conj() or tensor.is_neg()):
         return header ^ digest.of_bytes(_bytes(tensor))
     hasher = digest.Hasher()
     with torch._C._DisableTorchDispatch(), torch.no_grad():
-        for chunk in _chunks(tensor):
-            ordered = chunk.resolve_conj().resolve_neg().contiguous().cpu()
+        for piece in pieces_of(tensor, _PIECE_BYTES // tensor.element_size()):
+            ordered = piece.resolve_conj().resolve_neg().contiguous()
             hasher.update(_bytes(ordered))
     value: int = hasher.intdigest()
     return header ^ value
+
+
+def of_call(key: int, inputs: list[Digest]) -> Digest:
+    if Later in map(type, inputs):
+        return buffer.derive(partial(digest.of_call, key), inputs)
+    return digest.of_call(key, inputs)  # type: ignore[arg-type]
 
 
 @lru_cache(maxsize=4096)
@@ -63,24 +101,10 @@ def _header(dtype: torch.dtype, shape: torch.Size) -> int:
     return digest.of_values((str(dtype), tuple(shape)))
 
 
-def _is_in_order(tensor: Tensor) -> bool:
-    return tensor.is_cpu and tensor.is_contiguous() and not (tensor.is_conj() or tensor.is_neg())
-
-
 def _bytes(tensor: Tensor) -> memoryview:
     start = _address(tensor) - 1
     # A storage can be freed under its tensor, as FSDP does; then there is nothing to read.
     return _RAM[start : start + tensor.nbytes] if start > 0 else _RAM[:0]
-
-
-def _chunks(tensor: Tensor) -> Iterator[Tensor]:
-    if tensor.nbytes <= _CHUNK_BYTES:
-        yield tensor
-    elif len(tensor) == 1:
-        yield from _chunks(tensor[0])
-    else:
-        for half in tensor.chunk(2):
-            yield from _chunks(half)
 
 
 def _parts(tensor: Any) -> list[object]:

@@ -8,15 +8,16 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
+from samebits.cuda.buffer import Digest
 from samebits.frameworks.torch import digest
 from samebits.probe.session import Session
-from samebits.trace.digest import of_call, of_values
+from samebits.trace.digest import of_values
 from samebits.trace.events import RowKind
 
 if TYPE_CHECKING:
     from samebits.frameworks.torch.call import Call
 
-Value = tuple[int, int]  # a row and its digest
+Value = tuple[int, Digest]  # a row and its digest
 Geometry = tuple[Any, ...]
 
 _MAX_VIEWS = 2048  # a data set is indexed without end; a forgotten view is digested again
@@ -75,13 +76,13 @@ class Ledger:
             block.learned = call.learned = True
         call.blocks.append(block)
         known = block.views.get(geometry)
-        if known and not (block.exposed and recheck and tensor.nbytes <= _MAX_RECHECK_BYTES):
+        if known and not (block.exposed and recheck and _is_worth_rechecking(tensor)):
             return known
         if not known and block.inherited and geometry in block.inherited:
             value = call.row("inherited", tensor, 0, block.inherited.pop(geometry)[1])
         else:
             content = digest.of_dense(tensor)
-            if known and known[1] == content:
+            if known and known[1] == content:  # never, for one that is still on its device
                 return known
             is_numpys = not tensor.untyped_storage().resizable()
             if content in self._left or (is_numpys and self._numpy_has_learned):
@@ -98,8 +99,8 @@ class Ledger:
         # The whole of a known value needs no reading. A part does: it may be the equal part of a
         # tensor that differs elsewhere.
         is_part = tensor.numel() < size_before
-        is_read = is_part or (block.exposed and tensor.nbytes <= _MAX_RECHECK_BYTES)
-        content = digest.of_dense(tensor) if is_read else of_call(key, call.digests)
+        is_read = is_part or (block.exposed and _is_worth_rechecking(tensor))
+        content = digest.of_dense(tensor) if is_read else digest.of_call(key, call.digests)
         _remember(block, geometry, call.output("view", tensor, key, content))
 
     def write(self, tensor: Tensor, block: Block, call: Call, key: int, kind: RowKind) -> None:
@@ -113,7 +114,7 @@ class Ledger:
             block.last = value
         else:
             part = of_values(geometry)
-            patched = of_call(part, [before[1], value[1]])
+            patched = digest.of_call(part, [before[1], value[1]])
             block.last = call.row("patch", tensor, part, patched, [before[0], value[0]])
 
     def write_unfollowed(self, tensor: Tensor, call: Call, key: int) -> None:
@@ -124,11 +125,15 @@ class Ledger:
             self.block(tensor).exposed = True
 
 
-def _content(tensor: Tensor) -> int:
+def _content(tensor: Tensor) -> Digest:
     try:
         return digest.of_tensor(tensor)
     except digest.UnreadableError:
         return 0  # blurs the location only; an unreadable outcome is reported
+
+
+def _is_worth_rechecking(tensor: Tensor) -> bool:
+    return tensor.nbytes <= _MAX_RECHECK_BYTES or not tensor.is_cpu
 
 
 def _covers(tensor: Tensor) -> bool:

@@ -10,6 +10,7 @@ from functools import cache
 import torch
 from torch import Tensor
 
+from samebits import cuda, kernels
 from samebits.frameworks.torch import digest
 from samebits.frameworks.torch.call import Call
 from samebits.frameworks.torch.context import Context
@@ -21,6 +22,11 @@ from samebits.trace.digest import of_values
 from samebits.trace.events import Failure
 
 _TORCH_FOLDER = os.path.dirname(os.path.realpath(torch.__file__)) + os.sep
+# Ours, which stand where PyTorch's own would.
+_KERNEL_FOLDERS = tuple(
+    os.path.dirname(os.path.realpath(package.__file__ or "")) + os.sep
+    for package in (cuda, kernels)
+)
 # The parts of PyTorch that hand values on to the user rather than read them for themselves.
 _COURIERS = ("serialization.py", "tensorboard", "distributed", "onnx", "package", "_tensor.py")
 
@@ -28,6 +34,8 @@ _COURIERS = ("serialization.py", "tensorboard", "distributed", "onnx", "package"
 @cache
 def is_own_read(filename: str) -> bool:
     owner, path = sites.owners[filename]
+    if path.startswith(_KERNEL_FOLDERS):
+        return True
     if owner is not sites.FRAMEWORK or not path.startswith(_TORCH_FOLDER):
         return False
     return not any(part in _COURIERS for part in path[len(_TORCH_FOLDER) :].split(os.sep))
@@ -61,7 +69,7 @@ class Outcomes:
 
     def compared(self, call: Call, result: bool) -> None:
         if not is_own_read(sites.caller().f_code.co_filename) and self.recorder():
-            behind = list(zip(call.inputs, call.digests, strict=True))
+            behind = list(zip(call.inputs, map(int, call.digests), strict=True))
             call.recorder.outcome(
                 call.site("outcome"),
                 int(result),
@@ -73,7 +81,9 @@ class Outcomes:
     def recorder(self) -> Recorder | None:
         """The recorder, unless this is a data worker, whose values count where they arrive."""
         recorder = self._session.recorder
-        return recorder if recorder and recorder.active and recorder.role.role != "loader" else None
+        if recorder is None or self._context.is_capturing:
+            return None
+        return recorder if recorder.active and recorder.role.role != "loader" else None
 
     def record(
         self,
@@ -87,9 +97,14 @@ class Outcomes:
         if (recorder := self.recorder()) is None:
             return value
         with inspecting(self._session):
-            contents = [digest.of_tensor(tensor) for tensor in tensors]
-            value, call = of_values(contents), Call(recorder, self._context, name)
-            behind = [self._ledger.read(t, call) for t in tensors] if self._follows_memory else []
+            digests = [digest.of_tensor(tensor) for tensor in tensors]
+            call = Call(recorder, self._context, name)
+            rows = [self._ledger.read(t, call) for t in tensors] if self._follows_memory else []
+            # Only now is a device waited for, and once.
+            contents, behind = [int(d) for d in digests], [(row, int(d)) for row, d in rows]
+            value = of_values(contents)
+            for tensor in tensors[:1]:
+                recorder.form("", (), tensor.device)  # the steps level has no other forms
             learned = call.learned or not self._follows_memory or name == "return"
             if call.learned and optimizer is None and contents:
                 self._ledger.leaves(contents[0], as_array)

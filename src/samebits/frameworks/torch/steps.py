@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 import weakref
 from collections import Counter
+from contextlib import nullcontext
 from functools import partial
 from types import FunctionType, MethodType
 from typing import Any
@@ -35,6 +36,8 @@ class Steps:
         self._names: weakref.WeakKeyDictionary[Optimizer, str] = weakref.WeakKeyDictionary()
         self._steps: weakref.WeakKeyDictionary[Optimizer, int] = weakref.WeakKeyDictionary()
         self._created: Counter[str] = Counter()
+        self._has_lines = session.settings.level == "ops"
+        self.captured: list[Optimizer] = []  # whose steps went into the CUDA graph being captured
 
         patches = session.patches
         patches.wrap(torch.autograd, "_engine_run_backward", self._backward)
@@ -43,16 +46,20 @@ class Steps:
         patches.on_close(register_optimizer_step_post_hook(self._after_step).remove)
 
     def _backward(self, run: Function, roots: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if not kwargs.get("accumulate_grad"):
-            return run(roots, *args, **kwargs)
+        try:
+            with self._context.calling_backward() if self._has_lines else nullcontext():
+                return run(roots, *args, **kwargs)
+        finally:
+            if kwargs.get("accumulate_grad"):
+                self._context.after_backward = self._context.training_began = True
+                self._note_loss(roots)  # only now, so that a GPU has the backward pass to work on
+
+    def _note_loss(self, roots: Any) -> None:
         recorder = self._outcomes.recorder()
         if recorder and len(roots) == 1 and isinstance(loss := roots[0], Tensor):
             with inspecting(self._session):
                 if digest.is_dense(loss) and loss.numel() == 1 and loss.is_floating_point():
                     recorder.event(Loss(recorder.mark.steps, torch._C.TensorBase.item(loss)))
-        result = run(roots, *args, **kwargs)
-        self._context.after_backward = self._context.training_began = True
-        return result
 
     def _create_optimizer(
         self, create: Function, optimizer: Optimizer, /, *args: Any, **kwargs: Any
@@ -83,7 +90,14 @@ class Steps:
         return None
 
     def _after_step(self, optimizer: Optimizer, args: object, kwargs: object) -> None:
-        if (recorder := self._outcomes.recorder()) is None or _is_nested_step():
+        if _is_nested_step():
+            return
+        if self._context.is_capturing:
+            self.captured.append(optimizer)
+        self.record(optimizer)
+
+    def record(self, optimizer: Optimizer) -> None:
+        if (recorder := self._outcomes.recorder()) is None:
             return
         if torch.distributed.is_available() and torch.distributed.is_initialized():
             recorder.become(Role(recorder.role.role, torch.distributed.get_rank()))

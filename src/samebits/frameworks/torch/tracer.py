@@ -65,6 +65,7 @@ class Tracer(TorchDispatchMode):
         patches, recorder = self._session.patches, self._session.recorder
         patches.wrap(threading.Thread, "_bootstrap_inner", self._run_thread)
         patches.set(Tensor, "__new__", staticmethod(_new_tensor))
+        patches.wrap(torch._prims_common, "alert_not_deterministic", self._alert)
         if recorder is not None and not recorder.on_main_thread():
             recorder.once(
                 Note(
@@ -82,6 +83,15 @@ class Tracer(TorchDispatchMode):
         depth = torch._C._len_torch_dispatch_stack()
         if depth and torch._C._get_dispatch_stack_at(depth - 1) is self:
             torch._C._pop_torch_dispatch_stack(None)
+
+    def _alert(self, alert: Function, kernel: str) -> None:
+        """torchvision refuses in Python, before any operation is dispatched."""
+        try:
+            alert(kernel)
+        except RuntimeError as error:
+            if (recorder := self._session.recorder) is not None:
+                _note_error(Call(recorder, self._context, kernel), error)
+            raise
 
     def _run_thread(self, run: Function, thread: threading.Thread) -> None:
         torch._C._push_on_torch_dispatch_stack(self)  # modes are per thread
@@ -104,6 +114,8 @@ class Tracer(TorchDispatchMode):
         with torch._C.DisableTorchFunction():
             if operator.is_ignored or recorder is None or not recorder.active:
                 return func(*args, **kwargs)
+            if self._context.is_capturing:
+                return self._captured(operator, args, kwargs)
             try:
                 call = Call(recorder, self._context, operator.name)
                 call.args, call.kwargs = args, kwargs
@@ -114,16 +126,20 @@ class Tracer(TorchDispatchMode):
             try:
                 result = operator.run(call)
             except Exception as error:
-                message = str(error).partition("\n")[0][:300]
-                recorder.event(
-                    Raised(call.site("op"), recorder.rows, type(error).__name__, message)
-                )
+                _note_error(call, error)
                 raise
             try:
                 self._after(operator, call, result, elements)
             except Exception as error:
                 recorder.fail(error)
             return result
+
+    def _captured(self, operator: Operator, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """Nothing runs while a CUDA graph is captured. What it writes changes at each replay."""
+        result = operator.function(*args, **kwargs)
+        for tensor in tensors_in([result, operator.targets(args, kwargs)]):
+            self._ledger.expose(tensor)
+        return result
 
     def _learn(self, function: Any) -> Operator:
         operator = Operator(function)
@@ -223,6 +239,11 @@ class Tracer(TorchDispatchMode):
                 ledger.view(tensor, block, call, key, source.numel())
 
 
+def _note_error(call: Call, error: Exception) -> None:
+    message = str(error).partition("\n")[0][:300]
+    call.recorder.event(Raised(call.site("op"), call.recorder.rows, type(error).__name__, message))
+
+
 def _element(args: Sequence[Any], index: int) -> list[Any]:
     count = len(args[0])
     return [a[index] if isinstance(a, (list, tuple)) and len(a) == count else a for a in args]
@@ -244,7 +265,7 @@ def _note_generator(operator: Operator, run: Run, call: Call) -> Any:
 
 
 def state_of(generator: torch.Generator) -> int:
-    return digest.of_dense(generator.get_state())
+    return digest.on_host(generator.get_state())
 
 
 def _new_tensor(*args: Any, **kwargs: Any) -> Tensor:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import os
+from contextlib import nullcontext
 from time import monotonic
 from typing import Any
 
@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
+from samebits import kernels
 from samebits.causes.racy_kernel.inside import CAUSE, Inside
 from samebits.frameworks.torch import digest
 from samebits.frameworks.torch.call import Call
@@ -23,18 +24,13 @@ _INTEGERS = {2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 def attach(inside: Inside, session: Session, tracer: Tracer | None) -> None:
     if session.has_pin(CAUSE):
-        _use_deterministic_kernels(session)
+        kernels.use(session.patches)
     if tracer is None:
         return
 
     def hold(operator: Operator, run: Run, call: Call) -> Any:
-        if torch.are_deterministic_algorithms_enabled() or not inside.holds(call.name, call.where):
+        with kernels.for_one_call() if inside.holds(call.name, call.where) else nullcontext():
             return run(call)
-        torch._C._set_deterministic_algorithms(True, warn_only=True)
-        try:
-            return run(call)
-        finally:
-            torch._C._set_deterministic_algorithms(False)
 
     def repeat(operator: Operator, run: Run, call: Call) -> Any:
         if plan := inside.repeats_for(call.identity(), call.site("op"), operator.is_builtin):
@@ -42,6 +38,7 @@ def attach(inside: Inside, session: Session, tracer: Tracer | None) -> None:
         return run(call)
 
     if session.experiments_on(CAUSE):
+        kernels.register(session.patches)
         tracer.add_hook(_computes, hold)
     if session.settings.repeat is not None:
         tracer.add_hook(_computes, repeat)
@@ -52,44 +49,24 @@ def _computes(operator: Operator) -> bool:
     return not (passive or operator.draws or operator.is_listwise or "c10d" in operator.name)
 
 
-def _use_deterministic_kernels(session: Session) -> None:
-    patches = session.patches
-    if "CUBLAS_WORKSPACE_CONFIG" not in os.environ:
-        os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"
-        patches.on_close(lambda: os.environ.pop("CUBLAS_WORKSPACE_CONFIG", None))
-    enabled = torch.are_deterministic_algorithms_enabled()
-    warn_only = torch.is_deterministic_algorithms_warn_only_enabled()
-    fills = torch._C._get_deterministic_fill_uninitialized_memory()
-    benchmarks = torch._C._get_cudnn_benchmark()
-
-    def restore() -> None:
-        torch._C._set_deterministic_algorithms(enabled, warn_only=warn_only)
-        torch._C._set_deterministic_fill_uninitialized_memory(fills)
-        torch._C._set_cudnn_benchmark(benchmarks)
-
-    patches.on_close(restore)
-    torch._C._set_cudnn_benchmark(False)
-    if not enabled:
-        # The public switch imports Inductor. A warning, because a fix must not crash the program.
-        torch._C._set_deterministic_algorithms(True, warn_only=True)
-        # Filling with NaN costs time, and would make two broken runs agree.
-        torch._C._set_deterministic_fill_uninitialized_memory(False)
-
-
 def _repeat(operator: Operator, call: Call, least: int, most: int, seconds: float) -> Repeat:
     """Repeat `least` times, and on up to `most` while nothing has varied, within the time."""
     deadline = monotonic() + seconds
     first = _run_on_copies(operator, call)
-    seen = {tuple(map(digest.of_tensor, first))}
+    seen = {_digests(first)}
     worst: tuple[int, int, float, int | None] = (0, 0, 0.0, None)
     repeats = 1
     while repeats < (least if len(seen) > 1 else most) and (repeats < 2 or monotonic() < deadline):
         outputs = _run_on_copies(operator, call)
         repeats += 1
-        if (digests := tuple(map(digest.of_tensor, outputs))) not in seen:
+        if (digests := _digests(outputs)) not in seen:
             seen.add(digests)
             worst = max(worst, *map(_gap, first, outputs), key=lambda gap: gap[0])
     return Repeat(call.site("op"), repeats, len(seen), *worst)
+
+
+def _digests(tensors: list[Tensor]) -> tuple[int, ...]:
+    return tuple(int(digest.of_tensor(tensor)) for tensor in tensors)
 
 
 def _run_on_copies(operator: Operator, call: Call) -> list[Tensor]:

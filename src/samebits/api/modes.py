@@ -1,4 +1,4 @@
-"""`samebits.deterministic`."""
+"""The modes that a program can switch on: `deterministic` and `rehearse_cuda`."""
 
 from __future__ import annotations
 
@@ -73,4 +73,11 @@ def deterministic(seed: int | None = None) -> Scope:
     scope._apply(Settings(pins=_KERNELS))
     if seed is not None:
         scope._seed(seed)
+    return scope
+
+
+def rehearse_cuda() -> Scope:
+    """Make CPU tensors vary, and refuse under PyTorch's flag, as CUDA's would."""
+    scope = Scope()
+    scope._apply(Settings(rehearses=True))
     return scope

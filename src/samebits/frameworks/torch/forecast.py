@@ -1,0 +1,165 @@
+"""Counts, line by line, the calls that would vary or raise on CUDA."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from samebits.cuda import hazards, routes
+from samebits.cuda.hazards import ABOVE_AUTOGRAD, COMPILED, INSPECTED, Hazard, hazards_of
+from samebits.cuda.judges import Judgement
+from samebits.frameworks.torch.call import Call
+from samebits.frameworks.torch.operators import Operator, tensors_in
+from samebits.frameworks.torch.outcomes import inspecting
+from samebits.frameworks.torch.tracer import Run, Tracer
+from samebits.kernels import overrides
+from samebits.kernels.overrides import TORCH, Arguments, Op
+from samebits.probe import sites
+from samebits.probe.patches import Function
+from samebits.probe.recorder import Recorder
+from samebits.probe.session import Session
+from samebits.probe.sites import Where
+from samebits.trace import events
+from samebits.trace.events import VARIES, Note, Varies
+
+_UNINSPECTED = (
+    "the GPU hazards of torch {}.{} were not inspected, so they are forecast from its neighbours"
+)
+_MOST_REMEMBERED = 4096
+_TOO_OLD = "before torch 2.9, attention and recurrent layers are forecast only in a run on a GPU"
+
+
+@dataclass
+class _Line:
+    """One row of the table at one line of the program."""
+
+    site: int
+    row: Hazard
+    is_cured: bool
+    calls: int = 0
+    unwritten: int = 0
+    varies: Varies = "no"
+    on_device: Tensor | None = None  # whether some call varied, not yet read back
+
+
+class Forecast:
+    def __init__(self, session: Session, tracer: Tracer) -> None:
+        self._session = session
+        self._owner: Recorder | None = None
+        self._lines: dict[tuple[str, Where, str, bool], _Line] = {}
+        self._varying: dict[object, Hazard] = {}  # judging data costs, so one "yes" is enough
+        tracer.add_hook(lambda operator: bool(_rows_of(operator.name)), self._examine)
+        patches, recorder = session.patches, session.recorder
+        assert recorder is not None
+        patches.on_import(
+            "torch._dynamo.convert_frame",
+            lambda module: patches.wrap(module, "_compile", self._compile),
+        )
+        if TORCH not in INSPECTED:
+            recorder.once(Note(_UNINSPECTED.format(*TORCH)))
+        if not overrides.ARE_POSSIBLE:
+            recorder.once(Note(_TOO_OLD))
+            return
+        routes.watch(patches)
+        for family in ABOVE_AUTOGRAD:
+            for op in overrides.overloads_of(family):
+                overrides.add(op, "AutogradCPU", self._examine_above_autograd, patches)
+
+    def _examine(self, operator: Operator, run: Run, call: Call) -> Any:
+        kind = call.where, call.key  # the key covers the operation and all its plain arguments
+        if row := self._varying.get(kind):
+            self._count(call.name, call.where, row, True)
+        elif not call.is_loading_data and not _stays_on_host(call.args):
+            function = operator.function
+            has_schema = hasattr(function, "_schema")
+            arguments = (
+                Arguments.of(function, call.args, call.kwargs) if has_schema else Arguments()
+            )
+            if found := hazards.assess(_rows_of(operator.name), arguments):
+                is_sure = self._count(call.name, call.where, *found)
+                if is_sure and len(self._varying) < _MOST_REMEMBERED:
+                    self._varying[kind] = found[0]
+        return run(call)
+
+    def _examine_above_autograd(self, op: Op, native: Function, arguments: Arguments) -> Any:
+        result = native(arguments)
+        with inspecting(self._session):
+            outputs = [t for t in tensors_in(result) if t.grad_fn and routes.is_real(t)]
+            name = op._schema.name
+            if (
+                outputs
+                and not _stays_on_host(outputs)
+                and (found := hazards.assess(_rows_of(name), arguments))
+            ):
+                counts = [partial(self._count, name, sites.locate(), *found)]
+
+                def count_once(gradients: object) -> None:
+                    while counts:
+                        counts.pop()()
+
+                for output in outputs:  # only a call that a gradient reaches is a hazard
+                    output.grad_fn.register_prehook(count_once)  # type: ignore[union-attr]
+        return result
+
+    def _compile(self, original: Function, /, *args: Any, **kwargs: Any) -> Any:
+        self._count("torch.compile", sites.locate(), COMPILED, "possibly")
+        return original(*args, **kwargs)
+
+    def _count(self, op: str, where: Where, row: Hazard, judgement: Judgement) -> bool:
+        """Tells whether the line is now known to vary."""
+        recorder = self._session.recorder
+        if recorder is None or not recorder.active or recorder.role.role == "loader":
+            return False
+        if recorder is not self._owner:  # the first call, or the first in a forked child
+            self._owner, self._lines = recorder, {}
+            recorder.last_words.append(self._totals)
+        is_cured = hazards.is_cured(row)
+        key = op, where, row.call, is_cured
+        if (line := self._lines.get(key)) is None:
+            line = self._lines[key] = _Line(recorder.site(op, "arrival", where), row, is_cured)
+        line.calls += 1
+        line.unwritten += 1
+        if isinstance(judgement, Tensor):
+            line.on_device = judgement if line.on_device is None else line.on_device | judgement
+            is_due = judgement.is_cpu or not line.calls & (line.calls - 1)  # ever more rarely
+            judgement = is_due and _read(line)
+        varies: Varies = "possibly" if judgement == "possibly" else "yes" if judgement else "no"
+        if line.calls == 1 or VARIES.index(varies) > VARIES.index(line.varies):
+            line.varies = varies
+            recorder.event(_event(line))  # at once, since the process may be killed
+        return line.varies == "yes"
+
+    def _totals(self) -> Iterator[events.Hazard]:
+        for line in list(self._lines.values()):
+            if _read(line):
+                line.varies = "yes"
+            yield _event(line)
+
+
+def _event(line: _Line) -> events.Hazard:
+    row, calls, line.unwritten = line.row, line.unwritten, 0
+    replaced = row.replaced and overrides.ARE_POSSIBLE
+    return events.Hazard(
+        line.site, calls, line.varies, row.under_flag, replaced, line.is_cured, row.when
+    )
+
+
+@cache
+def _rows_of(name: str) -> list[Hazard]:
+    return hazards_of(name.removeprefix("aten::").removesuffix("_"))
+
+
+def _stays_on_host(values: Any) -> bool:
+    """In a run on a GPU, what the program does on the CPU is no hazard."""
+    return torch.cuda.is_initialized() and all(tensor.is_cpu for tensor in tensors_in(values))
+
+
+def _read(line: _Line) -> bool:
+    answer, line.on_device = line.on_device, None
+    with torch._C._DisableTorchDispatch():
+        return answer is not None and bool(torch._C.TensorBase.item(answer))

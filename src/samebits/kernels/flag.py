@@ -1,0 +1,81 @@
+"""PyTorch's own switch, `torch.use_deterministic_algorithms`, and the settings that go with it."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+
+from samebits.kernels.overrides import TORCH
+from samebits.probe.patches import Function, Patches
+
+OFF, WARNS, RAISES = range(3)
+
+_lock = threading.Lock()
+_raised_to: list[int] = []  # by the blocks in progress, in any thread: the switch is global
+_own = OFF
+
+
+def level() -> int:
+    if not torch._C._get_deterministic_algorithms():
+        return OFF
+    return WARNS if torch._C._get_deterministic_algorithms_warn_only() else RAISES
+
+
+def _set(new: int) -> None:
+    torch._C._set_deterministic_algorithms(new != OFF, warn_only=new == WARNS)  # imports nothing
+
+
+@contextmanager
+def at_least(wanted: int) -> Iterator[None]:
+    global _own
+    with _lock:
+        _own = _own if _raised_to else level()
+        _raised_to.append(wanted)
+        _set(max(_own, *_raised_to))
+    try:
+        yield
+    finally:
+        with _lock:
+            _raised_to.remove(wanted)
+            _set(max([_own, *_raised_to]))
+
+
+def hold_on(patches: Patches) -> None:
+    """Keep the switch on and cuDNN's timing off, whatever the program or its trainer sets later."""
+    before = level()
+    patches.on_close(lambda: _set(before))
+    if before == OFF:
+        _set(WARNS)  # a fix must not crash the program
+        # Filling with NaN costs time, and would make two broken runs agree.
+        _turn_off("deterministic_fill_uninitialized_memory", patches)
+
+    def switch(original: Function, /, *args: Any, **kwargs: Any) -> None:
+        original(*args, **kwargs)
+        if level() == OFF:
+            original(True)  # the first of these also tells Inductor
+            _set(WARNS)
+
+    for name in "use_deterministic_algorithms", "set_deterministic_debug_mode":
+        patches.wrap(torch, name, switch)
+
+    _turn_off("cudnn_benchmark", patches)
+    patches.set(vars(type(torch.backends.cudnn))["benchmark"], "setter", lambda wanted: None)
+    patches.wrap(torch._C, "_set_cudnn_benchmark", lambda original, wanted: None)
+    # Only the strict switch drops cuDNN's attention, whose backward has no fixed order.
+    was_allowed = torch._C._get_cudnn_sdp_enabled()
+    torch._C._set_sdp_use_cudnn(False)
+    patches.on_close(lambda: torch._C._set_sdp_use_cudnn(was_allowed))
+    if TORCH < (2, 10) and "CUBLAS_WORKSPACE_CONFIG" not in os.environ:
+        os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"
+        patches.on_close(lambda: os.environ.pop("CUBLAS_WORKSPACE_CONFIG", None))
+
+
+def _turn_off(setting: str, patches: Patches) -> None:
+    before, change = getattr(torch._C, f"_get_{setting}")(), getattr(torch._C, f"_set_{setting}")
+    change(False)
+    patches.on_close(lambda: change(before))

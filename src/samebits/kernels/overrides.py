@@ -1,0 +1,133 @@
+"""Puts Python functions in the place of PyTorch's kernels, in a way that can be undone.
+
+Each operation and dispatch key is registered once, with a chain of handlers behind it, so that
+handlers can leave in any order.
+"""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
+from typing import Any
+
+import torch
+
+from samebits.probe.patches import Function, Patches
+
+Op = Any  # an overload, such as `torch.ops.aten.cumsum.default`
+Handler = Callable[[Op, Function, "Arguments"], Any]  # the operation, the next kernel, a call
+
+TORCH = tuple(int(part) for part in torch.__version__.split(".")[:2])
+ARE_POSSIBLE = hasattr(torch.library, "get_kernel")  # from torch 2.9
+
+
+class Arguments(dict[str, Any]):
+    """A call's arguments in the schema's order, defaults included. Absent ones read as None."""
+
+    __getattr__ = dict.get
+
+    @classmethod
+    def of(cls, op: Op, args: Sequence[Any], kwargs: dict[str, Any]) -> Arguments:
+        bound = cls(_defaults(op))
+        bound.update(zip(bound, args, strict=False), **kwargs)
+        return bound
+
+    def but(self, /, **changes: Any) -> Arguments:
+        return Arguments(self | changes)
+
+
+@cache
+def _defaults(op: Op) -> dict[str, Any]:
+    return {argument.name: argument.default_value for argument in op._schema.arguments}
+
+
+@cache
+def outs_of(op: Op) -> tuple[str, ...]:
+    return tuple(argument.name for argument in op._schema.arguments if argument.is_out)
+
+
+def family_of(op: Op) -> str:
+    """The name that an operation shares with its in-place and `out=` forms."""
+    name: str = op._schema.name
+    return name.removeprefix("aten::").removesuffix("_")
+
+
+def overloads_of(family: str) -> Iterator[Op]:
+    namespace, _, name = family.rpartition("::")
+    for packet in (
+        getattr(getattr(torch.ops, namespace or "aten"), name + s, None) for s in ("", "_")
+    ):
+        for overload in packet.overloads() if packet else ():
+            op = getattr(packet, overload)
+            is_by_name = "dimname" in overload.lower() or "names" in overload
+            if not is_by_name and torch._C._dispatch_has_kernel(op.name()):
+                yield op
+
+
+def deliver(op: Op, arguments: Arguments, result: Any) -> Any:
+    """Hand over new tensors as this form of the operation does: returned, in place or in `out=`."""
+    if op._schema.name.endswith("_"):
+        return arguments["self"].copy_(result)
+    if not (outs := [arguments[name] for name in outs_of(op)]):
+        return result
+    for out, value in zip(outs, result if len(outs) > 1 else [result], strict=True):
+        if out.dtype != value.dtype:
+            raise RuntimeError(
+                f"Expected out tensor to have dtype {value.dtype}, but got {out.dtype}"
+            )
+        out.resize_(value.shape).copy_(value)
+    return tuple(outs) if len(outs) > 1 else outs[0]
+
+
+def add(op: Op, key: str, handler: Handler, patches: Patches) -> None:
+    """Send the operation's calls for this dispatch key to `handler`. Later handlers go first."""
+    if (op, key) not in _overrides:
+        _overrides[op, key] = _Override(op, key)
+    override = _overrides[op, key]
+    override.handlers.append(handler)
+
+    def remove() -> None:
+        override.handlers.remove(handler)
+        if not override.handlers:
+            _overrides.pop((op, key)).close()
+
+    patches.on_close(remove)
+
+
+def has(op: Op, key: str) -> bool:
+    return (op, key) in _overrides
+
+
+class _Override:
+    def __init__(self, op: Op, key: str) -> None:
+        self.handlers: list[Handler] = []
+        self._op, self._key = op, key
+        try:
+            self._native: Any = torch.library.get_kernel(op, key)
+        except RuntimeError:  # a build without CUDA
+            self._native = None
+        self._library = torch.library.Library(op.namespace, "IMPL")
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # that a kernel is being overridden
+            self._library.impl(op, self._enter, key, with_keyset=True, allow_override=True)
+
+    def close(self) -> None:
+        self._library._destroy()
+
+    def _enter(self, keys: Any, /, *args: Any, **kwargs: Any) -> Any:
+        kernel: Function = partial(self._call_native, keys)
+        for handler in self.handlers:
+            kernel = partial(handler, self._op, kernel)
+        with torch._C.DisableTorchFunction():  # the call has been through it already
+            return kernel(Arguments.of(self._op, args, kwargs))
+
+    def _call_native(self, keys: Any, arguments: Arguments) -> Any:
+        if self._native is None:
+            raise NotImplementedError(f"this PyTorch has no {self._key} kernel for {self._op}")
+        count = sum(not argument.kwarg_only for argument in self._op._schema.arguments)
+        items = list(arguments.items())
+        return self._native.call_boxed(keys, *(v for _, v in items[:count]), **dict(items[count:]))
+
+
+_overrides: dict[tuple[Op, str], _Override] = {}

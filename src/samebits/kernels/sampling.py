@@ -1,0 +1,82 @@
+"""Reading images at fractional places, and sending gradients back to the cells that were read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from itertools import product
+from math import prod
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from samebits.kernels.tensors import wide
+
+
+class Tap(NamedTuple):
+    """One of the cells that each sample reads along one axis."""
+
+    offset: Tensor  # in a `Cells` table; past its end where the cell lies outside the image
+    weight: Tensor
+    slope: Tensor | float  # of the weight, as the sample moves along this axis
+
+
+class Cells:
+    """Images as a (channels, cells) table, with one more cell that stands for all outside.
+
+    A whole column is added at a time, so that a GPU sorts samples rather than elements.
+    """
+
+    def __init__(self, like: Tensor) -> None:
+        batch, channels, *self._sizes = self._shape = like.shape
+        self.per_image = prod(self._sizes)
+        self.outside = batch * self.per_image
+        zeros, dtype = like.new_zeros, wide(like.dtype)
+        # The layout in which each device indexes without making a copy.
+        if like.is_cpu:
+            self.table = zeros(channels, self.outside + 1, dtype=dtype)
+        else:
+            self.table = zeros(self.outside + 1, channels, dtype=dtype).T
+
+    @classmethod
+    def of(cls, images: Tensor) -> Cells:
+        cells = cls(images)
+        cells.images().copy_(images)
+        return cells
+
+    def images(self) -> Tensor:
+        return self.table[:, :-1].unflatten(1, (self._shape[0], *self._sizes)).transpose(0, 1)
+
+    def tap(self, axis: int, cell: Tensor, weight: Tensor, slope: Tensor | float = 0) -> Tap:
+        """`cell` holds whole numbers as floats, and may hold NaN."""
+        stride = prod(self._sizes[axis + 1 :])
+        is_inside = (cell >= 0) & (cell < self._sizes[axis])
+        return Tap(torch.where(is_inside, cell.long() * stride, self.outside), weight, slope)
+
+    def linear_taps(self, axis: int, place: Tensor) -> list[Tap]:
+        left = place.floor()
+        share = place - left
+        return [self.tap(axis, left, 1 - share, -1), self.tap(axis, left + 1, share, 1)]
+
+    def corners(
+        self, image: Tensor, axes: Sequence[Sequence[Tap]]
+    ) -> Iterator[tuple[Tensor, tuple[Tap, ...]]]:
+        """Each combination of one tap an axis, with the cell that it names for each sample."""
+        first = image * self.per_image
+        for taps in product(*axes):
+            yield sum((tap.offset for tap in taps), first).clamp_(max=self.outside), taps
+
+    def add(self, index: Tensor, terms: Tensor) -> None:
+        self.table.index_add_(1, index, terms)
+
+    def read(self, index: Tensor) -> Tensor:
+        return self.table.gather(1, index.expand(len(self.table), -1))
+
+
+def weight_of(taps: Sequence[Tap]) -> Tensor:
+    return reduce(torch.mul, (tap.weight for tap in taps))
+
+
+def slope_of(taps: Sequence[Tap], axis: int) -> Tensor:
+    return weight_of([*taps[:axis], *taps[axis + 1 :]]) * taps[axis].slope
