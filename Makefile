@@ -1,12 +1,22 @@
 PYTHON ?= python3
+DEVICE ?= cpu
 BIN := .venv/bin
 READY := .venv/ready
+# PyTorch's CUDA build, with Triton and torchvision. It runs without a GPU, but takes 6 GB.
+CUDA_BIN := .venv-cuda/bin
+CUDA_READY := .venv-cuda/ready
+PYTEST := -m pytest -n 2 --dist worksteal
 
-.PHONY: demo test test-slow lint bench rates
+.PHONY: demo test test-slow test-cuda-build test-gpu lint bench rates
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[torch,dev]'
+	touch $@
+
+$(CUDA_READY): pyproject.toml
+	$(PYTHON) -m venv .venv-cuda
+	$(CUDA_BIN)/python -m pip install --quiet --editable '.[test]' torch==2.14.1 torchvision==0.29.1
 	touch $@
 
 demo: $(READY)
@@ -14,11 +24,21 @@ demo: $(READY)
 
 test: $(READY)
 	$(BIN)/python -m compileall -q src
-	$(BIN)/pytest -n 2 --dist worksteal --ignore tests/slow
+	$(BIN)/python $(PYTEST) --ignore tests/slow --ignore tests/cuda_build --ignore tests/gpu
 
 test-slow: $(READY)
 	$(BIN)/python -m compileall -q src
-	$(BIN)/pytest -n 2 --dist worksteal tests/slow
+	$(BIN)/python $(PYTEST) tests/slow
+
+test-cuda-build: $(CUDA_READY)
+	$(CUDA_BIN)/python $(PYTEST) tests/cuda_build tests/kernels/test_coverage.py tests/test_device_digest.py
+
+# With the machine's own PyTorch, in an environment that has `pip install -e '.[test]'`.
+test-gpu:
+	$(PYTHON) -c 'import sys, torch; torch.cuda.is_available() or sys.exit("no CUDA device")'
+	$(PYTHON) -m pytest --device cuda tests/gpu tests/kernels tests/slow/test_compiled.py tests/cuda_build
+	$(PYTHON) benchmarks/overhead.py --device cuda resnet50
+	$(PYTHON) benchmarks/kernel_speed.py --device cuda
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -27,7 +47,9 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 bench: $(READY)
-	$(BIN)/python benchmarks/overhead.py
+	$(BIN)/python benchmarks/overhead.py --device $(DEVICE)
+	$(BIN)/python benchmarks/forecast_share.py
+	$(BIN)/python benchmarks/kernel_speed.py --device $(DEVICE)
 
 rates: $(READY)
 	$(BIN)/python benchmarks/rates.py

@@ -3,40 +3,23 @@
     python benchmarks/kernel_speed.py [--device cuda] [WORD...]
 
 The variants take turns, and each figure is the ratio of their medians. On a CPU the replacements
-stand in for the CPU's kernels, with no rehearsal in the way.
+stand in for the CPU's kernels, with no rehearsal in the way. Memory is a replacement's peak beyond
+its own arguments and results, over their size.
 """
 
 import argparse
 import statistics
 import time
 import warnings
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
 from functools import partial
 
 import torch
 from kernel_cases import CASES
+from kernel_costs import extra_memory, replacements
 from torch.utils._pytree import tree_leaves
 
-import samebits
-from samebits import kernels
-from samebits.kernels import overrides
-from samebits.kernels.catalogue import REPLACEMENTS
-from samebits.probe.patches import Patches
-
 TURNS = 7
-
-
-@contextmanager
-def replacements(device):
-    with ExitStack() as stack:
-        stack.enter_context(samebits.deterministic())
-        patches = Patches()
-        stack.callback(patches.close)
-        for family, replacement in REPLACEMENTS.items() if device == "cpu" else ():
-            for op in overrides.overloads_of(family):
-                for key in replacement.keys:
-                    overrides.add(op, key.replace("CUDA", "CPU"), kernels.replace, patches)
-        yield
 
 
 @contextmanager
@@ -69,7 +52,7 @@ def main():
     parser.add_argument("words", nargs="*", help="run the cases whose names hold one of these")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
-    print(f"{'':58}{'native':>9}{'ours':>7}{'decomposition over ours':>25}")
+    print(f"{'':58}{'native':>9}{'ours':>7}{'memory':>8}{'decomposition over ours':>25}")
     ratios = []
     for name, make in CASES.items():
         if options.words and not any(word in name for word in options.words):
@@ -85,9 +68,10 @@ def main():
             for _ in range(TURNS + 1)
         ]
         native, ours, *decomposed = map(statistics.median, zip(*turns[1:], strict=True))
+        memory = extra_memory(options.device, function, *args)
         ratios.append(ours / native)
         gain = "".join(f"{slow / ours:25.1f}" for slow in decomposed)
-        print(f"{name:58}{native * 1e3:6.1f} ms{ours / native:7.2f}{gain}", flush=True)
+        print(f"{name:58}{native * 1e3:6.1f} ms{ours / native:7.2f}{memory:8.1f}{gain}", flush=True)
     print(f"geometric mean {statistics.geometric_mean(ratios):.2f}, worst {max(ratios):.2f}")
 
 

@@ -5,6 +5,7 @@ on them alike. A process can also be slow as a whole, through the layout of its 
 figure is the median over several fresh sets of processes of the median ratio within a turn.
 """
 
+import argparse
 import statistics
 import subprocess
 import sys
@@ -12,7 +13,7 @@ import tempfile
 from pathlib import Path
 
 WORKLOAD = Path(__file__).with_name("workload.py")
-STEPS = {"mlp": 500, "cnn": 20, "transformer": 20}
+STEPS = {"mlp": 500, "cnn": 20, "transformer": 20, "resnet50": 20}
 SETS = 5
 WARM_UP = 3
 
@@ -33,11 +34,11 @@ def step(loop):
     return float(loop.stdout.readline())
 
 
-def measure(workload):
+def measure(workload, device):
     with tempfile.TemporaryDirectory() as folder:
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         loops = {
-            name: subprocess.Popen([*prefix, sys.executable, WORKLOAD, workload], **pipes)
+            name: subprocess.Popen([*prefix, sys.executable, WORKLOAD, workload, device], **pipes)
             for name, prefix in variants(folder).items()
         }
         turns = [
@@ -49,8 +50,12 @@ def measure(workload):
     return {name: statistics.median(turn[name] / turn["plain"] for turn in turns) for name in loops}
 
 
-for workload in sys.argv[1:] or STEPS:
-    sets = [measure(workload) for _ in range(SETS)]
+parser = argparse.ArgumentParser()
+parser.add_argument("--device", default="cpu")
+parser.add_argument("workloads", nargs="*", default=list(STEPS)[:3])
+options = parser.parse_args()
+for workload in options.workloads:
+    sets = [measure(workload, options.device) for _ in range(SETS)]
     for name in list(sets[0])[1:]:
         ratios = sorted(ratios[name] for ratios in sets)
         spread = f"{ratios[0]:.2f} to {ratios[-1]:.2f}"

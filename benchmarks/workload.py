@@ -29,15 +29,54 @@ def transformer():
     return layers, torch.randn(8, 64, 256)
 
 
-torch.set_num_threads(1)
-torch.manual_seed(0)
-layers, batch = {"mlp": mlp, "cnn": cnn, "transformer": transformer}[sys.argv[1]]()
-model, labels = nn.Sequential(*layers), torch.randint(10, (len(batch),))
-optimizer = torch.optim.AdamW(model.parameters())
+def resnet50():
+    layers, channels = [*block(3, 64, 7, 2), nn.ReLU(), nn.MaxPool2d(3, 2, 1)], 64
+    for width, count in (64, 3), (128, 4), (256, 6), (512, 3):
+        for nth in range(count):
+            layers.append(Bottleneck(channels, width, 2 if nth == 0 and width > 64 else 1))
+            channels = 4 * width
+    head = [nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(channels, 1000)]
+    return layers + head, torch.randn(128, 3, 224, 224)
 
-for _ in sys.stdin:
-    began = time.perf_counter()
-    optimizer.zero_grad()
-    nn.functional.cross_entropy(model(batch), labels).backward()
-    optimizer.step()
-    print(time.perf_counter() - began, flush=True)
+
+def block(inputs, outputs, size, stride=1):
+    return nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False), nn.BatchNorm2d(outputs)
+
+
+class Bottleneck(nn.Module):
+    def __init__(self, channels, width, stride):
+        super().__init__()
+        narrow = *block(channels, width, 1), nn.ReLU(), *block(width, width, 3, stride), nn.ReLU()
+        self.body = nn.Sequential(*narrow, *block(width, 4 * width, 1))
+        self.skip = nn.Sequential(
+            *block(channels, 4 * width, 1, stride) if channels != 4 * width else ()
+        )
+
+    def forward(self, x):
+        return (self.body(x) + self.skip(x)).relu()
+
+
+def training_step(name, device):
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+    layers, batch = {make.__name__: make for make in (mlp, cnn, transformer, resnet50)}[name]()
+    model, batch = nn.Sequential(*layers).to(device), batch.to(device)
+    labels = torch.randint(10, (len(batch),), device=device)
+    optimizer = torch.optim.AdamW(model.parameters())
+
+    def step():
+        optimizer.zero_grad()
+        nn.functional.cross_entropy(model(batch), labels).backward()
+        optimizer.step()
+        if device == "cuda":
+            torch.cuda.synchronize()
+
+    return step
+
+
+if __name__ == "__main__":
+    step = training_step(*sys.argv[1:])
+    for _ in sys.stdin:
+        began = time.perf_counter()
+        step()
+        print(time.perf_counter() - began, flush=True)

@@ -114,8 +114,8 @@ def test_cuda_tensors_reach_it_and_nothing_is_read_back(call):
         dict(zip(names, args[len(args) - len(names) :], strict=True)),
     )
     wanted = op(*tree_map_only(torch.Tensor, torch.clone, positional), **named)
-    # Neither has values to read. A build without CUDA cannot index a fake CUDA tensor.
-    device = "cuda" if torch.backends.cuda.is_built() else "meta"
+    # Neither has values to read. Fake CUDA tensors need a CUDA build, and have no CTC.
+    device = "cuda" if torch.backends.cuda.is_built() and "ctc" not in call else "meta"
     with samebits.deterministic(), FakeTensorMode() if device == "cuda" else nullcontext():
         fakes = tree_map_only(
             torch.Tensor, lambda t: torch.empty(t.shape, dtype=t.dtype, device=device), positional

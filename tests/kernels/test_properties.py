@@ -230,7 +230,7 @@ def test_half_precision_is_summed_in_single(call, dtype, device):
     arguments = sample(call, device, dtype)
     if not has_native_forward(call, arguments):
         return
-    wanted = values_and_gradients(*converted(arguments, device, torch.float64))
+    wanted = values_and_gradients(*converted(arguments, device, torch.float64), precision=dtype)
     with replaced(device):
         found = values_and_gradients(*arguments)
     # Only the last result is always ours; the others may come from a native kernel.

@@ -101,8 +101,8 @@ def _keep_interpolation_whole(patches: Patches) -> None:
     ) -> Any:
         if not _is_overridden(backward, image.device):
             return original(image, *args, **kwargs)
-        key = DispatchKey.AutogradCUDA if image.is_cuda else DispatchKey.AutogradCPU
-        return op._op_dk(key, image, *args, **kwargs)
+        with torch._C._DisablePythonDispatcher():
+            return op(image, *args, **kwargs)
 
     for family in REPLACEMENTS:
         if family.startswith("upsample_"):

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from samebits.kernels.catalogue import only_if, replaces
-from samebits.kernels.sampling import Cells, slope_of, weight_of
+from samebits.kernels.sampling import Cells, add_slope, weight_of
 from samebits.kernels.tensors import widened
 
 
@@ -59,18 +59,17 @@ def _backward(
             values.linear_taps(axis, (offsets[:, i, j, axis] + (origins[axis] + shift)).flatten())
             for axis, shift in enumerate((i * dilation_y, j * dilation_x))
         ]
-        samples = torch.zeros_like(pulls)
+        samples, moves = torch.zeros_like(pulls), pulls.new_zeros(2, len(image))
         for index, taps in values.corners(image, axes):
             share, read = weight_of(taps), values.read(index)
             sums.add(index, pulls * (share * strength))
             samples.addcmul_(read, share * strength)
             pull = read.mul_(pulls).sum(0)
             for axis in 0, 1:
-                offset_grad[:, i, j, axis] += (pull * slope_of(taps, axis) * strength).view(
-                    -1, rows, columns
-                )
+                add_slope(moves[axis], pull, taps, axis)
             if masks is not None:
                 mask_grad[:, i, j] += (pull * share).view(-1, rows, columns)
+        offset_grad[:, i, j] = (moves * strength).view(2, -1, rows, columns).transpose(0, 1)
         samples = samples.view(-1, batch, offset_groups, rows * columns).permute(2, 0, 1, 3)
         filter_grad[..., i, j] = grads @ samples.reshape(groups, channels // groups, -1).mT
 

@@ -1,7 +1,7 @@
 """Keeps calls on their way to the kernels.
 
 Under its switch PyTorch sends a few calls on a GPU through slow decompositions in Python, and
-torchvision refuses others in Python. Both look the function up by name at each call.
+it and torchvision refuse others there. All look the function up by name at each call.
 """
 
 from __future__ import annotations
@@ -16,8 +16,10 @@ from torch import Tensor
 from samebits.probe.patches import Function, Patches
 
 _nn = torch._C._nn
-_VISION_ALERTS = {
+_ALERTS = {
     "compute_grad_input",
+    "max_unpooling2d_forward_out",  # raised while compiling
+    "max_unpooling3d_forward_out",
     "ps_roi_align_backward_kernel",
     "ps_roi_pool_backward_kernel",
     "roi_align_backward_kernel",
@@ -26,8 +28,14 @@ _VISION_ALERTS = {
 
 
 def avoid(patches: Patches) -> None:
+    patches.wrap(torch._prims_common, "alert_not_deterministic", _alert)
     patches.on_import("torch._decomp.decompositions", partial(_in_torch, patches))
     patches.on_import("torchvision", partial(_in_torchvision, patches))
+
+
+def _alert(original: Function, kernel: str) -> None:
+    if kernel not in _ALERTS or torch.backends.mps.is_available():  # which has no replacements
+        original(kernel)
 
 
 def _in_torch(patches: Patches, module: Any) -> None:
@@ -37,11 +45,6 @@ def _in_torch(patches: Patches, module: Any) -> None:
 
 
 def _in_torchvision(patches: Patches, module: Any) -> None:
-    def alert(original: Function, kernel: str) -> None:
-        if kernel not in _VISION_ALERTS or torch.backends.mps.is_available():
-            original(kernel)
-
-    patches.wrap(torch._prims_common, "alert_not_deterministic", alert)
     native = partial(_on_cuda, torch.ops.torchvision.roi_align)
     patches.wrap(sys.modules["torchvision.ops.roi_align"], "_roi_align", native)
 

@@ -54,12 +54,18 @@ def hold_on(patches: Patches) -> None:
         # Filling with NaN costs time, and would make two broken runs agree.
         _turn_off("deterministic_fill_uninitialized_memory", patches)
 
+    def tell_inductor(config: Any) -> None:  # so that it does not choose kernels by timing them
+        if (was := getattr(config, "deterministic", None)) is not None:
+            config.deterministic = True
+            patches.on_close(lambda: setattr(config, "deterministic", was))
+
     def switch(original: Function, /, *args: Any, **kwargs: Any) -> None:
         original(*args, **kwargs)
         if level() == OFF:
             original(True)  # the first of these also tells Inductor
             _set(WARNS)
 
+    patches.on_import("torch._inductor.config", tell_inductor)
     for name in "use_deterministic_algorithms", "set_deterministic_debug_mode":
         patches.wrap(torch, name, switch)
 

@@ -10,8 +10,7 @@ import torch
 from torch import Tensor
 
 from samebits.kernels.catalogue import only_if, replaces
-from samebits.kernels.interpolation import cubic
-from samebits.kernels.sampling import Cells, Tap, slope_of, weight_of
+from samebits.kernels.sampling import Cells, Tap, add_slope, weight_of
 from samebits.kernels.tensors import piece_size, widened
 
 LINEAR, NEAREST, CUBIC = range(3)
@@ -29,21 +28,23 @@ def _brought_inside(
         if not span:
             return torch.zeros_like(place), 0
         place = place - low
-        slope, place = torch.where(place < 0, -1, 1), place.abs()
-        rest, is_even = place.fmod(span), (place / span).floor() % 2 == 0
-        place, slope = (
-            torch.where(is_even, rest, span - rest) + low,
-            torch.where(is_even, slope, -slope),
-        )
+        distance = place.abs()
+        to_turn = span - distance.sub_((distance / (2 * span)).floor_(), alpha=2 * span)
+        place, slope = span + low - to_turn.abs(), place.sign() * to_turn.sign()
     if padding != ZEROS:
-        place, slope = place.clamp(0, size - 1), ((place > 0) & (place < size - 1)) * slope
+        place = place.clamp(0, size - 1)
+        slope = (place * (size - 1 - place)).sign_() * slope  # zero at the edges
     return place, slope
 
 
-def _cubic_slope(distance: Tensor) -> Tensor:
-    x = distance.abs()
-    near, far = (3 * (_A + 2) * x - 2 * (_A + 3)) * x, (3 * _A * x - 10 * _A) * x + 8 * _A
-    return torch.where(x <= 1, near, far) * distance.sign()
+def _cubic_terms(share: Tensor) -> list[tuple[Tensor, Tensor]]:
+    """The weight and the slope of each of four taps, for a place so far past the second."""
+    halves = []
+    for t, sign in (share, 1), (1 - share, -1):
+        far = _A * t * (t - 1) ** 2, sign * _A * (3 * t - 1) * (t - 1)
+        near = ((_A + 2) * t - (_A + 3)) * t * t + 1, sign * (3 * (_A + 2) * t - 2 * (_A + 3)) * t
+        halves.append([far, near])
+    return halves[0] + halves[1][::-1]
 
 
 def taps_along(
@@ -60,10 +61,9 @@ def taps_along(
     place = (coordinate + 1) * stretch - (0 if align_corners else 0.5)
     if mode == CUBIC:  # here the padding applies to each tap
         taps, left = [], place.floor()
-        for offset in range(-1, 3):
+        for offset, terms in enumerate(_cubic_terms(place - left), -1):
             cell, _ = _brought_inside(left + offset, size, padding, align_corners)
-            distance = place - left - offset
-            taps.append(cells.tap(axis, cell, cubic(distance, _A), _cubic_slope(distance)))
+            taps.append(cells.tap(axis, cell, *terms))
         return taps, stretch
     place, slope = _brought_inside(place, size, padding, align_corners)
     if mode == NEAREST:
@@ -92,7 +92,8 @@ def _backward(
     # Natively a NaN gradient reaches the grid through an absent tap, except in these kernels.
     skips_absent = mode == LINEAR and (dims == 3 or not grad.is_cpu)
 
-    step = piece_size(len(places), len(places) * (len(grads) + 16))
+    tables = 32 if mode == CUBIC else 16  # values a sample, for its taps
+    step = piece_size(len(places), len(places) * (len(grads) + tables), tables // 2)
     for start in range(0, len(places), step):
         piece = slice(start, min(start + step, len(places)))
         own, coordinates = widened(grads[:, piece]), widened(places[piece]).unbind(1)[::-1]
@@ -112,15 +113,14 @@ def _backward(
                 sums.add(index, own * weight_of(taps))
             if wanted[1] and mode != NEAREST:
                 pull = values.read(index).mul_(own).sum(0)
+                if skips_absent:
+                    pull.masked_fill_(index == values.outside, 0)
                 for axis in range(dims):
-                    move = pull * slope_of(taps, axis)
-                    moves[axis] += (
-                        move.masked_fill_(index == values.outside, 0) if skips_absent else move
-                    )
+                    add_slope(moves[axis], pull, taps, axis)
         for axis, speed in enumerate(speeds):
-            grid_grad[piece, dims - 1 - axis] = moves[axis] * speed
+            torch.mul(moves[axis], speed, out=grid_grad[piece, dims - 1 - axis])
     del values, grads
-    image_grad = sums and images.new_empty(images.shape).copy_(sums.images())
+    image_grad = None if sums is None else images.new_empty(images.shape).copy_(sums.images())
     return image_grad, grid_grad.view(grid.shape)
 
 

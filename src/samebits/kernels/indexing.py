@@ -60,7 +60,7 @@ def _multiply(
     # Indexing an `arange` checks the indices, without a read back.
     if is_by_row:
         places = torch.arange(len(target), device=index.device)
-        places = places.gather(0, index[(slice(None), *[0] * (index.dim() - 1))])
+        places = places.gather(0, index.as_strided(index.shape[:1], index.stride()[:1]))
         flat, rows = target.reshape(len(target), -1), source.reshape(len(source), -1)
     else:
         places = torch.arange(target.numel(), device=index.device).view(target.shape)

@@ -13,7 +13,7 @@ from samebits.kernels.catalogue import only_if, replaces
 from samebits.kernels.separable import Axis, Taps, gradient
 
 
-def cubic(distance: Tensor, a: float) -> Tensor:
+def _cubic(distance: Tensor, a: float) -> Tensor:
     """Keys' kernel. PyTorch takes a = -0.75, and -0.5 when it antialiases."""
     x = distance.abs()
     near = ((a + 2) * x - (a + 3)) * x * x + 1
@@ -64,7 +64,7 @@ def _cubic_taps(
 ) -> Taps:
     source = _sources(torch.arange(outputs, dtype=dtype, device=device), step, align_corners)
     left, offsets = source.floor()[:, None], torch.arange(-1, 3, device=device)
-    weight = cubic(source[:, None] - left - offsets, -0.75)
+    weight = _cubic(source[:, None] - left - offsets, -0.75)
     return Taps((left.long() + offsets).clamp(0, inputs - 1), weight)
 
 
@@ -83,7 +83,7 @@ def _antialiased_taps(
     end = ((centre + radius * stretch).double() + 0.5).long().clamp(max=inputs)
     index = first + torch.arange(2 * ceil(radius * stretch) + 1, device=device)
     distance = (index - centre + 0.5) / stretch
-    weight = (1 - distance.abs()).clamp(min=0) if radius == 1 else cubic(distance, -0.5)
+    weight = (1 - distance.abs()).clamp(min=0) if radius == 1 else _cubic(distance, -0.5)
     weight = torch.where(index < end, weight, 0)
     total = weight.sum(1, keepdim=True)
     return Taps(torch.where(index < end, index, inputs), weight / torch.where(total == 0, 1, total))

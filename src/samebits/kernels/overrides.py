@@ -25,7 +25,8 @@ ARE_POSSIBLE = hasattr(torch.library, "get_kernel")  # from torch 2.9
 class Arguments(dict[str, Any]):
     """A call's arguments in the schema's order, defaults included. Absent ones read as None."""
 
-    __getattr__ = dict.get
+    def __getattr__(self, name: str) -> Any:
+        return self.get(name)
 
     @classmethod
     def of(cls, op: Op, args: Sequence[Any], kwargs: dict[str, Any]) -> Arguments:

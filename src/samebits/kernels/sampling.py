@@ -64,8 +64,9 @@ class Cells:
     ) -> Iterator[tuple[Tensor, tuple[Tap, ...]]]:
         """Each combination of one tap an axis, with the cell that it names for each sample."""
         first = image * self.per_image
-        for taps in product(*axes):
-            yield sum((tap.offset for tap in taps), first).clamp_(max=self.outside), taps
+        outermost = [tap._replace(offset=tap.offset + first) for tap in axes[0]]
+        for taps in product(outermost, *axes[1:]):
+            yield reduce(torch.add, (tap.offset for tap in taps)).clamp_(max=self.outside), taps
 
     def add(self, index: Tensor, terms: Tensor) -> None:
         self.table.index_add_(1, index, terms)
@@ -78,5 +79,10 @@ def weight_of(taps: Sequence[Tap]) -> Tensor:
     return reduce(torch.mul, (tap.weight for tap in taps))
 
 
-def slope_of(taps: Sequence[Tap], axis: int) -> Tensor:
-    return weight_of([*taps[:axis], *taps[axis + 1 :]]) * taps[axis].slope
+def add_slope(total: Tensor, pull: Tensor, taps: Sequence[Tap], axis: int) -> None:
+    """Add `pull` times the derivative of the taps' weight along one axis."""
+    others, slope = weight_of([*taps[:axis], *taps[axis + 1 :]]), taps[axis].slope
+    if isinstance(slope, Tensor):
+        total.addcmul_(pull, others * slope)
+    else:
+        total.addcmul_(pull, others, value=slope)

@@ -19,6 +19,7 @@ from samebits.kernels.tensors import fill_in_pieces, new_like, sorted_segments, 
 
 _ROW = 16  # a shorter row costs more in indices than in values
 _TILE = 64
+_LONGEST_KEPT = 1 << 14  # axis whose table is cached
 
 
 class Taps(NamedTuple):
@@ -56,7 +57,7 @@ def gradient(grad: Tensor, axes: Sequence[Axis]) -> Tensor:
 
 
 def _along(grad: Tensor, dim: int, axis: Axis) -> Tensor:
-    order = sorted(range(grad.dim()), key=lambda d: -grad.stride(d))  # as it lies in memory
+    order = sorted(range(grad.dim()), key=lambda d: -grad.stride()[d])  # as it lies in memory
     grad, dim = grad.permute(order), order.index(dim)
     before, after = grad.shape[:dim], grad.shape[dim + 1 :]
     if prod(after) >= _ROW:
@@ -91,7 +92,8 @@ def _gather(grad: Tensor, axis: Axis) -> Tensor:
 
 def _transposed(axis: Axis, grad: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     # A table is safe to reuse only on the stream that made it, and a graph would outlive it.
-    if type(grad) is not Tensor or (grad.is_cuda and torch.cuda.is_current_stream_capturing()):
+    is_captured = grad.is_cuda and type(grad) is Tensor and torch.cuda.is_current_stream_capturing()
+    if is_captured or type(grad) is not Tensor or max(axis.inputs, axis.outputs) > _LONGEST_KEPT:
         return _transpose.__wrapped__(axis, grad.dtype, grad.device, None)
     stream = torch.cuda.current_stream(grad.device) if grad.is_cuda else None
     return _transpose(axis, grad.dtype, grad.device, stream)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 from math import inf, isfinite
 
@@ -10,7 +11,7 @@ from torch import Tensor
 
 from samebits.kernels.catalogue import only_if, replaces
 from samebits.kernels.overrides import TORCH
-from samebits.kernels.tensors import piece_size, widened
+from samebits.kernels.tensors import fill_in_pieces, piece_size, widened
 
 _TERMS_A_SUM = 256  # on average; a GPU gives each sum to one thread
 
@@ -69,52 +70,51 @@ def _ranked(lines: Tensor, rank: int) -> Tensor:
     return lines.topk(rank + 1, largest=False, sorted=False).values.amax(-1, keepdim=True)
 
 
-def _located(
-    tensor: Tensor, dim: int, keepdim: bool, value: Tensor, rank: Tensor | int
-) -> tuple[Tensor, Tensor]:
+def _index_of(lines: Tensor, value: Tensor, rank: Tensor | int) -> Tensor:
     """Among equal values it picks the one that a stable sort would, as the CPU does."""
-    lines = _lines(tensor, dim)
     is_nan = value.isnan()
     earlier_ties = (rank - _count(lines < value)).masked_fill_(is_nan, 0)
     is_tied = (lines == value) | (lines.isnan() & is_nan)
-    index = _count(_running_count(is_tied) <= earlier_ties).long()
+    return _count(_running_count(is_tied) <= earlier_ties)
+
+
+def _median_index(lines: Tensor) -> Tensor:
+    middle, highest = (lines.shape[-1] - 1) // 2, lines.amax(-1, keepdim=True)
+    return _index_of(lines, torch.where(highest.isnan(), highest, _ranked(lines, middle)), middle)
+
+
+def _nanmedian_index(lines: Tensor) -> Tensor:
+    if not lines.is_floating_point():
+        return _median_index(lines)
+    # With half of the NaNs put first, the median of the rest lands in the middle of the whole.
+    middle, is_nan = (lines.shape[-1] - 1) // 2, lines.isnan()
+    rank = ((_count(~is_nan) - 1) // 2).clamp(min=0)
+    balanced = lines.masked_fill(is_nan & (_running_count(is_nan) <= middle - rank), -inf)
+    return _index_of(lines, _ranked(balanced, middle), rank)
+
+
+def _pick(
+    find: Callable[[Tensor], Tensor], tensor: Tensor, dim: int | None = None, keepdim: bool = False
+) -> tuple[Tensor, Tensor]:
+    """One value from each line, and its index."""
+    only_if(dim is not None and not tensor.is_complex() and tensor.dtype != torch.bool)
+    lines = torch.atleast_1d(tensor).movedim(dim, -1)[None]
+    only_if(lines.shape[-1])
+    index = lines.new_empty(*lines.shape[:-1], 1, dtype=torch.int64)
+    fill_in_pieces(index, find, lines, axes=lines.dim() - 1)
     value, index = (
-        found.movedim(-1, dim) if keepdim and tensor.dim() else found.squeeze(-1)
+        found[0].movedim(-1, dim) if keepdim and tensor.dim() else found[0].squeeze(-1)
         for found in (lines.gather(-1, index), index)
     )
     return value.contiguous(), index.contiguous()
 
 
-def _lines(tensor: Tensor, dim: int) -> Tensor:
-    lines: Tensor = torch.atleast_1d(tensor).movedim(dim, -1)
-    only_if(lines.shape[-1] and not tensor.is_complex() and tensor.dtype != torch.bool)
-    return lines
-
-
-def _median(
-    skips_nan: bool, tensor: Tensor, dim: int | None = None, keepdim: bool = False
-) -> tuple[Tensor, Tensor]:
-    only_if(dim is not None)
-    assert dim is not None
-    lines = _lines(tensor, dim)
-    middle = (lines.shape[-1] - 1) // 2
-    if not (skips_nan and lines.is_floating_point()):
-        highest = lines.amax(-1, keepdim=True)
-        value = torch.where(highest.isnan(), highest, _ranked(lines, middle))
-        return _located(tensor, dim, keepdim, value, middle)
-    # With half of the NaNs put first, the median of the rest lands in the middle of the whole.
-    is_nan = lines.isnan()
-    rank = ((_count(~is_nan) - 1) // 2).clamp(min=0)
-    lines = lines.masked_fill(is_nan & (_running_count(is_nan) <= middle - rank), -inf)
-    return _located(tensor, dim, keepdim, _ranked(lines, middle), rank)
-
-
 def kthvalue(tensor: Tensor, k: int, dim: int, keepdim: bool) -> tuple[Tensor, Tensor]:
     only_if(k > 0)
-    return _located(tensor, dim, keepdim, _ranked(_lines(tensor, dim), k - 1), k - 1)
+    return _pick(lambda lines: _index_of(lines, _ranked(lines, k - 1), k - 1), tensor, dim, keepdim)
 
 
-replaces("median")(partial(_median, False))
-replaces("nanmedian")(partial(_median, True))
+replaces("median")(partial(_pick, _median_index))
+replaces("nanmedian")(partial(_pick, _nanmedian_index))
 if TORCH < (2, 10):
     replaces("kthvalue")(kthvalue)

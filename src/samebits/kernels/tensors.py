@@ -22,11 +22,10 @@ def widened(tensor: Tensor) -> Tensor:
     return tensor.to(wide(tensor.dtype))
 
 
-def piece_size(length: int, elements: int) -> int:
+def piece_size(length: int, elements: int, most_pieces: int = _PIECES) -> int:
     """How much of an axis to take at once, so that temporaries stay a fraction of the whole."""
-    return max(
-        1, length if elements <= _WHOLE else -(-length // min(_PIECES, elements // _WHOLE + 1))
-    )
+    pieces = 1 if elements <= _WHOLE else min(most_pieces, 2 * elements // _WHOLE)
+    return max(1, -(-length // pieces))
 
 
 def fill_in_pieces(

@@ -16,8 +16,7 @@ def hazards_of(run: Trace, with_cured: bool = False) -> list[GpuHazard]:
     for process in run.processes:
         for event in process.all(Hazard):
             site = process.sites[event.site]
-            is_open = not event.is_cured or (with_cured and event.under_flag != "fixed")
-            if is_open and any(_severity(event)):
+            if not event.is_cured or (with_cured and event.under_flag != "fixed"):
                 lines[site.op, short_path(site.file), site.line].append(event)
     worst = {line: max(events, key=_severity) for line, events in lines.items()}
     return [
@@ -30,6 +29,7 @@ def hazards_of(run: Trace, with_cured: bool = False) -> list[GpuHazard]:
             event.when,
         )
         for line, event in sorted(worst.items(), key=lambda item: -sum(_severity(item[1])))
+        if any(_severity(event))
     ]
 
 

@@ -13,8 +13,8 @@ from samebits.report.words import at, count, short_op, source_line
 _CLEARED_SHOWN = 6
 _HAZARDS_SHOWN = 8
 _SIMULATED = (
-    "this was a rehearsal on a CPU, which took terms in a random order where CUDA would; nothing "
-    "here was measured on a GPU"
+    "this was a rehearsal on a CPU, which took terms in a random order where CUDA would. It leaves "
+    "out convolutions and recurrent layers, and nothing here was measured on a GPU"
 )
 _HEADLINE = {"identical": "bold green", "diverged": "bold red", "inconclusive": "bold yellow"}
 _GUTTER = "bold blue"

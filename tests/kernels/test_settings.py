@@ -1,0 +1,89 @@
+"""What `deterministic()` does beside replacing kernels."""
+
+import warnings
+
+import pytest
+import torch
+import torch._inductor.config
+from comparing import as_cuda, bits, replaced, values_and_gradients
+from hazard_samples import sample
+from torch._subclasses import FakeTensorMode
+from torch.nn import functional as F
+from torch.utils._python_dispatch import TorchDispatchMode
+
+import samebits
+from samebits.kernels import flag
+
+
+def settings():
+    cudnn, cuda = torch.backends.cudnn, torch.backends.cuda
+    tag, inductor = torch.compiler.config.cache_key_tag, torch._inductor.config.deterministic
+    return flag.level(), cudnn.benchmark, cuda.cudnn_sdp_enabled(), tag, inductor
+
+
+def test_a_trainer_cannot_undo_it_and_leaving_restores_everything(monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "benchmark", True)
+    before = settings()
+    with samebits.deterministic():
+        torch.backends.cudnn.benchmark = True
+        torch.use_deterministic_algorithms(False)
+        assert settings() == (flag.WARNS, False, False, "+samebits", True)
+        with torch.backends.cudnn.flags(benchmark=True):
+            torch.set_deterministic_debug_mode("default")
+            assert settings()[:2] == (flag.WARNS, False)
+        torch.use_deterministic_algorithms(True)
+        assert flag.level() == flag.RAISES
+    assert settings() == before
+
+
+def test_attention_varies_under_warn_only_until_it_is_replaced(device):
+    function, *args = sample("`scaled_dot_product_attention`", device)
+    if device != "cpu":
+        args = [torch.randn(1, 2, 4096, 64, device=device, requires_grad=True) for _ in args]
+    with as_cuda(device), flag.at_least(flag.WARNS), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        assert len({bits(values_and_gradients(function, *args)) for _ in range(20)}) > 1
+    with replaced(device):
+        assert len({bits(values_and_gradients(function, *args)) for _ in range(20)}) == 1
+        assert flag.level() == flag.WARNS
+
+
+@pytest.mark.parametrize("call", ["`grid_sample`, 2-D", "`interpolate`, bicubic"])
+def test_torchscript_gets_the_kernels(call, device):
+    function, *args = sample(call, device)
+    with replaced(device, strict=True), warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)
+        traced = torch.jit.trace(lambda *args: function(*args), args)
+        wanted = bits(values_and_gradients(function, *args))
+        assert {bits(values_and_gradients(traced, *args)) for _ in range(4)} == {wanted}
+
+
+def test_it_is_in_force_whichever_mode_begins_first():
+    arguments = sample("`max_pool3d`")
+    with samebits.deterministic(), as_cuda(strict=True):
+        assert len({bits(values_and_gradients(*arguments)) for _ in range(5)}) == 1
+
+
+@pytest.mark.parametrize(
+    ("function", "dims", "native"),
+    [
+        (lambda x: F.interpolate(x, scale_factor=2, mode="bilinear"), 4, "upsample_bilinear2d"),
+        (lambda x: F.interpolate(x, scale_factor=2, mode="trilinear"), 5, "upsample_trilinear3d"),
+        (lambda x: F.pad(x, (2, 2, 1, 1), mode="replicate"), 4, "replication_pad2d"),
+        (lambda x: F.max_pool3d(x, 2, return_indices=True), 5, "max_pool3d_with_indices"),
+    ],
+)
+def test_the_programs_own_flag_leads_to_no_slow_decomposition(function, dims, native):
+    used = []
+
+    class Watch(TorchDispatchMode):
+        def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+            used.extend([op.overloadpacket.__name__] * (op.namespace == "aten"))
+            return op(*args, **kwargs or {})
+
+    with samebits.deterministic(), FakeTensorMode():
+        torch.use_deterministic_algorithms(True)
+        x = torch.empty([4] * dims, device="cuda")
+        with Watch():
+            function(x)
+    assert used == [native]
