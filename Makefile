@@ -36,7 +36,8 @@ test-cuda-build: $(CUDA_READY)
 # With the machine's own PyTorch, in an environment that has `pip install -e '.[test]'`.
 test-gpu:
 	$(PYTHON) -c 'import sys, torch; torch.cuda.is_available() or sys.exit("no CUDA device")'
-	$(PYTHON) -m pytest --device cuda tests/gpu tests/kernels tests/slow/test_compiled.py tests/cuda_build
+	$(PYTHON) -m pytest --device cuda tests/gpu tests/kernels tests/cuda_build \
+		tests/slow/test_compiled.py tests/slow/test_opinfo.py
 	$(PYTHON) benchmarks/overhead.py --device cuda resnet50
 	$(PYTHON) benchmarks/kernel_speed.py --device cuda
 

@@ -84,7 +84,7 @@ def test_lazy_conjugates_and_expansions_count_by_value():
 
 
 def test_a_large_strided_tensor_is_copied_in_chunks(monkeypatch):
-    monkeypatch.setattr(digest, "_CHUNK_BYTES", 64)
+    monkeypatch.setattr(digest, "_PIECE_BYTES", 64)
     tensor = torch.randn(3, 50, 7).permute(2, 0, 1)
     assert of_tensor(tensor) == of_tensor(tensor.contiguous())
 

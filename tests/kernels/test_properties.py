@@ -311,7 +311,7 @@ BAD_CALLS = {
     "product's shape": lambda x, i: x.scatter_reduce(0, i, x, "prod"),
     "index_reduce": lambda x, i: x.index_reduce(0, i + 9, x, "mean"),
     "index_reduce's axis": lambda x, i: x.index_reduce(5, i, x, "prod"),
-    "unpool": lambda x, i: F.max_unpool1d(x[:1], i[None] + 50, 2),
+    "unpool": lambda x, i: F.max_unpool1d(x[:1], i[None] * 0 + 50, 2),
     "bincount": lambda x, i: (i - 1).bincount(x[0]),
     "histc": lambda x, i: (x / 0).histc(),
     "histc's range": lambda x, i: x.histc(3, 2, 1),

@@ -29,8 +29,8 @@ def _brought_inside(
             return torch.zeros_like(place), 0
         place = place - low
         distance = place.abs()
-        to_turn = span - distance.sub_((distance / (2 * span)).floor_(), alpha=2 * span)
-        place, slope = span + low - to_turn.abs(), place.sign() * to_turn.sign()
+        rest = distance.sub_((distance / (2 * span)).floor_(), alpha=2 * span)
+        place, slope = rest.minimum(2 * span - rest) + low, place.sign() * (span - rest).sign()
     if padding != ZEROS:
         place = place.clamp(0, size - 1)
         slope = (place * (size - 1 - place)).sign_() * slope  # zero at the edges

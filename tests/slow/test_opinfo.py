@@ -5,6 +5,8 @@ import torch
 from comparing import assert_alike, replaced, values_and_gradients
 from torch.testing._internal.common_methods_invocations import op_db
 
+torch.backends.__allow_nonbracketed_mutation_flag = True  # importing the samples froze the settings
+
 NAMES = [
     "_upsample_bilinear2d_aa",
     "bincount",
@@ -19,7 +21,6 @@ NAMES = [
     "put",
     "scatter",
     "scatter_reduce",
-    "sparse.mm",
     "stft",
     "take",
     *(
@@ -42,7 +43,6 @@ NAMES = [
         )
     ),
 ]
-NAMES.remove("sparse.mm")  # its one entry is a reduction that only a CPU has
 INFOS = [info for info in op_db if info.name in NAMES]
 MOST_SAMPLES = 150
 
