@@ -3,9 +3,9 @@
 import pytest
 import torch
 from comparing import assert_alike, replaced, values_and_gradients
-from torch.testing._internal.common_methods_invocations import op_db
 
-torch.backends.__allow_nonbracketed_mutation_flag = True  # importing the samples froze the settings
+with torch.backends.__allow_nonbracketed_mutation():  # or the import would freeze the settings
+    from torch.testing._internal.common_methods_invocations import op_db
 
 NAMES = [
     "_upsample_bilinear2d_aa",
