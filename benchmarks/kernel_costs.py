@@ -51,12 +51,18 @@ def extra_memory(device, function, *args):
 
 
 def ratio_of(kernel, given, device):
+    results = []
+    peak = peak_bytes(lambda: results.append(kernel(*given)), device)
+    return (peak - size_of(results)) / size_of([given, results])
+
+
+def peak_bytes(work, device):
     with torch.no_grad(), torch.profiler.profile(profile_memory=True) as profile:
-        result = kernel(*given)
+        work()
     events = sorted(profile.profiler.kineto_results.events(), key=lambda event: event.start_ns())
     changes = [
         e.nbytes()
         for e in events
         if e.name() == "[memory]" and e.device_type().name.lower() == device
     ]
-    return (max(accumulate(changes)) - size_of(result)) / size_of([given, result])
+    return max(accumulate(changes))

@@ -12,6 +12,7 @@ from torch._subclasses import FakeTensorMode
 import samebits
 from samebits.cuda import buffer, portable
 from samebits.cuda.buffer import Buffer
+from samebits.frameworks.torch import digest
 
 
 def digest_of(tensor):
@@ -155,3 +156,14 @@ def test_a_graphs_steps_are_recorded_at_each_replay(monkeypatch):
     report = samebits.check(work)
     assert (report.verdict, report.compared.steps) == ("identical", 4)
     assert any("CUDA graphs" in note for note in report.notes)
+
+
+def test_the_digest_of_false_is_known():
+    assert digest_of(torch.tensor(False)) == portable.OF_FALSE != digest_of(torch.tensor(True))
+
+
+def test_a_view_of_freed_memory_is_not_read():
+    x = torch.ones(1000)
+    view = x[10:]
+    x.untyped_storage().resize_(0)
+    assert digest.of_tensor(view) == digest.of_tensor(view)

@@ -1,4 +1,5 @@
 import re
+import threading
 from pathlib import Path
 
 import pytest
@@ -134,6 +135,21 @@ CALLS = {
     "unique indices": (lambda: (lambda x: x.gather(1, x.argsort(1)), randn(5, 9)), {}),
     "integers": (lambda: (lambda i: i.index_add(0, i, i), randint(3, 50)), {}),
     "clashing writes": (assign([1, -3], torch.eye(2)), {"index_put_": FIXED}),
+    "an index and a mask": (
+        assign((torch.tensor([1, 1]), torch.tensor([True, False])), torch.arange(2.0)),
+        {"index_put_": FIXED},
+    ),
+    "inference mode": (
+        lambda: (torch.inference_mode()(F.cross_entropy), torch.ones(4, 2, 3), randint(2, 4, 3)),
+        {"nll_loss2d_forward": VARIES},
+    ),
+    "torch.func": (
+        lambda: (
+            torch.func.grad(lambda q: F.scaled_dot_product_attention(q, q, q).sum()),
+            torch.ones(1, 2, 300, 8),
+        ),
+        {ATTENTION: FIXED},
+    ),
     "equal writes": (assign([1, 1], torch.ones(2, 2)), {}),
     "an untied median": (lambda: (lambda x: x.median(1), randn(3, 9)), {"median": RAISES_ONLY}),
     "the median of all": (lambda: (torch.median, torch.ones(9)), {}),
@@ -175,6 +191,21 @@ def test_one_call_that_varies_marks_its_line(line_of):
 
     (hazard,) = samebits.check(work).gpu_hazards
     assert (hazard.line, hazard.calls, hazard.varies) == (line_of("add"), 6, "yes")
+
+
+def test_a_forward_pass_in_a_thread_that_has_ended(line_of):
+    def work():
+        x, results = torch.ones(1, 2, 8, 8, requires_grad=True), []
+        innocent = [x * 2 for _ in range(5)]
+
+        def replica():
+            results.append(F.interpolate(x, scale_factor=3, mode="bicubic"))  # replica
+
+        thread = threading.Thread(target=replica)
+        thread.start(), thread.join()
+        return torch.autograd.grad(results[0].sum() + innocent[0].sum(), x)
+
+    assert [hazard.line for hazard in samebits.check(work).gpu_hazards] == [line_of("replica")]
 
 
 def test_an_unknown_extension_is_never_safe():

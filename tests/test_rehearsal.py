@@ -244,3 +244,26 @@ def test_the_cpus_own_refusal_needs_no_rehearsal(line_of):
     report = samebits.check(work)
     assert (report.verdict, report.findings[0].line) == ("diverged", line_of("put"))
     assert report.fix.verified and not report.simulated
+
+
+def test_unwritten_scratch_memory_is_no_race():
+    def work():
+        function, *args = sample("`ctc_loss`, off cuDNN's path")
+        torch.rand(
+            50_000, generator=torch.Generator().manual_seed(random.SystemRandom().getrandbits(9))
+        )
+        return values_and_gradients(function, *args)
+
+    with samebits.rehearse_cuda():
+        assert [finding.op for finding in samebits.check(work).findings] == [
+            "aten::_ctc_loss_backward"
+        ]
+
+
+def test_a_vectorised_jacobian():
+    function, x = sample("`interpolate`, linear")
+    wanted = torch.autograd.functional.jacobian(function, x[:1, :1], vectorize=True)
+    with samebits.rehearse_cuda():
+        assert_alike(
+            [torch.autograd.functional.jacobian(function, x[:1, :1], vectorize=True)], [wanted]
+        )

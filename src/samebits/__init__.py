@@ -7,17 +7,29 @@ Importing this package imports no framework and changes nothing.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from samebits.api.check import check
+    from samebits.api.check_batch import check_batch
     from samebits.api.diff import diff
-    from samebits.api.modes import deterministic, rehearse_cuda
+    from samebits.api.modes import batch_invariant, deterministic, rehearse_cuda
     from samebits.errors import SamebitsError
     from samebits.report.model import Report
 
-__all__ = ["Report", "SamebitsError", "check", "deterministic", "diff", "rehearse_cuda"]
+__all__ = [
+    "Report",
+    "SamebitsError",
+    "batch_invariant",
+    "check",
+    "check_batch",
+    "deterministic",
+    "diff",
+    "rehearse_cuda",
+]
 __version__ = "0.1.0"
 
 _HOMES = {
     "Report": "samebits.report.model",
     "SamebitsError": "samebits.errors",
+    "batch_invariant": "samebits.api.modes",
+    "check_batch": "samebits.api.check_batch",
     "check": "samebits.api.check",
     "deterministic": "samebits.api.modes",
     "diff": "samebits.api.diff",

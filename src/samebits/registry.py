@@ -5,6 +5,9 @@ from typing import Any, Literal
 
 FRAMEWORKS = {"torch": "libtorch"}  # package, and a library that marks a process as using it
 
+# Packages beside the adapter that attach themselves to a framework.
+COMPANIONS = {"torch": ["samebits.batch"]}
+
 CAUSES = (
     "persistent-state",
     "racy-kernel",

@@ -14,9 +14,9 @@ def test_triton_is_used_and_agrees_with_the_cpu():
     shared.on_fallback = reasons.append
     for dtype in torch.bool, torch.half, torch.float, torch.cdouble:
         x = torch.randn(8, 30, 50, 70).relu().to(dtype)
-        for view in x, x.movedim(1, -1), x[1:, :, ::3]:
+        for view in lambda x: x, lambda x: x.movedim(1, -1), lambda x: x[1:, :, ::3]:
             for device in range(torch.cuda.device_count()):
-                assert int(shared.add(view.cuda(device), 0)) == int(shared.add(view, 0))
+                assert int(shared.add(view(x.cuda(device)), 0)) == int(shared.add(view(x), 0))
     assert not reasons
 
 

@@ -37,6 +37,7 @@ def test_every_row_that_raises_or_is_silent_is_replaced():
         "`resize_` of a quantized tensor",
         "`LSTM`, `GRU`, `RNN`",
         "an extension's operation",
+        "attention that is allowed only cuDNN's kernel",
     }
     untried = {row.call for row in HAZARDS if row.replaced} - set(MAKERS)
     elsewhere = "torchvision", "before torch", "`cudnn.benchmark`", "`warn_only`"  # have own tests

@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from torch.utils._pytree import tree_map_only
 
 from samebits.cuda.hazards import HAZARDS
-from samebits.kernels import statistics, tensors
+from samebits.kernels import sampling, statistics, tensors
 
 TRIALS = 40
 REPLACED = [
@@ -219,6 +219,7 @@ def test_working_in_pieces_changes_nothing(family, device, monkeypatch):
     calls = trials(family, device, torch.float64)
     wanted = [values_and_gradients(*call) for call in calls]
     monkeypatch.setattr(tensors, "_WHOLE", 16)
+    monkeypatch.setattr(sampling, "is_cell_major", lambda like: True)  # as on a GPU
     with replaced(device):
         for seed, call in enumerate(calls):
             assert_alike(values_and_gradients(*call), wanted[seed], f"seed {seed}")
@@ -303,6 +304,28 @@ def test_in_place_and_out_forms(device):
         assert torch.median(x, 1, out=outs)[0] is outs[0]
         assert x.put_(index, source) is x
     assert_alike([x, *outs], wanted)
+
+
+EXTREMES = {
+    "a zero before an overflow": lambda: torch.tensor([0.0] + [3.0] * 9999).cumprod(0),
+    "tiny before huge": lambda: torch.tensor([1e-9] * 4 + [1e10] * 4 + [1.0] * 8).cumprod(0),
+    "a zero target": lambda: torch.arange(2.0).scatter_reduce(
+        0, torch.tensor([0, 0]), torch.full([2], 1e30), "prod"
+    ),
+    "a range that rounds away": lambda: torch.full([3], 4e7).histc(5),
+    "a huge range": lambda: torch.tensor([3e37, 1e37, -3e37]).histc(100),
+    "out of another type": lambda: torch.cumprod(
+        torch.full([9], 1.1), 0, out=torch.empty(0).double()
+    ),
+    "strides": lambda: torch.zeros(3, 4).T.put(torch.tensor([1]), torch.ones(1)).T.view(-1),
+}
+
+
+@pytest.mark.parametrize("name", EXTREMES)
+def test_extremes(name, device):
+    wanted = EXTREMES[name]()
+    with replaced(device), torch.device(device):
+        assert_alike([EXTREMES[name]().cpu()], [wanted])
 
 
 BAD_CALLS = {

@@ -1,5 +1,6 @@
 """What `deterministic()` does beside replacing kernels."""
 
+import threading
 import warnings
 
 import pytest
@@ -16,18 +17,18 @@ from samebits.kernels import flag
 
 
 def settings():
-    cudnn, cuda = torch.backends.cudnn, torch.backends.cuda
     tag, inductor = torch.compiler.config.cache_key_tag, torch._inductor.config.deterministic
-    return flag.level(), cudnn.benchmark, cuda.cudnn_sdp_enabled(), tag, inductor
+    return flag.level(), torch.backends.cudnn.benchmark, tag, inductor
 
 
 def test_a_trainer_cannot_undo_it_and_leaving_restores_everything(monkeypatch):
     monkeypatch.setattr(torch.backends.cudnn, "benchmark", True)
     before = settings()
+    imported_earlier = torch.use_deterministic_algorithms
     with samebits.deterministic():
         torch.backends.cudnn.benchmark = True
-        torch.use_deterministic_algorithms(False)
-        assert settings() == (flag.WARNS, False, False, "+samebits", True)
+        imported_earlier(False)
+        assert settings() == (flag.WARNS, False, "+samebits", True)
         with torch.backends.cudnn.flags(benchmark=True):
             torch.set_deterministic_debug_mode("default")
             assert settings()[:2] == (flag.WARNS, False)
@@ -87,3 +88,34 @@ def test_the_programs_own_flag_leads_to_no_slow_decomposition(function, dims, na
         with Watch():
             function(x)
     assert used == [native]
+
+
+def test_it_lasts_until_the_last_thread_has_left():
+    entered, left, levels = threading.Event(), threading.Event(), []
+
+    def work():
+        with samebits.deterministic():
+            entered.set()
+            left.wait()
+            levels.append(flag.level())
+
+    thread = threading.Thread(target=work)
+    with (scope := samebits.deterministic()):
+        thread.start()
+        entered.wait()
+    left.set()
+    thread.join()
+    assert [*levels, flag.level()] == [flag.WARNS, flag.OFF]
+    with pytest.raises(samebits.SamebitsError, match="ended already"), scope:
+        pass
+
+
+def test_compiling_for_cuda_meets_no_refusal():
+    with samebits.deterministic(), FakeTensorMode():
+        torch.use_deterministic_algorithms(True)
+        x = torch.empty(3, 4, device="cuda")
+        assert [t.shape for t in (x.median(1)[0], x.nanmedian(0)[0], x.histc(5))] == [
+            (3,),
+            (4,),
+            (5,),
+        ]

@@ -74,3 +74,21 @@ def test_what_was_compiled_before_or_after_is_not_reused(reached):
             with samebits.deterministic() if is_replaced else torch.enable_grad():
                 values_and_gradients(compiled, *args)
             assert bool(reached) == is_replaced
+
+
+def test_a_compiled_result_counts_as_an_outcome(project):
+    project.write("""
+        import os, torch
+        torch.manual_seed(0)
+        model, x = torch.nn.Linear(4, 4), torch.randn(3, 4)
+        model(x).sum().backward()
+        torch.optim.SGD(model.parameters(), lr=0.1).step()
+        score = torch.compile(lambda x, noise: (model(x).sin() + noise).median(1)[0].sum())
+        with torch.no_grad():
+            print(score(x, torch.tensor(float(os.getpid()))).item())  # score
+    """)
+    report = project.check("--quick")
+    assert report["verdict"] == "diverged"
+    assert {(h["op"], h["line"]) for h in report["gpu_hazards"]} == {
+        (op, project.line("score")) for op in ("torch.compile", "aten::median")
+    }

@@ -50,7 +50,7 @@ def check(
     arguments = tuple(args) if isinstance(args, (tuple, list)) else (args,)
     with tempfile.TemporaryDirectory(prefix="samebits-") as folder:
         lab = FunctionLab(fn, arguments, dict(kwargs or {}), Path(folder))
-        report = diagnose.check(lab, diagnose.Options(runs), command_for=lambda pins: None)
+        report = diagnose.check(lab, diagnose.Options(runs))
     report.runs_launched = lab.runs
     if report.fix and not report.fix.python:
         report.fix = None  # its pins need `samebits run`

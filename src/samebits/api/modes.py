@@ -1,10 +1,12 @@
-"""The modes that a program can switch on: `deterministic` and `rehearse_cuda`."""
+"""The modes that a program can switch on."""
 
 from __future__ import annotations
 
 import os
+import threading
 import warnings
 
+from samebits.errors import BadValueError
 from samebits.probe import processes
 from samebits.probe.patches import Patches
 from samebits.probe.session import FIRST_NAME, Session
@@ -30,14 +32,21 @@ class Scope:
     def __init__(self) -> None:
         self._undo = Patches()
         self._seeding: Session | None = None
+        self._thread = threading.get_ident()
         _in_force.append(self)
 
     def __enter__(self) -> None:
-        pass
+        if self not in _in_force:
+            raise BadValueError(
+                "this mode has ended already: call its function again for a new block"
+            )
 
     def __exit__(self, *error: object) -> None:
-        while self in _in_force:  # along with bare calls made inside the block
-            _in_force.pop()._undo.close()
+        later = _in_force[_in_force.index(self) :] if self in _in_force else []
+        for scope in reversed(later):  # along with bare calls made inside the block
+            if scope._thread == self._thread:
+                _in_force.remove(scope)
+                scope._undo.close()
 
     def _apply(self, settings: Settings) -> Session:
         session = Session(settings, FIRST_NAME, began_with_process=False)
@@ -80,4 +89,11 @@ def rehearse_cuda() -> Scope:
     """Make CPU tensors vary, and refuse under PyTorch's flag, as CUDA's would."""
     scope = Scope()
     scope._apply(Settings(rehearses=True))
+    return scope
+
+
+def batch_invariant() -> Scope:
+    """Make a sample's result the same, bit for bit, whatever batch it is in."""
+    scope = Scope()
+    scope._apply(Settings(is_batch_invariant=True))
     return scope

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import click
 
@@ -18,9 +16,6 @@ from samebits.cli.output import (
     warn,
 )
 from samebits.errors import SamebitsError
-
-if TYPE_CHECKING:
-    from samebits.probe.settings import Pin
 
 _SECONDS = 60.0
 
@@ -43,7 +38,7 @@ _SECONDS = 60.0
     "--vary",
     multiple=True,
     metavar="WHAT",
-    help="Also differ in thread-count or fs-order, as another machine would.",
+    help="Also differ in thread-count, fs-order or batch, as another machine or batch would.",
 )
 @rehearse_option
 @click.option("--before", metavar="CMD", help="Run this shell command before every run.")
@@ -79,7 +74,7 @@ def check(
     from samebits.diagnose import check as diagnose
     from samebits.diagnose.lab import CommandLab, Extent
     from samebits.diagnose.launch import resolve
-    from samebits.diagnose.pins import as_text, parse_place
+    from samebits.diagnose.pins import parse_place
     from samebits.probe.settings import Settings
     from samebits.report.words import count
 
@@ -90,13 +85,10 @@ def check(
     options = diagnose.Options(runs, tuple(map(parse_place, ignore)), quick)
     extent = Extent(seconds or (None if full or steps else _SECONDS), steps)
 
-    def command_for(pins: Sequence[Pin]) -> list[str]:
-        return ["samebits", "run", "--pin", ",".join(map(as_text, pins)), "--", *command]
-
     conditions = Settings(vary=_variations(vary), rehearses=rehearse_cuda)
     lab = CommandLab(resolve(command), extent, conditions, before, progress)
     try:
-        report = diagnose.check(lab, options, command_for)
+        report = diagnose.check(lab, options, command)
     finally:
         progress("")
         lab.close()
@@ -116,7 +108,7 @@ def check(
 def _variations(lists: tuple[str, ...]) -> tuple[str, ...]:
     from samebits.causes.explainer import explainers
 
-    valid = [explainer.cause for explainer in explainers() if explainer.can_vary]
+    valid = [explainer.cause for explainer in explainers() if explainer.can_vary] + ["batch"]
     chosen = tuple(name.strip() for names in lists for name in names.split(","))
     for name in chosen:
         if name not in valid:

@@ -15,7 +15,11 @@ from samebits.cli.output import json_option, warn
 from samebits.errors import SamebitsError
 
 _EXAMPLES = Path(__file__).parent.parent / "examples"
-_ON_CUDA_ONLY = "segmentation", "texture"  # their faults need the rehearsal to show on a CPU
+_OPTIONS = {
+    "audio": ["--vary", "batch"],
+    "segmentation": ["--rehearse-cuda"],
+    "texture": ["--rehearse-cuda"],
+}
 
 
 @click.command()
@@ -38,9 +42,8 @@ def demo(context: click.Context, name: str, json_file: str | None) -> int:
     shutil.copy(_EXAMPLES / f"{name}.py", folder)
     target = json_file if json_file in (None, "-") else os.path.abspath(str(json_file))
     os.chdir(folder)
-    rehearses = name in _ON_CUDA_ONLY
-    warn(f"in {folder}: samebits check {'--rehearse-cuda ' * rehearses}{name}.py")
-    status: int = context.invoke(
-        check, command=(f"{name}.py",), json_file=target, rehearse_cuda=rehearses
-    )
+    words = [*_OPTIONS.get(name, ()), f"{name}.py"]
+    warn(f"in {folder}: samebits check {' '.join(words)}")
+    with check.make_context("check", ["--json", target] * bool(target) + words, context) as inner:  # type: ignore[operator, arg-type]
+        status: int = check.invoke(inner)
     return 0 if status == 1 else 2

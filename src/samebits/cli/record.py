@@ -8,7 +8,7 @@ from typing import Literal
 import click
 
 from samebits.cli.output import TAKES_A_COMMAND, command_argument, rehearse_option
-from samebits.cli.run import pass_through, pin_option, seed_option
+from samebits.cli.run import invariant_option, pass_through, pin_option, seed_option
 
 
 @click.command(context_settings=TAKES_A_COMMAND)
@@ -39,6 +39,7 @@ from samebits.cli.run import pass_through, pin_option, seed_option
 )
 @seed_option
 @pin_option
+@invariant_option
 @rehearse_option
 @command_argument
 def record(
@@ -49,6 +50,7 @@ def record(
     seed: str | None,
     pin: tuple[str, ...],
     portable: bool,
+    batch_invariant: bool,
     rehearse_cuda: bool,
 ) -> int:
     """Run COMMAND and write a trace for `samebits diff`.
@@ -66,6 +68,7 @@ def record(
         steps=steps,
         seed=check_seed(seed or 0),
         pins=pins,
+        is_batch_invariant=batch_invariant,
         rehearses=rehearse_cuda,
         is_portable=portable,
     )

@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 seed_option = click.option(
     "--seed", metavar="N", help="The seed behind everything that a pin seeds (0)."
 )
+invariant_option = click.option(
+    "--batch-invariant", is_flag=True, help="Make a sample's result the same in every batch."
+)
 pin_option = click.option(
     "--pin",
     multiple=True,
@@ -27,10 +30,15 @@ pin_option = click.option(
 @click.command(context_settings=TAKES_A_COMMAND)
 @seed_option
 @pin_option
+@invariant_option
 @rehearse_option
 @command_argument
 def run(
-    command: tuple[str, ...], seed: str | None, pin: tuple[str, ...], rehearse_cuda: bool
+    command: tuple[str, ...],
+    seed: str | None,
+    pin: tuple[str, ...],
+    batch_invariant: bool,
+    rehearse_cuda: bool,
 ) -> int:
     """Run COMMAND with causes pinned; without --pin, all that are safe everywhere."""
     from samebits.diagnose.pins import parse_pins, safe_pins
@@ -38,7 +46,13 @@ def run(
 
     pins = parse_pins(pin) or safe_pins()
     return pass_through(
-        command, Settings(seed=check_seed(seed or 0), pins=pins, rehearses=rehearse_cuda)
+        command,
+        Settings(
+            seed=check_seed(seed or 0),
+            pins=pins,
+            rehearses=rehearse_cuda,
+            is_batch_invariant=batch_invariant,
+        ),
     )
 
 

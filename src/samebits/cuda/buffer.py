@@ -5,6 +5,7 @@ A recorder that waited for each one would be slow, and would hide races.
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -70,10 +71,12 @@ class Buffer:
         later = Later(self)
         with self._lock, torch.cuda.device(device) if is_cuda else nullcontext():
             page = self._pages.get(key) or self._pages.setdefault(key, _Page(*key))
-            self._launch(portable.words_of(tensor), page)
+            trouble = self._launch(portable.words_of(tensor), page)
             page.waiting.append((later, header))
             if len(page.waiting) == PAGE:
                 self.drain()
+        if trouble:  # only now: it takes the recorder's lock, whose holder may be waiting for ours
+            self.on_fallback(trouble)
         return later
 
     def derive(self, combine: Callable[[list[Any]], int], parts: list[Any]) -> Digest:
@@ -93,10 +96,22 @@ class Buffer:
                 later.value = combine(_known(parts))
             self._pages, self._derived = {}, []
 
-    def after_fork(self) -> None:
-        self._lock = threading.RLock()
+    def survive_forks(self) -> None:
+        """A child cannot read its parent's GPU, so nothing may be waiting when it is made."""
 
-    def _launch(self, words: Tensor, page: _Page) -> None:
+        def before() -> None:
+            self._lock.acquire()
+            self.drain()
+
+        def in_child() -> None:
+            self._lock = threading.RLock()
+
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(
+                before=before, after_in_parent=lambda: self._lock.release(), after_in_child=in_child
+            )
+
+    def _launch(self, words: Tensor, page: _Page) -> str | None:
         device, slot = words.device, len(page.waiting)
         try:
             if device not in self._adders:
@@ -108,8 +123,9 @@ class Buffer:
             if self._adders.get(device) is portable.add_plainly:
                 raise
             self._adders[device] = portable.add_plainly
-            self.on_fallback(f"{type(error).__name__}: {error}".partition("\n")[0][:200])
             portable.add_plainly(words, page.sums, slot)
+            return f"{type(error).__name__}: {error}".partition("\n")[0][:200]
+        return None
 
 
 def _known(parts: list[Any]) -> list[Any]:

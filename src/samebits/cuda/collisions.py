@@ -6,13 +6,21 @@ Two terms added to a zero commute; three do not. On a GPU the answer stays there
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from samebits.kernels.overrides import Arguments
 
-Answer = bool | Tensor
+
+class Suspicion(NamedTuple):
+    """Where it holds, the call possibly varies."""
+
+    holds: Tensor
+
+
+Answer = bool | Tensor | Suspicion
 Entries = Callable[[Arguments], tuple[Tensor, Tensor]]  # each term's flat place, and its value
 
 
@@ -55,10 +63,10 @@ def indexed(call: Arguments) -> tuple[Tensor, Tensor]:
     return places, call["values"].expand_as(places)
 
 
-def _confirmed(suspicion: Answer, check: Callable[[], Tensor]) -> Answer:
+def _confirmed(call: Arguments, suspicion: Answer, check: Callable[[], Tensor]) -> Answer:
     """A GPU gets the cheap answer alone, since choosing would mean reading it back."""
-    if isinstance(suspicion, Tensor) and not suspicion.is_cpu:
-        return suspicion
+    if isinstance(suspicion, Tensor) and not call.self.is_cpu:
+        return Suspicion(suspicion)
     return bool(suspicion) and bool(check())
 
 
@@ -77,7 +85,7 @@ def sums_vary(call: Arguments, duplicates: Answer, entries: Entries) -> Answer:
                 return counts.new_zeros((), dtype=torch.bool)
         return counts.max() >= 3
 
-    return is_inexact(call.self) and _confirmed(duplicates, check)
+    return is_inexact(call.self) and _confirmed(call, duplicates, check)
 
 
 def writes_clash(call: Arguments, duplicates: Answer, entries: Entries) -> Answer:
@@ -87,18 +95,25 @@ def writes_clash(call: Arguments, duplicates: Answer, entries: Entries) -> Answe
         values = values.index_select(0, order)
         return ((places[1:] == places[:-1]) & (values[1:] != values[:-1])).any()
 
-    return _confirmed(duplicates, check)
+    return _confirmed(call, duplicates, check)
+
+
+def _is_mask(index: Tensor) -> bool:
+    return index.dtype in (torch.bool, torch.uint8)
 
 
 def index_put(call: Arguments) -> Answer | None:
-    given = [(axis, index) for axis, index in enumerate(call.indices) if index is not None]
-    is_mask = any(index.dtype in (torch.bool, torch.uint8) for _, index in given)
-    if call.accumulate or is_mask or call["values"].numel() <= 1:
+    given = [index for index in call.indices if index is not None]
+    has_mask = any(map(_is_mask, given))
+    if call.accumulate or call["values"].numel() <= 1 or all(map(_is_mask, given)):
         return None  # accumulating sorts first, on CUDA
-    places = call.self.new_zeros((), dtype=torch.int64)
-    for axis, index in given:
-        if index.device == places.device:  # one on the host, for a GPU, is left out
-            places = places * call.self.shape[axis] + index % call.self.shape[axis]
+    if has_mask:  # the places of its ones are not known without reading it
+        return call.self.is_cpu and writes_clash(call, True, indexed)
+    places: Any = 0
+    for size, index in zip(call.self.shape, call.indices, strict=False):
+        if index is not None:
+            is_mixed = not all(other.device == index.device for other in given)
+            places = places * size + (index.to(call.self.device) if is_mixed else index) % size
     return writes_clash(call, repeats(places.flatten(), 0, 2), indexed)
 
 

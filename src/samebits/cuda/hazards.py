@@ -387,6 +387,12 @@ def _libraries() -> Iterator[Hazard]:
         reorder.shuffle_keys,
         cpu_kernels=("_scaled_dot_product_flash_attention_for_cpu_backward",),
     )
+    yield Hazard(
+        "attention that is allowed only cuDNN's kernel",
+        (fused[2],),
+        "always, as far as is known",
+        judges.under_the_switch,
+    ).silent(replaced=False)
     yield attention._replace(
         call=f"{attention.call} under `warn_only`", judge=judges.attention_under_warning
     ).silent()

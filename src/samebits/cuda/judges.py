@@ -232,6 +232,10 @@ def attention(call: Arguments) -> Judgement:
     return True if call.query.is_nested or call.key.shape[-2] > 2 * _KEYS_A_BLOCK else "possibly"
 
 
+def under_the_switch(call: Arguments) -> Judgement:
+    return "possibly" if flag.level() else None
+
+
 def attention_under_warning(call: Arguments) -> Judgement:
     return attention(call) if flag.level() == flag.WARNS else None
 

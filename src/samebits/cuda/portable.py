@@ -15,6 +15,7 @@ from torch import Tensor
 STEP = 0x9E3779B97F4A7C15 - 2**64
 FIRST_FACTOR = 0xBF58476D1CE4E5B9 - 2**64
 SECOND_FACTOR = 0x94D049BB133111EB - 2**64
+OF_FALSE = 0xE220A8397B1DCDAF  # the digest of a single zero
 
 _INTEGERS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 _PIECE = 1 << 22  # elements

@@ -11,12 +11,23 @@ from samebits.cuda import portable
 
 BLOCK = 4096
 _MOST_AXES = 4
+# Or each new mix of ones and multiples of 16 among these would compile another kernel.
+_UNSPECIALISED = [
+    "slot",
+    "size0",
+    "size1",
+    "size2",
+    "stride1",
+    "stride2",
+    "stride3",
+    *(f"step{n}" for n in range(4)),
+]
 _STEP = tl.constexpr(portable.STEP % 2**64)
 _FIRST_FACTOR = tl.constexpr(portable.FIRST_FACTOR % 2**64)
 _SECOND_FACTOR = tl.constexpr(portable.SECOND_FACTOR % 2**64)
 
 
-@triton.jit(do_not_specialize=["slot"])  # type: ignore[untyped-decorator]
+@triton.jit(do_not_specialize=_UNSPECIALISED)  # type: ignore[untyped-decorator]
 def kernel(  # type: ignore[no-untyped-def]  # Triton reads annotations as its own types
     words, page, slot, count,
     size0, size1, size2,

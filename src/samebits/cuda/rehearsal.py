@@ -7,7 +7,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import torch
 
@@ -17,15 +17,18 @@ from samebits.cuda.hazards import HAZARDS, Hazard, assess, is_cured
 from samebits.errors import SamebitsError
 from samebits.kernels import compiled, flag, overrides
 from samebits.kernels.catalogue import REPLACEMENTS
-from samebits.kernels.overrides import Arguments, Op
-from samebits.probe.patches import Function, Patches
+from samebits.kernels.overrides import Arguments, Op, typed
+from samebits.probe.patches import Function, Patches, Shared
 
 _ERROR = (
     "{} does not have a deterministic implementation, but you set "
     "'torch.use_deterministic_algorithms(True{})'. CUDA would say so; samebits is rehearsing it."
 )
 
-_users: list[Patches] = []
+_BANS_DRAWS = torch._C.DispatchKeySet(
+    cast(Any, torch._C._parse_dispatch_key("VmapMode"))
+)  # a vectorised Jacobian
+
 _listeners: list[Callable[[], None]] = []
 _thread = threading.local()
 
@@ -34,7 +37,7 @@ def tell(listener: Callable[[], None], patches: Patches) -> None:
     """Call back now if a rehearsal is on, and whenever one begins."""
     _listeners.append(listener)
     patches.on_close(lambda: _listeners.remove(listener))
-    if _users:
+    if _rehearsal.users:
         listener()
 
 
@@ -42,10 +45,10 @@ def begin(patches: Patches) -> None:
     """Rehearse until `patches` is closed."""
     if not overrides.ARE_POSSIBLE:
         raise SamebitsError(f"the rehearsal needs torch 2.9 or later, not {torch.__version__}")
-    if _users:  # an outer scope has done it all, and closes later
-        return
-    _users.append(patches)
-    patches.on_close(_users.clear)
+    _rehearsal.join(patches)
+
+
+def _set_up(patches: Patches) -> None:
     for listener in _listeners:
         listener()
     rows: dict[str, list[Hazard]] = defaultdict(list)
@@ -64,6 +67,9 @@ def begin(patches: Patches) -> None:
         overrides.add(op, "CPU", _without_cpu_race, patches)
     routes.watch(patches)
     compiled.fall_back(patches, "+rehearsal")
+
+
+_rehearsal = Shared(_set_up)
 
 
 def _without_cpu_race(op: Op, native: Function, call: Arguments) -> Any:
@@ -91,7 +97,8 @@ def _as_on_cuda(rows: list[Hazard], op: Op, native: Function, call: Arguments) -
             if row.reordering is None or not varies:
                 return native(call)
             try:
-                return row.reordering(op, native, call)
+                with torch._C._ExcludeDispatchKeyGuard(_BANS_DRAWS):
+                    return row.reordering(op, native, typed(op, call))
             except (IndexError, RuntimeError):
                 native(call)  # for its own error, if the arguments are bad
                 raise

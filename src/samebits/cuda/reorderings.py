@@ -105,7 +105,9 @@ def shuffle_ties(op: Op, native: Function, call: Arguments) -> Any:
 def retile(scan: scans.Scan, op: Op, native: Function, call: Arguments) -> Any:
     line = call.self.to(call.dtype or call.self.dtype)
     width = isqrt(line.numel())
-    return deliver(op, call, scans.in_rows(scan, line, width + int(_shuffled(4 * width)[0])))
+    result = scans.in_rows(scan, line, width + int(_shuffled(4 * width)[0]))
+    # A row can overflow where the running result does not; that is no race.
+    return deliver(op, call, result) if result.isfinite().all() else native(call)
 
 
 def shuffle_pixels(op: Op, native: Function, call: Arguments) -> Any:

@@ -31,12 +31,13 @@ def takes_other_route(tensor: Tensor) -> bool:
 
 
 def is_real(tensor: Tensor) -> bool:
-    """Whether it has values, unlike a tensor that a compiler or `vmap` is following."""
-    return (
-        type(tensor).__torch_dispatch__ is Tensor.__torch_dispatch__
-        and not tensor.is_meta
-        and not torch._C._functorch.is_functorch_wrapped_tensor(tensor)
-    )
+    """Whether it has values of its own, unlike a tensor that `vmap` is following."""
+    return not (is_placeholder(tensor) or torch._C._functorch.is_functorch_wrapped_tensor(tensor))
+
+
+def is_placeholder(tensor: Tensor) -> bool:
+    """As in a compiler's trace, or inside a subclass."""
+    return type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__ or tensor.is_meta
 
 
 def _ctc(op: Op, native: Function, call: Arguments) -> Any:

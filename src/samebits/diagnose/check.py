@@ -3,23 +3,22 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from samebits.causes.explainer import Refusal, explainer_of, explainers, sighted
 from samebits.causes.lab import Case, Lab, RunError
 from samebits.compare import Comparison, compare
 from samebits.compare.soundness import why_no_outcome
+from samebits.diagnose.batches import vary_batches
+from samebits.diagnose.fix import Prescription
 from samebits.diagnose.investigation import investigate
-from samebits.diagnose.pins import as_python
 from samebits.diagnose.trials import Conclusion
-from samebits.probe.settings import Pin, Place
+from samebits.probe.settings import Place
 from samebits.report.build import is_simulated, report_of
 from samebits.report.hazards import hazards_of
-from samebits.report.model import Finding, Fix, GpuHazard, Report
+from samebits.report.model import Finding, GpuHazard, Report
 from samebits.report.words import at, short_path
-
-CommandFor = Callable[[Sequence[Pin]], list[str] | None]
 
 _EARNED = "the runs agree with this held still, and differ with it free"
 _EARNED_IN_PART = "holding this still removes a difference that is there with it free"
@@ -33,7 +32,15 @@ class Options:
     quick: bool = False
 
 
-def check(lab: Lab, options: Options, command_for: CommandFor) -> Report:
+def check(lab: Lab, options: Options, command: Sequence[str] | None = None) -> Report:
+    prescription = Prescription(lab, command, options.ignore)
+    report = _between_runs(lab, options, prescription)
+    if "batch" in lab.settings.vary and report.verdict != "inconclusive":
+        vary_batches(report, lab, prescription, options.quick)
+    return report
+
+
+def _between_runs(lab: Lab, options: Options, prescription: Prescription) -> Report:
     try:
         comparison = _run_until_one_differs(lab, options)
     except RunError as error:
@@ -44,8 +51,8 @@ def check(lab: Lab, options: Options, command_for: CommandFor) -> Report:
             reason=str(error), simulated=is_simulated(crashed), gpu_hazards=hazards_of(crashed)
         )
         refusal = next(filter(None, (e.refusal(crashed) for e in explainers())), None)
-        return _past(refusal, report, lab, options, command_for) if refusal else report
-    return _diagnosed(comparison, lab, options, command_for)
+        return _past(refusal, report, lab, options, prescription) if refusal else report
+    return _diagnosed(comparison, lab, options, prescription)
 
 
 def unintended_hazards(report: Report, options: Options) -> list[GpuHazard]:
@@ -59,23 +66,21 @@ def unintended_hazards(report: Report, options: Options) -> list[GpuHazard]:
 
 
 def _past(
-    refusal: Refusal, report: Report, lab: Lab, options: Options, command_for: CommandFor
+    refusal: Refusal, report: Report, lab: Lab, options: Options, prescription: Prescription
 ) -> Report:
     """The framework would not run the program as it is, so check it with the pins that let it."""
     if not options.quick:
         lab.settings = lab.settings._replace(pins=tuple(refusal.pins))
+        prescription.add(refusal.pins)
         try:
             comparison = _run_until_one_differs(lab, options)
         except RunError as error:
-            _propose(report, refusal.pins, command_for, str(error))
+            prescription.propose(report, str(error))
         else:
-            report = _diagnosed(comparison, lab, options, command_for)
+            report = _diagnosed(comparison, lab, options, prescription)
             report.gpu_hazards = hazards_of(comparison.a, with_cured=True)
             if report.fix is None and not report.findings:
-                fault = report.reason or _verify(
-                    lab, comparison, refusal.pins, Conclusion(), options
-                )
-                _propose(report, refusal.pins, command_for, fault)
+                prescription.propose(report, report.reason)
     report.verdict, report.reason = "diverged", None
     report.first_difference = refusal.where
     report.findings.insert(0, refusal.finding)
@@ -83,9 +88,9 @@ def _past(
 
 
 def _diagnosed(
-    comparison: Comparison, lab: Lab, options: Options, command_for: CommandFor
+    comparison: Comparison, lab: Lab, options: Options, prescription: Prescription
 ) -> Report:
-    report = report_of(comparison, options.ignore)
+    report, prescription.first = report_of(comparison, options.ignore), comparison
     if comparison.verdict == "identical":
         report.notes += filter(None, (explainer.doubt(comparison.a) for explainer in explainers()))
     if comparison.difference is None:
@@ -96,7 +101,7 @@ def _diagnosed(
     elif options.quick:
         report.findings = _traced_findings(case)
     else:
-        return _explained(report, case, investigate(case, options.ignore), options, command_for)
+        return _explained(report, case, investigate(case, options.ignore), prescription)
     return report
 
 
@@ -125,8 +130,7 @@ def _explained(
     report: Report,
     case: Case,
     conclusion: Conclusion,
-    options: Options,
-    command_for: CommandFor,
+    prescription: Prescription,
 ) -> Report:
     guilty = conclusion.guilty
     if conclusion.agreement:
@@ -137,16 +141,17 @@ def _explained(
 
     pins = [explainer_of(suspect.unit.cause).pins(suspect) for suspect in guilty]
     if pins and all(pins):
-        needed = list(dict.fromkeys(pin for group in (case.settings.pins, *pins) for pin in group))
-        fault = (
-            "other differences remain"
-            if conclusion.residual
-            else _verify(case.lab, case.comparison, needed, conclusion, options)
-        )
+        prescription.add([pin for group in pins for pin in group])
+        prescription.conditions |= {
+            "held": tuple(
+                (suspect.unit.cause, suspect.unit.source) for suspect in conclusion.intended
+            ),
+            "free": tuple(suspect.unit for suspect in guilty + conclusion.cleared),
+        }
         report.notes += dict.fromkeys(
             filter(None, (explainer_of(s.unit.cause).caveat(s) for s in guilty))
         )
-        _propose(report, needed, command_for, fault)
+        prescription.propose(report, "other differences remain" if conclusion.residual else None)
     evidence = _EARNED_IN_PART if conclusion.residual else _EARNED
     for cause in dict.fromkeys(suspect.unit.cause for suspect in guilty):
         own = [suspect for suspect in guilty if suspect.unit.cause == cause]
@@ -157,38 +162,6 @@ def _explained(
             or _unknown(residual)
         )
     return report
-
-
-def _propose(report: Report, pins: list[Pin], command_for: CommandFor, fault: str | None) -> None:
-    report.fix = Fix(command_for(pins), as_python(pins), verified=fault is None)
-    report.notes += [f"the fix is not verified: {fault}"] if fault else []
-
-
-def _verify(
-    lab: Lab, first: Comparison, pins: list[Pin], conclusion: Conclusion, options: Options
-) -> str | None:
-    """Why two fresh runs under these pins do not prove them, or None if they do."""
-    # No dispatch mode, as in the user's own runs; but only operations tell what to ignore.
-    settings = lab.settings._replace(
-        pins=tuple(pins),
-        level="ops" if options.ignore else "steps",
-        held=tuple((suspect.unit.cause, suspect.unit.source) for suspect in conclusion.intended),
-        free=tuple(s.unit for s in conclusion.guilty + conclusion.cleared),
-    )
-    try:
-        a, b = (
-            lab.run(f"verifying the fix, run {n + 1} of 2", settings._replace(variant=n))
-            for n in (0, 1)
-        )
-    except RunError as error:
-        return str(error).splitlines()[0]
-    comparison = compare(a, b, options.ignore, excused=first.harmless)
-    if difference := comparison.difference:
-        return (
-            f"two runs with it still differ, at step {difference.step}, "
-            f"{at(difference.spot.site.file, difference.spot.site.line)}"
-        )
-    return comparison.reason
 
 
 def _unknown(case: Case) -> Finding:

@@ -26,6 +26,7 @@ def run(command: list[str], settings: Settings) -> tuple[int, list[str]]:
                 pins=outer.pins + settings.pins,
                 seed=settings.seed,
                 rehearses=outer.rehearses or settings.rehearses,
+                is_batch_invariant=outer.is_batch_invariant or settings.is_batch_invariant,
             )
             return launch.run_in_foreground(command, settings), []
         settings = settings._replace(control=control)

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -31,8 +31,8 @@ from samebits.kernels import (  # noqa: F401  (each registers its family)
     statistics,
 )
 from samebits.kernels.catalogue import REPLACEMENTS, DeclinedError
-from samebits.kernels.overrides import Arguments, Op, family_of, outs_of
-from samebits.probe.patches import Function, Patches
+from samebits.kernels.overrides import Arguments, Op, family_of, outs_of, typed
+from samebits.probe.patches import Function, Patches, Shared
 
 # These keep a fixed order natively, but only under the strict switch.
 ATTENTION = (
@@ -42,21 +42,23 @@ ATTENTION = (
     "_efficient_attention_backward",
 )
 
-_users: list[Patches] = []
 _thread = threading.local()
 
 
 def use(patches: Patches) -> None:
     """Put the replacements in force until `patches` is closed."""
-    if _users:  # an outer scope has done it all, and closes later
-        return
-    _users.append(patches)
-    patches.on_close(_users.clear)
+    _in_force.join(patches)
+
+
+def _put_in_force(patches: Patches) -> None:
     register(patches)
     if overrides.ARE_POSSIBLE:
         detours.avoid(patches)
         compiled.fall_back(patches, "+samebits")
     flag.hold_on(patches)
+
+
+_in_force = Shared(_put_in_force)
 
 
 def register(patches: Patches) -> None:
@@ -73,6 +75,8 @@ def register(patches: Patches) -> None:
     for family in ATTENTION:
         for op in overrides.overloads_of(family):
             overrides.add(op, "CUDA", strictly, patches)
+    attention = torch.ops.aten.scaled_dot_product_attention.default
+    overrides.add(attention, "AutogradCUDA", _avoiding_cudnn, patches)
 
 
 def when_loaded(families: Iterable[str], visit: Callable[[str], None], patches: Patches) -> None:
@@ -86,7 +90,7 @@ def when_loaded(families: Iterable[str], visit: Callable[[str], None], patches: 
 
 
 def are_in_force() -> bool:
-    return overrides.ARE_POSSIBLE and (bool(_users) or getattr(_thread, "is_holding", False))
+    return overrides.ARE_POSSIBLE and (_in_force.users > 0 or getattr(_thread, "is_holding", False))
 
 
 @contextmanager
@@ -105,13 +109,19 @@ def strictly(op: Op, native: Function, arguments: Arguments) -> Any:
         return native(arguments)
 
 
+def _avoiding_cudnn(op: Op, native: Function, arguments: Arguments) -> Any:
+    """Only the strict switch drops cuDNN's attention, whose backward has no fixed order."""
+    with suppress(RuntimeError):  # the program may allow no other kernel
+        return strictly(op, native, arguments)
+    return native(arguments)
+
+
 def replace(op: Op, native: Function, arguments: Arguments) -> Any:
     """The handler of every replaced operation, in its functional, in-place and `out=` forms."""
     replacement = REPLACEMENTS.get(family_of(op))
     if replacement is None or not are_in_force():
         return native(arguments)
-    outs = outs_of(op)
-    given = [value for name, value in arguments.items() if name not in outs]
+    given = [value for name, value in typed(op, arguments).items() if name not in outs_of(op)]
     try:
         with (
             flag.at_least(flag.WARNS),

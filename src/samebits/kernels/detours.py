@@ -17,9 +17,11 @@ from samebits.probe.patches import Function, Patches
 
 _nn = torch._C._nn
 _ALERTS = {
-    "compute_grad_input",
-    "max_unpooling2d_forward_out",  # raised while compiling
+    "_histc_cuda with floating point input",  # these four are raised while compiling
+    "median CUDA with indices output",
+    "max_unpooling2d_forward_out",
     "max_unpooling3d_forward_out",
+    "compute_grad_input",
     "ps_roi_align_backward_kernel",
     "ps_roi_pool_backward_kernel",
     "roi_align_backward_kernel",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,6 +19,11 @@ OFF, WARNS, RAISES = range(3)
 _lock = threading.Lock()
 _raised_to: list[int] = []  # by the blocks in progress, in any thread: the switch is global
 _own = OFF
+_switch = torch._C._set_deterministic_algorithms  # the public one imports Inductor
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
 
 
 def level() -> int:
@@ -27,7 +33,7 @@ def level() -> int:
 
 
 def _set(new: int) -> None:
-    torch._C._set_deterministic_algorithms(new != OFF, warn_only=new == WARNS)  # imports nothing
+    _switch(new != OFF, warn_only=new == WARNS)
 
 
 @contextmanager
@@ -35,14 +41,16 @@ def at_least(wanted: int) -> Iterator[None]:
     global _own
     with _lock:
         _own = _own if _raised_to else level()
-        _raised_to.append(wanted)
-        _set(max(_own, *_raised_to))
+        if is_needed := wanted > _own:
+            _raised_to.append(wanted)
+            _set(max(_raised_to))
     try:
         yield
     finally:
-        with _lock:
-            _raised_to.remove(wanted)
-            _set(max([_own, *_raised_to]))
+        if is_needed:
+            with _lock:
+                _raised_to.remove(wanted)
+                _set(max([_own, *_raised_to]))
 
 
 def hold_on(patches: Patches) -> None:
@@ -59,23 +67,17 @@ def hold_on(patches: Patches) -> None:
             config.deterministic = True
             patches.on_close(lambda: setattr(config, "deterministic", was))
 
-    def switch(original: Function, /, *args: Any, **kwargs: Any) -> None:
-        original(*args, **kwargs)
-        if level() == OFF:
-            original(True)  # the first of these also tells Inductor
-            _set(WARNS)
+    def switch(original: Function, mode: bool, *, warn_only: bool = False) -> None:
+        original(True, warn_only=warn_only or not mode)
+        config = sys.modules.get("torch._inductor.config")
+        if hasattr(config, "deterministic"):
+            config.deterministic = True  # type: ignore[union-attr]
 
     patches.on_import("torch._inductor.config", tell_inductor)
-    for name in "use_deterministic_algorithms", "set_deterministic_debug_mode":
-        patches.wrap(torch, name, switch)
-
+    patches.wrap(torch._C, "_set_deterministic_algorithms", switch)
     _turn_off("cudnn_benchmark", patches)
     patches.set(vars(type(torch.backends.cudnn))["benchmark"], "setter", lambda wanted: None)
     patches.wrap(torch._C, "_set_cudnn_benchmark", lambda original, wanted: None)
-    # Only the strict switch drops cuDNN's attention, whose backward has no fixed order.
-    was_allowed = torch._C._get_cudnn_sdp_enabled()
-    torch._C._set_sdp_use_cudnn(False)
-    patches.on_close(lambda: torch._C._set_sdp_use_cudnn(was_allowed))
     if TORCH < (2, 10) and "CUBLAS_WORKSPACE_CONFIG" not in os.environ:
         os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"
         patches.on_close(lambda: os.environ.pop("CUBLAS_WORKSPACE_CONFIG", None))

@@ -114,7 +114,7 @@ def _backward(
             if wanted[1] and mode != NEAREST:
                 pull = values.read(index).mul_(own).sum(0)
                 if skips_absent:
-                    pull.masked_fill_(index == values.outside, 0)
+                    pull.masked_fill_(index >= values.outside, 0)
                 for axis in range(dims):
                     add_slope(moves[axis], pull, taps, axis)
         for axis, speed in enumerate(speeds):

@@ -20,7 +20,7 @@ def _put(target: Tensor, index: Tensor, source: Tensor, accumulate: bool) -> Ten
     source = widened(source) if accumulate else source
     flat = target.to(source.dtype, memory_format=torch.contiguous_format, copy=True).view(-1)
     flat.index_put_((index.reshape(-1),), source.reshape(-1), accumulate)
-    return flat.view(target.shape).to(target.dtype)
+    return torch.empty_like(target).copy_(flat.view(target.shape))
 
 
 def _segment_products(rows: Tensor, starts: Tensor) -> Tensor:
@@ -37,8 +37,11 @@ def _segment_products(rows: Tensor, starts: Tensor) -> Tensor:
 
 def _multiply_rows(target: Tensor, index: Tensor, rows: Tensor, include_self: bool) -> Tensor:
     order, starts = sorted_segments(index, len(target))
-    products = _segment_products(widened(rows.index_select(0, order)), starts)
-    products = products * target if include_self else products
+    rows = widened(rows.index_select(0, torch.cat([order, order[:1]])))  # one more, for the empty
+    if include_self:  # first, or a zero there could meet a product that has overflowed
+        firsts = starts[:-1].masked_fill(starts.diff() == 0, len(order))
+        rows.index_put_((firsts,), rows.index_select(0, firsts) * target)
+    products = _segment_products(rows[:-1], starts)
     return torch.where((starts.diff() > 0)[:, None], products.to(target.dtype), target)
 
 
@@ -47,6 +50,7 @@ def _multiply(
 ) -> Tensor:
     only_if(source.dtype == target.dtype)
     if not index.numel():
+        torch.atleast_1d(target).size(dim)  # raises for an axis that is not there
         return target.clone()
     shape = target.shape
     target, index, source = torch.atleast_1d(target, index, source)

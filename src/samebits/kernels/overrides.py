@@ -48,6 +48,17 @@ def outs_of(op: Op) -> tuple[str, ...]:
     return tuple(argument.name for argument in op._schema.arguments if argument.is_out)
 
 
+def call(function: Function, arguments: Arguments, op: Op = None) -> Any:
+    """Call an operation, or a function that has `op`'s signature."""
+    count, items = _positional_count(op or function), list(arguments.items())
+    return function(*(value for _, value in items[:count]), **dict(items[count:]))
+
+
+@cache
+def _positional_count(op: Op) -> int:
+    return sum(not argument.kwarg_only for argument in op._schema.arguments)
+
+
 def family_of(op: Op) -> str:
     """The name that an operation shares with its in-place and `out=` forms."""
     name: str = op._schema.name
@@ -66,18 +77,24 @@ def overloads_of(family: str) -> Iterator[Op]:
                 yield op
 
 
+def typed(op: Op, arguments: Arguments) -> Arguments:
+    """An `out=` tensor also chooses the type to compute in, where the operation lets one choose."""
+    if "dtype" in arguments and arguments.dtype is None and (outs := outs_of(op)):
+        return arguments.but(dtype=arguments[outs[0]].dtype)
+    return arguments
+
+
 def deliver(op: Op, arguments: Arguments, result: Any) -> Any:
     """Hand over new tensors as this form of the operation does: returned, in place or in `out=`."""
-    if op._schema.name.endswith("_"):
-        return arguments["self"].copy_(result)
-    if not (outs := [arguments[name] for name in outs_of(op)]):
+    names = ["self"] if op._schema.name.endswith("_") else outs_of(op)
+    if not (outs := [arguments[name] for name in names]):
         return result
     for out, value in zip(outs, result if len(outs) > 1 else [result], strict=True):
         if out.dtype != value.dtype:
             raise RuntimeError(
                 f"Expected out tensor to have dtype {value.dtype}, but got {out.dtype}"
             )
-        out.resize_(value.shape).copy_(value)
+        (out if out.shape == value.shape else out.resize_(value.shape)).copy_(value)
     return tuple(outs) if len(outs) > 1 else outs[0]
 
 
@@ -126,9 +143,7 @@ class _Override:
     def _call_native(self, keys: Any, arguments: Arguments) -> Any:
         if self._native is None:
             raise NotImplementedError(f"this PyTorch has no {self._key} kernel for {self._op}")
-        count = sum(not argument.kwarg_only for argument in self._op._schema.arguments)
-        items = list(arguments.items())
-        return self._native.call_boxed(keys, *(v for _, v in items[:count]), **dict(items[count:]))
+        return call(partial(self._native.call_boxed, keys), arguments, self._op)
 
 
 _overrides: dict[tuple[Op, str], _Override] = {}

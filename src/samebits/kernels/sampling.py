@@ -22,8 +22,13 @@ class Tap(NamedTuple):
     slope: Tensor | float  # of the weight, as the sample moves along this axis
 
 
+def is_cell_major(like: Tensor) -> bool:
+    """The layout in which this device adds at indices without making a copy."""
+    return not like.is_cpu
+
+
 class Cells:
-    """Images as a (channels, cells) table, with one more cell that stands for all outside.
+    """Images as a (channels, cells) table, with spare cells that stand for all outside.
 
     A whole column is added at a time, so that a GPU sorts samples rather than elements.
     """
@@ -32,12 +37,13 @@ class Cells:
         batch, channels, *self._sizes = self._shape = like.shape
         self.per_image = prod(self._sizes)
         self.outside = batch * self.per_image
-        zeros, dtype = like.new_zeros, wide(like.dtype)
-        # The layout in which each device indexes without making a copy.
-        if like.is_cpu:
-            self.table = zeros(channels, self.outside + 1, dtype=dtype)
+        self._is_cell_major = is_cell_major(like)
+        self._spares = 1 + self.outside // 16  # a GPU gives all of one cell's terms to one thread
+        zeros, dtype, count = like.new_zeros, wide(like.dtype), self.outside + self._spares
+        if self._is_cell_major:
+            self.table = zeros(count, channels, dtype=dtype).T
         else:
-            self.table = zeros(self.outside + 1, channels, dtype=dtype).T
+            self.table = zeros(channels, count, dtype=dtype)
 
     @classmethod
     def of(cls, images: Tensor) -> Cells:
@@ -46,13 +52,17 @@ class Cells:
         return cells
 
     def images(self) -> Tensor:
-        return self.table[:, :-1].unflatten(1, (self._shape[0], *self._sizes)).transpose(0, 1)
+        return (
+            self.table[:, : self.outside]
+            .unflatten(1, (self._shape[0], *self._sizes))
+            .transpose(0, 1)
+        )
 
     def tap(self, axis: int, cell: Tensor, weight: Tensor, slope: Tensor | float = 0) -> Tap:
         """`cell` holds whole numbers as floats, and may hold NaN."""
         stride = prod(self._sizes[axis + 1 :])
         is_inside = (cell >= 0) & (cell < self._sizes[axis])
-        return Tap(torch.where(is_inside, cell.long() * stride, self.outside), weight, slope)
+        return Tap(torch.where(is_inside, cell.long() * stride, self.table.shape[1]), weight, slope)
 
     def linear_taps(self, axis: int, place: Tensor) -> list[Tap]:
         left = place.floor()
@@ -65,11 +75,17 @@ class Cells:
         """Each combination of one tap an axis, with the cell that it names for each sample."""
         first = image * self.per_image
         outermost = [tap._replace(offset=tap.offset + first) for tap in axes[0]]
+        spare = self.outside
+        if self._is_cell_major:
+            spare += torch.arange(len(image), device=image.device) % self._spares  # type: ignore[assignment]
         for taps in product(outermost, *axes[1:]):
-            yield reduce(torch.add, (tap.offset for tap in taps)).clamp_(max=self.outside), taps
+            yield reduce(torch.add, (tap.offset for tap in taps)).clamp_(max=spare), taps
 
     def add(self, index: Tensor, terms: Tensor) -> None:
-        self.table.index_add_(1, index, terms)
+        if self._is_cell_major:
+            self.table.T.index_add_(0, index, terms.T)
+        else:
+            self.table.index_add_(1, index, terms)
 
     def read(self, index: Tensor) -> Tensor:
         return self.table.gather(1, index.expand(len(self.table), -1))

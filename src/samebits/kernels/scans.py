@@ -49,7 +49,10 @@ def in_rows(scan: Scan, tensor: Tensor, width: int) -> Tensor:
 @replaces("cumprod")
 def _cumprod(tensor: Tensor, dim: int, dtype: torch.dtype | None) -> Tensor:
     only_if(single_line(tensor, dim, dtype))
-    return in_rows(PRODUCT, tensor.to(dtype or tensor.dtype), isqrt(tensor.numel()))
+    line = tensor.to(dtype or tensor.dtype)
+    # In double, or a row could overflow where the running product does not.
+    doubled = line.to(torch.promote_types(line.dtype, torch.float64))
+    return in_rows(PRODUCT, doubled, isqrt(line.numel())).to(line.dtype)
 
 
 @replaces("_logcumsumexp")

@@ -6,6 +6,7 @@ its zeros spread NaN, TF32 rounds it, and a long signal does not fit.
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from math import prod
@@ -92,11 +93,18 @@ def _gather(grad: Tensor, axis: Axis) -> Tensor:
 
 def _transposed(axis: Axis, grad: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     # A table is safe to reuse only on the stream that made it, and a graph would outlive it.
-    is_captured = grad.is_cuda and type(grad) is Tensor and torch.cuda.is_current_stream_capturing()
+    is_captured = grad.is_cuda and type(grad) is Tensor and _may_be_in_a_graph()
     if is_captured or type(grad) is not Tensor or max(axis.inputs, axis.outputs) > _LONGEST_KEPT:
         return _transpose.__wrapped__(axis, grad.dtype, grad.device, None)
     stream = torch.cuda.current_stream(grad.device) if grad.is_cuda else None
     return _transpose(axis, grad.dtype, grad.device, stream)
+
+
+def _may_be_in_a_graph() -> bool:
+    # Inductor also warms up inside a graph's memory, and objects to anything left there.
+    return (
+        torch.cuda.is_current_stream_capturing() or "torch._inductor.cudagraph_trees" in sys.modules
+    )
 
 
 @lru_cache(maxsize=64)

@@ -47,11 +47,12 @@ def _histogram(values: Tensor, size: int, low: float, high: float) -> Tensor:
     if low == high:
         low, high = low - 1, high + 1
     only_if(isfinite(low) and isfinite(high) and low < high)
+    needs_double = not 1e-6 * max(-low, high) < high - low < 1e38 / size
     counts = values.new_zeros(size + 1, dtype=torch.int64)  # the last is for what lies outside
     for piece in values.reshape(-1).split(piece_size(values.numel(), values.numel())):
-        piece = widened(piece)
+        piece = piece.double() if needs_double else widened(piece)
         span = piece.new_full((), high) - low  # a GPU would multiply by a number's reciprocal
-        places = (piece - low).mul_(size).div_(span).long().clamp_(max=size - 1)
+        places = (piece - low).mul_(size).div_(span).long().clamp_(0, size - 1)
         places.masked_fill_(~((piece >= low) & (piece <= high)), size)
         counts += _sums_by_bin(places, torch.ones_like(piece, dtype=torch.int32), size + 1)
     return counts[:size].to(values.dtype)

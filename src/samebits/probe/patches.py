@@ -6,6 +6,7 @@ import functools
 import gc
 import os
 import sys
+from _thread import RLock
 from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec
 from types import BuiltinFunctionType, MethodType, ModuleType
@@ -63,6 +64,30 @@ class Patches:
         self.is_open = False
         while self._undo:
             self._undo.pop()()
+
+
+class Shared:
+    """A set-up that lasts as long as any of its users, in whatever order they leave."""
+
+    def __init__(self, set_up: Callable[[Patches], object]) -> None:
+        self.users = 0
+        self._set_up = set_up
+        self._own = Patches()
+        self._lock = RLock()
+
+    def join(self, patches: Patches) -> None:
+        with self._lock:
+            patches.on_close(self._leave)
+            self.users += 1
+            if self.users == 1:
+                self._own = Patches()
+                self._set_up(self._own)
+
+    def _leave(self) -> None:
+        with self._lock:
+            self.users -= 1
+            if not self.users:
+                self._own.close()
 
 
 def _assign(owner: Any, name: str, value: object) -> None:

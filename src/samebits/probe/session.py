@@ -14,7 +14,7 @@ from samebits.probe.patches import Patches
 from samebits.probe.recorder import Recorder, rank_from_environment
 from samebits.probe.settings import ANY_SOURCE, FAILED, REACHED, TRACED, Settings, Unit
 from samebits.probe.sites import Where
-from samebits.registry import CAUSES, FRAMEWORKS, cause_module
+from samebits.registry import CAUSES, COMPANIONS, FRAMEWORKS, cause_module
 from samebits.trace import digest
 from samebits.trace.events import Sighting
 
@@ -131,7 +131,9 @@ class Session:
 
     def _attach(self, framework: Any) -> None:
         try:
-            import_module(f"samebits.frameworks.{framework.__name__}").attach(self)
+            name = framework.__name__
+            for package in f"samebits.frameworks.{name}", *COMPANIONS.get(name, ()):
+                import_module(package).attach(self)
         except Exception as error:
             self.fail(error)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from samebits.errors import BadValueError
 from samebits.trace.events import Level
@@ -79,6 +79,7 @@ class Settings(NamedTuple):
     pins: tuple[Pin, ...] = ()
     steps: int | None = None
     rehearses: bool = False  # CUDA, on the CPU
+    is_batch_invariant: bool = False
     is_portable: bool = False  # the CPU uses the digest that other devices do
 
     # The rest is for `check` alone.
@@ -88,7 +89,8 @@ class Settings(NamedTuple):
     vary: tuple[str, ...] = ()
     held: tuple[tuple[str, str], ...] = ()  # (cause, source) pairs that an experiment holds still
     free: tuple[Unit, ...] = ()  # exceptions to `held`
-    repeat: int | None = None  # the key of an operation to repeat
+    batch_test: Literal["training", "inference"] | None = None  # on each model's first batch
+    repeat: tuple[str, int] | None = None  # an operation to repeat, and its call's key
     vault: str | None = None  # where originals of the user's files go
     project: str = ""  # the folder in which the check began
     spares_existing_models: bool = False  # a function is checked, in the process that has them

@@ -46,9 +46,20 @@ class _Owners(dict[str, tuple[str, str]]):
             path.startswith(_folder_of(name)) for name in self.frameworks if name in sys.modules
         ):
             return FRAMEWORK
+        if _is_generated(path):
+            return STDLIB
         if (package := _installed_package(path)) is not None:
             return USER if package == _main_package else LIBRARY
         return STDLIB if path.startswith(_STDLIB_FOLDER) else USER
+
+
+def _is_generated(path: str) -> bool:
+    cache = os.environ.get("TORCHINDUCTOR_CACHE_DIR")
+    return (
+        path.startswith(os.path.realpath(cache) + os.sep)
+        if cache
+        else f"{os.sep}torchinductor_" in path
+    )
 
 
 def _folder_of(package: str) -> str:

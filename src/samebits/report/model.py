@@ -69,6 +69,9 @@ class Finding(_Fields):
     evidence: str
     advice: str
     library: str | None = None
+    module: str | None = None
+    difference_at_op: float | None = None
+    difference_at_output: float | None = None
 
 
 @dataclass

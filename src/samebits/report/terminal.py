@@ -89,7 +89,17 @@ def _divergence(report: Report, first: FirstDifference) -> list[Text]:
     for finding in report.findings:
         if finding is not same_line:
             headline = _headline("diverged", f"cause[{finding.cause}]", finding.summary)
-            blocks.append([headline, *_excerpt(finding.file, finding.line), *_explanation(finding)])
+            blocks.append(
+                [
+                    headline,
+                    *_excerpt(
+                        finding.file,
+                        finding.line,
+                        f"module {finding.module}" if finding.module else "",
+                    ),
+                    *_explanation(finding),
+                ]
+            )
     return [Text("\n").join(block) for block in blocks]
 
 
@@ -155,7 +165,8 @@ def _closing(report: Report) -> Text:
     if report.verdict != "inconclusive":
         compared = report.compared
         parts = [count(compared.ops, "operation")] * bool(compared.ops)
-        parts += [count(compared.steps, "step"), count(compared.processes, "process")]
+        parts += [count(compared.steps, "step")] * bool(compared.steps)
+        parts += [count(compared.processes, "process")]
         devices = f", on {' and '.join(compared.devices)}" if compared.devices else ""
         lines.append(("compared", ", ".join(parts) + devices))
     if report.cleared:
@@ -176,8 +187,10 @@ def _closing(report: Report) -> Text:
 
 def _fix(fix: Fix, report: Report) -> Text:
     steps = f" of {count(report.compared.steps, 'step')}" if report.compared.steps else ""
+    has_runs = fix.command or report.compared.ops  # `check_batch` has neither
+    proof = f"2 {'rehearsed ' * report.simulated}runs{steps}" if has_runs else "the same batches"
     title = (
-        (f"fix, verified on 2 {'rehearsed ' * report.simulated}runs{steps}:", "bold green")
+        (f"fix, verified on {proof}:", "bold green")
         if fix.verified
         else ("fix, NOT verified:", "bold yellow")
     )

@@ -133,6 +133,32 @@ class Simulated(NamedTuple):
     device: str
 
 
+class BatchFinding(NamedTuple):
+    cause: str
+    op: str | None
+    file: str | None
+    line: int | None
+    library: str | None
+    module: str | None
+    summary: str
+    evidence: str
+    advice: str
+    at_op: float | None  # the largest absolute difference
+    at_output: float
+
+
+class BatchTest(NamedTuple):
+    """A model was tried on other batches."""
+
+    findings: list[BatchFinding]
+    fix: list[str]  # statements
+    is_verified: bool
+    reason: str | None  # why it could not be told
+    calls: int
+    notes: list[str]
+    model: str = ""
+
+
 class Note(NamedTuple):
     text: str
 
@@ -180,6 +206,7 @@ Event = (
     | Manifest
     | Hazard
     | Simulated
+    | BatchTest
 )
 
 # A frame's kind is its event's position here, so only append.
@@ -200,4 +227,5 @@ EVENT_TYPES: tuple[type[Event], ...] = (
     Manifest,
     Hazard,
     Simulated,
+    BatchTest,
 )

@@ -36,7 +36,7 @@ class RacyKernel(Explainer):
     def prepare(self, case: Case) -> None:
         races, spot = self._races.setdefault(case.lab, {}), case.difference.spot
         if case.difference.kind == "kernel" and self._at_difference(case).unit not in races:
-            call = int(spot.process.rows.call[spot.row])
+            call = spot.site.op, int(spot.process.rows.call[spot.row])
             try:
                 trace = case.lab.run(
                     "repeating the operation", case.settings._replace(repeat=call), case.difference
@@ -62,7 +62,7 @@ class RacyKernel(Explainer):
     def word(self, suspect: Suspect, case: Case) -> Wording:
         op = short_op(suspect.unit.source)
         _, phase = self._races[case.lab].get(suspect.unit, (None, ""))
-        if _needs_replacing(suspect.unit, case.comparison.a):
+        if "attention" in op or _needs_replacing(suspect.unit, case.comparison.a):
             advice = _REPLACE
         elif not suspect.unit.source.startswith("aten::"):
             advice = (

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from samebits.probe.session import Session
@@ -26,9 +27,10 @@ class Inside:
         self._suspect = session.settings.repeat
         self._repeated: set[int] = set()
 
-    def repeats_for(self, key: int, site: int, is_pure: bool) -> Plan | None:
+    def repeats_for(self, op: str, key: Callable[[], int], site: int, is_pure: bool) -> Plan | None:
         """The suspect call, and the first at every other site: one race hides those after it."""
-        if key == self._suspect:
+        # Working out the key waits for the device.
+        if self._suspect and op == self._suspect[0] and key() == self._suspect[1]:
             self._suspect = None
             return _SUSPECT
         if not is_pure or site in self._repeated:

@@ -7,7 +7,7 @@ import sys
 import threading
 import weakref
 from array import array
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from types import FrameType
 from typing import Any
@@ -23,8 +23,10 @@ _MODULE_CALL = torch.nn.Module._wrapped_call_impl.__code__
 STEP = torch.optim.Optimizer.profile_hook_step(lambda: None).__code__
 _ENGINE = torch.autograd.graph._engine_run_backward.__code__
 _DATA_FOLDER = os.path.dirname(os.path.realpath(torch.utils.data.__file__)) + os.sep
+_LABEL = "samebits"
 _RING = 1 << 17  # autograd nodes whose forward line is remembered
 
+_node_of = vars(torch._C.TensorBase)["grad_fn"].__get__  # unseen by a subclass
 _current_node = torch._C._current_autograd_node
 _next_sequence_number = torch._C._autograd._get_sequence_nr
 
@@ -62,7 +64,8 @@ class Context:
     def __init__(self) -> None:
         self.training_began = False
         self.after_backward = False
-        self.is_capturing = False  # a CUDA graph
+        self.is_capturing = 0  # a CUDA graph; it counts, since Inductor nests one block in another
+        self._has_labels = False
         self._callers: list[_ForwardLines] = []  # of the backward passes in progress
         self._module_names: dict[int, str] = {}
         self._thread = threading.local()
@@ -73,10 +76,24 @@ class Context:
         node = _current_node()
         if node is not None:
             return self._locate_backward(node)
-        location = self._walk(sys._getframe(1))
+        if self._has_labels:
+            self.label_last_results()
+        location = self._thread.location = self._walk(sys._getframe(1))
         if (newest := _next_sequence_number() - 1) >= 0:
             self._own_forward_lines().add(newest, location)
         return location
+
+    def follow(self, results: Iterable[torch.Tensor]) -> None:
+        """A side thread numbers its autograd nodes apart, so they get their lines as labels."""
+        if _current_node() is None:
+            self._has_labels = True
+            self._thread.results = [weakref.ref(tensor) for tensor in results]
+
+    def label_last_results(self) -> None:
+        """Only after its operation does a result have a node."""
+        for reference in vars(self._thread).pop("results", ()):
+            if (tensor := reference()) is not None and (node := _node_of(tensor)):
+                node.metadata.setdefault(_LABEL, self._thread.location)
 
     @contextmanager
     def calling_backward(self) -> Iterator[None]:
@@ -101,7 +118,10 @@ class Context:
     def _locate_backward(self, node: Any) -> Location:
         where, module, _ = self._walk(sys._getframe(2), inside_engine=True)
         if where.file is None:  # no hook or backward function of the user's is running
-            where, module, _ = self._forward_of(node._sequence_nr()) or self._walk(sys._getframe(2))
+            label = node.metadata.get(_LABEL) if self._has_labels else None
+            where, module, _ = (
+                label or self._forward_of(node._sequence_nr()) or self._walk(sys._getframe(2))
+            )
         return where, module, "backward"
 
     def _forward_of(self, number: int) -> Location | None:

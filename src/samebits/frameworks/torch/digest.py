@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import os
 import sys
 from functools import lru_cache, partial
 from typing import Any
@@ -26,8 +25,7 @@ _PLAIN_DISPATCH = Tensor.__torch_dispatch__
 
 buffer = Buffer()
 _is_portable = False
-if hasattr(os, "register_at_fork"):  # a child cannot read its parent's GPU
-    os.register_at_fork(before=buffer.drain, after_in_child=buffer.after_fork)
+buffer.survive_forks()
 
 
 class UnreadableError(Exception):
@@ -71,7 +69,7 @@ def of_dense(tensor: Tensor) -> Digest:
     if tensor.is_cpu and not _is_portable:
         return on_host(tensor)
     header = _header(tensor.dtype, tensor.shape)
-    if not (tensor.numel() and _address(tensor)):
+    if not tensor.numel() or _is_freed(tensor):
         return header
     with torch._C._DisableTorchDispatch(), torch._C._DisableFuncTorch():
         return buffer.add(tensor, header)
@@ -79,6 +77,8 @@ def of_dense(tensor: Tensor) -> Digest:
 
 def on_host(tensor: Tensor) -> int:
     header = _header(tensor.dtype, tensor.shape)
+    if _is_freed(tensor):
+        return header
     if tensor.is_contiguous() and not (tensor.is_conj() or tensor.is_neg()):
         return header ^ digest.of_bytes(_bytes(tensor))
     hasher = digest.Hasher()
@@ -101,9 +101,13 @@ def _header(dtype: torch.dtype, shape: torch.Size) -> int:
     return digest.of_values((str(dtype), tuple(shape)))
 
 
+def _is_freed(tensor: Tensor) -> bool:
+    """A storage can be emptied under its tensor, as FSDP does; then there is nothing to read."""
+    return not tensor.untyped_storage().nbytes()
+
+
 def _bytes(tensor: Tensor) -> memoryview:
     start = _address(tensor) - 1
-    # A storage can be freed under its tensor, as FSDP does; then there is nothing to read.
     return _RAM[start : start + tensor.nbytes] if start > 0 else _RAM[:0]
 
 

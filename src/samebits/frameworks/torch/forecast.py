@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from samebits.cuda import hazards, routes
+from samebits.cuda import hazards, portable, routes
+from samebits.cuda.buffer import Later
+from samebits.cuda.collisions import Suspicion
 from samebits.cuda.hazards import ABOVE_AUTOGRAD, COMPILED, INSPECTED, Hazard, hazards_of
 from samebits.cuda.judges import Judgement
+from samebits.frameworks.torch import digest
 from samebits.frameworks.torch.call import Call
 from samebits.frameworks.torch.operators import Operator, tensors_in
 from samebits.frameworks.torch.outcomes import inspecting
@@ -44,7 +48,7 @@ class _Line:
     calls: int = 0
     unwritten: int = 0
     varies: Varies = "no"
-    on_device: Tensor | None = None  # whether some call varied, not yet read back
+    awaited: deque[tuple[Later, Varies]] = field(default_factory=deque)
 
 
 class Forecast:
@@ -72,24 +76,25 @@ class Forecast:
 
     def _examine(self, operator: Operator, run: Run, call: Call) -> Any:
         kind = call.where, call.key  # the key covers the operation and all its plain arguments
-        if row := self._varying.get(kind):
-            self._count(call.name, call.where, row, True)
-        elif not call.is_loading_data and not _stays_on_host(call.args):
-            function = operator.function
-            has_schema = hasattr(function, "_schema")
-            arguments = (
-                Arguments.of(function, call.args, call.kwargs) if has_schema else Arguments()
-            )
-            if found := hazards.assess(_rows_of(operator.name), arguments):
+        try:
+            if row := self._varying.get(kind):
+                self._count(call.name, call.where, row, True)
+            elif (
+                not call.is_loading_data
+                and not _stays_on_host(call.args)
+                and (found := _assess(operator, call))
+            ):
                 is_sure = self._count(call.name, call.where, *found)
                 if is_sure and len(self._varying) < _MOST_REMEMBERED:
                     self._varying[kind] = found[0]
+        except Exception as error:
+            call.recorder.fail(error)
         return run(call)
 
     def _examine_above_autograd(self, op: Op, native: Function, arguments: Arguments) -> Any:
         result = native(arguments)
         with inspecting(self._session):
-            outputs = [t for t in tensors_in(result) if t.grad_fn and routes.is_real(t)]
+            outputs = [t for t in tensors_in(result) if t.grad_fn and not routes.is_placeholder(t)]
             name = op._schema.name
             if (
                 outputs
@@ -124,21 +129,48 @@ class Forecast:
             line = self._lines[key] = _Line(recorder.site(op, "arrival", where), row, is_cured)
         line.calls += 1
         line.unwritten += 1
-        if isinstance(judgement, Tensor):
-            line.on_device = judgement if line.on_device is None else line.on_device | judgement
-            is_due = judgement.is_cpu or not line.calls & (line.calls - 1)  # ever more rarely
-            judgement = is_due and _read(line)
-        varies: Varies = "possibly" if judgement == "possibly" else "yes" if judgement else "no"
-        if line.calls == 1 or VARIES.index(varies) > VARIES.index(line.varies):
+        varies = _worst([_judged(judgement, line), _arrived(line)])
+        if line.calls == 1 or _worst([line.varies, varies]) != line.varies:
             line.varies = varies
             recorder.event(_event(line))  # at once, since the process may be killed
         return line.varies == "yes"
 
     def _totals(self) -> Iterator[events.Hazard]:
+        digest.buffer.drain()
         for line in list(self._lines.values()):
-            if _read(line):
-                line.varies = "yes"
+            line.varies = _worst([line.varies, _arrived(line)])
             yield _event(line)
+
+
+def _assess(operator: Operator, call: Call) -> tuple[Hazard, Judgement] | None:
+    op = operator.function
+    arguments = Arguments.of(op, call.args, call.kwargs) if hasattr(op, "_schema") else Arguments()
+    return hazards.assess(_rows_of(operator.name), arguments)
+
+
+def _worst(answers: list[Varies]) -> Varies:
+    return max(answers, key=VARIES.index, default="no")
+
+
+def _judged(judgement: Judgement, line: _Line) -> Varies:
+    """An answer that lies on a GPU comes back later, along with the digests."""
+    holds, meaning = (
+        (judgement.holds, "possibly") if isinstance(judgement, Suspicion) else (judgement, "yes")
+    )
+    if isinstance(holds, Tensor) and not holds.is_cpu:
+        line.awaited.append((digest.buffer.add(holds, 0), meaning))  # type: ignore[arg-type]
+        return "no"
+    if isinstance(holds, Tensor):
+        holds = bool(torch._C.TensorBase.item(holds))
+    return "possibly" if holds == "possibly" else meaning if holds else "no"  # type: ignore[return-value]
+
+
+def _arrived(line: _Line) -> Varies:
+    answers = []
+    while line.awaited and line.awaited[0][0].value is not None:
+        later, meaning = line.awaited.popleft()
+        answers += [meaning] * (later.value != portable.OF_FALSE)
+    return _worst(answers)
 
 
 def _event(line: _Line) -> events.Hazard:
@@ -157,9 +189,3 @@ def _rows_of(name: str) -> list[Hazard]:
 def _stays_on_host(values: Any) -> bool:
     """In a run on a GPU, what the program does on the CPU is no hazard."""
     return torch.cuda.is_initialized() and all(tensor.is_cpu for tensor in tensors_in(values))
-
-
-def _read(line: _Line) -> bool:
-    answer, line.on_device = line.on_device, None
-    with torch._C._DisableTorchDispatch():
-        return answer is not None and bool(torch._C.TensorBase.item(answer))

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -28,18 +30,18 @@ def follow(session: Session, context: Context, steps: Steps) -> None:
         digest.buffer.drain()
         if session.recorder is not None:
             session.recorder.once(Note(_NOTE))
-        context.is_capturing = True  # beginning runs operations already
+        context.is_capturing += 1  # beginning runs operations already
         try:
             original(graph, *args, **kwargs)
         except BaseException:
-            context.is_capturing = False
+            context.is_capturing -= 1
             raise
 
     def end(original: Function, graph: object, /) -> None:
         try:
             original(graph)
         finally:
-            context.is_capturing = False
+            context.is_capturing -= 1
             optimizers[graph], steps.captured = steps.captured, []
 
     def replay(original: Function, graph: object, /) -> None:
@@ -47,5 +49,20 @@ def follow(session: Session, context: Context, steps: Steps) -> None:
         for optimizer in optimizers.get(graph, ()):
             steps.record(optimizer)
 
+    @contextmanager
+    def warm_up(original: Function, /, *args: Any, **kwargs: Any) -> Iterator[None]:
+        """Inductor objects to anything left in a graph's memory, as a page of digests would be."""
+        digest.buffer.drain()
+        context.is_capturing += 1
+        try:
+            with original(*args, **kwargs):
+                yield
+        finally:
+            context.is_capturing -= 1
+
+    session.patches.on_import(
+        "torch._inductor.cudagraph_trees",
+        lambda trees: session.patches.wrap(trees, "_use_cuda_memory_pool_manager", warm_up),
+    )
     for name, wrapper in ("capture_begin", begin), ("capture_end", end), ("replay", replay):
         session.patches.wrap(torch.cuda.CUDAGraph, name, wrapper)

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 Value = tuple[int, Digest]  # a row and its digest
 Geometry = tuple[Any, ...]
 
+_ENTRANCES = "aten::lift_fresh", "aten::set_"  # for values from Python, NumPy and other processes
 _MAX_VIEWS = 2048  # a data set is indexed without end; a forgotten view is digested again
 _MAX_RECHECK_BYTES = 16 << 20  # or every batch would cost a pass over a NumPy data set
 
@@ -72,7 +73,11 @@ class Ledger:
             return call.row("arrival", tensor, 0, _content(tensor))
         block, geometry = self.block(tensor), geometry_of(tensor)
         call.needs_grad |= (needs_grad := tensor.requires_grad)
-        if block.learned or needs_grad or isinstance(tensor, torch.nn.Parameter):
+        # A compiled or foreign kernel may have written it, from inputs that were not seen.
+        is_unexplained = (block.blank and recheck) or (
+            block.last is None and block.inherited is None and call.name not in _ENTRANCES
+        )
+        if block.learned or needs_grad or is_unexplained or isinstance(tensor, torch.nn.Parameter):
             block.learned = call.learned = True
         call.blocks.append(block)
         known = block.views.get(geometry)
@@ -103,9 +108,19 @@ class Ledger:
         content = digest.of_dense(tensor) if is_read else digest.of_call(key, call.digests)
         _remember(block, geometry, call.output("view", tensor, key, content))
 
-    def write(self, tensor: Tensor, block: Block, call: Call, key: int, kind: RowKind) -> None:
+    def write(
+        self,
+        tensor: Tensor,
+        block: Block,
+        call: Call,
+        key: int,
+        kind: RowKind,
+        content: Digest | None = None,
+    ) -> None:
         geometry = geometry_of(tensor)
-        value = call.output(kind, tensor, key, digest.of_dense(tensor))
+        value = call.output(
+            kind, tensor, key, digest.of_dense(tensor) if content is None else content
+        )
         before = block.last
         block.views, block.inherited = {geometry: value}, None
         block.learned |= call.learned
@@ -120,9 +135,11 @@ class Ledger:
     def write_unfollowed(self, tensor: Tensor, call: Call, key: int) -> None:
         call.output("op", tensor, key, _content(tensor))
 
-    def expose(self, tensor: Tensor) -> None:
+    def expose(self, tensor: Tensor, may_be_learned: bool = False) -> None:
         if digest.is_dense(tensor):
-            self.block(tensor).exposed = True
+            block = self.block(tensor)
+            block.exposed = True
+            block.learned |= may_be_learned
 
 
 def _content(tensor: Tensor) -> Digest:

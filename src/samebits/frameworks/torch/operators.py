@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from samebits.frameworks.torch.call import Call
+from samebits.kernels.modes import is_composite
 
 _ALLOCATORS = {
     "empty",
@@ -43,6 +44,18 @@ _NORMALISERS = {
     "miopen_batch_norm",
     "native_batch_norm",
 }
+# The positions of results that are only for the backward pass, and partly unwritten.
+_SCRATCH = {
+    "_ctc_loss": (1,),
+    "_cudnn_rnn": (3,),
+    "_efficient_attention_forward": (2, 3),
+    "_flash_attention_forward": (2, 3),
+    "_scaled_dot_product_cudnn_attention": (6, 7),
+    "_scaled_dot_product_efficient_attention": (2, 3),
+    "_scaled_dot_product_flash_attention": (6, 7),
+    "cudnn_batch_norm": (3,),
+    "mkldnn_rnn_layer": (3,),
+}
 _COMPARISONS = {"equal", "allclose"}  # their Python result leaves without a method of Tensor
 _LISTWISE = ("_foreach_", "_fused_adam", "_fused_sgd", "_fused_adagrad")
 
@@ -63,9 +76,12 @@ class Operator:
 
         self.allocates = short in _ALLOCATORS and not any(a.is_out for a in arguments)
         self.resizes = short in _RESIZERS
+        self.scratch = _SCRATCH.get(short, ())
+        self.may_copy_later = short in ("_to_copy", "copy_")
+        self.is_composite = schema is not None and is_composite(function)
         self.adopts = short == "set_"
         self.compares = short in _COMPARISONS
-        self.draws = torch.Tag.nondeterministic_seeded in tags
+        self.draws = torch.Tag.nondeterministic_seeded in tags and not short.endswith("_backward")
         self.is_listwise = short.startswith(_LISTWISE)
         self.is_view = getattr(function, "is_view", False) or short == "_unsafe_view"
         # A collective writes later, from another thread.
@@ -77,6 +93,7 @@ class Operator:
             for position, argument in enumerate(arguments)
             if (argument.alias_info is not None and argument.alias_info.is_write)
             or (short in _NORMALISERS and argument.name.startswith("running_"))
+            or (short == "_cudnn_rnn_backward" and argument.name == "reserve")
         ]
         switches = [
             (i, a.name)
@@ -102,6 +119,15 @@ class Operator:
         if self._updates_if and not argument(args, kwargs, self._updates_if):
             return []
         return list(tensors_in([argument(args, kwargs, slot) for slot in self.written]))
+
+    def unreadable(self, call: Call, result: Any) -> list[Tensor]:
+        """Results whose bytes mean nothing, or have yet to come from a device."""
+        if self.may_copy_later and result.is_cpu:
+            is_awaited = call.kwargs.get("non_blocking") or call.args[2:] == (True,)
+            return (
+                [result] if is_awaited and not all(t.is_cpu for t in tensors_in(call.args)) else []
+            )
+        return [result[position] for position in self.scratch]
 
     def generator_of(self, call: Call) -> torch.Generator | None:
         """None on a device whose default generator cannot be reached."""

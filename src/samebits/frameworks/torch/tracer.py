@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
 import sys
 import threading
 from collections.abc import Callable, Iterable, Sequence
@@ -11,13 +10,13 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from samebits.frameworks.torch import digest
 from samebits.frameworks.torch.call import Call
 from samebits.frameworks.torch.context import Context
 from samebits.frameworks.torch.memory import Ledger, geometry_of
 from samebits.frameworks.torch.operators import Operator, tensors_in
+from samebits.kernels.modes import Mode, decompose
 from samebits.probe.patches import Function
 from samebits.probe.session import Session
 from samebits.trace.digest import of_bytes
@@ -39,13 +38,7 @@ _PRINTABLE = {
 }
 
 
-class Tracer(TorchDispatchMode):
-    supports_higher_order_operators = True
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # or the first operation would import Dynamo
-
+class Tracer(Mode):
     @classmethod
     def ignore_compile_internals(cls) -> bool:
         return True  # or torch.compile would quietly run eagerly
@@ -63,8 +56,8 @@ class Tracer(TorchDispatchMode):
 
     def start(self) -> None:
         patches, recorder = self._session.patches, self._session.recorder
-        patches.wrap(threading.Thread, "_bootstrap_inner", self._run_thread)
-        patches.set(Tensor, "__new__", staticmethod(_new_tensor))
+        self.enter_new_threads(patches)
+        patches.wrap(threading.Thread, "_delete", self._end_thread)
         patches.wrap(torch._prims_common, "alert_not_deterministic", self._alert)
         if recorder is not None and not recorder.on_main_thread():
             recorder.once(
@@ -74,15 +67,11 @@ class Tracer(TorchDispatchMode):
                 )
             )
             return
-        torch._C._push_on_torch_dispatch_stack(self)
-        atexit.register(self._leave)
-        patches.on_close(self._leave)
+        self.enter_this_thread(patches)
 
-    def _leave(self) -> None:
-        atexit.unregister(self._leave)
-        depth = torch._C._len_torch_dispatch_stack()
-        if depth and torch._C._get_dispatch_stack_at(depth - 1) is self:
-            torch._C._pop_torch_dispatch_stack(None)
+    def _end_thread(self, original: Function, thread: threading.Thread) -> None:
+        self._context.label_last_results()
+        original(thread)
 
     def _alert(self, alert: Function, kernel: str) -> None:
         """torchvision refuses in Python, before any operation is dispatched."""
@@ -92,13 +81,6 @@ class Tracer(TorchDispatchMode):
             if (recorder := self._session.recorder) is not None:
                 _note_error(Call(recorder, self._context, kernel), error)
             raise
-
-    def _run_thread(self, run: Function, thread: threading.Thread) -> None:
-        torch._C._push_on_torch_dispatch_stack(self)  # modes are per thread
-        try:
-            run(thread)
-        finally:
-            torch._C._pop_torch_dispatch_stack(None)
 
     def __torch_dispatch__(
         self,
@@ -112,6 +94,9 @@ class Tracer(TorchDispatchMode):
         operator = self._operators.get(id(func)) or self._learn(func)
         # The call has been through `__torch_function__` already.
         with torch._C.DisableTorchFunction():
+            if operator.is_composite and not types and all(map(digest.is_dense, tensors_in(args))):
+                with self.again():  # so that inference mode shows the same operations
+                    return decompose(func, *args, **kwargs)
             if operator.is_ignored or recorder is None or not recorder.active:
                 return func(*args, **kwargs)
             if self._context.is_capturing:
@@ -130,6 +115,8 @@ class Tracer(TorchDispatchMode):
                 raise
             try:
                 self._after(operator, call, result, elements)
+                if not recorder.on_main_thread():
+                    self._context.follow(tensors_in(result))
             except Exception as error:
                 recorder.fail(error)
             return result
@@ -138,7 +125,7 @@ class Tracer(TorchDispatchMode):
         """Nothing runs while a CUDA graph is captured. What it writes changes at each replay."""
         result = operator.function(*args, **kwargs)
         for tensor in tensors_in([result, operator.targets(args, kwargs)]):
-            self._ledger.expose(tensor)
+            self._ledger.expose(tensor, may_be_learned=True)
         return result
 
     def _learn(self, function: Any) -> Operator:
@@ -223,12 +210,19 @@ class Tracer(TorchDispatchMode):
         else:
             fresh = [t for t in tensors_in(result) if not any(t is target for target in targets)]
         ledger = self._ledger
+        unreadable = (
+            operator.unreadable(call, result) if operator.scratch or operator.may_copy_later else ()
+        )
         for position, tensor in enumerate(fresh + targets):
             key = call.key ^ position
             if not digest.is_dense(tensor):
                 ledger.write_unfollowed(tensor, call, key)
                 continue
             block = ledger.block(tensor)
+            if unreadable and any(tensor is other for other in unreadable):
+                ledger.write(tensor, block, call, key, "op", digest.of_call(key, call.digests))
+                block.exposed |= operator.may_copy_later
+                continue
             if position >= len(fresh) or not operator.is_builtin or block not in call.blocks:
                 ledger.write(tensor, block, call, key, "allocation" if operator.allocates else "op")
                 continue
@@ -266,13 +260,3 @@ def _note_generator(operator: Operator, run: Run, call: Call) -> Any:
 
 def state_of(generator: torch.Generator) -> int:
     return digest.on_host(generator.get_state())
-
-
-def _new_tensor(*args: Any, **kwargs: Any) -> Tensor:
-    # Under a mode the constructor's result already has a Python type, and `Subclass(x)` raises.
-    cls, *rest = args  # Dynamo insists on this function's signature
-    tensor: Tensor = torch._C.TensorBase.__new__(Tensor, *rest, **kwargs)
-    if cls is Tensor:
-        return tensor
-    with torch._C.DisableTorchFunction():
-        return Tensor.as_subclass(tensor, cls)  # type: ignore[no-any-return]

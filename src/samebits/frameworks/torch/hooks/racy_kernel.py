@@ -33,7 +33,9 @@ def attach(inside: Inside, session: Session, tracer: Tracer | None) -> None:
             return run(call)
 
     def repeat(operator: Operator, run: Run, call: Call) -> Any:
-        if plan := inside.repeats_for(call.identity(), call.site("op"), operator.is_builtin):
+        if plan := inside.repeats_for(
+            call.name, call.identity, call.site("op"), operator.is_builtin
+        ):
             call.recorder.event(_repeat(operator, call, *plan))
         return run(call)
 
@@ -73,7 +75,10 @@ def _run_on_copies(operator: Operator, call: Call) -> list[Tensor]:
     written = operator.targets(call.args, call.kwargs)
     copies = {id(tensor): _copy(tensor) for tensor in written}
     args, kwargs = tree_map_only(Tensor, lambda t: copies.get(id(t), t), (call.args, call.kwargs))
-    return [*tensors_in(operator.function(*args, **kwargs)), *copies.values()]
+    result = operator.function(*args, **kwargs)
+    if operator.scratch:
+        result = [part for position, part in enumerate(result) if position not in operator.scratch]
+    return [*tensors_in(result), *copies.values()]
 
 
 def _copy(tensor: Tensor) -> Tensor:

@@ -1,0 +1,49 @@
+"""`samebits.check_batch`."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Callable, Mapping
+from importlib import import_module
+from typing import Any
+
+from samebits.api.modes import Scope
+from samebits.errors import BadValueError
+from samebits.probe.settings import Settings
+from samebits.report.batch import add_findings
+from samebits.report.model import Fix, Report
+
+
+def check_batch(
+    model: Callable[..., Any],
+    args: Any,
+    kwargs: Mapping[str, Any] | None = None,
+    *,
+    batch_dim: int = 0,
+) -> Report:
+    """Find what makes a sample's result depend on the batch that it is in.
+
+    `args` is a tensor or a tuple of positional arguments. The model and the random state are left
+    as they were.
+    """
+    if not callable(model):
+        raise BadValueError(
+            f"check_batch() needs a model or a function, not a {type(model).__name__}"
+        )
+    if type(batch_dim) is not int:
+        raise BadValueError(f"batch_dim must be a whole number, not {batch_dim!r}")
+    # Only now, since importing samebits imports no framework.
+    diagnosis = import_module("samebits.batch.diagnosis")
+    inputs = diagnosis.Inputs(args if type(args) is tuple else (args,), kwargs or {}, batch_dim)
+    with (scope := Scope()):
+        scope._apply(Settings())  # keeps compilers out of our own functions
+        try:
+            test = diagnosis.diagnose(model, inputs)
+        except Exception as error:
+            return Report(reason=f"the model raised {error!r}\n{traceback.format_exc().strip()}")
+    report = Report(verdict="identical", complete=True, runs_launched=test.calls)
+    report.compared.processes = 1
+    report.compared.devices = sorted({str(row.device) for row in inputs.samples[0].values()})
+    add_findings(report, [test])
+    report.fix = Fix(None, "; ".join(test.fix), test.is_verified) if test.fix else None
+    return report

@@ -1,0 +1,135 @@
+"""The batch check from start to finish: try, locate, and find the cheapest remedy that works."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import torch
+from torch.nn import Module
+from torch.nn.modules.batchnorm import _NormBase
+from torch.nn.modules.module import register_module_forward_pre_hook
+
+from samebits import kernels
+from samebits.batch import invariant, wording
+from samebits.batch.inputs import Inputs
+from samebits.batch.keeper import Keeper
+from samebits.batch.locate import locate
+from samebits.batch.structures import name_of
+from samebits.batch.trials import RACE, RANDOM, Failure, Trials
+from samebits.probe.patches import Patches
+from samebits.trace.events import BatchTest
+
+EVAL, CUDNN = "model.eval()", "torch.backends.cudnn.deterministic = True"
+KERNELS, INVARIANT = "samebits.deterministic()", "samebits.batch_invariant()"
+_DROPOUT_OFF = "dropout off"
+
+
+class Remedies(NamedTuple):
+    keeper: Keeper
+
+    def worth_trying(self, failure: Failure) -> list[str]:
+        """The cheapest first."""
+        is_training = any(module.training for module in self.keeper.modules)
+        by_cause = {RANDOM: [], RACE: [CUDNN, KERNELS]}.get(failure.cause, [CUDNN, INVARIANT])
+        return [EVAL] * (
+            is_training and (failure.cause == RANDOM or not failure.gap.is_rounding)
+        ) + by_cause
+
+    @contextmanager
+    def applied(self, names: Sequence[str]) -> Iterator[None]:
+        patches = Patches()
+        try:
+            for module in self.keeper.modules:
+                if EVAL in names or (_DROPOUT_OFF in names and not isinstance(module, _NormBase)):
+                    patches.set(module, "training", False)
+            if CUDNN in names:
+                before = torch._C._get_cudnn_deterministic()
+                patches.on_close(lambda: torch._C._set_cudnn_deterministic(before))
+                torch._C._set_cudnn_deterministic(True)
+            if KERNELS in names:
+                kernels.use(patches)
+            if INVARIANT in names:
+                invariant.begin(patches)
+            yield
+        finally:
+            patches.close()
+
+
+def diagnose(model: Callable[..., Any], inputs: Inputs, allows_dropout: bool = False) -> BatchTest:
+    keeper = Keeper()
+    trials = Trials(model, inputs, keeper)
+    try:
+        _meet_modules(model, trials, keeper)
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.filterwarnings("always", "samebits cannot vouch")
+            test = _diagnose(trials, Remedies(keeper), [_DROPOUT_OFF] * allows_dropout)
+        test.notes.extend(
+            dict.fromkeys(str(w.message) for w in caught if "samebits cannot" in str(w.message))
+        )
+        return test
+    finally:
+        keeper.restore_all()
+
+
+def _meet_modules(model: Callable[..., Any], trials: Trials, keeper: Keeper) -> None:
+    if isinstance(model, Module):
+        keeper.before_call(model)
+    with register_module_forward_pre_hook(keeper.before_call), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*global hooks")  # from a compiled model
+        trials.observe(trials.inputs.samples, None)
+
+
+def _diagnose(trials: Trials, remedies: Remedies, base: list[str]) -> BatchTest:
+    with remedies.applied(base):
+        failures = trials.failures()
+        culprits = [locate(trials, failure) for failure in failures]
+        notes, reason = list(_notes(trials)), None if failures else _why_untested(trials)
+    cures = [_cure(trials, remedies, base, failure) for failure in failures]
+    findings = list(map(wording.finding, failures, culprits, cures))
+    fix, left = list(dict.fromkeys(filter(None, cures))), failures
+    while fix and all(cures):  # one cause can hide another
+        with remedies.applied(base + fix):
+            left = trials.failures()
+        if not left or not (cure := _cure(trials, remedies, base + fix, left[0])):
+            break
+        notes.append(f"after `{'; '.join(fix)}`, {wording.summary(left[0])}; `{cure}` removes that")
+        fix.append(cure)
+    return BatchTest(findings, fix, not left, reason, trials.calls, notes)
+
+
+def _cure(trials: Trials, remedies: Remedies, base: list[str], failure: Failure) -> str | None:
+    for name in remedies.worth_trying(failure):
+        if name not in base:
+            with remedies.applied([*base, name]):
+                if not trials.still_fails(failure) and (name != CUDNN or _is_gone(trials, failure)):
+                    return name
+    return None
+
+
+def _is_gone(trials: Trials, failure: Failure) -> bool:
+    """Another choice of kernels may cure one batch size and not the next."""
+    return failure.cause not in [other.cause for other in trials.failures()]
+
+
+def _why_untested(trials: Trials) -> str | None:
+    if trials.sizes == [1]:
+        return f"the model takes no batch of more than one sample ({trials.refused[2]})"
+    if not trials.layout:
+        return "no tensor in the model's result has a part for each sample"
+    return (
+        None if trials.has_tried_companions else "the model refused every batch of unequal samples"
+    )
+
+
+def _notes(trials: Trials) -> Iterator[str]:
+    if trials.sizes:
+        yield f"tried batches of {', '.join(map(str, trials.sizes))}"
+    if trials.refused:
+        sizes = ", ".join(map(str, trials.refused))
+        yield f"the model refused these batch sizes: {sizes} ({next(iter(trials.refused.values()))})"
+    if trials.layout and trials.layout.unbatched:
+        names = ", ".join(name_of(("result", *path)) for path in trials.layout.unbatched)
+        yield f"not compared, since they have no part for each sample: {names}"

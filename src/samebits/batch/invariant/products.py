@@ -1,0 +1,206 @@
+"""Matrix products in tiles of a fixed shape. The batch may lie along any unsummed axis."""
+
+from __future__ import annotations
+
+from math import prod
+
+import torch
+from torch import Tensor
+
+from samebits.batch.invariant.groups import (
+    all_alike,
+    blocks,
+    is_even,
+    larger_off_cpu,
+    noise,
+    padded,
+)
+from samebits.batch.invariant.reductions import total
+from samebits.batch.invariant.table import COMPOSITES, form_of
+from samebits.kernels.catalogue import only_if
+from samebits.kernels.overrides import Arguments, Op, call
+from samebits.kernels.tensors import widened
+
+_ROWS = 128  # fewer spend too long packing the weights; more waste too much on a small batch
+_SIDE, _GROUP = 32, 64  # a batched product's tiles, and how many make a call
+_MOST_TERMS = 1 << 22  # that the slow way holds at once
+_WEIGHT = "_samebits_is_weight"
+
+
+def is_weight(tensor: Tensor) -> bool:
+    """Then its shape and layout are the same for every batch, and it needs no tiles."""
+    return isinstance(tensor, torch.nn.Parameter) or hasattr(tensor, _WEIGHT)
+
+
+@form_of("t", "_to_copy")
+def _still_a_weight(op: Op, arguments: Arguments) -> Tensor:
+    result = call(op, arguments)
+    if is_weight(arguments.self) and not op._schema.is_mutable:
+        setattr(result, _WEIGHT, True)
+    return result
+
+
+def _by_summing(a: Tensor, b: Tensor) -> Tensor:
+    """Slow, and invariant whatever the libraries do."""
+    step = max(1, _MOST_TERMS // b.numel())
+    b = widened(b).unsqueeze(-3)
+    return torch.cat(
+        [total(widened(rows).unsqueeze(-1) * b, [-2]) for rows in a.split(step, -2)], -3
+    ).squeeze(-2)
+
+
+def _scaled(product: Tensor, arguments: Arguments, dtype: torch.dtype) -> Tensor:
+    if arguments.beta is None:
+        return product.to(dtype)
+    product = product * arguments.alpha
+    return (
+        product.add_(widened(arguments.self) * arguments.beta) if arguments.beta else product
+    ).to(dtype)
+
+
+def _matrix_product(a: Tensor, b: Tensor, arguments: Arguments) -> Tensor:
+    only_if(a.dim() == b.dim() == 2 and a.shape[1] == b.shape[0] and a.dtype == b.dtype)
+    only_if(a.is_floating_point() and arguments.out_dtype is None)
+    height, depth = larger_off_cpu(_ROWS, a), a.shape[1]
+    width = b.shape[1] if is_weight(b) else height
+    scales = {
+        "beta": arguments.beta or 0,
+        "alpha": 1 if arguments.alpha is None else arguments.alpha,
+    }
+    base = arguments.self.expand(len(a), b.shape[1]) if arguments.beta else None
+
+    def columns(left: int) -> Tensor:
+        return b if is_weight(b) else padded(b[:, left : left + width].T, (width, depth)).T
+
+    def test() -> bool:
+        rows = padded(noise([1, depth], a).expand(height, -1), (height, depth))
+        other = (
+            b
+            if is_weight(b)
+            else padded(noise([2, depth], b)[1:].expand(width, -1), (width, depth)).T
+        )
+        other = other if not is_weight(b) or bool(b.any()) else b.clone().copy_(noise(b.shape, b))
+        tile = padded(noise([1, 1], a).expand(height, width), (height, width)).addmm_(
+            rows, other, **scales
+        )
+        return all_alike(tile) and (is_weight(b) or all_alike(tile, 1))
+
+    key = "mm", depth, width, is_weight(b) and b.stride(), *scales.values()
+    if not is_even(key, a, test):
+        return _scaled(_by_summing(a, b), arguments, a.dtype)
+    result = a.new_empty(len(a), b.shape[1])
+    for left in range(0, b.shape[1], width):
+        other = columns(left)
+        for top in range(0, len(a), height):
+            span = slice(top, top + height), slice(left, left + width)
+            target = result[span]
+            is_whole = is_weight(b) and len(target) == height
+            tile = target if is_whole else a.new_zeros(height, width)
+            if base is not None:
+                tile[: len(target), : target.shape[1]] = base[span]
+            tile.addmm_(padded(a[span[0]], (height, depth)), other, **scales)
+            if not is_whole:
+                target.copy_(tile[: len(target), : target.shape[1]])
+    return result
+
+
+@form_of("mm")
+def _mm(op: Op, arguments: Arguments) -> Tensor:
+    return _matrix_product(arguments.self, arguments.mat2, arguments)
+
+
+@form_of("addmm")
+def _addmm(op: Op, arguments: Arguments) -> Tensor:
+    return _matrix_product(arguments.mat1, arguments.mat2, arguments)
+
+
+@form_of("mv", "addmv", "dot", "vdot")
+def _with_vector(op: Op, arguments: Arguments) -> Tensor:
+    a = arguments.self if arguments.mat is None else arguments.mat
+    vector = next(arguments[name] for name in ("vec", "tensor", "other") if name in arguments)
+    only_if(a.dim() == 1 + ("vec" in arguments) and vector.shape == a.shape[-1:])
+    only_if(a.is_floating_point() and a.dtype == vector.dtype)
+    return _scaled(total(widened(a) * widened(vector), [-1]).squeeze(-1), arguments, a.dtype)
+
+
+def _tiles(matrices: Tensor, side: int, cut: slice) -> Tensor:
+    """(batch, rows, depth) to (tiles, side, the cut's length)."""
+    shape = len(matrices), -(-matrices.shape[1] // side) * side, cut.stop - cut.start
+    return padded(widened(matrices[:, :, cut]), shape).view(-1, side, shape[2])
+
+
+def _batched_product(a: Tensor, b: Tensor) -> Tensor:
+    """The summed axis is cut by position too, since it may be a padded sequence."""
+    only_if(a.dim() == b.dim() == 3 and (len(a), a.shape[2]) == b.shape[:2])
+    only_if(a.is_floating_point() and a.dtype == b.dtype)
+    side, group = larger_off_cpu(_SIDE, a, 2), larger_off_cpu(_GROUP, a)
+    pairs = [(_tiles(a, side, cut), _tiles(b.mT, side, cut)) for cut in blocks(a.shape[2])]
+    like = pairs[0][0]
+
+    def test(depth: int) -> bool:
+        one, other, sums = (
+            noise([3, n], like)[i].expand(group, side, n).contiguous()
+            for i, n in enumerate((depth, depth, 1))
+        )
+        sums = sums.repeat(1, 1, side).baddbmm_(one, other.mT)
+        return all_alike(sums.flatten())
+
+    if not all(is_even(("bmm", x.shape[2]), like, lambda x=x: test(x.shape[2])) for x, _ in pairs):  # type: ignore[misc]
+        return _by_summing(a, b)
+    grid = len(a), len(like) // len(a), len(pairs[0][1]) // len(a)
+    count = prod(grid)
+    nth = torch.arange(-(-count // group) * group, device=a.device).clamp_(max=count - 1)
+    firsts, seconds = nth // grid[2], nth // prod(grid[1:]) * grid[2] + nth % grid[2]
+    sums = like.new_zeros(len(nth), side, side)
+    for tile, first, second in zip(*(t.split(group) for t in (sums, firsts, seconds)), strict=True):
+        for one, other in pairs:
+            tile.baddbmm_(one.index_select(0, first), other.index_select(0, second).mT)
+    whole = sums[:count].view(*grid, side, side).transpose(2, 3).reshape(len(a), grid[1] * side, -1)
+    return whole[:, : a.shape[1], : b.shape[2]].contiguous()
+
+
+@form_of("bmm", "baddbmm")
+def _bmm(op: Op, arguments: Arguments) -> Tensor:
+    a, b = (
+        (arguments.batch1, arguments.batch2)
+        if "batch1" in arguments
+        else (arguments.self, arguments.mat2)
+    )
+    return _scaled(_batched_product(a, b), arguments, arguments.out_dtype or a.dtype)
+
+
+def _rows(tensor: Tensor) -> Tensor:
+    return tensor.reshape(prod(tensor.shape[:-1]), tensor.shape[-1])
+
+
+@form_of("matmul", table=COMPOSITES)
+def _matmul(op: Op, arguments: Arguments) -> Tensor:
+    """PyTorch picks between `mm` and `bmm` by sizes and strides. This goes by the ranks alone."""
+    a, b = arguments.self, arguments.other
+    only_if(min(a.dim(), b.dim()) > 0 and max(a.dim(), b.dim()) > 2)
+    only_if(a.shape[-1] == b.shape[-min(2, b.dim())])
+    if b.dim() <= 2:
+        return (_rows(a) @ b).view(*a.shape[:-1], *b.shape[1:])
+    if a.dim() <= 2:
+        result = (_rows(b.mT) @ a.t()).view(*b.mT.shape[:-1], *a.shape[:-1])
+        return result.mT.contiguous() if a.dim() == 2 else result
+    batch = torch.broadcast_tensors(a[..., :0, :0], b[..., :0, :0])[0].shape[:-2]
+    a, b = (t.expand(*batch, -1, -1).reshape(prod(batch), *t.shape[-2:]) for t in (a, b))
+    return a.bmm(b).view(*batch, a.shape[1], b.shape[2])
+
+
+@form_of("linear", table=COMPOSITES)
+def _linear(op: Op, arguments: Arguments) -> Tensor:
+    """PyTorch adds the bias within the product only if the input happens to be contiguous."""
+    x, weight, bias = arguments.input, arguments.weight, arguments.bias
+    only_if(x.dim() and weight.dim() == 2 and (bias is None or bias.dim() <= 1))
+    rows = _rows(x).mm(weight.t()) if bias is None else torch.addmm(bias, _rows(x), weight.t())
+    return torch.ops.aten._unsafe_view(rows, [*x.shape[:-1], len(weight)])
+
+
+@form_of("bilinear", table=COMPOSITES)
+def _bilinear(op: Op, arguments: Arguments) -> Tensor:
+    pairs = arguments.input1.unsqueeze(-1) * arguments.input2.unsqueeze(-2)
+    return torch.nn.functional.linear(
+        pairs.flatten(-2), arguments.weight.flatten(1), arguments.bias
+    )

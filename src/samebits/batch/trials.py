@@ -1,0 +1,183 @@
+"""Calls a model on chosen batches, and finds the ones on which a sample's result changes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from torch import Tensor
+
+from samebits.batch.inputs import Batch, Inputs, are_alike, stranger
+from samebits.batch.keeper import Keeper
+from samebits.batch.observer import Look, Observer
+from samebits.batch.outputs import Gap, Layout, gap_between
+from samebits.batch.structures import rebuilt, tensors_of
+from samebits.frameworks.torch.context import Context
+from samebits.probe.patches import Patches
+
+RANDOM, RACE = "unseeded-rng", "racy-kernel"
+MIXING, POSITION, SIZE = "batch-mixing", "batch-position", "batch-size"
+
+_SIZES = (
+    1,
+    2,
+    3,
+    5,
+    7,
+    8,
+    17,
+)  # around the widths of vector loops and tiles, and beside the given size
+_REPEATS = 2
+_SAMPLES_ALONE = 8
+_SCALES = 1.0, 4.0  # a leak through a maximum shows only beside larger values
+
+
+class Seat(NamedTuple):
+    batch: Batch
+    position: int | None  # None for the whole result
+
+
+class Failure(NamedTuple):
+    cause: str
+    a: Seat
+    b: Seat
+    gap: Gap
+
+
+class Trials:
+    def __init__(self, model: Callable[..., Any], inputs: Inputs, keeper: Keeper) -> None:
+        self.inputs, self.calls = inputs, 0
+        self.layout: Layout | None = None
+        self.refused: dict[int, str] = {}  # batch sizes, and the errors that they raised
+        self.sizes: list[int] = []
+        self.has_tried_companions = False
+        self._model, self._keeper, self._context = model, keeper, Context()
+
+    def observe(
+        self, batch: Batch, look: Look | None, draws_on: bool = False
+    ) -> tuple[Any, Observer]:
+        """Every call starts from the same state, but with `draws_on` the generators go on."""
+        self._keeper.restore_model()
+        if not draws_on:
+            self._keeper.restore_randomness()
+        args, kwargs = self.inputs.arguments(batch)
+        given = [tensor for _, tensor in tensors_of([args, kwargs])]
+        observer, patches = Observer(self._keeper, self._context, given, look), Patches()
+        self.calls += 1
+        try:
+            observer.enter_this_thread(patches)
+            return self._model(*args, **kwargs), observer
+        finally:
+            patches.close()
+
+    def failures(self) -> list[Failure]:
+        """A model that does not repeat, or that mixes samples, has no more to tell."""
+        if failure := next(self._unrepeatable(), None):
+            return [failure]
+        results = self._copies()
+        if not self.layout:
+            return []
+        if failure := next(self._mixing(), None):
+            return [failure]
+        found = (next(test(results), None) for test in (self._positions, self._sizes))
+        size, by_cause = (
+            len(self.inputs.samples),
+            {f.cause: f for f in reversed([*filter(None, found)])},
+        )
+        return sorted(reversed(by_cause.values()), key=lambda failure: len(failure.b.batch) != size)
+
+    def still_fails(self, failure: Failure) -> bool:
+        tries = _REPEATS if failure.cause == RACE else 1
+        return any(self._compare(failure.cause, failure.a, failure.b) for _ in range(tries))
+
+    def _values(self, seat: Seat, result: Any = None, draws_on: bool = False) -> list[Tensor]:
+        result = self.observe(seat.batch, None, draws_on)[0] if result is None else result
+        if seat.position is None or self.layout is None:
+            return [tensor.detach().clone() for _, tensor in tensors_of(result)]
+        return [
+            t.detach().clone()
+            for t in self.layout.of_sample(result, len(seat.batch), seat.position)
+        ]
+
+    def _compare(
+        self, cause: str, a: Seat, b: Seat, results: tuple[Any, Any] = (None, None)
+    ) -> Failure | None:
+        gap = gap_between(self._values(a, results[0]), self._values(b, results[1], cause == RANDOM))
+        return gap and Failure(cause, a, b, gap)
+
+    def _unrepeatable(self) -> Iterator[Failure]:
+        whole = Seat(self.inputs.samples, None)
+        for cause in *[RACE] * _REPEATS, RANDOM:
+            if failure := self._compare(cause, whole, whole):
+                yield failure
+
+    def _copies(self) -> dict[int, Any]:
+        """The results for copies of the first sample, by batch size, the given size first."""
+        sample, given = self.inputs.samples[0], len(self.inputs.samples)
+        results = {}
+        for size in dict.fromkeys([given, *_SIZES]):
+            try:
+                results[size] = self._result([sample] * size)
+            except Exception as error:
+                if size == given:
+                    raise
+                self.refused[size] = f"{type(error).__name__}: {error}".partition("\n")[0][:200]
+        self.sizes = sorted(results)
+        if self.sizes != [1]:
+            self.layout = Layout(results, self.inputs.dim)
+        return results
+
+    def _result(self, batch: Batch) -> Any:
+        # Copied, since a model may hand out the same memory again, and its graph is not wanted.
+        return rebuilt(
+            self.observe(batch, None)[0], lambda path, t: t.detach().clone(), copies_others=False
+        )
+
+    def _mixing(self) -> Iterator[Failure]:
+        samples = self.inputs.samples
+        smallest = next(size for size in self.sizes if size > 1)
+        for size in dict.fromkeys([smallest, max(smallest, len(samples))]):
+            companies = [[stranger(samples[0], n, scale) for n in range(size)] for scale in _SCALES]
+            if size <= len(samples) and not all(are_alike(samples[0], s) for s in samples):
+                companies.insert(0, samples[:size])
+            alike = [samples[0]] * size
+            result = self._result(alike)
+            for position in 0, size - 1:
+                for company in companies:
+                    mixed = [*company[:position], samples[0], *company[position + 1 :]]
+                    try:
+                        seats = Seat(alike, position), Seat(mixed, position)
+                        failure = self._compare(MIXING, *seats, (result, None))
+                    except Exception:  # values that the model does not accept
+                        continue
+                    self.has_tried_companions = True
+                    if failure:
+                        yield failure
+
+    def _positions(self, results: dict[int, Any]) -> Iterator[Failure]:
+        for size, result in results.items():
+            batch = [self.inputs.samples[0]] * size
+            for position in range(1, size):
+                if failure := self._compare(
+                    POSITION, Seat(batch, 0), Seat(batch, position), (result, result)
+                ):
+                    yield failure
+
+    def _sizes(self, results: dict[int, Any]) -> Iterator[Failure]:
+        samples, least = self.inputs.samples, self.sizes[0]
+        for size, result in results.items():
+            seats = Seat([samples[0]] * least, 0), Seat([samples[0]] * size, 0)
+            if failure := self._compare(SIZE, *seats, (results[least], result)):
+                yield failure
+        # Rounding shows for some values only, so the other samples get a turn.
+        whole = self._result(samples)
+        for position in range(len(samples) - 1, 0, -max(1, len(samples) // _SAMPLES_ALONE)):
+            alone, copies = Seat([samples[position]] * least, 0), [samples[position]] * len(samples)
+            if self._compare(SIZE, alone, Seat(samples, position), (None, whole)):
+                first, own = Seat(copies, 0), Seat(copies, position)
+                pairs = (
+                    (SIZE, alone, first),
+                    (POSITION, first, own),
+                    (MIXING, own, Seat(samples, position)),
+                )
+                yield from filter(None, (self._compare(*pair) for pair in pairs))

@@ -1,0 +1,67 @@
+"""Puts a fix together, and proves it by two fresh runs."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+
+from samebits.causes.lab import Lab, RunError
+from samebits.compare import Comparison, compare
+from samebits.diagnose.pins import as_python, as_text, safe_pins
+from samebits.probe.settings import Pin, Place, Settings
+from samebits.report.model import Fix, Report
+from samebits.report.words import at
+from samebits.trace.events import BatchTest
+
+INVARIANT = "samebits.batch_invariant()"
+
+
+class Prescription:
+    """What the fix holds so far. It grows as the check finds more."""
+
+    def __init__(self, lab: Lab, command: Sequence[str] | None, ignore: Collection[Place]) -> None:
+        self.pins: list[Pin] = []
+        self.is_batch_invariant = False
+        self.first: Comparison | None = None  # of the first two runs
+        self.conditions: dict[str, object] = {}  # further settings for the runs that verify it
+        self._lab, self._command, self._ignore = lab, command, ignore
+
+    def add(self, pins: Sequence[Pin]) -> None:
+        self.pins = list(dict.fromkeys([*self.pins, *pins]))
+
+    def propose(self, report: Report, fault: str | None = None) -> None:
+        """`fault` is a reason, known already, why it cannot be verified."""
+        fault = fault or self._why_unproven()
+        options = ["--pin", ",".join(map(as_text, self.pins))] * bool(self.pins)
+        options += ["--batch-invariant"] * self.is_batch_invariant
+        command = self._command and ["samebits", "run", *options, "--", *self._command]
+        calls = [as_python(self.pins)] if self.pins else []
+        calls += [INVARIANT] * self.is_batch_invariant
+        python = "; ".join(map(str, calls)) if all(calls) else None
+        report.fix = Fix(command or None, python, verified=fault is None)
+        report.notes += [f"the fix is not verified: {fault}"] if fault else []
+
+    def _settings(self) -> Settings:
+        # No dispatch mode, as in the user's own runs; but only operations tell what to ignore.
+        return self._lab.settings._replace(
+            pins=tuple(self.pins) or safe_pins(),
+            is_batch_invariant=self.is_batch_invariant,
+            level="ops" if self._ignore else "steps",
+            **self.conditions,  # type: ignore[arg-type]
+        )
+
+    def _why_unproven(self) -> str | None:
+        try:
+            a, b = (
+                self._lab.run(
+                    f"verifying the fix, run {n + 1} of 2", self._settings()._replace(variant=n)
+                )
+                for n in (0, 1)
+            )
+        except RunError as error:
+            return str(error).splitlines()[0]
+        comparison = compare(a, b, self._ignore, excused=self.first.harmless if self.first else ())
+        if difference := comparison.difference:
+            site = difference.spot.site
+            return f"two runs with it still differ, at step {difference.step}, {at(site.file, site.line)}"
+        left = [found for p in a.processes for test in p.all(BatchTest) for found in test.findings]
+        return f"with it, {left[0].summary}" if left else comparison.reason

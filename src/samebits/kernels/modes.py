@@ -1,0 +1,93 @@
+"""Dispatch modes that stay on, in this thread and in every thread started from now on."""
+
+from __future__ import annotations
+
+import atexit
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._C import DispatchKey
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from samebits.probe.patches import Function, Patches
+
+_COMPOSITE = DispatchKey.CompositeImplicitAutograd
+
+
+class Mode(TorchDispatchMode):
+    supports_higher_order_operators = True
+    goes_lowest = False  # so that every other mode sees the program's operations, not its own
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # or the first operation would import Dynamo
+
+    def enter_new_threads(self, patches: Patches) -> None:
+        def run_thread(run: Function, thread: threading.Thread) -> None:
+            self._enter()
+            try:
+                run(thread)
+            finally:
+                self._leave()
+
+        patches.wrap(threading.Thread, "_bootstrap_inner", run_thread)
+
+    def enter_this_thread(self, patches: Patches) -> None:
+        patches.set(Tensor, "__new__", staticmethod(_new_tensor))
+        self._enter()
+        atexit.register(self._leave)
+        patches.on_close(lambda: atexit.unregister(self._leave))
+        patches.on_close(self._leave)
+
+    @contextmanager
+    def again(self) -> Iterator[None]:
+        """From inside `__torch_dispatch__`: see the operations that a call is made of."""
+        torch._C._push_on_torch_dispatch_stack(self)
+        try:
+            yield
+        finally:
+            torch._C._pop_torch_dispatch_stack(None)
+
+    def _enter(self) -> None:
+        _restack(lambda stack: [self, *stack] if self.goes_lowest else [*stack, self])
+
+    def _leave(self) -> None:
+        _restack(lambda stack: [mode for mode in stack if mode is not self])
+
+
+def is_composite(op: Any) -> bool:
+    """Whether it is only ever made of other operations. A mode meets those in inference mode."""
+    has = op.has_kernel_for_dispatch_key
+    own = DispatchKey.CPU, DispatchKey.CUDA, DispatchKey.CompositeExplicitAutograd
+    is_known = torch._C._dispatch_has_kernel(op.name())
+    return (
+        is_known
+        and torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), _COMPOSITE)
+        and not any(map(has, own))
+    )
+
+
+def decompose(op: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return op._op_dk(
+        _COMPOSITE, *args, **kwargs
+    )  # `op.decompose` would prefer one written in Python
+
+
+def _restack(change: Callable[[list[Any]], list[Any]]) -> None:
+    depth = torch._C._len_torch_dispatch_stack()
+    for mode in change([torch._C._pop_torch_dispatch_stack(None) for _ in range(depth)][::-1]):
+        torch._C._push_on_torch_dispatch_stack(mode)
+
+
+def _new_tensor(*args: Any, **kwargs: Any) -> Tensor:
+    # Under a mode the constructor's result already has a Python type, and `Subclass(x)` raises.
+    cls, *rest = args  # Dynamo insists on this function's signature
+    tensor: Tensor = torch._C.TensorBase.__new__(Tensor, *rest, **kwargs)
+    if cls is Tensor:
+        return tensor
+    with torch._C.DisableTorchFunction():
+        return Tensor.as_subclass(tensor, cls)
