@@ -227,7 +227,9 @@ def test_a_plain_check_notes_equal_rows_that_come_out_unequal(project):
         class Model(torch.nn.Linear):
             def forward(self, x):
                 return x + torch.arange(len(x))[:, None] * 1e-7
-        print(Model(1, 1)(torch.ones(4, 3)).tolist(), torch.nn.GRU(3, 3)(torch.eye(3)[[0, 0, 1]]))  # call
+        torch.manual_seed(0)
+        print(torch.nn.GRU(3, 3)(torch.eye(3)[[0, 0, 1]]))
+        print(Model(1, 1)(torch.ones(4, 3)).tolist())  # call
     """)
     report = project.check()
     assert report["verdict"] == "identical"
@@ -238,7 +240,7 @@ def test_a_plain_check_notes_equal_rows_that_come_out_unequal(project):
 def test_vary_batch_joins_the_other_causes(project):
     project.write(PROGRAM.format(scale="random.random()"))
     report = project.check("--vary", "batch")
-    assert [f["cause"] for f in report["findings"]][0] == "unseeded-rng"
+    assert report["findings"][0]["cause"] == "unseeded-rng"
     assert {f["cause"] for f in report["findings"][1:]} & {"batch-size", "batch-position"}
     assert report["fix"]["command"][:5] == [
         "samebits",

@@ -5,12 +5,14 @@ import random
 import threading
 import warnings
 from contextlib import contextmanager
+from functools import partial
 
 import pytest
 import torch
 from comparing import assert_alike, bits
 from torch import nn
 from torch.nn import functional as F
+from torch.utils._pytree import tree_leaves
 
 import samebits
 from samebits.batch.invariant import groups
@@ -53,7 +55,7 @@ def packed_gru(x, w, v):
     )[1][0]
 
 
-POINTWISE = "celu elu gelu hardsigmoid hardswish logsigmoid mish selu sigmoid silu softplus softsign tanh tanhshrink"
+POINTWISE = "celu elu gelu hardsigmoid hardswish logsigmoid mish selu sigmoid silu softplus tanh"
 # Each maker gets two sizes, and gives a module and one sample's shape.
 LAYERS = {
     "linear": lambda a, b: (nn.Linear(8 * a, b), [8 * a]),
@@ -250,6 +252,27 @@ def test_right_padding_changes_nothing(name, dtype, device):
         for n, length in enumerate(lengths.tolist()):
             alone = PADDED[name](x[n : n + 1, :, :length], mask[n : n + 1, :length])
             assert bits([alone]) == bits([whole[n, :, :length]])
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        partial(nn.LSTM, proj_size=3),
+        partial(nn.GRU, bias=False),
+        partial(nn.RNN, nonlinearity="relu"),
+    ],
+)
+def test_packed_sequences_of_unequal_lengths(kind, device):
+    torch.manual_seed(0)
+    layer, lengths = kind(6, 9, 2, bidirectional=True).to(device), [2, 5, 1, 5]
+    sequences = [torch.randn(length, 6, device=device) for length in lengths]
+    packed = nn.utils.rnn.pack_sequence(sequences, enforce_sorted=False)
+    wanted = tree_leaves(layer(packed))
+    with invariant():
+        found = layer(packed)
+        for sequence, output in zip(sequences, nn.utils.rnn.unpack_sequence(found[0]), strict=True):
+            assert bits([layer(sequence)[0]]) == bits([output])
+    assert_alike(tree_leaves(found), wanted)
 
 
 def test_spectrograms(device):

@@ -128,8 +128,8 @@ def _notes(trials: Trials) -> Iterator[str]:
     if trials.sizes:
         yield f"tried batches of {', '.join(map(str, trials.sizes))}"
     if trials.refused:
-        sizes = ", ".join(map(str, trials.refused))
-        yield f"the model refused these batch sizes: {sizes} ({next(iter(trials.refused.values()))})"
+        sizes, error = ", ".join(map(str, trials.refused)), next(iter(trials.refused.values()))
+        yield f"the model refused these batch sizes: {sizes} ({error})"
     if trials.layout and trials.layout.unbatched:
         names = ", ".join(name_of(("result", *path)) for path in trials.layout.unbatched)
         yield f"not compared, since they have no part for each sample: {names}"

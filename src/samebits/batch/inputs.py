@@ -30,8 +30,8 @@ class Inputs:
             )
             raise BadValueError(
                 f"the inputs have no common batch size along dimension {dim}: "
-                f"{listed or 'they hold no tensor with a dimension'}. Bind what is not batched into "
-                "the callable, as in `lambda x: model(x, mask)`"
+                f"{listed or 'they hold no tensor with a dimension'}. Bind what is not batched "
+                "into the callable, as in `lambda x: model(x, mask)`"
             )
         batched = {path: t.detach() for path, t in tensors.items() if sizes[path] == size}
         self.samples = [

@@ -42,7 +42,8 @@ class Keeper:
     def before_write(self, tensor: Tensor) -> None:
         storage = tensor.untyped_storage()
         if storage._cdata not in self._values:
-            self._values[storage._cdata] = storage, storage.clone()
+            with torch._C._DisableTorchDispatch():
+                self._values[storage._cdata] = storage, storage.clone()
 
     def before_draw(self, generator: torch.Generator) -> None:
         self._keep_random(generator._cdata, generator.get_state, generator.set_state)  # type: ignore[attr-defined]

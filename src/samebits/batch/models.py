@@ -63,6 +63,8 @@ class Models:
             if self._session.settings.batch_test:
                 self._test(module, args, kwargs) if nth == 0 else None
                 return run(module, *args, **kwargs)
+            if "batch" in self._session.settings.vary:  # which says more
+                return run(module, *args, **kwargs)
             return self._run_watching(run, module, args, kwargs)
         finally:
             self._thread.is_inside = False
@@ -97,7 +99,8 @@ class Models:
     def _run_watching(
         self, run: Function, module: Module, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Any:
-        size, twins, state = 0, [], None
+        size, state = 0, None
+        twins: list[list[int]] = []
         with inspecting(self._session):
             size, twins = _equal_rows([t for _, t in tensors_of([args, kwargs])])
             state = torch.get_rng_state() if twins else None

@@ -46,7 +46,7 @@ class Observer(Mode):
     def __init__(
         self, keeper: Keeper, context: Context, inputs: Iterable[Tensor], look: Look | None
     ) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.steps: list[Step] = []
         self._keeper, self._context, self._look = keeper, context, look
         self._counts: Counter[object] = Counter()

@@ -49,7 +49,9 @@ def rebuilt(
         return new
     value = copy.copy(value)
     for key, part in new.items():
-        (value.__setitem__ if isinstance(value, Mapping) else vars(value).__setitem__)(key, part)
+        (value.__setitem__ if isinstance(value, MutableMapping) else vars(value).__setitem__)(
+            key, part
+        )
     return value
 
 

@@ -82,9 +82,9 @@ class Trials:
         found = (next(test(results), None) for test in (self._positions, self._sizes))
         size, by_cause = (
             len(self.inputs.samples),
-            {f.cause: f for f in reversed([*filter(None, found)])},
+            {f.cause: f for f in filter(None, found)},
         )
-        return sorted(reversed(by_cause.values()), key=lambda failure: len(failure.b.batch) != size)
+        return sorted(by_cause.values(), key=lambda failure: len(failure.b.batch) != size)
 
     def still_fails(self, failure: Failure) -> bool:
         tries = _REPEATS if failure.cause == RACE else 1

@@ -44,6 +44,6 @@ def demo(context: click.Context, name: str, json_file: str | None) -> int:
     os.chdir(folder)
     words = [*_OPTIONS.get(name, ()), f"{name}.py"]
     warn(f"in {folder}: samebits check {' '.join(words)}")
-    with check.make_context("check", ["--json", target] * bool(target) + words, context) as inner:  # type: ignore[operator, arg-type]
+    with check.make_context("check", ["--json", target] * bool(target) + words, context) as inner:  # type: ignore[arg-type]
         status: int = check.invoke(inner)
     return 0 if status == 1 else 2

@@ -33,11 +33,11 @@ class Prescription:
         fault = fault or self._why_unproven()
         options = ["--pin", ",".join(map(as_text, self.pins))] * bool(self.pins)
         options += ["--batch-invariant"] * self.is_batch_invariant
-        command = self._command and ["samebits", "run", *options, "--", *self._command]
+        command = ["samebits", "run", *options, "--", *self._command] if self._command else None
         calls = [as_python(self.pins)] if self.pins else []
         calls += [INVARIANT] * self.is_batch_invariant
         python = "; ".join(map(str, calls)) if all(calls) else None
-        report.fix = Fix(command or None, python, verified=fault is None)
+        report.fix = Fix(command, python, verified=fault is None)
         report.notes += [f"the fix is not verified: {fault}"] if fault else []
 
     def _settings(self) -> Settings:
@@ -62,6 +62,7 @@ class Prescription:
         comparison = compare(a, b, self._ignore, excused=self.first.harmless if self.first else ())
         if difference := comparison.difference:
             site = difference.spot.site
-            return f"two runs with it still differ, at step {difference.step}, {at(site.file, site.line)}"
+            place = f"at step {difference.step}, {at(site.file, site.line)}"
+            return f"two runs with it still differ, {place}"
         left = [found for p in a.processes for test in p.all(BatchTest) for found in test.findings]
         return f"with it, {left[0].summary}" if left else comparison.reason

@@ -82,7 +82,7 @@ class Invariant(Mode):
         kwargs: dict[str, Any] | None = None,
     ) -> Any:
         kwargs = kwargs or {}
-        if types:
+        if any(kind is not Tensor for kind in types):
             return NotImplemented  # a subclass first turns the call into ones on plain tensors
         with torch._C.DisableTorchFunction():
             form = _form_for(func)

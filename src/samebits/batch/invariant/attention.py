@@ -8,14 +8,7 @@ from math import inf, prod
 import torch
 from torch import Tensor
 
-from samebits.batch.invariant.groups import (
-    all_alike,
-    blocks,
-    is_even,
-    larger_off_cpu,
-    noise,
-    padded,
-)
+from samebits.batch.invariant.groups import Draw, blocks, is_even, larger_off_cpu, padded
 from samebits.batch.invariant.pointwise import evenly
 from samebits.kernels.catalogue import only_if
 from samebits.kernels.overrides import Arguments
@@ -39,14 +32,10 @@ def attend(arguments: Arguments) -> Tensor:
     masks = None if mask is None else torch.atleast_2d(mask).expand(*batch, -1, -1)
 
     size = larger_off_cpu(_HEADS, query)
-    shapes = tuple(t.shape[-2:] for t in tensors)
-    test = partial(_is_even, size, shapes, query)
-    lengths = blocks(queries)[-1].stop, blocks(keys)[-1].stop
-    size = (
-        size
-        if is_even(("attention", lengths, query.shape[-1], value.shape[-1]), query, test)
-        else 1
-    )
+    # Over whole blocks, so that the answer holds for every length that has these blocks.
+    shapes = tuple((blocks(t.shape[-2])[-1].stop, t.shape[-1]) for t in tensors)
+    if not is_even(("attention", shapes), widened(query[..., :0]), partial(_trial, size, shapes)):
+        size = 1
     result = query.new_empty(prod(batch), queries, value.shape[-1])
     for start in range(0, len(result), size):
         # A short last group repeats its last head.
@@ -65,11 +54,9 @@ def _picked(tensor: Tensor, index: list[Tensor], size: int) -> Tensor:
     return tensor[tuple(index)]
 
 
-def _is_even(size: int, shapes: tuple[torch.Size, ...], like: Tensor) -> bool:
-    """Over whole blocks, so that the answer holds for every length that has these blocks."""
-    whole = [(blocks(length)[-1].stop, width) for length, width in shapes]
-    query, key, value = (noise(shape, like).expand(size, -1, -1) for shape in whole)
-    return all_alike(_attend_group(query, key, value, None, 1.0))
+def _trial(size: int, shapes: tuple[tuple[int, int], ...], draw: Draw) -> Tensor:
+    query, key, value = (draw(*shape).expand(size, -1, -1) for shape in shapes)
+    return _attend_group(query, key, value, None, 1.0)
 
 
 def _cut(tensor: Tensor, cut: slice) -> Tensor:

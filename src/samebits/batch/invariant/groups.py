@@ -10,10 +10,14 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from samebits.kernels.tensors import widened
+
+Draw = Callable[..., Tensor]  # from a shape to random values
 Kernel = Callable[..., Any]  # from groups to a tensor or a tuple of them, all with the group first
 
 _ALIGNMENT = 64  # bytes; some libraries choose their kernel by it
 _MOST_REMEMBERED = 4096
+_VALUES_COMPARED = 64
 _address = torch._C.TensorBase.data_ptr
 _even: dict[Hashable, bool] = {}
 
@@ -33,32 +37,43 @@ def padded(tensor: Tensor, shape: Sequence[int], value: float = 0) -> Tensor:
     return tensor.clone() if _address(tensor) % _ALIGNMENT else tensor
 
 
-def noise(shape: Sequence[int], like: Tensor) -> Tensor:
-    generator = torch.Generator().manual_seed(0)
-    values = torch.rand(shape, generator=generator, device="cpu", dtype=torch.float32) * 2 - 1
-    return values.to(like)
+def precise(tensor: Tensor) -> Tensor:
+    """A CPU works in single precision, since half would hide an uneven kernel from its trial."""
+    return widened(tensor) if tensor.is_cpu else tensor
 
 
-def all_alike(result: Tensor, dim: int = 0) -> bool:
-    bits = (
-        result.movedim(dim, 0).contiguous().view(-1).view(torch.uint8).view(result.shape[dim], -1)
-    )
-    return torch.equal(bits[1:], bits[:-1])
+def copies(sample: Tensor, count: int) -> Tensor:
+    return padded(sample.expand(count, *sample.shape), (count, *sample.shape))
 
 
-def is_even(key: Hashable, like: Tensor, test: Callable[[], bool]) -> bool:
-    """Whether a kernel treats all places of its fixed shape alike. That is tried, not trusted."""
-    settings = (
-        torch.get_num_threads(),
-        torch._C._get_mkldnn_enabled(),
-        torch._C._get_cudnn_enabled(),
-    )
-    key = key, like.dtype, like.device, settings
+def is_even(key: Hashable, like: Tensor, trial: Callable[[Draw], Tensor]) -> bool:
+    """Whether a kernel treats all places of its fixed shape alike. That is tried, not trusted.
+
+    `trial` gives every place the same drawn values, and returns the results by place.
+    """
+    backends = torch._C._get_mkldnn_enabled(), torch._C._get_cudnn_enabled()
+    key = key, like.dtype, like.device, torch.get_num_threads(), backends
     if (known := _even.get(key)) is None:
         if len(_even) >= _MOST_REMEMBERED:
             _even.clear()
-        known = _even[key] = test()
+        known = _even[key] = _passes(trial, like)
     return known
+
+
+def _passes(trial: Callable[[Draw], Tensor], like: Tensor) -> bool:
+    generator, compared = torch.Generator().manual_seed(0), 0
+
+    def draw(*shape: int) -> Tensor:
+        values = torch.rand(shape, generator=generator, device="cpu", dtype=torch.float32)
+        return (2 * values - 1).to(like)
+
+    while compared < _VALUES_COMPARED:  # a few can agree by luck
+        results = trial(draw).contiguous()
+        bits = results.view(-1).view(torch.uint8).view(len(results), -1)
+        if not torch.equal(bits[1:], bits[:-1]):
+            return False
+        compared += max(1, results[0].numel())
+    return True
 
 
 def in_groups(kernel: Kernel, key: Hashable, size: int, *batches: Tensor) -> list[Tensor]:
@@ -67,11 +82,10 @@ def in_groups(kernel: Kernel, key: Hashable, size: int, *batches: Tensor) -> lis
     `key` stands for all that the kernel is given beside the batches.
     """
 
-    def test() -> bool:
-        samples = (noise(b.shape[1:], b).expand(size, *b.shape[1:]) for b in batches)
-        return all(map(all_alike, _listed(kernel(*(padded(s, s.shape) for s in samples)))))
+    def trial(draw: Draw) -> Tensor:
+        return _listed(kernel(*(copies(draw(*b.shape[1:]), size) for b in batches)))[0]
 
-    if size > 1 and not is_even((key, size, *(b.shape[1:] for b in batches)), batches[0], test):
+    if size > 1 and not is_even((key, size, *(b.shape[1:] for b in batches)), batches[0], trial):
         size = 1
     count = len(batches[0])
     results: list[Tensor] = []

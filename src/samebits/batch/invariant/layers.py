@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from samebits.batch.invariant.groups import in_groups, larger_off_cpu
+from samebits.batch.invariant.groups import in_groups, larger_off_cpu, precise
 from samebits.batch.invariant.pointwise import evenly
 from samebits.batch.invariant.reductions import moments
 from samebits.batch.invariant.table import form_of
@@ -51,13 +51,20 @@ def _group_size(images: Tensor) -> int:
 )
 def _by_sample(op: Op, arguments: Arguments) -> Tensor:
     names = [next(iter(arguments)), *["grid"] * ("grid" in arguments)]
+    dtype = arguments[names[0]].dtype
+    only_if(all(value.dtype == dtype for value in arguments.values() if isinstance(value, Tensor)))
+    arguments = arguments.but(
+        **{n: precise(v) for n, v in arguments.items() if isinstance(v, Tensor)}
+    )
     batches = [arguments[name] for name in names]
     only_if(not outs_of(op) and batches[0].dim() > 2 and len({len(b) for b in batches}) == 1)
 
     def kernel(*groups: Tensor) -> Tensor:
         return call(op, arguments.but(**dict(zip(names, groups, strict=True))))
 
-    return in_groups(kernel, _key(op, arguments, *names), _group_size(batches[0]), *batches)[0]
+    return in_groups(kernel, _key(op, arguments, *names), _group_size(batches[0]), *batches)[0].to(
+        dtype
+    )
 
 
 @form_of("native_layer_norm", "_fused_rms_norm")

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+from functools import partial
 from math import prod
 
 import torch
 from torch import Tensor
 
 from samebits.batch.invariant.groups import (
-    all_alike,
+    Draw,
     blocks,
+    copies,
     is_even,
     larger_off_cpu,
-    noise,
     padded,
+    precise,
 )
 from samebits.batch.invariant.reductions import total
 from samebits.batch.invariant.table import COMPOSITES, form_of
@@ -61,40 +63,32 @@ def _scaled(product: Tensor, arguments: Arguments, dtype: torch.dtype) -> Tensor
 def _matrix_product(a: Tensor, b: Tensor, arguments: Arguments) -> Tensor:
     only_if(a.dim() == b.dim() == 2 and a.shape[1] == b.shape[0] and a.dtype == b.dtype)
     only_if(a.is_floating_point() and arguments.out_dtype is None)
+    dtype, has_weight = a.dtype, is_weight(b)
+    a, b = precise(a), precise(b)
     height, depth = larger_off_cpu(_ROWS, a), a.shape[1]
-    width = b.shape[1] if is_weight(b) else height
-    scales = {
-        "beta": arguments.beta or 0,
-        "alpha": 1 if arguments.alpha is None else arguments.alpha,
-    }
+    width = b.shape[1] if has_weight else height
+    alpha = 1 if arguments.alpha is None else arguments.alpha
+    scales = {"beta": arguments.beta or 0, "alpha": alpha}
     base = arguments.self.expand(len(a), b.shape[1]) if arguments.beta else None
 
-    def columns(left: int) -> Tensor:
-        return b if is_weight(b) else padded(b[:, left : left + width].T, (width, depth)).T
+    def trial(draw: Draw) -> Tensor:
+        rows = copies(draw(depth), height)
+        if not has_weight:
+            tile = copies(draw(1).expand(width), height)
+            return tile.addmm_(rows, copies(draw(depth), width).T, **scales).flatten()
+        # Small weights may be zeros or an identity, which would tell nothing.
+        other = b if b.numel() > _MOST_TERMS else torch.empty_like(b).copy_(draw(*b.shape))
+        return copies(draw(width), height).addmm_(rows, other, **scales)
 
-    def test() -> bool:
-        rows = padded(noise([1, depth], a).expand(height, -1), (height, depth))
-        other = (
-            b
-            if is_weight(b)
-            else padded(noise([2, depth], b)[1:].expand(width, -1), (width, depth)).T
-        )
-        other = other if not is_weight(b) or bool(b.any()) else b.clone().copy_(noise(b.shape, b))
-        tile = padded(noise([1, 1], a).expand(height, width), (height, width)).addmm_(
-            rows, other, **scales
-        )
-        return all_alike(tile) and (is_weight(b) or all_alike(tile, 1))
-
-    key = "mm", depth, width, is_weight(b) and b.stride(), *scales.values()
-    if not is_even(key, a, test):
-        return _scaled(_by_summing(a, b), arguments, a.dtype)
-    result = a.new_empty(len(a), b.shape[1])
+    if not is_even(("mm", depth, width, has_weight and b.stride(), *scales.values()), a, trial):
+        return _scaled(_by_summing(a, b), arguments, dtype)
+    result = a.new_empty(len(a), b.shape[1], dtype=dtype)
     for left in range(0, b.shape[1], width):
-        other = columns(left)
+        other = b if has_weight else padded(b[:, left : left + width].T, (width, depth)).T
         for top in range(0, len(a), height):
             span = slice(top, top + height), slice(left, left + width)
             target = result[span]
-            is_whole = is_weight(b) and len(target) == height
+            is_whole = has_weight and len(target) == height and dtype == a.dtype
             tile = target if is_whole else a.new_zeros(height, width)
             if base is not None:
                 tile[: len(target), : target.shape[1]] = base[span]
@@ -137,15 +131,12 @@ def _batched_product(a: Tensor, b: Tensor) -> Tensor:
     pairs = [(_tiles(a, side, cut), _tiles(b.mT, side, cut)) for cut in blocks(a.shape[2])]
     like = pairs[0][0]
 
-    def test(depth: int) -> bool:
-        one, other, sums = (
-            noise([3, n], like)[i].expand(group, side, n).contiguous()
-            for i, n in enumerate((depth, depth, 1))
-        )
-        sums = sums.repeat(1, 1, side).baddbmm_(one, other.mT)
-        return all_alike(sums.flatten())
+    def trial(depth: int, draw: Draw) -> Tensor:
+        one, other = (copies(draw(depth).expand(side, -1), group) for _ in "ab")
+        return copies(draw(1).expand(side, side), group).baddbmm_(one, other.mT).flatten()
 
-    if not all(is_even(("bmm", x.shape[2]), like, lambda x=x: test(x.shape[2])) for x, _ in pairs):  # type: ignore[misc]
+    depths = {tiles.shape[2] for tiles, _ in pairs}
+    if not all(is_even(("bmm", depth), like, partial(trial, depth)) for depth in depths):
         return _by_summing(a, b)
     grid = len(a), len(like) // len(a), len(pairs[0][1]) // len(a)
     count = prod(grid)
