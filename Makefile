@@ -36,7 +36,7 @@ test-cuda-build: $(CUDA_READY)
 # With the machine's own PyTorch, in an environment that has `pip install -e '.[test]'`.
 test-gpu:
 	$(PYTHON) -c 'import sys, torch; torch.cuda.is_available() or sys.exit("no CUDA device")'
-	$(PYTHON) -m pytest --device cuda tests/gpu tests/kernels tests/cuda_build \
+	$(PYTHON) -m pytest --device cuda tests/gpu tests/kernels tests/batch tests/cuda_build \
 		tests/slow/test_compiled.py tests/slow/test_opinfo.py
 	$(PYTHON) benchmarks/overhead.py --device cuda resnet50
 	$(PYTHON) benchmarks/kernel_speed.py --device cuda
@@ -51,6 +51,7 @@ bench: $(READY)
 	$(BIN)/python benchmarks/overhead.py --device $(DEVICE)
 	$(BIN)/python benchmarks/forecast_share.py
 	$(BIN)/python benchmarks/kernel_speed.py --device $(DEVICE)
+	$(BIN)/python benchmarks/batch_speed.py --device $(DEVICE)
 
 rates: $(READY)
 	$(BIN)/python benchmarks/rates.py

@@ -63,6 +63,7 @@ LAYERS = {
         With(lambda x, w, c: F.linear(x.transpose(0, 1), w, c).transpose(0, 1), (b, 8 * a), [b]),
         [3, 8 * a],
     ),
+    "weight norm": lambda a, b: (nn.utils.parametrizations.weight_norm(nn.Linear(a, b)), [a]),
     "plain weights": lambda a, b: (With(torch.matmul, (8 * a, 5 * b), plain=True), [8 * a]),
     "the batch in the columns": lambda a, b: (
         With(lambda x, w: (w @ x.T.contiguous()).T, (b, 8 * a)),
@@ -273,6 +274,22 @@ def test_packed_sequences_of_unequal_lengths(kind, device):
         for sequence, output in zip(sequences, nn.utils.rnn.unpack_sequence(found[0]), strict=True):
             assert bits([layer(sequence)[0]]) == bits([output])
     assert_alike(tree_leaves(found), wanted)
+
+
+def test_experts(device):
+    experts, x = (
+        torch.randn(2, 64, 32, device=device).bfloat16(),
+        torch.randn(35, 64, device=device).bfloat16(),
+    )
+
+    def layer(x):
+        ends = torch.tensor([len(x), 2 * len(x)], dtype=torch.int32, device=device)
+        return torch.cat(torch._grouped_mm(x.repeat(2, 1), experts, ends).chunk(2), 1)
+
+    wanted = layer(x)
+    with invariant():
+        assert_invariant(layer, x)
+        assert_alike([layer(x)], [wanted])
 
 
 def test_spectrograms(device):

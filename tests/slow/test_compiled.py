@@ -92,3 +92,19 @@ def test_a_compiled_result_counts_as_an_outcome(project):
     assert {(h["op"], h["line"]) for h in report["gpu_hazards"]} == {
         (op, project.line("score")) for op in ("torch.compile", "aten::median")
     }
+
+
+@pytest.mark.parametrize(
+    "wrap", [torch.compile, torch.jit.script, lambda m: torch.compile(lambda x: m(x))]
+)
+def test_the_batch_check_and_the_invariant_mode(wrap):
+    torch.manual_seed(0)
+    layers = torch.nn.Sequential(torch.nn.Linear(512, 512), torch.nn.BatchNorm1d(512))
+    model, x = wrap(layers), torch.randn(8, 512)
+    report = samebits.check_batch(model, x)
+    assert report.findings[0].cause == "batch-mixing", report
+    assert (report.fix.python, report.fix.verified) == (
+        "model.eval(); samebits.batch_invariant()",
+        True,
+    )
+    assert layers[1].training and not layers[1].running_mean.any()

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -44,7 +46,8 @@ class Remedies(NamedTuple):
         try:
             for module in self.keeper.modules:
                 if EVAL in names or (_DROPOUT_OFF in names and not isinstance(module, _NormBase)):
-                    patches.set(module, "training", False)
+                    patches.on_close(partial(setattr, module, "training", module.training))
+                    module.training = False
             if CUDNN in names:
                 before = torch._C._get_cudnn_deterministic()
                 patches.on_close(lambda: torch._C._set_cudnn_deterministic(before))
@@ -77,8 +80,15 @@ def diagnose(model: Callable[..., Any], inputs: Inputs, allows_dropout: bool = F
 def _meet_modules(model: Callable[..., Any], trials: Trials, keeper: Keeper) -> None:
     if isinstance(model, Module):
         keeper.before_call(model)
-    with register_module_forward_pre_hook(keeper.before_call), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*global hooks")  # from a compiled model
+        return
+    # Eagerly, or Dynamo would compile the hook into the model.
+    stance = (
+        torch.compiler.set_stance("force_eager")
+        if "torch._dynamo" in sys.modules
+        else nullcontext()
+    )
+    with stance, register_module_forward_pre_hook(keeper.before_call), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*global hooks")
         trials.observe(trials.inputs.samples, None)
 
 

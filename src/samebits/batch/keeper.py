@@ -6,6 +6,7 @@ import random
 import sys
 from collections.abc import Callable
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import torch
@@ -15,7 +16,8 @@ from torch.nn import Module
 
 class Keeper:
     def __init__(self) -> None:
-        self.modules: dict[Module, tuple[dict[str, Any], ...]] = {}
+        self.modules: dict[Module, list[tuple[Any, dict[str, Any]]]] = {}
+        self._modes: dict[Module, bool] = {}
         self._values: dict[int, tuple[torch.UntypedStorage, torch.UntypedStorage]] = {}
         self._generators: dict[object, Callable[[], object]] = {}
         self._keep_random("torch", torch.get_rng_state, torch.set_rng_state)
@@ -30,11 +32,9 @@ class Keeper:
             # A lazy module changes its class as it is built, which cannot be undone.
             is_lazy = any(map(torch.nn.parameter.is_lazy, module.parameters(recurse=False)))
             if module not in self.modules and not is_lazy:
-                self.modules[module] = (
-                    dict(vars(module)),
-                    dict(module._buffers),
-                    dict(module._parameters),
-                )
+                tables = vars(module), module._buffers, module._parameters
+                self.modules[module] = [(table, dict(table.items())) for table in tables]
+                self._modes[module] = module.training
                 for buffer in module.buffers(recurse=False):  # compiled code writes them unseen
                     if buffer.layout == torch.strided and not torch.nn.parameter.is_lazy(buffer):
                         self.before_write(buffer)
@@ -51,16 +51,14 @@ class Keeper:
     def restore_model(self) -> None:
         for storage, values in self._values.values():
             storage.copy_(values)
-        for module, (attributes, buffers, parameters) in self.modules.items():
-            is_training = module.training  # a remedy's business
-            for table, before in (
-                (vars(module), attributes),
-                (module._buffers, buffers),
-                (module._parameters, parameters),
-            ):
-                table.clear()
-                table.update(before)
-            module.training = is_training
+        for table, before in chain.from_iterable(self.modules.values()):
+            # A scripted module's tables are no dicts, and can do little more than this.
+            now = dict(table.items())
+            for name in (before.keys() | now.keys()) - {"training"}:  # that is a remedy's business
+                if name not in before:
+                    del table[name]
+                elif name not in now or now[name] is not before[name]:
+                    table[name] = before[name]
 
     def restore_randomness(self) -> None:
         for restore in self._generators.values():
@@ -69,8 +67,8 @@ class Keeper:
     def restore_all(self) -> None:
         self.restore_model()
         self.restore_randomness()
-        for module, (attributes, *_) in self.modules.items():
-            module.training = attributes["training"]
+        for module, is_training in self._modes.items():
+            module.training = is_training
 
     def _keep_random(
         self, key: object, get: Callable[[], Any], put: Callable[[Any], object]

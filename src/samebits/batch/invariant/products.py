@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
+from itertools import pairwise
 from math import prod
 
 import torch
@@ -32,6 +33,14 @@ _WEIGHT = "_samebits_is_weight"
 def is_weight(tensor: Tensor) -> bool:
     """Then its shape and layout are the same for every batch, and it needs no tiles."""
     return isinstance(tensor, torch.nn.Parameter) or hasattr(tensor, _WEIGHT)
+
+
+@form_of("_weight_norm_interface")
+def _of_weights_alone(op: Op, arguments: Arguments) -> tuple[Tensor, ...]:
+    only_if(is_weight(arguments.v))
+    weight, norm = call(op, arguments)
+    setattr(weight, _WEIGHT, True)
+    return weight, norm
 
 
 @form_of("t", "_to_copy")
@@ -106,6 +115,19 @@ def _mm(op: Op, arguments: Arguments) -> Tensor:
 @form_of("addmm")
 def _addmm(op: Op, arguments: Arguments) -> Tensor:
     return _matrix_product(arguments.mat1, arguments.mat2, arguments)
+
+
+@form_of("_grouped_mm")
+def _by_expert(op: Op, arguments: Arguments) -> Tensor:
+    rows, experts = arguments.self, arguments.mat2
+    only_if((rows.dim(), experts.dim()) == (2, 3) and arguments.bias is None)
+    result = rows.new_zeros(len(rows), experts.shape[2])
+    spans = pairwise([0, *torch._C.TensorBase.tolist(arguments.offs)])
+    for (start, end), expert in zip(spans, experts, strict=True):
+        if end > start:
+            setattr(expert, _WEIGHT, True)
+            result[start:end] = _matrix_product(rows[start:end], expert, Arguments())
+    return result.to(arguments.out_dtype or rows.dtype)
 
 
 @form_of("mv", "addmv", "dot", "vdot")
