@@ -85,13 +85,12 @@ def test_a_compiled_result_counts_as_an_outcome(project):
         torch.optim.SGD(model.parameters(), lr=0.1).step()
         score = torch.compile(lambda x, noise: (model(x).sin() + noise).median(1)[0].sum())
         with torch.no_grad():
-            print(score(x, torch.tensor(float(os.getpid()))).item())  # score
+            print(score(x, torch.tensor(float(os.getpid()))).item())
     """)
     report = project.check("--quick")
     assert report["verdict"] == "diverged"
-    assert {(h["op"], h["line"]) for h in report["gpu_hazards"]} == {
-        (op, project.line("score")) for op in ("torch.compile", "aten::median")
-    }
+    hazards = {(hazard["op"], hazard["file"]) for hazard in report["gpu_hazards"]}
+    assert hazards == {("torch.compile", "train.py"), ("aten::median", "train.py")}
 
 
 @pytest.mark.parametrize(

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from functools import partial
-from math import inf, prod
+from functools import partial, reduce
+from math import inf, nan, prod
 
 import torch
 from torch import Tensor
 
-from samebits.batch.invariant.groups import Draw, blocks, is_even, larger_off_cpu, padded
+from samebits.batch.invariant.groups import Draw, blocks, is_even, larger_off_cpu
 from samebits.batch.invariant.pointwise import evenly
 from samebits.kernels.catalogue import only_if
 from samebits.kernels.overrides import Arguments
-from samebits.kernels.tensors import widened
+from samebits.kernels.tensors import wide, widened
 
 _HEADS = 32  # in one call
 
@@ -36,56 +36,65 @@ def attend(arguments: Arguments) -> Tensor:
     shapes = tuple((blocks(t.shape[-2])[-1].stop, t.shape[-1]) for t in tensors)
     if not is_even(("attention", shapes), widened(query[..., :0]), partial(_trial, size, shapes)):
         size = 1
-    result = query.new_empty(prod(batch), queries, value.shape[-1])
-    for start in range(0, len(result), size):
-        # A short last group repeats its last head.
-        heads = torch.arange(start, start + size, device=query.device).clamp_(max=len(result) - 1)
-        index = [heads // prod(batch[axis + 1 :]) % length for axis, length in enumerate(batch)]
-        queried, keyed, valued = (_picked(tensor, index, size) for tensor in tensors)
-        own = None if masks is None else _picked(masks, index, size)
-        group = _attend_group(queried, keyed, valued, own, scale)
-        result[start : start + size] = group[: len(result) - start, :queries]
+    count = prod(batch)
+    cut = [_in_blocks(tensor, -(-count // size) * size) for tensor in tensors]
+    result = query.new_empty(count, queries, value.shape[-1])
+    for start in range(0, count, size):
+        heads = slice(start, start + size)
+        own = None if masks is None else _picked(masks, heads).expand(-1, queries, keys)
+        group = _attend_group([[block[heads] for block in t] for t in cut], keys, own, scale)
+        result[heads] = group[: count - start, :queries]
     return result.view(*batch, queries, -1)
 
 
-def _picked(tensor: Tensor, index: list[Tensor], size: int) -> Tensor:
-    if not any(tensor.stride()[:-2]):  # all heads share it
-        return tensor[(0,) * len(index)].expand(size, -1, -1)
-    return tensor[tuple(index)]
+def _in_blocks(tensor: Tensor, heads: int) -> list[Tensor]:
+    """(..., length, width) to blocks of (heads, block's length, width), filled up with zeros."""
+    found = []
+    for cut in blocks(tensor.shape[-2]):
+        part = tensor[..., cut, :]
+        block = part.new_zeros(heads, cut.stop - cut.start, part.shape[-1], dtype=wide(part.dtype))
+        real = block[: prod(part.shape[:-2]), : part.shape[-2]]
+        real.view(part.shape).copy_(part)
+        found.append(block)
+    return found
+
+
+def _picked(masks: Tensor, heads: slice) -> Tensor:
+    batch = masks.shape[:-2]
+    if not any(masks.stride()[:-2]):  # all heads share it
+        return masks[(0,) * len(batch)][None]
+    nth = torch.arange(heads.start, heads.stop, device=masks.device).clamp_(max=prod(batch) - 1)
+    return masks[tuple(nth // prod(batch[axis + 1 :]) % size for axis, size in enumerate(batch))]
 
 
 def _trial(size: int, shapes: tuple[tuple[int, int], ...], draw: Draw) -> Tensor:
-    query, key, value = (draw(*shape).expand(size, -1, -1) for shape in shapes)
-    return _attend_group(query, key, value, None, 1.0)
+    cut = [_in_blocks(draw(*shape).expand(size, -1, -1), size) for shape in shapes]
+    return _attend_group(cut, shapes[1][0], None, 1.0)
 
 
-def _cut(tensor: Tensor, cut: slice) -> Tensor:
-    return padded(widened(tensor[:, cut]), (len(tensor), cut.stop - cut.start, tensor.shape[2]))
-
-
-def _attend_group(
-    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scale: float
-) -> Tensor:
-    cuts, count = blocks(key.shape[1]), key.shape[1]
-    keys, values = [_cut(key, cut).mT for cut in cuts], [_cut(value, cut) for cut in cuts]
-    if mask is not None:
-        mask = mask.expand(-1, query.shape[1], count)
-    results = []
-    for rows in blocks(query.shape[1]):
-        own = _cut(query, rows)
-        scores = [own.bmm(block).mul_(scale) for block in keys]
+def _attend_group(cut: list[list[Tensor]], count: int, mask: Tensor | None, scale: float) -> Tensor:
+    """From the blocks of the queries, keys and values. `count` of the keys are real."""
+    queries, keys, values = cut
+    cuts, results = blocks(count), []
+    for rows, own in zip(blocks(sum(block.shape[1] for block in queries)), queries, strict=True):
+        scores = [own.bmm(block.mT).mul_(scale) for block in keys]
         scores[-1][:, :, count - cuts[-1].start :] = -inf
-        for block, cut in zip(scores, cuts, strict=True) if mask is not None else ():
-            part = mask[:, rows, cut]  # type: ignore[index]
-            real = block[:, : part.shape[1], : part.shape[2]]
-            real.masked_fill_(~part, -inf) if part.dtype == torch.bool else real.add_(part)
-        highest = torch.stack([block.amax(2, keepdim=True) for block in scores]).amax(0)
-        highest.masked_fill_(highest == -inf, 0)
-        sums = torch.zeros_like(highest)
-        mixed = own.new_zeros(*own.shape[:2], value.shape[2])
-        for block, block_values in zip(scores, values, strict=True):
-            weights = evenly(torch.exp_, block.sub_(highest))
-            sums += weights.sum(2, keepdim=True)
-            mixed += weights.bmm(block_values)
-        results.append(mixed.div_(sums.masked_fill_(sums == 0, 1)))  # a row with no key gives zeros
+        if mask is not None:
+            for block, columns in zip(scores, cuts, strict=True):
+                _hide(block, mask[:, rows, columns])
+        highest = reduce(torch.maximum, (block.amax(2, keepdim=True) for block in scores))
+        highest.nan_to_num_(nan, inf, 0)
+        weights = [evenly(torch.exp_, block.sub_(highest)) for block in scores]
+        sums = reduce(Tensor.add_, (block.sum(2, keepdim=True) for block in weights))
+        mixed = reduce(Tensor.add_, map(torch.bmm, weights, values))
+        # A sum is at least 1, or 0 in a row with no key. Adding 0 turns -0 into what padding gives.
+        results.append(mixed.div_(sums.clamp_(min=1)).add_(0))
     return torch.cat(results, 1)
+
+
+def _hide(scores: Tensor, mask: Tensor) -> None:
+    real = scores[:, : mask.shape[1], : mask.shape[2]]
+    if mask.dtype == torch.bool:
+        real.masked_fill_(~mask, -inf)
+    else:
+        real.add_(mask)

@@ -30,6 +30,13 @@ def _without_tails(count: int) -> int:
 
 def evenly(function: Callable[..., Any], *tensors: Tensor) -> Any:
     """The result keeps the first tensor's order in memory, as natively."""
+    first = tensors[0]
+    if (
+        len(tensors) == 1
+        and first.is_contiguous()
+        and _without_tails(first.numel()) == first.numel()
+    ):
+        return tree_map_only(Tensor, lambda line: line.view(first.shape), function(first.view(-1)))
     # A single number stays as it is, since it takes another part in choosing the result's type.
     is_spread = [
         t.dim() > 0 or (n == 0 and not any(o.dim() for o in tensors)) for n, t in enumerate(tensors)
