@@ -134,7 +134,9 @@ def test_dropout_is_told_from_a_race():
 
 
 def test_dividing_by_the_batch_size_is_not_rounding():
-    finding = only(samebits.check_batch(lambda x: x.relu() / len(x), torch.rand(4, 5)))
+    finding = only(
+        samebits.check_batch(lambda x: x @ torch.eye(64).add(0.1) / len(x), torch.rand(4, 64))
+    )
     assert (finding.cause, finding.op) == (
         "batch-size",
         "aten::div",
@@ -168,6 +170,12 @@ CLEAN = {
         lambda: ((torch.rand(3, 2), torch.rand(1, 2), torch.tensor(2.0)),),
     ),
     "changes its input": (lambda x: x.mul_(2), lambda: (torch.rand(3, 2),)),
+    "a column": (lambda x: x[:, 1], lambda: (torch.rand(3, 2),)),
+    "repeated": (lambda x: x.repeat(2, 1), lambda: (torch.rand(4, 2),)),
+    "no tensor": (
+        lambda x: (x.numpy(), x.to_sparse(), [str(row) for row in x]),
+        lambda: (torch.rand(3, 2),),
+    ),
     "constant input": (torch.neg, lambda: (torch.zeros(3, 2),)),
 }
 
@@ -179,6 +187,44 @@ def test_clean_models_are_identical(name):
     assert (report.verdict, report.findings, report.fix) == ("identical", [], None), report
 
 
+HIDDEN = {
+    "a step": (lambda x, t: x * t[0], torch.full([4], 5)),
+    "a length": (lambda x, n: x / n.max(), torch.full([4], 8)),
+    "a mask": (lambda x, m: x * m.any(0), (torch.arange(8) < 4).repeat(4, 1)),
+    "an array": (lambda x, _: (x, (x - x.mean(0)).numpy()), None),
+    "a list": (lambda x, _: (x, x.softmax(0)[:, 0].tolist()), None),
+    "an object": (lambda x, _: (x, torch.distributions.Normal(x.softmax(0), 1)), None),
+}
+
+
+@pytest.mark.parametrize("name", HIDDEN)
+def test_leaks_in_constant_inputs_and_in_results_of_any_kind(name):
+    function, other = HIDDEN[name]
+    assert only(samebits.check_batch(function, (torch.randn(4, 8), other))).cause == "batch-mixing"
+
+
+def test_state_that_is_rebound_resized_or_appended_to_is_put_back():
+    class Model(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.centre, self.last, self.seen = (
+                nn.Parameter(torch.zeros(8)),
+                nn.Buffer(torch.ones(1)),
+                [],
+            )
+
+        def forward(self, x):
+            self.centre.data = self.centre + x.mean(0)
+            self.last.resize_(8).copy_(x[0])
+            self.seen.append(x)
+            return (x - self.centre) * len(self.seen)
+
+    model = Model()
+    assert only(samebits.check_batch(model, torch.randn(4, 8))).cause == "batch-mixing"
+    assert (model.centre.tolist(), model.last.tolist(), model.seen) == ([0] * 8, [1], [])
+    assert "call the model once" in samebits.check_batch(nn.LazyLinear(2), torch.ones(4, 8)).reason
+
+
 def test_sequence_first():
     x = torch.randn(9, 4, 6)
     assert samebits.check_batch(lambda x: x.cumsum(0), x, batch_dim=1).verdict == "identical"
@@ -186,7 +232,12 @@ def test_sequence_first():
 
 
 def test_rows_that_change_places_are_no_agreement():
-    assert only(samebits.check_batch(lambda x: x.flip(0), torch.rand(4, 3))).cause == "batch-mixing"
+    finding = only(samebits.check_batch(lambda x: x.flip(0), torch.rand(4, 3)))
+    assert (finding.cause, finding.op, finding.confidence) == (
+        "batch-mixing",
+        "aten::flip",
+        "likely",
+    )
 
 
 def test_what_cannot_be_tested_is_inconclusive():
@@ -271,3 +322,13 @@ def test_vary_batch_in_training_passes_dropout_but_not_batch_norm(project):
 def test_vary_batch_with_no_model_is_inconclusive(project):
     project.write("import torch; print(torch.ones(2))")
     assert "called no model" in project.check("--vary", "batch")["reason"]
+
+
+def test_a_program_whose_only_outcome_is_a_comparison(project):
+    project.write("""
+        import torch
+        torch.manual_seed(0)
+        model, x = torch.nn.Linear(512, 512), torch.randn(8, 512)
+        print(torch.equal(model(x)[:1], model(x[:1])))
+    """)
+    assert project.check("--vary", "batch")["fix"]["verified"]

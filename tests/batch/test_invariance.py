@@ -64,6 +64,27 @@ LAYERS = {
         [3, 8 * a],
     ),
     "weight norm": lambda a, b: (nn.utils.parametrizations.weight_norm(nn.Linear(a, b)), [a]),
+    "inner": lambda a, b: (With(torch.inner, [a]), [a]),
+    "tensordot": lambda a, b: (
+        With(lambda x, w: torch.tensordot(x, w, ([2, 1], [0, 2])), (b, 3, a)),
+        [a, b],
+    ),
+    "multi_dot": lambda a, b: (With(lambda *m: torch.linalg.multi_dot(m), (a, a), (a, 5)), [a]),
+    "a view of attention": lambda a, b: (
+        With(lambda x: attention(x.transpose(1, 2)).transpose(1, 2).view(len(x), -1)),
+        [a, 3, b],
+    ),
+    "a view of channels last": lambda a, b: (
+        With(
+            lambda x, w: (
+                F.group_norm(F.conv2d(x.permute(0, 3, 1, 2), w), 2)
+                .permute(0, 2, 3, 1)
+                .view(len(x), -1)
+            ),
+            (4, b, 2, 2),
+        ),
+        [a, 4, b],
+    ),
     "plain weights": lambda a, b: (With(torch.matmul, (8 * a, 5 * b), plain=True), [8 * a]),
     "the batch in the columns": lambda a, b: (
         With(lambda x, w: (w @ x.T.contiguous()).T, (b, 8 * a)),

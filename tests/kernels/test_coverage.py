@@ -27,7 +27,7 @@ REPEATABLE = """
     empty fill flip full_like gather index_add index_put index_select lift_fresh logcumsumexp
     masked_fill new_empty new_full new_zeros nll_loss2d_forward ones_like repeat roll scalar_tensor
     scatter scatter_add scatter_reduce searchsorted segment_reduce sort stack sum take topk
-    zeros_like floor_divide __and__ __or__ __ior__ sparse_dim resolve_conj
+    zeros_like floor_divide __and__ __or__ __ior__ sparse_dim resolve_conj empty_like promote_types
 """
 
 

@@ -313,7 +313,7 @@ EXTREMES = {
         0, torch.tensor([0, 0]), torch.full([2], 1e30), "prod"
     ),
     "a range that rounds away": lambda: torch.full([3], 4e7).histc(5),
-    "a huge range": lambda: torch.tensor([3e37, 1e37, -3e37]).histc(100),
+    "a huge range": lambda: torch.tensor([3e37, 1e37, -3e37]).histc(100).sum(),
     "out of another type": lambda: torch.cumprod(
         torch.full([9], 1.1), 0, out=torch.empty(0).double()
     ),

@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import Any
 
 from samebits.api.modes import Scope
-from samebits.errors import BadValueError
+from samebits.errors import BadValueError, SamebitsError
 from samebits.probe.settings import Settings
 from samebits.report.batch import add_findings
 from samebits.report.model import Fix, Report
@@ -39,6 +39,8 @@ def check_batch(
         scope._apply(Settings())  # keeps compilers out of our own functions
         try:
             test = diagnosis.diagnose(model, inputs)
+        except SamebitsError as error:
+            return Report(reason=str(error))
         except Exception as error:
             return Report(reason=f"the model raised {error!r}\n{traceback.format_exc().strip()}")
     report = Report(verdict="identical", complete=True, runs_launched=test.calls)

@@ -18,9 +18,9 @@ from samebits import kernels
 from samebits.batch import invariant, wording
 from samebits.batch.inputs import Inputs
 from samebits.batch.keeper import Keeper
-from samebits.batch.locate import locate
+from samebits.batch.locate import Culprit, locate
 from samebits.batch.structures import name_of
-from samebits.batch.trials import RACE, RANDOM, Failure, Trials
+from samebits.batch.trials import POSITION, RACE, RANDOM, SIZE, Failure, Trials
 from samebits.probe.patches import Patches
 from samebits.trace.events import BatchTest
 
@@ -95,9 +95,9 @@ def _meet_modules(model: Callable[..., Any], trials: Trials, keeper: Keeper) -> 
 def _diagnose(trials: Trials, remedies: Remedies, base: list[str]) -> BatchTest:
     with remedies.applied(base):
         failures = trials.failures()
-        culprits = [locate(trials, failure) for failure in failures]
         notes, reason = list(_notes(trials)), None if failures else _why_untested(trials)
     cures = [_cure(trials, remedies, base, failure) for failure in failures]
+    culprits = list(map(partial(_culprit, trials, remedies, base), failures, cures))
     findings = list(map(wording.finding, failures, culprits, cures))
     fix, left = list(dict.fromkeys(filter(None, cures))), failures
     while fix and all(cures):  # one cause can hide another
@@ -108,6 +108,17 @@ def _diagnose(trials: Trials, remedies: Remedies, base: list[str]) -> BatchTest:
         notes.append(f"after `{'; '.join(fix)}`, {wording.summary(left[0])}; `{cure}` removes that")
         fix.append(cure)
     return BatchTest(findings, fix, not left, reason, trials.calls, notes)
+
+
+def _culprit(
+    trials: Trials, remedies: Remedies, base: list[str], failure: Failure, cure: str | None
+) -> Culprit | None:
+    """Rounding comes before a real dependence and would take the blame, so it is removed first."""
+    is_real = (
+        cure in (None, EVAL) and failure.cause in (POSITION, SIZE) and not failure.gap.is_rounding
+    )
+    with remedies.applied([*base, *[INVARIANT] * is_real]):
+        return locate(trials, failure)
 
 
 def _cure(trials: Trials, remedies: Remedies, base: list[str], failure: Failure) -> str | None:

@@ -66,26 +66,30 @@ def are_alike(one: Sample, other: Sample) -> bool:
     return all(torch.equal(one[path], other[path]) for path in one)
 
 
-def stranger(sample: Sample, seed: int, scale: float) -> Sample:
-    """Another sample that the model should accept: signs, masks and indices keep their range."""
+def stranger(sample: Sample, seed: int, scale: float, is_bold: bool = False) -> Sample:
+    """Another sample that the model should accept: signs and indices keep their range.
+
+    Only a bold one has other masks, lengths and constants, which a model is likelier to refuse.
+    """
     generator = torch.Generator().manual_seed(seed)
 
     def draw(like: Tensor) -> Tensor:
         return torch.rand(like.shape, generator=generator, device="cpu").to(like.device)
 
     def varied(values: Tensor) -> Tensor:
-        is_measured = values.is_complex() or (
-            values.is_floating_point() and values.nan_to_num(0, 0, 0).frac().any()
-        )
+        is_real = values.is_floating_point()
+        is_measured = values.is_complex() or (is_real and values.nan_to_num(0, 0, 0).frac().any())
         if not is_measured and values.unique().numel() <= 2:
-            return values  # a mask
+            return nudged(values) if is_bold else values
         moved = values.flatten()[draw(values).flatten().argsort()].view(values.shape)
         return (moved * (scale * (1 - draw(values) / 2))).to(values.dtype) if is_measured else moved
 
     def nudged(values: Tensor) -> Tensor:
         if values.is_floating_point():
             return (values + scale * draw(values)).to(values.dtype)
-        return values if values.dtype == torch.bool else (values * draw(values)).to(values.dtype)
+        chosen = draw(values) < (0.5 if values.numel() > 4 else 1)
+        smaller = ~values if values.dtype == torch.bool else (values * 0.75).to(values.dtype)
+        return torch.where(chosen, smaller, values)
 
     other = {path: varied(values) for path, values in sample.items()}
-    return {path: nudged(v) for path, v in sample.items()} if are_alike(sample, other) else other
+    return other if is_bold or not are_alike(sample, other) else stranger(sample, seed, scale, True)

@@ -13,10 +13,17 @@ import torch
 from torch import Tensor
 from torch.nn import Module
 
+from samebits.errors import SamebitsError
+from samebits.frameworks.torch.digest import is_dense
+
+_MODULES_OWN = frozenset(vars(Module()))
+
 
 class Keeper:
     def __init__(self) -> None:
         self.modules: dict[Module, list[tuple[Any, dict[str, Any]]]] = {}
+        self._aliases: list[tuple[Tensor, Tensor]] = []
+        self._lists: list[tuple[list[Any], list[Any]]] = []
         self._modes: dict[Module, bool] = {}
         self._values: dict[int, tuple[torch.UntypedStorage, torch.UntypedStorage]] = {}
         self._generators: dict[object, Callable[[], object]] = {}
@@ -29,15 +36,30 @@ class Keeper:
 
     def before_call(self, root: Module, *ignored: object) -> None:
         for module in root.modules() if root not in self.modules else ():
-            # A lazy module changes its class as it is built, which cannot be undone.
-            is_lazy = any(map(torch.nn.parameter.is_lazy, module.parameters(recurse=False)))
-            if module not in self.modules and not is_lazy:
-                tables = vars(module), module._buffers, module._parameters
-                self.modules[module] = [(table, dict(table.items())) for table in tables]
-                self._modes[module] = module.training
-                for buffer in module.buffers(recurse=False):  # compiled code writes them unseen
-                    if buffer.layout == torch.strided and not torch.nn.parameter.is_lazy(buffer):
-                        self.before_write(buffer)
+            if module not in self.modules:
+                with torch._C._DisableTorchDispatch():
+                    self._keep_module(module)
+
+    def _keep_module(self, module: Module) -> None:
+        buffers = list(module.buffers(recurse=False))
+        tensors = [*module.parameters(recurse=False), *buffers]
+        if any(map(torch.nn.parameter.is_lazy, tensors)):
+            raise SamebitsError(
+                f"building a {type(module).__name__} cannot be undone: call the model once first"
+            )
+        own = [value for name, value in vars(module).items() if name not in _MODULES_OWN]
+        tables = [
+            vars(module),
+            module._buffers,
+            module._parameters,
+            *(v for v in own if isinstance(v, dict)),
+        ]
+        self.modules[module] = [(table, dict(table.items())) for table in tables]
+        self._lists += [(value, list(value)) for value in own if isinstance(value, list)]
+        self._modes[module] = module.training
+        self._aliases += [(tensor, tensor.data) for tensor in tensors if is_dense(tensor)]
+        for buffer in filter(is_dense, buffers):  # compiled code writes them unseen
+            self.before_write(buffer)
 
     def before_write(self, tensor: Tensor) -> None:
         storage = tensor.untyped_storage()
@@ -50,7 +72,14 @@ class Keeper:
 
     def restore_model(self) -> None:
         for storage, values in self._values.values():
+            if storage.nbytes() != values.nbytes():
+                storage.resize_(values.nbytes())
             storage.copy_(values)
+        for tensor, alias in self._aliases:
+            if not tensor.is_set_to(alias):  # after `.data =` or `resize_`
+                tensor.data = alias
+        for items, items_before in self._lists:
+            items[:] = items_before
         for table, before in chain.from_iterable(self.modules.values()):
             # A scripted module's tables are no dicts, and can do little more than this.
             now = dict(table.items())

@@ -30,6 +30,7 @@ _PIECE = 1 << 20
 class Culprit(NamedTuple):
     spot: Spot
     gap: Gap | None
+    is_exact: bool = True
 
 
 def locate(trials: Trials, failure: Failure) -> Culprit | None:
@@ -151,7 +152,9 @@ def _mixing(trials: Trials, failure: Failure) -> Culprit | None:
     if found := _reached(observer.steps, ends, bad) or bad:
         step = observer.steps[min(found)]
         return Culprit(step.spot, step.mark)
-    return None
+    # Rows that merely change places, or a branch in Python, mix no element.
+    last = max(ends, default=-1)
+    return Culprit(observer.steps[last].spot, None, is_exact=False) if last >= 0 else None
 
 
 def _unrepeatable(trials: Trials, failure: Failure) -> Culprit | None:

@@ -24,7 +24,8 @@ class Gap(NamedTuple):
 
 
 def bits(tensor: Tensor) -> Tensor:
-    return tensor.detach().resolve_conj().resolve_neg().flatten().contiguous().view(torch.uint8)
+    line = tensor.detach().resolve_conj().resolve_neg().flatten().contiguous()
+    return line.as_strided(line.shape, [1]).view(torch.uint8)  # a lone value keeps any stride
 
 
 def gap_between(ones: Sequence[Tensor], others: Sequence[Tensor]) -> Gap | None:
@@ -71,6 +72,7 @@ class Layout:
         )
         self._axes: dict[Path, list[tuple[int, int]]] = {}  # dimension and inner size
         self.unbatched: list[Path] = []
+        self.is_folded = False  # into a longer axis
         size, others = sizes[0], dict(tensors_of(results[sizes[-1]]))
         for path, tensor in tensors_of(results[size]):
             if self._list_above(path) is not None:
@@ -89,8 +91,15 @@ class Layout:
                 dims = [d for d in order if foldings(tensor.shape[d], size)][:1]
             if dims:
                 self._axes[path] = [(d, _inner(tensor, d, size)) for d in dims]
+                self.is_folded |= any(tensor.shape[d] > size for d in dims)
             else:
                 self.unbatched.append(path)
+
+    def refine(self, result: Any, size: int) -> None:
+        """From a batch of copies whose first row is another sample."""
+        for path, tensor in tensors_of(result):
+            if path in self._axes:
+                self._axes[path] = [(d, _inner(tensor, d, size, 1)) for d, _ in self._axes[path]]
 
     def __bool__(self) -> bool:
         return bool(self._axes or self._lists)
@@ -117,11 +126,12 @@ def _lists_of(value: Any, size: int, path: Path = ()) -> Iterator[Path]:
         yield from _lists_of(part, size, (*path, key))
 
 
-def _inner(tensor: Tensor, dim: int, size: int) -> int:
+def _inner(tensor: Tensor, dim: int, size: int, first_copy: int = 0) -> int:
     """The folding under which the copies look most alike."""
 
     def spread(inner: int) -> float:
         copies = tensor.detach().unflatten(dim, (-1, size, inner))
+        copies = copies.narrow(dim + 1, first_copy, size - first_copy)
         gap = gap_between([copies], [copies.roll(1, dim + 1)])
         return gap.largest if gap else 0
 

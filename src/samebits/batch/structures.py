@@ -35,14 +35,13 @@ def rebuilt(
     value: Any,
     replace: Callable[[Path, Tensor], Tensor],
     path: Path = (),
-    copies_others: bool = True,
 ) -> Any:
     """A copy, since a model may change what it is given, as it does a cache of keys."""
     if isinstance(value, Tensor):
         return replace(path, value)
     if (parts := parts_of(value)) is None:
-        return _copied(value) if copies_others else value
-    new = {key: rebuilt(part, replace, (*path, key), copies_others) for key, part in parts}
+        return _copied(value)
+    new = {key: rebuilt(part, replace, (*path, key)) for key, part in parts}
     if isinstance(value, (list, tuple)):
         return getattr(type(value), "_make", type(value))(new.values())
     if isinstance(value, Mapping) and not isinstance(value, MutableMapping):
@@ -53,6 +52,31 @@ def rebuilt(
             key, part
         )
     return value
+
+
+def as_tensors(result: Any, objects_left: int = 3) -> Any:
+    """A model's result as plain containers of dense tensors, with all that could be a sample's."""
+    if isinstance(result, Tensor):
+        return result.to_dense()
+    if isinstance(result, str):
+        return torch.tensor(list(result.encode()), dtype=torch.uint8)
+    if hasattr(result, "__array_interface__"):
+        return (
+            as_tensors(result.tolist())
+            if result.dtype.kind in "OSU"
+            else torch.tensor(result.copy())
+        )
+    if isinstance(result, (list, tuple)):
+        if result and all(type(item) in (bool, int, float) for item in result):
+            return torch.tensor(result, dtype=torch.float64)
+        return [as_tensors(item, objects_left) for item in result]
+    if (parts := parts_of(result)) is not None:
+        return {key: as_tensors(part, objects_left) for key, part in parts}
+    if not objects_left or callable(result):
+        return None
+    # Such as a distribution or a cache. Only its tensors count, not its settings.
+    held = as_tensors(getattr(result, "__dict__", {}), objects_left - 1)
+    return {key: part for key, part in held.items() if not isinstance(vars(result)[key], str)}
 
 
 def _copied(value: Any) -> Any:

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from torch import Tensor
 
-from samebits.batch.inputs import Batch, Inputs, are_alike, stranger
+from samebits.batch.inputs import Batch, Inputs, Sample, are_alike, stranger
 from samebits.batch.keeper import Keeper
 from samebits.batch.observer import Look, Observer
 from samebits.batch.outputs import Gap, Layout, gap_between
-from samebits.batch.structures import rebuilt, tensors_of
+from samebits.batch.structures import as_tensors, rebuilt, tensors_of
 from samebits.frameworks.torch.context import Context
 from samebits.probe.patches import Patches
 
@@ -66,9 +67,10 @@ class Trials:
         self.calls += 1
         try:
             observer.enter_this_thread(patches)
-            return self._model(*args, **kwargs), observer
+            result = self._model(*args, **kwargs)
         finally:
             patches.close()
+        return as_tensors(result), observer
 
     def failures(self) -> list[Failure]:
         """A model that does not repeat, or that mixes samples, has no more to tell."""
@@ -125,34 +127,45 @@ class Trials:
         self.sizes = sorted(results)
         if self.sizes != [1]:
             self.layout = Layout(results, self.inputs.dim)
+            size = next((size for size in self.sizes if size > 2), 0)
+            with suppress(Exception):  # copies alone can look alike under several foldings
+                if size and self.layout.is_folded:
+                    odd = [stranger(sample, 0, 1.0), *[sample] * (size - 1)]
+                    self.layout.refine(self._result(odd), size)
         return results
 
     def _result(self, batch: Batch) -> Any:
         # Copied, since a model may hand out the same memory again, and its graph is not wanted.
-        return rebuilt(
-            self.observe(batch, None)[0], lambda path, t: t.detach().clone(), copies_others=False
-        )
+        return rebuilt(self.observe(batch, None)[0], lambda path, t: t.detach().clone())
 
     def _mixing(self) -> Iterator[Failure]:
-        samples = self.inputs.samples
-        smallest = next(size for size in self.sizes if size > 1)
-        for size in dict.fromkeys([smallest, max(smallest, len(samples))]):
-            companies = [[stranger(samples[0], n, scale) for n in range(size)] for scale in _SCALES]
-            if size <= len(samples) and not all(are_alike(samples[0], s) for s in samples):
-                companies.insert(0, samples[:size])
-            alike = [samples[0]] * size
-            result = self._result(alike)
+        for sample, company in self._companies():
+            size = len(company)
             for position in 0, size - 1:
-                for company in companies:
-                    mixed = [*company[:position], samples[0], *company[position + 1 :]]
-                    try:
-                        seats = Seat(alike, position), Seat(mixed, position)
-                        failure = self._compare(MIXING, *seats, (result, None))
-                    except Exception:  # values that the model does not accept
-                        continue
-                    self.has_tried_companions = True
-                    if failure:
-                        yield failure
+                mixed = [*company[:position], sample, *company[position + 1 :]]
+                try:
+                    failure = self._compare(
+                        MIXING, Seat([sample] * size, position), Seat(mixed, position)
+                    )
+                except Exception:  # values that the model does not accept
+                    continue
+                self.has_tried_companions = True
+                if failure:
+                    yield failure
+
+    def _companies(self) -> Iterator[tuple[Sample, Batch]]:
+        """The smallest batch first, since locating a leak keeps all its intermediate results."""
+        samples = self.inputs.samples
+        first, smallest = samples[0], next(size for size in self.sizes if size > 1)
+        for size in dict.fromkeys([smallest, max(smallest, len(samples))]):
+            if size <= len(samples) and not all(are_alike(first, other) for other in samples):
+                yield first, samples[:size]
+            for scale in _SCALES:
+                yield first, [stranger(first, seed, scale) for seed in range(size)]
+        # Indices are only ever made smaller, so the two change roles for a leak through a maximum.
+        bold = stranger(first, 0, 1.0, is_bold=True)
+        yield first, [bold] * smallest
+        yield bold, [first] * smallest
 
     def _positions(self, results: dict[int, Any]) -> Iterator[Failure]:
         for size, result in results.items():

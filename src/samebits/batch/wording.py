@@ -36,6 +36,8 @@ def finding(failure: Failure, culprit: Culprit | None, cure: str | None) -> Batc
     )
     if failure.cause not in (RANDOM, RACE):
         evidence += "; this is rounding" if is_rounding else "; this is a real leak, not rounding"
+    if culprit and not culprit.is_exact:
+        evidence += ", at or before this operation"
     headline = summary(failure) + (
         f", from `{op.removeprefix('aten::')}` on"
         if op and failure.cause in (MIXING, POSITION, SIZE)
@@ -51,6 +53,7 @@ def finding(failure: Failure, culprit: Culprit | None, cure: str | None) -> Batc
         _advice(failure, op or "", cure, is_rounding),
         gap.largest if gap else None,
         failure.gap.largest,
+        bool(culprit and culprit.is_exact),
     )
 
 
@@ -71,4 +74,4 @@ def _advice(failure: Failure, op: str, cure: str | None, is_rounding: bool) -> s
         return "turn this randomness off for inference: pass `training=self.training` to dropout"
     if is_rounding or failure.cause == RACE:
         return "no setting that samebits tried removes it: run this part one sample at a time"
-    return why or "check the axes and reshapes on this line: it combines or counts samples"
+    return why or "check the axes, reshapes and branches up to here: one combines or counts samples"

@@ -42,10 +42,13 @@ class Prescription:
 
     def _settings(self) -> Settings:
         # No dispatch mode, as in the user's own runs; but only operations tell what to ignore.
+        # Nor does the steps level see `torch.equal`, which may be a program's only outcome.
+        outcomes = (o for p in self.first.a.processes for o in p.outcomes) if self.first else ()
+        needs_ops = self._ignore or (self.first and not any(o.steps or o.reads for o in outcomes))
         return self._lab.settings._replace(
             pins=tuple(self.pins) or safe_pins(),
             is_batch_invariant=self.is_batch_invariant,
-            level="ops" if self._ignore else "steps",
+            level="ops" if needs_ops else "steps",
             **self.conditions,  # type: ignore[arg-type]
         )
 

@@ -53,7 +53,7 @@ def _finding(found: BatchFinding) -> Finding:
         short_path(found.file),
         found.line,
         found.op,
-        "confirmed",
+        "confirmed" if found.is_located else "likely",
         found.summary,
         found.evidence,
         found.advice,

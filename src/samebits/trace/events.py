@@ -145,6 +145,7 @@ class BatchFinding(NamedTuple):
     advice: str
     at_op: float | None  # the largest absolute difference
     at_output: float
+    is_located: bool
 
 
 class BatchTest(NamedTuple):

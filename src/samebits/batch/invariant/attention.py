@@ -44,7 +44,10 @@ def attend(arguments: Arguments) -> Tensor:
         own = None if masks is None else _picked(masks, heads).expand(-1, queries, keys)
         group = _attend_group([[block[heads] for block in t] for t in cut], keys, own, scale)
         result[heads] = group[: count - start, :queries]
-    return result.view(*batch, queries, -1)
+    result = result.view(*batch, queries, -1)
+    # The fused kernels lay their result out as the queries are, and programs view it so.
+    is_fused = result.shape == query.shape and query.dim() == 4 and not query.is_contiguous()
+    return torch.empty_like(query).copy_(result) if is_fused else result
 
 
 def _in_blocks(tensor: Tensor, heads: int) -> list[Tensor]:

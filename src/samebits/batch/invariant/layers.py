@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._prims_common import suggest_memory_format
 
 from samebits.batch.invariant.groups import in_groups, larger_off_cpu, precise
 from samebits.batch.invariant.pointwise import evenly
@@ -25,6 +26,14 @@ _ROWS = 128
 def _key(op: Op, arguments: Arguments, *batched: str) -> Hashable:
     others = (value for name, value in arguments.items() if name not in batched)
     return op, repr([(v.shape, v.stride()) if isinstance(v, Tensor) else v for v in others])
+
+
+def _laid_out(result: Tensor, *given: Tensor | None) -> Tensor:
+    """With its channels last if an argument has them so, as natively: programs view it that way."""
+    layout = {4: torch.channels_last, 5: torch.channels_last_3d}.get(result.dim())
+    if layout and any(t is not None and suggest_memory_format(t) == layout for t in given):
+        return result.contiguous(memory_format=layout)
+    return result
 
 
 def _group_size(images: Tensor) -> int:
@@ -62,8 +71,9 @@ def _by_sample(op: Op, arguments: Arguments) -> Tensor:
     def kernel(*groups: Tensor) -> Tensor:
         return call(op, arguments.but(**dict(zip(names, groups, strict=True))))
 
-    return in_groups(kernel, _key(op, arguments, *names), _group_size(batches[0]), *batches)[0].to(
-        dtype
+    (result,) = in_groups(kernel, _key(op, arguments, *names), _group_size(batches[0]), *batches)
+    return _laid_out(
+        result.to(dtype), *[] if "grid" in arguments else (batches[0], arguments.weight)
     )
 
 
@@ -86,7 +96,8 @@ def _group_norm(op: Op, arguments: Arguments) -> tuple[Tensor, ...]:
         return call(op, arguments.but(input=group, N=len(group)))
 
     given = arguments.input
-    return tuple(in_groups(kernel, _key(op, arguments, "input", "N"), _group_size(given), given))
+    result, *saved = in_groups(kernel, _key(op, arguments, "input", "N"), _group_size(given), given)
+    return _laid_out(result, given), *saved
 
 
 @form_of(

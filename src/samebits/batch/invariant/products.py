@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import partial
+from functools import partial, reduce
 from itertools import pairwise
 from math import prod
 
@@ -214,6 +214,24 @@ def _linear(op: Op, arguments: Arguments) -> Tensor:
 @form_of("bilinear", table=COMPOSITES)
 def _bilinear(op: Op, arguments: Arguments) -> Tensor:
     pairs = arguments.input1.unsqueeze(-1) * arguments.input2.unsqueeze(-2)
-    return torch.nn.functional.linear(
-        pairs.flatten(-2), arguments.weight.flatten(1), arguments.bias
-    )
+    with torch._C._DisableAutocast():  # which has cast the arguments already, if it is to
+        return torch.nn.functional.linear(
+            pairs.flatten(-2), arguments.weight.flatten(1), arguments.bias
+        )
+
+
+@form_of("tensordot", table=COMPOSITES)
+def _tensordot(op: Op, arguments: Arguments) -> Tensor:
+    """PyTorch takes another way when the result is a single number, as for a batch of one."""
+    count = len(arguments.dims_self)
+    a = arguments.self.movedim(arguments.dims_self, list(range(-count, 0)))
+    b = arguments.other.movedim(arguments.dims_other, list(range(count)))
+    kept, summed = a.shape[: a.dim() - count], a.shape[a.dim() - count :]
+    only_if(summed == b.shape[:count])
+    return (a.reshape(-1, prod(summed)) @ b.reshape(prod(summed), -1)).view(kept + b.shape[count:])
+
+
+@form_of("linalg_multi_dot", table=COMPOSITES)
+def _in_a_fixed_order(op: Op, arguments: Arguments) -> Tensor:
+    only_if(len(arguments.tensors) > 2 and all(t.dim() <= 2 for t in arguments.tensors))
+    return reduce(torch.matmul, arguments.tensors)
