@@ -49,7 +49,7 @@ def attend(keys, dtype=torch.float32, **options):
 
 def assign(index, values):
     def run(x):
-        x[index] = values
+        x[index] = values.to(x)
         return x
 
     return lambda: (run, torch.zeros(4, 2))

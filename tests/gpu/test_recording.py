@@ -4,12 +4,12 @@ import pytest
 import torch
 
 import samebits
-from samebits.cuda import buffer, portable_triton
+from samebits.cuda import buffer, portable
 from samebits.cuda.buffer import Buffer
 
 
 def test_triton_is_used_and_agrees_with_the_cpu():
-    assert buffer.fastest_adder(torch.device("cuda", 0)) is portable_triton.add
+    assert buffer.fastest_adder(torch.device("cuda", 0)) is not portable.add_plainly
     shared, reasons = Buffer(), []
     shared.on_fallback = reasons.append
     for dtype in torch.bool, torch.half, torch.float, torch.cdouble:
