@@ -54,7 +54,7 @@ class Models:
         return original(*args, **kwargs)
 
     def _call(self, run: Function, module: Module, /, *args: Any, **kwargs: Any) -> Any:
-        if getattr(self._thread, "is_inside", False) or torch.jit.is_tracing():
+        if getattr(self._thread, "is_inside", False) or torch._C._is_tracing():
             return run(module, *args, **kwargs)
         self._thread.is_inside = True
         try:
