@@ -2,6 +2,7 @@
 
 import json
 import random
+import threading
 import time
 import uuid
 from concurrent import futures
@@ -235,3 +236,22 @@ def test_the_report_has_three_forms():
     assert json.loads(json.dumps(report.to_dict()))["schema"] == 1
     assert "if 0 < 1 else" in str(report)
     assert "if 0 &lt; 1 else" in report._repr_html_()
+
+
+@pytest.mark.parametrize("slow", [0, 1])
+def test_threads_are_upset_whichever_order_they_take_when_left_alone(slow):
+    def gather():
+        shards = []
+
+        def work(index):
+            time.sleep(0.02 * (index == slow))
+            shards.append(torch.full((2,), index))
+
+        threads = [threading.Thread(target=work, args=(index,)) for index in range(2)]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+        return torch.cat(shards)
+
+    assert [finding.cause for finding in samebits.check(gather).findings] == ["scheduling-order"]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import threading
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import count
 from time import monotonic, sleep
@@ -21,7 +21,8 @@ SHARED = "shared"  # a global generator with more than one thread drawing from i
 # Holding these gives up parallelism, and can stall the program, so a pin must name their line.
 THREADS, TASKS, POOL, FIRST_DONE = "threads", "tasks", "pool", "wait"
 
-_HEAD_START = 0.05  # seconds by which the first of some parallel jobs is held back
+_HEAD_START = 0.05  # seconds by which a job is held back, where its rival cannot be watched
+_LONGEST_HEAD_START = 0.25  # where it can, and has not finished
 _PATIENCE = 10.0  # seconds that a finished future is kept waiting for an earlier one
 _OUT_OF_PATIENCE = (
     "samebits: warning: the futures at {0} now come as they finish, since keeping them in order "
@@ -34,6 +35,10 @@ class Inside:
         self._session = session
         self._started: Counter[Where] = Counter()
         self._last: dict[Where, threading.Event] = {}
+        self._rival_done: dict[Where, threading.Event] = {}
+        # Of a line's first two jobs, one run holds back the second and the others the first. Left
+        # to chance, that run could fall into the very order that the others force.
+        self._late = int(not session.settings.variant) if session.checking else None
         self._drawers: dict[str, int] = {}
         self._shared: set[str] = set()
         self._submitted = count()
@@ -51,14 +56,20 @@ class Inside:
         return self._session.holds(CAUSE, source, where)
 
     def stagger(self, position: int) -> None:
-        sleep(self._delay(position))
+        _stagger(position, self._late)
 
-    def _delay(self, position: int) -> float:
-        return _HEAD_START if self._session.settings.variant and position == 0 else 0.0
-
-    def _next_delay(self, where: Where) -> float:
+    def _next_position(self, where: Where) -> int:
         self._started[where] += 1
-        return self._delay(self._started[where] - 1)
+        return self._started[where] - 1
+
+    def _in_chosen_order(self, job: Function, where: Where) -> Function:
+        """For jobs in this process, where one can wait for the other."""
+        if (position := self._next_position(where)) > 1 or self._late is None:
+            return job
+        rival_done = self._rival_done.setdefault(where, threading.Event())
+        if position == self._late:
+            return partial(_after, partial(rival_done.wait, _LONGEST_HEAD_START), job)
+        return partial(_in_turn, None, rival_done, job)
 
     def _runs_in_turn(self, source: str, where: Where) -> bool:
         if where.file is None:
@@ -85,8 +96,8 @@ class Inside:
             where, run = sites.locate(caller), thread.run
             if self._runs_in_turn(THREADS, where):
                 thread.run = partial(_in_turn, *self._take_turn(where), run)  # type: ignore[method-assign]
-            elif delay := self._next_delay(where):
-                thread.run = partial(_late, delay, run)  # type: ignore[method-assign]
+            elif (ordered := self._in_chosen_order(run, where)) is not run:
+                thread.run = ordered  # type: ignore[method-assign]
         start(thread)
 
     def _hook_thread_executor(self, module: Any) -> None:
@@ -95,7 +106,7 @@ class Inside:
         ) -> Any:
             where = sites.locate()
             if not self._runs_in_turn(TASKS, where):
-                return original(pool, self._maybe_late(task, where), *args, **kwargs)
+                return original(pool, self._in_chosen_order(task, where), *args, **kwargs)
             before, own = self._take_turn(where)
             future = original(
                 pool, partial(_in_turn, before, threading.Event(), task), *args, **kwargs
@@ -109,16 +120,14 @@ class Inside:
         def submit(
             original: Function, pool: Any, task: Function, /, *args: Any, **kwargs: Any
         ) -> Any:
-            return original(pool, self._maybe_late(task, sites.locate()), *args, **kwargs)
+            if self._next_position(sites.locate()) == self._late:
+                task = partial(_after, partial(sleep, _HEAD_START), task)
+            return original(pool, task, *args, **kwargs)
 
         self._session.patches.wrap(module.ProcessPoolExecutor, "submit", submit)
         self._session.patches.wrap(
             module.ProcessPoolExecutor, "__init__", partial(self._create_pool, "max_workers")
         )
-
-    def _maybe_late(self, task: Function, where: Where) -> Function:
-        delay = self._next_delay(where)
-        return partial(_late, delay, task) if delay else task
 
     def _create_pool(
         self, size: str, original: Function, pool: Any, /, *args: Any, **kwargs: Any
@@ -133,10 +142,9 @@ class Inside:
         ) -> Any:
             if self.keeps_order("imap_unordered", sites.locate()):
                 return pool.imap(func, iterable, chunksize)
-            if delay := self._delay(0):
-                return original(
-                    pool, partial(_first_late, delay, func), enumerate(iterable), chunksize
-                )
+            if self._late is not None:
+                task = partial(_one_late, self._late * chunksize, func)
+                return original(pool, task, enumerate(iterable), chunksize)
             return original(pool, func, iterable, chunksize)
 
         self._session.patches.wrap(module.Pool, "imap_unordered", unordered)
@@ -221,11 +229,17 @@ def _in_turn(
         own.set()
 
 
-def _late(delay: float, task: Function, /, *args: Any, **kwargs: Any) -> Any:
-    sleep(delay)
+def _after(wait: Callable[[], object], task: Function, /, *args: Any, **kwargs: Any) -> Any:
+    wait()
     return task(*args, **kwargs)
 
 
-def _first_late(delay: float, task: Function, numbered: tuple[int, Any]) -> Any:
+def _stagger(position: int, late: int | None) -> None:
+    if position == late:
+        sleep(_HEAD_START)
+
+
+def _one_late(late: int, task: Function, numbered: tuple[int, Any]) -> Any:
     position, item = numbered
-    return _late(0.0 if position else delay, task, item)
+    _stagger(position, late)
+    return task(item)
