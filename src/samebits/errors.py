@@ -9,5 +9,9 @@ class TraceError(SamebitsError):
     """A trace is missing, cut, corrupt or of a newer format."""
 
 
+class DamageError(TraceError):
+    """What came before the damage may still be sound."""
+
+
 class BadValueError(SamebitsError, ValueError):
     """An argument or an option has a value that cannot be used."""

@@ -38,7 +38,7 @@ def check_batch(
     with (scope := Scope()):
         scope._apply(Settings())  # keeps compilers out of our own functions
         try:
-            test = diagnosis.diagnose(model, inputs)
+            test, repro = diagnosis.diagnose(model, inputs)
         except SamebitsError as error:
             return Report(reason=str(error))
         except Exception as error:
@@ -48,4 +48,5 @@ def check_batch(
     report.compared.devices = sorted({str(row.device) for row in inputs.samples[0].values()})
     add_findings(report, [test])
     report.fix = Fix(None, "; ".join(test.fix), test.is_verified) if test.fix else None
+    report._repro = repro if isinstance(repro, str) else repro.save
     return report

@@ -19,8 +19,11 @@ from samebits.batch import invariant, wording
 from samebits.batch.inputs import Inputs
 from samebits.batch.keeper import Keeper
 from samebits.batch.locate import Culprit, locate
+from samebits.batch.repro import repro_of
 from samebits.batch.structures import name_of
 from samebits.batch.trials import POSITION, RACE, RANDOM, SIZE, Failure, Trials
+from samebits.errors import SamebitsError
+from samebits.frameworks.torch.repro import Repro
 from samebits.probe.patches import Patches
 from samebits.trace.events import BatchTest
 
@@ -61,18 +64,23 @@ class Remedies(NamedTuple):
             patches.close()
 
 
-def diagnose(model: Callable[..., Any], inputs: Inputs, allows_dropout: bool = False) -> BatchTest:
+class Diagnosis(NamedTuple):
+    test: BatchTest
+    repro: Repro | str  # of the first finding, or why there is none
+
+
+def diagnose(model: Callable[..., Any], inputs: Inputs, allows_dropout: bool = False) -> Diagnosis:
     keeper = Keeper()
     trials = Trials(model, inputs, keeper)
     try:
         _meet_modules(model, trials, keeper)
         with warnings.catch_warnings(record=True) as caught:
             warnings.filterwarnings("always", "samebits cannot vouch")
-            test = _diagnose(trials, Remedies(keeper), [_DROPOUT_OFF] * allows_dropout)
-        test.notes.extend(
+            diagnosis = _diagnose(trials, Remedies(keeper), [_DROPOUT_OFF] * allows_dropout)
+        diagnosis.test.notes.extend(
             dict.fromkeys(str(w.message) for w in caught if "samebits cannot" in str(w.message))
         )
-        return test
+        return diagnosis
     finally:
         keeper.restore_all()
 
@@ -92,12 +100,18 @@ def _meet_modules(model: Callable[..., Any], trials: Trials, keeper: Keeper) -> 
         trials.observe(trials.inputs.samples, None)
 
 
-def _diagnose(trials: Trials, remedies: Remedies, base: list[str]) -> BatchTest:
+def _diagnose(trials: Trials, remedies: Remedies, base: list[str]) -> Diagnosis:
     with remedies.applied(base):
         failures = trials.failures()
         notes, reason = list(_notes(trials)), None if failures else _why_untested(trials)
     cures = [_cure(trials, remedies, base, failure) for failure in failures]
-    culprits = list(map(partial(_culprit, trials, remedies, base), failures, cures))
+    culprits: list[Culprit | None] = []
+    repro: Repro | str = "no operation was found guilty"
+    for failure, cure in zip(failures, cures, strict=True):
+        with remedies.applied([*base, *[INVARIANT] * _is_real(failure, cure)]):
+            culprits.append(culprit := locate(trials, failure))
+            if culprit and isinstance(repro, str):
+                repro = _repro(trials, failure, culprit)
     findings = list(map(wording.finding, failures, culprits, cures))
     fix, left = list(dict.fromkeys(filter(None, cures))), failures
     while fix and all(cures):  # one cause can hide another
@@ -107,18 +121,21 @@ def _diagnose(trials: Trials, remedies: Remedies, base: list[str]) -> BatchTest:
             break
         notes.append(f"after `{'; '.join(fix)}`, {wording.summary(left[0])}; `{cure}` removes that")
         fix.append(cure)
-    return BatchTest(findings, fix, not left, reason, trials.calls, notes)
+    return Diagnosis(BatchTest(findings, fix, not left, reason, trials.calls, notes), repro)
 
 
-def _culprit(
-    trials: Trials, remedies: Remedies, base: list[str], failure: Failure, cure: str | None
-) -> Culprit | None:
+def _is_real(failure: Failure, cure: str | None) -> bool:
     """Rounding comes before a real dependence and would take the blame, so it is removed first."""
-    is_real = (
+    return (
         cure in (None, EVAL) and failure.cause in (POSITION, SIZE) and not failure.gap.is_rounding
     )
-    with remedies.applied([*base, *[INVARIANT] * is_real]):
-        return locate(trials, failure)
+
+
+def _repro(trials: Trials, failure: Failure, culprit: Culprit) -> Repro | str:
+    try:
+        return repro_of(trials, failure, culprit)
+    except SamebitsError as error:
+        return str(error)
 
 
 def _cure(trials: Trials, remedies: Remedies, base: list[str], failure: Failure) -> str | None:

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from samebits.batch.structures import Path, name_of, rebuilt, tensors_of
 from samebits.errors import BadValueError
+from samebits.kernels.tensors import unpermuted
 
 Sample = dict[Path, Tensor]  # one row of each batched input
 Batch = Sequence[Sample]
@@ -51,11 +52,7 @@ class Inputs:
                     -given.stride()[d],
                 ),
             )
-            laid = (
-                rows.permute(order)
-                .contiguous()
-                .permute([order.index(d) for d in range(len(order))])
-            )
+            laid = unpermuted(rows.permute(order).contiguous(), order)
             return laid.requires_grad_(given.requires_grad)
 
         copy = rebuilt(self._given, replace)

@@ -31,6 +31,8 @@ class Culprit(NamedTuple):
     spot: Spot
     gap: Gap | None
     is_exact: bool = True
+    other: Spot | None = None  # the call in the other batch that ought to agree with it
+    own_part: Tensor | None = None  # which elements of its result belong to the sample
 
 
 def locate(trials: Trials, failure: Failure) -> Culprit | None:
@@ -73,9 +75,9 @@ def _census(tensor: Tensor) -> tuple[int, int]:
     return times, of_values([count // times for count in found])
 
 
-def _captured(trials: Trials, seat: Seat, wanted: Callable[[Spot], bool]) -> list[Tensor]:
+def _captured(trials: Trials, seat: Seat, wanted: Callable[[Spot], bool]) -> dict[Spot, Tensor]:
     _, observer = trials.observe(seat.batch, lambda spot, t: t.clone() if wanted(spot) else None)
-    return [step.mark for step in observer.steps if step.mark is not None]
+    return {step.spot: step.mark for step in observer.steps if step.mark is not None}
 
 
 def _ordered(tensor: Tensor) -> Tensor:
@@ -90,7 +92,7 @@ def _position(trials: Trials, failure: Failure) -> Culprit | None:
         failure.b,
         lambda spot, t: t.numel() and not t.numel() % size and _census(t)[0] % size,
     ):
-        copies = _ordered(_captured(trials, failure.b, step.spot.__eq__)[0]).view(-1, size)
+        copies = _ordered(_captured(trials, failure.b, step.spot.__eq__)[step.spot]).view(-1, size)
         return Culprit(step.spot, gap_between([copies[:, 0]], [copies[:, -1]]))
     return None
 
@@ -103,18 +105,19 @@ def _size(trials: Trials, failure: Failure) -> Culprit | None:
     }
     if (step := _guilty(trials, failure.b, lambda spot, t: _census(t)[1] not in known)) is None:
         return None
-    values = _ordered(_captured(trials, failure.b, step.spot.__eq__)[0])
-    gaps = []
-    for other in map(
-        _ordered, _captured(trials, failure.a, lambda spot: spot[1:3] == step.spot[1:3])
-    ):
+    values = _ordered(_captured(trials, failure.b, step.spot.__eq__)[step.spot])
+    gaps: dict[Spot, Gap] = {}
+    for spot, result in _captured(trials, failure.a, lambda s: s[1:3] == step.spot[1:3]).items():
+        other = _ordered(result)
         if len(other) * len(failure.b.batch) == len(values) * len(failure.a.batch):
             a, b = (
                 other.repeat_interleave(len(failure.b.batch)),
                 values.repeat_interleave(len(failure.a.batch)),
             )
-            gaps.append(gap_between([a.to(b.dtype)], [b]))
-    return Culprit(step.spot, min(filter(None, gaps), default=None))
+            if gap := gap_between([a.to(b.dtype)], [b]):
+                gaps[spot] = gap
+    nearest = min(gaps, key=gaps.__getitem__, default=None)
+    return Culprit(step.spot, nearest and gaps[nearest], other=nearest)
 
 
 def _stored(trials: Trials, seat: Seat) -> dict[Spot, Any]:
@@ -151,7 +154,7 @@ def _mixing(trials: Trials, failure: Failure) -> Culprit | None:
     ends = observer.writers_of(t for _, t in tensors_of(result))
     if found := _reached(observer.steps, ends, bad) or bad:
         step = observer.steps[min(found)]
-        return Culprit(step.spot, step.mark)
+        return Culprit(step.spot, step.mark, other=step.spot, own_part=own[step.spot])
     # Rows that merely change places, or a branch in Python, mix no element.
     last = max(ends, default=-1)
     return Culprit(observer.steps[last].spot, None, is_exact=False) if last >= 0 else None

@@ -14,7 +14,8 @@ from torch.nn import Module
 
 from samebits.batch.outputs import gap_between
 from samebits.batch.structures import tensors_of
-from samebits.frameworks.torch import digest
+from samebits.errors import SamebitsError
+from samebits.frameworks.torch import compiler, digest
 from samebits.frameworks.torch.outcomes import inspecting
 from samebits.probe import sites
 from samebits.probe.patches import Function, Patches
@@ -39,19 +40,14 @@ class Models:
         self._thread = threading.local()
         self._own = Patches()
         self._own.wrap(Module, "_call_impl", self._call)
-        patches = session.patches
-        patches.on_close(self._own.close)
-        patches.on_import(
-            "torch._dynamo.convert_frame",
-            lambda module: patches.wrap(module, "_compile", self._compile),
-        )
+        session.patches.on_close(self._own.close)
+        compiler.before_each_frame(self._step_aside, session.patches)
 
-    def _compile(self, original: Function, /, *args: Any, **kwargs: Any) -> Any:
+    def _step_aside(self) -> None:
         """Dynamo would break its graphs at the wrapper, and so change the program."""
         self._own.close()
         if self._session.recorder is not None and self._session.settings.batch_test:
             self._session.recorder.once(Note(_COMPILED))
-        return original(*args, **kwargs)
 
     def _call(self, run: Function, module: Module, /, *args: Any, **kwargs: Any) -> Any:
         if getattr(self._thread, "is_inside", False) or torch._C._is_tracing():
@@ -82,14 +78,21 @@ class Models:
     def _test(self, module: Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         from samebits.batch.diagnosis import diagnose
         from samebits.batch.inputs import Inputs
+        from samebits.frameworks.torch.capture import quietly
 
         recorder, name = self._session.recorder, f"{type(module).__name__} at {_here()}"
+        settings = self._session.settings
         assert recorder is not None
         recorder.active = False  # these calls are not the program's
         try:
-            test = diagnose(
-                module, Inputs(args, kwargs, 0), self._session.settings.batch_test == "training"
+            test, repro = diagnose(
+                module, Inputs(args, kwargs, 0), settings.batch_test == "training"
             )
+            if settings.capture and test.findings:
+                with quietly(self._session):
+                    if isinstance(repro, str):
+                        raise SamebitsError(repro)
+                    repro.save(settings.capture.folder)
         except Exception as error:
             test = BatchTest([], [], False, str(error).partition("\n")[0], 0, [])
         finally:

@@ -36,6 +36,7 @@ class Step(NamedTuple):
 
 
 Look = Callable[[Spot, Tensor], Any]  # gives a step its mark, from its first result
+Ambush = tuple[Spot, Callable[[Operator, Sequence[Any], dict[str, Any]], None]]  # before that call
 
 
 class Observer(Mode):
@@ -44,11 +45,17 @@ class Observer(Mode):
         return True  # or a compiled model would be tested as an eager one
 
     def __init__(
-        self, keeper: Keeper, context: Context, inputs: Iterable[Tensor], look: Look | None
+        self,
+        keeper: Keeper,
+        context: Context,
+        inputs: Iterable[Tensor],
+        look: Look | None,
+        ambush: Ambush | None,
     ) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.steps: list[Step] = []
         self._keeper, self._context, self._look = keeper, context, look
+        self._ambush = ambush
         self._counts: Counter[object] = Counter()
         self._token = object()
         for tensor in inputs:
@@ -78,19 +85,32 @@ class Observer(Mode):
                         self._keeper.before_write(tensor)
                 for generator in (value for value in given if isinstance(value, torch.Generator)):
                     self._keeper.before_draw(generator)
+                if self._ambush and self._ambush[0].op == operator.name:
+                    wanted, spring = self._ambush
+                    if self._next_spot(operator, list(tensors_in(given))) == wanted:
+                        spring(operator, args, kwargs)
             result = func(*args, **kwargs)
             if not (operator.is_view or operator.only_reshapes):
                 with torch._C._DisableTorchDispatch():
                     self._note(operator, list(tensors_in(given)), [*tensors_in(result), *targets])
             return result
 
+    def _next_spot(self, operator: Operator, inputs: list[Tensor]) -> Spot | None:
+        """None for a call that owes nothing to the batch or to chance."""
+        if not (operator.draws or self.writers_of(inputs)):
+            return None
+        where, module, _ = self._context.locate()
+        return Spot(operator.name, where, module, self._counts[operator.name, where, module] + 1)
+
     def _note(self, operator: Operator, inputs: list[Tensor], results: list[Tensor]) -> None:
         sources, step = self.writers_of(inputs), None
-        if self._look and results and is_dense(results[0]) and (sources or operator.draws):
-            where, module, _ = self._context.locate()
-            place = operator.name, where, module
-            self._counts[place] += 1
-            spot, step = Spot(*place, self._counts[place]), len(self.steps)
+        if (
+            self._look
+            and results
+            and is_dense(results[0])
+            and (spot := self._next_spot(operator, inputs))
+        ):
+            self._counts[spot[:3]], step = spot.nth, len(self.steps)
             mark = None if operator.allocates else self._look(spot, results[0])
             self.steps.append(Step(spot, [n for n in sources if n >= 0], mark))
         for tensor in results:

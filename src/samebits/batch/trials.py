@@ -10,7 +10,7 @@ from torch import Tensor
 
 from samebits.batch.inputs import Batch, Inputs, Sample, are_alike, stranger
 from samebits.batch.keeper import Keeper
-from samebits.batch.observer import Look, Observer
+from samebits.batch.observer import Ambush, Look, Observer
 from samebits.batch.outputs import Gap, Layout, gap_between
 from samebits.batch.structures import as_tensors, rebuilt, tensors_of
 from samebits.frameworks.torch.context import Context
@@ -55,7 +55,7 @@ class Trials:
         self._model, self._keeper, self._context = model, keeper, Context()
 
     def observe(
-        self, batch: Batch, look: Look | None, draws_on: bool = False
+        self, batch: Batch, look: Look | None, draws_on: bool = False, ambush: Ambush | None = None
     ) -> tuple[Any, Observer]:
         """Every call starts from the same state, but with `draws_on` the generators go on."""
         self._keeper.restore_model()
@@ -63,7 +63,7 @@ class Trials:
             self._keeper.restore_randomness()
         args, kwargs = self.inputs.arguments(batch)
         given = [tensor for _, tensor in tensors_of([args, kwargs])]
-        observer, patches = Observer(self._keeper, self._context, given, look), Patches()
+        observer, patches = Observer(self._keeper, self._context, given, look, ambush), Patches()
         self.calls += 1
         try:
             observer.enter_this_thread(patches)

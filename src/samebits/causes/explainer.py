@@ -54,6 +54,7 @@ class Explainer:
     python: str | None = None  # its whole pin as code
     is_rare = False  # when sighted, so try others first
     usual_signs: tuple[Kind, ...] = ()  # first differences that make it likelier
+    repro_trial: str | None = None  # how a script shows it, if it lies in one operation
     distorts = False  # holding it can change the results even where it does no harm
 
     def environment(self, settings: Settings) -> dict[str, str]:

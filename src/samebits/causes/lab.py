@@ -9,6 +9,7 @@ from samebits.compare import Comparison
 from samebits.compare.difference import Difference
 from samebits.errors import SamebitsError
 from samebits.probe.settings import Settings
+from samebits.report.journal import Journal
 from samebits.trace.reader import Trace
 
 
@@ -23,6 +24,7 @@ class RunError(SamebitsError):
 class Lab(Protocol):
     settings: Settings  # what all runs share, and how far a whole one goes
     has_fresh_processes: bool
+    journal: Journal
 
     def run(self, purpose: str, settings: Settings, until: Difference | None = None) -> Trace:
         """One run, ending soon after the given difference's point. Raises RunError."""

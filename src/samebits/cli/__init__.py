@@ -16,7 +16,7 @@ from samebits import __version__
 from samebits.cli.check import check
 from samebits.cli.demo import demo
 from samebits.cli.diff import diff
-from samebits.cli.output import CANNOT_TELL, json_target, show, warn
+from samebits.cli.output import CANNOT_TELL, show, target_of, warn, write_page
 from samebits.cli.record import record
 from samebits.cli.run import run
 from samebits.errors import SamebitsError
@@ -64,10 +64,14 @@ def _origin(error: Exception) -> str:
 
 
 def _give_up(reason: str) -> NoReturn:
-    if target := json_target(sys.argv[1:]):
-        from samebits.report.model import Report
+    from samebits.report.model import Report
 
-        with suppress(SamebitsError, OSError):  # the report's own file may be the trouble
+    # A report of an earlier run must not pass for this one's. Its file may itself be the trouble.
+    if (target := target_of("--html", sys.argv[1:])) and not target.startswith("-"):
+        with suppress(Exception):
+            write_page(target, Report(reason=reason))
+    if target := target_of("--json", sys.argv[1:]):
+        with suppress(SamebitsError, OSError):
             sys.exit(show(Report(reason=reason), target))
     warn(f"error: {reason}")
     sys.exit(CANNOT_TELL)

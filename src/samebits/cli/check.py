@@ -9,11 +9,13 @@ import click
 from samebits.cli.output import (
     TAKES_A_COMMAND,
     command_argument,
+    html_option,
     json_option,
     progress,
     rehearse_option,
     show,
     warn,
+    write_page,
 )
 from samebits.errors import SamebitsError
 
@@ -51,11 +53,17 @@ _SECONDS = 60.0
     is_flag=True,
     help="Exit 1 if anything would vary or raise on CUDA, even when the runs agree.",
 )
+@click.option(
+    "--save-repro", metavar="DIR", help="Write a stand-alone script for the guilty operation."
+)
 @json_option
+@html_option
 @command_argument
 def check(
     command: tuple[str, ...],
     json_file: str | None,
+    html_file: str | None = None,
+    save_repro: str | None = None,
     runs: int = 2,
     seconds: float | None = None,
     steps: int | None = None,
@@ -75,25 +83,29 @@ def check(
     from samebits.diagnose.lab import CommandLab, Extent
     from samebits.diagnose.launch import resolve
     from samebits.diagnose.pins import parse_place
-    from samebits.probe.settings import Settings
+    from samebits.probe.settings import Settings, check_repro_folder
     from samebits.report.words import count
 
     if full and (seconds or steps):
         raise SamebitsError("--full cannot be combined with --seconds or --steps")
     if seconds is not None and math.isnan(seconds):
         raise SamebitsError("--seconds must be a number")
-    options = diagnose.Options(runs, tuple(map(parse_place, ignore)), quick)
+    if save_repro is not None:
+        check_repro_folder(save_repro)
+    options = diagnose.Options(runs, tuple(map(parse_place, ignore)), quick, save_repro)
     extent = Extent(seconds or (None if full or steps else _SECONDS), steps)
 
     conditions = Settings(vary=_variations(vary), rehearses=rehearse_cuda)
     lab = CommandLab(resolve(command), extent, conditions, before, progress)
     try:
         report = diagnose.check(lab, options, command)
+        report.runs_launched = lab.runs
+        report.notes += lab.notes()
+        if html_file:  # while the traces are there
+            write_page(html_file, report, lab.journal.deciding, lab.journal.experiments)
     finally:
         progress("")
         lab.close()
-    report.runs_launched = lab.runs
-    report.notes += lab.notes()
     status = show(report, json_file)
     if (
         fail_on_hazards

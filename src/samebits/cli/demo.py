@@ -11,7 +11,7 @@ from pathlib import Path
 import click
 
 from samebits.cli.check import check
-from samebits.cli.output import json_option, warn
+from samebits.cli.output import html_option, json_option, warn
 from samebits.errors import SamebitsError
 
 _EXAMPLES = Path(__file__).parent.parent / "examples"
@@ -27,8 +27,9 @@ _OPTIONS = {
     "name", default="gnn", type=click.Choice(sorted(path.stem for path in _EXAMPLES.glob("*.py")))
 )
 @json_option
+@html_option
 @click.pass_context
-def demo(context: click.Context, name: str, json_file: str | None) -> int:
+def demo(context: click.Context, name: str, json_file: str | None, html_file: str | None) -> int:
     """Check a shipped example that does not repeat although every seed is set.
 
     Exits 0 when the difference is found, as it should be.
@@ -40,10 +41,14 @@ def demo(context: click.Context, name: str, json_file: str | None) -> int:
     # A copy, since code inside samebits is never blamed; it is kept so that the fix can be tried.
     folder = tempfile.mkdtemp(prefix="samebits-demo-")
     shutil.copy(_EXAMPLES / f"{name}.py", folder)
-    target = json_file if json_file in (None, "-") else os.path.abspath(str(json_file))
+    outputs = [
+        f"{option}={file if file == '-' else os.path.abspath(file)}"
+        for option, file in (("--json", json_file), ("--html", html_file))
+        if file
+    ]
     os.chdir(folder)
     words = [*_OPTIONS.get(name, ()), f"{name}.py"]
     warn(f"in {folder}: samebits check {' '.join(words)}")
-    with check.make_context("check", ["--json", target] * bool(target) + words, context) as inner:  # type: ignore[arg-type]
+    with check.make_context("check", outputs + words, context) as inner:
         status: int = check.invoke(inner)
     return 0 if status == 1 else 2

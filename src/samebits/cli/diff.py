@@ -4,15 +4,22 @@ from __future__ import annotations
 
 import click
 
-from samebits.cli.output import json_option, show
+from samebits.cli.output import html_option, json_option, show, write_page
 
 
 @click.command()
 @click.argument("trace_a")
 @click.argument("trace_b")
 @json_option
-def diff(trace_a: str, trace_b: str, json_file: str | None) -> int:
-    """Compare two traces that `samebits record` wrote."""
-    from samebits.api.diff import diff as compare_traces
+@html_option
+def diff(trace_a: str, trace_b: str, json_file: str | None, html_file: str | None) -> int:
+    """Compare two traces that `samebits record` wrote.
 
-    return show(compare_traces(trace_a, trace_b), json_file)
+    Exits 0 for identical, 1 for diverged, and 2 when it cannot tell.
+    """
+    from samebits.diagnose import diff as diagnose
+
+    report, comparison = diagnose.diff(trace_a, trace_b)
+    if html_file:
+        write_page(html_file, report, comparison)
+    return show(report, json_file)

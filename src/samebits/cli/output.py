@@ -14,6 +14,8 @@ import click
 from samebits.errors import SamebitsError
 
 if TYPE_CHECKING:
+    from samebits.compare import Comparison
+    from samebits.report.journal import Experiment
     from samebits.report.model import Report
 
 CANNOT_TELL = 2
@@ -30,6 +32,8 @@ def _check_target(
     context: click.Context, parameter: click.Parameter, target: str | None
 ) -> str | None:
     """Refuse now rather than after the runs."""
+    if target == "-" and parameter.name == "html_file":
+        raise SamebitsError("--html needs the name of a file")
     if target not in (None, "-"):
         folder = os.path.dirname(os.path.abspath(str(target)))
         if os.path.isdir(str(target)) or not os.access(folder, os.W_OK):
@@ -46,8 +50,17 @@ json_option = click.option(
 )
 
 
-def json_target(arguments: Sequence[str]) -> str | None:
-    """Where `--json` points, for a failure that came before or during parsing."""
+html_option = click.option(
+    "--html",
+    "html_file",
+    metavar="FILE",
+    callback=_check_target,
+    help="Also write the report as one HTML file that works offline.",
+)
+
+
+def target_of(option: str, arguments: Sequence[str]) -> str | None:
+    """Where `--json` or `--html` points, for a failure that came before or during parsing."""
     if not arguments or arguments[0] not in ("check", "diff", "demo"):
         return None
     for position, argument in enumerate(arguments):
@@ -57,9 +70,9 @@ def json_target(arguments: Sequence[str]) -> str | None:
             or os.path.basename(argument).startswith("python")
         ):
             break  # the rest is the program's
-        if argument.startswith("--json="):
-            return argument.removeprefix("--json=")
-        if argument == "--json":
+        if argument.startswith(f"{option}="):
+            return argument.removeprefix(f"{option}=")
+        if argument == option:
             return next(iter(arguments[position + 1 :]), None)
     return None
 
@@ -82,6 +95,19 @@ def show(report: Report, json_file: str | None) -> int:
             with open(json_file, "w", encoding="ascii") as file:
                 file.write(text)
     return _EXIT_CODES[report.verdict]
+
+
+def write_page(
+    file: str,
+    report: Report,
+    comparison: Comparison | None = None,
+    experiments: Sequence[Experiment] = (),
+) -> None:
+    from samebits.report.page import render
+
+    text = render(report, comparison, experiments)
+    with open(file, "w", encoding="utf-8") as page:
+        page.write(text)
 
 
 def warn(message: str) -> None:

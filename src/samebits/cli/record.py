@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import tempfile
 from pathlib import Path
 from typing import Literal
 
 import click
 
-from samebits.cli.output import TAKES_A_COMMAND, command_argument, rehearse_option
-from samebits.cli.run import invariant_option, pass_through, pin_option, seed_option
+from samebits.cli.output import TAKES_A_COMMAND, command_argument, rehearse_option, warn
+from samebits.cli.run import end_as_it_did, invariant_option, pass_through, pin_option, seed_option
+from samebits.errors import SamebitsError
+
+_NO_SUCH_CALL = "this run made no such call on the same inputs"
 
 
 @click.command(context_settings=TAKES_A_COMMAND)
@@ -20,6 +24,7 @@ from samebits.cli.run import invariant_option, pass_through, pin_option, seed_op
     metavar="TRACE",
     help="The folder to create.",
 )
+@click.option("-f", "--force", is_flag=True, help="Overwrite a trace that is already there.")
 @click.option(
     "--level",
     type=click.Choice(["ops", "steps"]),
@@ -37,6 +42,8 @@ from samebits.cli.run import invariant_option, pass_through, pin_option, seed_op
     is_flag=True,
     help="Digest as a GPU does, to compare across devices. Slower on a CPU.",
 )
+@click.option("--save-repro", metavar="DIR", help="Save one call as a stand-alone script.")
+@click.option("--call", metavar="OP@ID", help="Which call to save, as `samebits diff` prints it.")
 @seed_option
 @pin_option
 @invariant_option
@@ -45,6 +52,9 @@ from samebits.cli.run import invariant_option, pass_through, pin_option, seed_op
 def record(
     command: tuple[str, ...],
     output: Path,
+    force: bool,
+    save_repro: str | None,
+    call: str | None,
     level: Literal["ops", "steps"],
     steps: int | None,
     seed: str | None,
@@ -60,8 +70,13 @@ def record(
     from samebits.diagnose.foreground import make_trace_folder
     from samebits.diagnose.launch import resolve
     from samebits.diagnose.pins import parse_pins, safe_pins
-    from samebits.probe.settings import Settings, check_seed
+    from samebits.diagnose.repro import deliver, parse_call
+    from samebits.probe.settings import Settings, check_repro_folder, check_seed
 
+    if (save_repro is None) != (call is None) or (call and level != "ops"):
+        raise SamebitsError(
+            "--save-repro and --call go together, at the ops level: `samebits diff` prints them"
+        )
     pins = parse_pins(pin) or (() if seed is None else safe_pins())
     settings = Settings(
         level=level,
@@ -73,4 +88,14 @@ def record(
         is_portable=portable,
     )
     resolve(command)  # before a folder is made for nothing
-    return pass_through(command, settings._replace(trace=make_trace_folder(output)))
+    with tempfile.TemporaryDirectory(prefix="samebits-") as scratch:
+        if save_repro and call:
+            check_repro_folder(save_repro)
+            settings = settings._replace(capture=parse_call(call, scratch))
+        status = pass_through(command, settings._replace(trace=make_trace_folder(output, force)))
+        if save_repro:
+            try:
+                warn(f"saved {deliver(scratch, save_repro, _NO_SUCH_CALL)}")
+            except SamebitsError as error:
+                warn(f"warning: {error}")
+    return end_as_it_did(status)

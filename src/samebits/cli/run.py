@@ -45,7 +45,7 @@ def run(
     from samebits.probe.settings import Settings, check_seed
 
     pins = parse_pins(pin) or safe_pins()
-    return pass_through(
+    status = pass_through(
         command,
         Settings(
             seed=check_seed(seed or 0),
@@ -54,6 +54,7 @@ def run(
             is_batch_invariant=batch_invariant,
         ),
     )
+    return end_as_it_did(status)
 
 
 def pass_through(command: tuple[str, ...], settings: Settings) -> int:
@@ -63,7 +64,11 @@ def pass_through(command: tuple[str, ...], settings: Settings) -> int:
     status, warnings = foreground.run(resolve(command), settings)
     for warning in warnings:
         warn(f"warning: {warning}")
-    if status < 0:  # end as the program did
+    return status
+
+
+def end_as_it_did(status: int) -> int:
+    if status < 0:
         if -status != signal.SIGKILL:
             signal.signal(-status, signal.SIG_DFL)
         os.kill(os.getpid(), -status)

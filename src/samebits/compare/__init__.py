@@ -9,8 +9,10 @@ from typing import Literal
 
 from samebits.compare import soundness
 from samebits.compare.difference import Difference
+from samebits.compare.footing import SAME, Footing, Place
 from samebits.compare.origin import SURE, Root, Walker, difference_from
-from samebits.compare.outcomes import Aligner, Mismatch, Place
+from samebits.compare.outcomes import Aligner, Mismatch
+from samebits.compare.unlike import ResumedWalker, ValueWalker
 from samebits.probe.settings import Place as Line
 from samebits.trace.reader import Trace
 
@@ -27,6 +29,7 @@ class Comparison:
     harmless: dict[Place, str]
     ignored: Counter[Line]  # outcomes that differ because of each ignored line
     uncompared: int
+    footing: Footing
 
     @property
     def verdict(self) -> Verdict:
@@ -36,17 +39,22 @@ class Comparison:
 
 
 def compare(
-    a: Trace, b: Trace, ignore: Collection[Line] = (), excused: Collection[Place] = ()
+    a: Trace,
+    b: Trace,
+    ignore: Collection[Line] = (),
+    excused: Collection[Place] = (),
+    footing: Footing = SAME,
 ) -> Comparison:
     """`excused` names leaving values that a comparison at the ops level found harmless."""
-    aligner, ignored = Aligner(a, b, excused), Counter[Line]()
+    aligner, ignored = Aligner(a, b, excused, footing), Counter[Line]()
     if unlike := soundness.why_incomparable(a, b):
-        return Comparison(a, b, None, unlike, 0, {}, ignored, 0)
+        return Comparison(a, b, None, unlike, 0, {}, ignored, 0, footing)
 
+    walker = ResumedWalker if footing.origins else Walker if footing.is_one_program else ValueWalker
     found = [
         difference
         for strand in aligner.strands()
-        if (difference := _first_that_matters(strand, Walker(a, b), ignore, ignored))
+        if (difference := _first_that_matters(strand, walker(a, b), ignore, ignored, footing))
     ]
     difference = min(found, key=_earliness, default=None)
     reason = next((problem for trace in (a, b) for problem in soundness.problems_of(trace)), None)
@@ -57,12 +65,16 @@ def compare(
     steps = max(aligner.steps.values(), default=0)
     difference = None if reason else difference
     return Comparison(
-        a, b, difference, reason, steps, aligner.harmless, ignored, aligner.uncompared
+        a, b, difference, reason, steps, aligner.harmless, ignored, aligner.uncompared, footing
     )
 
 
 def _first_that_matters(
-    strand: Iterator[Mismatch], walker: Walker, ignore: Collection[Line], ignored: Counter[Line]
+    strand: Iterator[Mismatch],
+    walker: Walker,
+    ignore: Collection[Line],
+    ignored: Counter[Line],
+    footing: Footing,
 ) -> Difference | None:
     culprits: set[Line] = set()
     for mismatch in strand:
@@ -73,11 +85,13 @@ def _first_that_matters(
         if culprits:  # a doubtful root may only be an echo of the ignored one
             kept = [root for root in kept if root.doubt == SURE]
         if kept:
-            return difference_from(min(kept, key=lambda root: root[:2]), mismatch)
+            return difference_from(min(kept, key=lambda root: root[:2]), mismatch, footing)
         if not culprits:
             seen = mismatch.either
             return difference_from(
-                Root(SURE, (seen.outcome.at,), "outcome", *walker.spots(mismatch)), mismatch
+                Root(SURE, (seen.outcome.at,), "outcome", *walker.spots(mismatch)),
+                mismatch,
+                footing,
             )
         ignored.update(lines or culprits)
     return None

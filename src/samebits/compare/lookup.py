@@ -12,6 +12,14 @@ from samebits.compare.difference import Spot
 from samebits.trace.reader import Process
 
 COMPUTED = ("op", "view", "allocation")
+_NEAR = 10_000  # rows
+
+
+def contains(ordered: NDArray[np.uint64], wanted: NDArray[np.uint64]) -> NDArray[np.bool_]:
+    if not len(ordered):
+        return np.zeros(len(wanted), np.bool_)
+    found: NDArray[np.bool_] = ordered.take(np.searchsorted(ordered, wanted), mode="clip") == wanted
+    return found
 
 
 class Lookup:
@@ -32,6 +40,20 @@ class Lookup:
         found = order[np.searchsorted(digests, wanted) : np.searchsorted(digests, wanted, "right")]
         return (Spot.at(self._process, int(row)) for row in found[::-1])
 
+    def has(self, digests: NDArray[np.uint64]) -> NDArray[np.bool_]:
+        return contains(np.sort(self._process.rows.digest), digests)
+
+    def nearest(self, digest: int, row: int) -> int | None:
+        """Of the rows with these values, the one closest to `row`."""
+        found = np.flatnonzero(self._process.rows.digest == np.uint64(digest))
+        return int(found[np.abs(found - row).argmin()]) if len(found) else None
+
+    def first_use(self, row: int) -> int:
+        """The row itself, if none of the next ones reads it."""
+        process = self._process
+        near = range(row + 1, min(row + _NEAR, process.row_count))
+        return next((user for user in near if row in process.rows.inputs(user)), row)
+
     @cached_property
     def draws(self) -> NDArray[np.intp]:
         """The rows of generator states."""
@@ -39,9 +61,7 @@ class Lookup:
 
     def drawer(self, nth: int) -> Spot:
         """The operation that made the nth draw, which is the next row of its thread."""
-        process, state = self._process, int(self.draws[nth])
-        users = (r for r in range(state + 1, process.row_count) if state in process.rows.inputs(r))
-        return Spot.at(process, next(users, state))
+        return Spot.at(self._process, self.first_use(int(self.draws[nth])))
 
     def path(self, step: int) -> Iterator[Spot]:
         """The main thread's operations in a step, and the one after it to show where it went."""

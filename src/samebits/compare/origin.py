@@ -15,8 +15,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from samebits.compare.difference import Difference, Kind, Spot
+from samebits.compare.footing import Footing, place_of
+from samebits.compare.lockstep import Lockstep, Stop
 from samebits.compare.lookup import COMPUTED, Lookup
-from samebits.compare.outcomes import Mismatch, Seen, place_of
+from samebits.compare.outcomes import Mismatch, Seen
 from samebits.compare.pairing import is_ancestor
 from samebits.trace.events import Raised
 from samebits.trace.reader import Process, Trace
@@ -33,7 +35,7 @@ class Root(NamedTuple):
     b: Spot | None
 
 
-class _Pair(NamedTuple):
+class Pair(NamedTuple):
     a: Spot
     b: Spot
     crossings: tuple[int, ...] = ()
@@ -47,7 +49,7 @@ class _Pair(NamedTuple):
 class Walker:
     def __init__(self, a: Trace, b: Trace) -> None:
         self._traces = a, b
-        self._visited: set[tuple[Process, int]] = set()
+        self._lockstep = cache(Lockstep)
         self._lookup = cache(Lookup)
         self._parting = cache(self._find_parting)
         self._equal_draws = cache(self._find_equal_draws)
@@ -68,21 +70,25 @@ class Walker:
             a, b = self._parting(one, other, spot.step) or (a, b)
             return [Root(SURE, ((a or b or spot).row,), "paths", a, b)]
         roots: list[Root] = []
-        pending = [_Pair(a, b)]
+        pending = list(self._beginnings(Pair(a, b)))
         while pending:
-            pair = pending.pop()
-            if (pair.a.process, pair.a.row) not in self._visited:
-                self._visited.add((pair.a.process, pair.a.row))
-                for found in self._examine(pair):
-                    if isinstance(found, Root):
-                        roots.append(found)
-                    else:
-                        pending.append(found)
+            if isinstance(found := pending.pop(), Root):
+                roots.append(found)
+                continue
+            one, other = found.a.process, found.b.process
+            start = Stop(found.a.row, found.b.row, found.needed_at)
+            for x, y, needed_at in self._lockstep(one, other).stops(start):
+                pending += self._examine(
+                    found._replace(a=Spot.at(one, x), b=Spot.at(other, y), needed_at=needed_at)
+                )
         return roots
 
-    def _examine(self, pair: _Pair) -> Iterator[Root | _Pair]:
+    def _beginnings(self, pair: Pair) -> Iterator[Root | Pair]:
+        yield pair
+
+    def _examine(self, pair: Pair) -> Iterator[Root | Pair]:
         if place_of(pair.a.site) != place_of(pair.b.site):
-            pair = pair._replace(a=_original(pair.a), b=_original(pair.b))
+            pair = pair._replace(a=original(pair.a), b=original(pair.b))
         a, b = pair.a, pair.b
         kind = a.site.kind
         # Memory is looked at again by whichever operation next reads it.
@@ -94,7 +100,7 @@ class Walker:
             yield pair.root("arrival" if kind == "arrival" else "arguments")
             return
         inputs = [
-            _Pair(
+            Pair(
                 Spot.at(a.process, x),
                 Spot.at(b.process, y),
                 pair.crossings,
@@ -112,11 +118,11 @@ class Walker:
         if same_arguments and not inputs:
             yield self._source(pair)
 
-    def _follow(self, pair: _Pair, given: _Pair) -> Root | _Pair:
+    def _follow(self, pair: Pair, given: Pair) -> Root | Pair:
         if given.a.site.kind == given.b.site.kind == "generator":
             return self._shifted_generator(pair, given) or pair.root("draw")
         if place_of(given.a.site) != place_of(given.b.site):
-            given = given._replace(a=_original(given.a), b=_original(given.b))
+            given = given._replace(a=original(given.a), b=original(given.b))
         is_aligned = pair.a.row - given.a.row == pair.b.row - given.b.row
         if is_aligned and place_of(given.a.site) == place_of(given.b.site):
             return given
@@ -125,7 +131,7 @@ class Walker:
             return pair.root("choice")
         return self._parted(given, otherwise=pair) if any(shared) else given
 
-    def _source(self, pair: _Pair) -> Root | _Pair:
+    def _source(self, pair: Pair) -> Root | Pair:
         """The pair has equal inputs and arguments, and differs all the same."""
         kind = pair.a.site.kind
         if kind == "op":
@@ -138,7 +144,7 @@ class Walker:
             return pair.root("outcome")
         return self._makers(pair) or pair.root("arrival")
 
-    def _makers(self, pair: _Pair) -> _Pair | None:
+    def _makers(self, pair: Pair) -> Pair | None:
         """Follow arriving values to the process, or the earlier line, that computed them."""
         a, b = self._maker(0, pair.a), self._maker(1, pair.b)
         if not (a and b) or place_of(a.site) != place_of(b.site):
@@ -147,7 +153,7 @@ class Walker:
             return None  # both runs made both, and only the delivery differs
         # Batches are unpacked as they come, so the step is that of the first use.
         crossed = () if a.process is pair.a.process else (pair.needed_at,)
-        return _Pair(a, b, pair.crossings + crossed, pair.in_part)
+        return Pair(a, b, pair.crossings + crossed, pair.in_part)
 
     def _maker(self, run: int, arrival: Spot, digest: int | None = None) -> Spot | None:
         receiver, is_inherited = arrival.process, arrival.site.kind == "inherited"
@@ -162,7 +168,7 @@ class Walker:
                     return spot
         return None
 
-    def _shifted_generator(self, pair: _Pair, states: _Pair) -> Root | None:
+    def _shifted_generator(self, pair: Pair, states: Pair) -> Root | None:
         """Why generators that began alike are out of step, if the runs' draws show it."""
         one, other = self._lookup(states.a.process), self._lookup(states.b.process)
         nths = np.searchsorted(one.draws, states.a.row), np.searchsorted(other.draws, states.b.row)
@@ -170,7 +176,7 @@ class Walker:
         if not (count := np.searchsorted(equal, min(nths), "right")):
             return None
         nth = int(equal[count - 1])
-        last = _Pair(one.drawer(nth), other.drawer(nth), pair.crossings)
+        last = Pair(one.drawer(nth), other.drawer(nth), pair.crossings)
         if place_of(last.a.site) != place_of(last.b.site):
             return self._parted(last)
         if last.a.form != last.b.form:
@@ -181,7 +187,7 @@ class Walker:
         a, b = (process.rows.digest[self._lookup(process).draws] for process in (one, other))
         return np.flatnonzero(a[: len(b)] == b[: len(a)])
 
-    def _parted(self, pair: _Pair, otherwise: _Pair | None = None) -> Root:
+    def _parted(self, pair: Pair, otherwise: Pair | None = None) -> Root:
         if pair.a.site.main_thread and pair.b.site.main_thread:
             # The later one lies after the parting, and the branch usually within its step.
             step = pair.a.step if pair.a.row > pair.b.row else pair.b.step
@@ -200,21 +206,27 @@ class Walker:
         return None
 
 
-def difference_from(root: Root, mismatch: Mismatch) -> Difference:
+def difference_from(root: Root, mismatch: Mismatch, footing: Footing) -> Difference:
     seen = mismatch.either
     position = root.position[0]
-    if seen.process.row_count:
-        step = Spot(mismatch.processes[0] or seen.process, position, seen.site).step
+    if all(process.row_count for process in mismatch.processes if process):
+        # Where the runs part and only the second goes on, the position is the second's.
+        owner = seen.process if root.a is None and not mismatch.a else mismatch.processes[0]
+        step = Spot(owner or seen.process, position, seen.site).step + footing.origin_of(owner)
     else:
         step = seen.outcome.steps - (seen.outcome.optimizer is not None)
-    if root.kind in ("paths", "arguments", "choice", "arrival"):
+        step += footing.origin_of(seen.process)
+    # Errors that a program expects come and go with its version and its way of starting.
+    is_alike = footing.is_one_program and not footing.origins
+    if is_alike and root.kind in ("paths", "arguments", "choice", "arrival"):
         for run, spot in enumerate((root.a, root.b)):
             if (raised := _raised_only_in(mismatch, run)) and (not spot or raised.at <= spot.row):
                 process = mismatch.processes[run]
                 assert process is not None
                 at = Spot(process, raised.at, process.sites[raised.site])
                 a, b = (None, at) if run else (at, None)
-                return Difference("raised", a, b, at.step, raised.at, mismatch, raised)
+                step = at.step + footing.origin_of(process)
+                return Difference("raised", a, b, step, raised.at, mismatch, raised)
     return Difference(root.kind, root.a, root.b, step, position, mismatch)
 
 
@@ -236,7 +248,7 @@ def _raised_only_in(mismatch: Mismatch, run: int) -> Raised | None:
     return next(unshared_errors(one, other), None) if one and other else None
 
 
-def _original(spot: Spot) -> Spot:
+def original(spot: Spot) -> Spot:
     """An exact copy stands for its source, since only one run may move data between devices."""
     while spot.site.kind == "op" and len(inputs := spot.process.rows.inputs(spot.row)) == 1:
         source = Spot.at(spot.process, inputs[0])

@@ -8,17 +8,13 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from typing import NamedTuple
 
+from samebits.compare.footing import Footing, Place, place_of
 from samebits.compare.pairing import pair_processes, pool_workers
 from samebits.trace.events import SAVE, Outcome, Site
 from samebits.trace.reader import Process, Trace
 
-Place = tuple[str, str | None, int | None]  # operation, file, line
 Processes = tuple[Process | None, Process | None]  # of the first run and the second
 Flags = tuple[bool, bool]
-
-
-def place_of(site: Site) -> Place:
-    return site.op, site.file, site.line
 
 
 class Seen(NamedTuple):
@@ -55,14 +51,14 @@ class Mismatch:
 class Aligner:
     """Walks both runs. What it counts and excuses is complete once its strands are exhausted."""
 
-    def __init__(self, a: Trace, b: Trace, excused: Collection[Place]) -> None:
+    def __init__(self, a: Trace, b: Trace, excused: Collection[Place], footing: Footing) -> None:
         self.steps: Counter[Process] = Counter()
         self.matched = 0
         self.harmless: dict[Place, str] = {}
         self.uncompared = 0
         self._arrivals: dict[Process, set[int]] = {}
         self._traces = a, b
-        self._excused = excused
+        self._excused, self._footing = excused, footing
         self._trains = all(any(process.steps for process in trace.processes) for trace in (a, b))
 
     def strands(self) -> Iterator[Iterator[Mismatch]]:
@@ -100,11 +96,17 @@ class Aligner:
         aside: tuple[dict[Place, list[int]], ...] = defaultdict(list), defaultdict(list)
         for run, processes in enumerate((a, b)):
             for seen in (
-                Seen(process, outcome) for process in processes for outcome in process.outcomes
+                Seen(process, outcome)
+                for process in processes
+                for outcome in self._footing.outcomes_of(process)
             ):
                 place = place_of(seen.site)
                 is_aside = place in self._excused or (self._trains and not seen.outcome.learned)
-                if is_aside and seen.outcome.optimizer is None:
+                if place in self._footing.one_sided:
+                    self.harmless[place] = (
+                        "is read by one version of the source only, and was not compared"
+                    )
+                elif is_aside and seen.outcome.optimizer is None:
                     aside[run][place].append(seen.outcome.digest)
                 else:
                     kept[run].append(seen)
@@ -231,6 +233,8 @@ class Aligner:
 
 
 def _is_cut(trace: Trace, process: Process | None) -> bool:
+    if process and process.damage:
+        return True
     return process.end.cut if process and process.end else trace.cut
 
 

@@ -16,6 +16,8 @@ def crash_of(trace: Trace) -> str | None:
 
 
 def problems_of(trace: Trace) -> Iterator[str]:
+    if trace.damage:
+        yield trace.damage
     yield from trace.manifest.problems
     if crash := crash_of(trace):
         yield crash

@@ -1,14 +1,24 @@
-"""Counts the operations that were compared, and those that were cleared."""
+"""Counts the operations that were compared, those that were cleared and those that were not."""
 
 from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from samebits.compare.difference import Spot
+from samebits.compare.lookup import contains
 from samebits.trace.reader import Process, Trace
+
+
+class Suspect(NamedTuple):
+    """A site at which equal inputs gave different outputs."""
+
+    first: Spot
+    calls: int
 
 
 @dataclass
@@ -17,6 +27,7 @@ class Tally:
     processes: int = 0
     devices: list[str] = field(default_factory=list)
     cleared: dict[str, int] = field(default_factory=dict)
+    suspects: list[Suspect] = field(default_factory=list)
 
 
 def tally(a: Trace, b: Trace) -> Tally:
@@ -27,36 +38,34 @@ def tally(a: Trace, b: Trace) -> Tally:
         for busy in (busy_a, busy_b)
     )
     devices = sorted({form.device for process in busy_a for form in process.forms} - {""})
-    return Tally(
-        ops, min(len(busy_a), len(busy_b)), devices, _cleared(busy_a, busy_b) if ops else {}
-    )
+    cleared, suspects = _judge(busy_a, busy_b) if ops else ({}, [])
+    return Tally(ops, min(len(busy_a), len(busy_b)), devices, cleared, suspects)
 
 
 def _calls(process: Process, *kinds: str) -> NDArray[np.bool_]:
     return process.rows_of_kind(*kinds) & ~process.rows.later
 
 
-def _cleared(a: list[Process], b: list[Process]) -> dict[str, int]:
+def _judge(a: list[Process], b: list[Process]) -> tuple[dict[str, int], list[Suspect]]:
     kernels = [(process.rows, process.rows_of_kind("op")) for process in b]
     calls = np.sort(np.concatenate([rows.call[chosen] for rows, chosen in kernels]))
     results = np.sort(
         np.concatenate([(rows.call ^ rows.digest)[chosen] for rows, chosen in kernels])
     )
     passed: Counter[str] = Counter()
-    failed = set()
+    failed, suspects = set(), []
     for process in a:
         rows = process.rows
-        paired = process.rows_of_kind("op") & _contains(calls, rows.call)
-        equal = _contains(results, rows.call ^ rows.digest)
+        paired = process.rows_of_kind("op") & contains(calls, rows.call)
+        equal = contains(results, rows.call ^ rows.digest)
         failed |= {process.sites[site].op for site in np.unique(rows.site[paired & ~equal])}
         counts = np.bincount(rows.site[paired & equal & ~rows.later], minlength=len(process.sites))
         for site, count in zip(process.sites, counts.tolist(), strict=True):
             passed[site.op] += count
-    return {op: count for op, count in passed.most_common() if count and op not in failed}
-
-
-def _contains(ordered: NDArray[np.uint64], wanted: NDArray[np.uint64]) -> NDArray[np.bool_]:
-    if not len(ordered):
-        return np.zeros(len(wanted), np.bool_)
-    found: NDArray[np.bool_] = ordered[np.searchsorted(ordered, wanted) % len(ordered)] == wanted
-    return found
+        # A later output is often a workspace, with bytes that nothing reads.
+        unequal = np.flatnonzero(paired & ~equal & ~rows.later)
+        _, firsts, counts = np.unique(rows.site[unequal], return_index=True, return_counts=True)
+        for first, count in sorted(zip(firsts.tolist(), counts.tolist(), strict=True)):
+            suspects.append(Suspect(Spot.at(process, int(unequal[first])), count))
+    cleared = {op: count for op, count in passed.most_common() if count and op not in failed}
+    return cleared, suspects

@@ -48,6 +48,10 @@ def begin(patches: Patches) -> None:
     _rehearsal.join(patches)
 
 
+def is_on() -> bool:
+    return _rehearsal.users > 0
+
+
 def _set_up(patches: Patches) -> None:
     for listener in _listeners:
         listener()

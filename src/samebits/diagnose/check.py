@@ -13,6 +13,7 @@ from samebits.compare.soundness import why_no_outcome
 from samebits.diagnose.batches import vary_batches
 from samebits.diagnose.fix import Prescription
 from samebits.diagnose.investigation import investigate
+from samebits.diagnose.repro import capturing
 from samebits.diagnose.trials import Conclusion
 from samebits.probe.settings import Place
 from samebits.report.build import is_simulated, report_of
@@ -30,13 +31,16 @@ class Options:
     runs: int = 2
     ignore: tuple[Place, ...] = ()
     quick: bool = False
+    repro_folder: str | None = None
 
 
 def check(lab: Lab, options: Options, command: Sequence[str] | None = None) -> Report:
     prescription = Prescription(lab, command, options.ignore)
-    report = _between_runs(lab, options, prescription)
-    if "batch" in lab.settings.vary and report.verdict != "inconclusive":
-        vary_batches(report, lab, prescription, options.quick)
+    with capturing(lab, options.repro_folder) as save_script:
+        report = _between_runs(lab, options, prescription)
+        if "batch" in lab.settings.vary and report.verdict != "inconclusive":
+            vary_batches(report, lab, prescription, options.quick)
+        save_script(report)
     return report
 
 
@@ -91,6 +95,7 @@ def _diagnosed(
     comparison: Comparison, lab: Lab, options: Options, prescription: Prescription
 ) -> Report:
     report, prescription.first = report_of(comparison, options.ignore), comparison
+    lab.journal.deciding = comparison
     if comparison.verdict == "identical":
         report.notes += filter(None, (explainer.doubt(comparison.a) for explainer in explainers()))
     if comparison.difference is None:
@@ -111,7 +116,7 @@ def _run_until_one_differs(lab: Lab, options: Options) -> Comparison:
         raise RunError(why_no_outcome(first))
     for number in range(2, options.runs + 1):
         later = lab.run(f"run {number} of {options.runs}", lab.settings._replace(variant=1))
-        comparison = compare(first, later, options.ignore)
+        comparison = lab.journal.note(compare(first, later, options.ignore))
         if comparison.verdict != "identical":
             break
     return comparison
@@ -134,7 +139,7 @@ def _explained(
 ) -> Report:
     guilty = conclusion.guilty
     if conclusion.agreement:
-        report = report_of(conclusion.agreement)
+        report, case.lab.journal.deciding = report_of(conclusion.agreement), conclusion.agreement
     report.notes += conclusion.notes
     for file, line in dict.fromkeys(suspect.unit[2:] for suspect in conclusion.intended):
         report.notes.append(f"ignored: {at(file, line)} was held still, to compare the rest")

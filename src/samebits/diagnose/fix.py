@@ -63,6 +63,7 @@ class Prescription:
         except RunError as error:
             return str(error).splitlines()[0]
         comparison = compare(a, b, self._ignore, excused=self.first.harmless if self.first else ())
+        self._lab.journal.note(comparison)
         if difference := comparison.difference:
             site = difference.spot.site
             place = f"at step {difference.step}, {at(site.file, site.line)}"

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+import subprocess
 import tempfile
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from samebits.diagnose import launch
@@ -12,6 +14,7 @@ from samebits.diagnose.pins import as_text
 from samebits.errors import SamebitsError
 from samebits.probe import start
 from samebits.probe.settings import FAILED, REACHED, TRACED, Settings
+from samebits.trace import frames
 
 
 def run(command: list[str], settings: Settings) -> tuple[int, list[str]]:
@@ -30,26 +33,60 @@ def run(command: list[str], settings: Settings) -> tuple[int, list[str]]:
             )
             return launch.run_in_foreground(command, settings), []
         settings = settings._replace(control=control)
+        commit = _git_commit() if settings.trace is not None else None
         status = launch.run_in_foreground(command, settings)
         warnings = list(_warnings(settings))
         if settings.trace is not None:
             try:
-                launch.seal(command, settings, status)
+                launch.seal(command, settings, status, (), _steering(settings), commit)
             except OSError as error:
                 warnings.append(f"the trace could not be finished: {error}")
         return status, warnings
 
 
-def make_trace_folder(path: Path) -> str:
+def make_trace_folder(path: Path, overwrite: bool) -> str:
     try:
-        if path.exists() and any(path.iterdir()):
-            raise SamebitsError(
-                f"{path} already exists and is not empty: remove it, or choose another name"
-            )
+        present = list(path.iterdir()) if path.exists() else []
+        if not all(map(_is_trace_file, present)):
+            raise SamebitsError(f"{path} holds files that are not a trace's: choose another name")
+        if present and not overwrite:
+            raise SamebitsError(f"{path} already holds a trace: add --force to overwrite it")
+        for file in present:
+            file.unlink()
         path.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise SamebitsError(f"cannot record into {path}: {error.strerror}") from error
     return str(path.resolve())
+
+
+def _is_trace_file(path: Path) -> bool:
+    if not (
+        path.is_file() and (path.name == frames.MANIFEST or path.suffix == frames.PROCESS_SUFFIX)
+    ):
+        return False
+    with path.open("rb") as file:
+        return frames.MAGIC.startswith(file.read(len(frames.MAGIC)))
+
+
+def _git_commit() -> str | None:
+    with suppress(OSError, subprocess.SubprocessError):
+        command = ["git", "rev-parse", "--verify", "--quiet", "HEAD"]
+        done = subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=5
+        )
+        return done.stdout.strip() or None
+    return None
+
+
+def _steering(settings: Settings) -> list[str]:
+    """The options that make another recording compute and digest as this one did."""
+    return [
+        *["--pin", ",".join(map(as_text, settings.pins))] * bool(settings.pins),
+        *["--seed", str(settings.seed)] * bool(settings.seed),
+        *["--batch-invariant"] * settings.is_batch_invariant,
+        *["--rehearse-cuda"] * settings.rehearses,
+        *["--portable"] * settings.is_portable,
+    ]
 
 
 def _warnings(settings: Settings) -> Iterator[str]:

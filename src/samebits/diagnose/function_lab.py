@@ -24,6 +24,7 @@ from samebits.errors import SamebitsError
 from samebits.probe import processes, sites, threads
 from samebits.probe.session import FIRST_NAME, GlobalGenerator, Session
 from samebits.probe.settings import Settings
+from samebits.report.journal import Journal
 from samebits.trace import digest
 from samebits.trace.reader import Trace
 
@@ -40,6 +41,7 @@ class FunctionLab:
     ) -> None:
         self.settings = Settings(checker=os.getpid(), spares_existing_models=True)
         self.runs = 0
+        self.journal = Journal()
         self._function, self._args, self._kwargs, self._folder = function, args, kwargs, folder
         self._generators: dict[str, GlobalGenerator] = {}
 
@@ -49,6 +51,7 @@ class FunctionLab:
         trace.mkdir()
         control.mkdir()
         settings = settings._replace(control=str(control), trace=str(trace))
+        self.journal.begin(purpose, settings)
         try:
             self._call(settings)
         except SamebitsError as error:

@@ -19,6 +19,7 @@ from samebits.diagnose.supervise import Allowance, supervise
 from samebits.probe.paths import is_within
 from samebits.probe.settings import Settings
 from samebits.probe.uploads import offline_environment
+from samebits.report.journal import Journal
 from samebits.report.words import short_path
 from samebits.trace.reader import Trace
 
@@ -49,6 +50,7 @@ class CommandLab:
             checker=os.getpid(), project=os.path.realpath("."), steps=extent.steps
         )
         self.runs = 0
+        self.journal = Journal()
         self.folder = new_check_folder()
         self._command, self._before, self._progress = command, before, progress
         self._allowance = Allowance(work=extent.seconds)
@@ -68,6 +70,7 @@ class CommandLab:
         settings = limits.shortened(settings, until)._replace(
             control=str(control), trace=str(trace_folder), vault=str(vault), leftovers=leftovers
         )
+        experiment = self.journal.begin(purpose, settings)
         try:
             restore.hide(
                 vault, {p for e in explainers() for p in e.hidden_files(settings) if p in leftovers}
@@ -86,6 +89,7 @@ class CommandLab:
         trace = Trace(trace_folder)
         crash = crash_of(trace) if trace.manifest.sizes else None
         if problem := ending.given_up or crash or next(problems_of(trace), None):
+            experiment.result = problem
             during = f", in {purpose}" if self.runs > 1 else ""
             raise RunError(problem + during + _end_of(log), trace)
         if not self._has_extent:

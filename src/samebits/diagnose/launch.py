@@ -17,6 +17,7 @@ from samebits.errors import SamebitsError
 from samebits.probe.settings import BOOT_FOLDER, FAILED, SETTINGS_VARIABLE, UNLOADED, Settings
 from samebits.trace import digest, frames
 from samebits.trace.events import Manifest
+from samebits.trace.redaction import command_without_secrets
 from samebits.trace.writer import Writer
 
 _PROBE_ADVICE = "python -I, -E and -S skip it, and so does a command that replaces PYTHONPATH"
@@ -93,7 +94,12 @@ def why_not_loaded(settings: Settings) -> str:
 
 
 def seal(
-    command: list[str], settings: Settings, status: int | None, problems: Sequence[str] = ()
+    command: list[str],
+    settings: Settings,
+    status: int | None,
+    problems: Sequence[str] = (),
+    options: Sequence[str] = (),
+    commit: str | None = None,
 ) -> None:
     assert settings.trace is not None
     files = sorted(Path(settings.trace).glob(f"*{frames.PROCESS_SUFFIX}"))
@@ -105,5 +111,6 @@ def seal(
         )
     sizes = {file.name: file.stat().st_size for file in files}
     writer = Writer(os.path.join(settings.trace, frames.MANIFEST))
-    writer.event(Manifest(command, status, sizes, [*found, *problems]))
+    words, folder = command_without_secrets(command), os.path.realpath(".")
+    writer.event(Manifest(words, status, sizes, [*found, *problems], folder, options, commit))
     writer.flush()

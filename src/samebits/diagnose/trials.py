@@ -161,6 +161,7 @@ class Round:
 
     def _compare(self, a: Trace, b: Trace) -> Comparison:
         comparison = compare(a, b, self._ignore)
+        self._case.lab.journal.note(comparison)
         if comparison.reason:
             raise RunError(comparison.reason)
         return comparison

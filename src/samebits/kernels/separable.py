@@ -16,7 +16,14 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from samebits.kernels.tensors import fill_in_pieces, new_like, sorted_segments, weighted_sums, wide
+from samebits.kernels.tensors import (
+    fill_in_pieces,
+    new_like,
+    sorted_segments,
+    unpermuted,
+    weighted_sums,
+    wide,
+)
 
 _ROW = 16  # a shorter row costs more in indices than in values
 _TILE = 64
@@ -67,7 +74,7 @@ def _along(grad: Tensor, dim: int, axis: Axis) -> Tensor:
     else:
         lines = grad.movedim(dim, -1).reshape(-1, axis.outputs)
         sums = _gather_lines(lines, axis).view(*before, *after, axis.inputs).movedim(-1, dim)
-    return sums.permute([order.index(d) for d in range(len(order))])
+    return unpermuted(sums, order)
 
 
 def _gather_lines(lines: Tensor, axis: Axis) -> Tensor:

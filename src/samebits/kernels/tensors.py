@@ -22,6 +22,11 @@ def widened(tensor: Tensor) -> Tensor:
     return tensor.to(wide(tensor.dtype))
 
 
+def unpermuted(tensor: Tensor, order: list[int]) -> Tensor:
+    """Undoes `permute(order)`."""
+    return tensor.permute([order.index(d) for d in range(len(order))])
+
+
 def piece_size(length: int, elements: int, most_pieces: int = _PIECES) -> int:
     """How much of an axis to take at once, so that temporaries stay a fraction of the whole."""
     pieces = 1 if elements <= _WHOLE else min(most_pieces, 2 * elements // _WHOLE)

@@ -11,9 +11,10 @@ from time import monotonic, time_ns
 from typing import SupportsIndex
 
 from samebits.probe.brake import Brake
+from samebits.probe.environment import Environment
 from samebits.probe.settings import COMPUTING, FAILED, WORKING, Mark, Settings
 from samebits.probe.sites import Where, runs_users_script
-from samebits.trace import digest, frames
+from samebits.trace import digest, frames, sources
 from samebits.trace.events import (
     End,
     Event,
@@ -26,8 +27,10 @@ from samebits.trace.events import (
     RowKind,
     Simulated,
     Site,
+    Source,
     Start,
 )
+from samebits.trace.redaction import without_secrets
 from samebits.trace.writer import Writer
 
 _FLUSH_SECONDS = 0.5  # the launcher tells work from waiting by the growth of the file
@@ -38,7 +41,10 @@ _RANK_VARIABLES = ("RANK", "SLURM_PROCID", "OMPI_COMM_WORLD_RANK", "LOCAL_RANK")
 class Recorder:
     """Thread-safe. A forked child gets a new one."""
 
-    def __init__(self, settings: Settings, name: str, brake: Brake) -> None:
+    def __init__(
+        self, settings: Settings, name: str, brake: Brake, environment: Environment | None
+    ) -> None:
+        """Only a trace that is kept has an `environment`, and says what its source files were."""
         assert settings.trace is not None
         self.active = True
         self.mark = Mark(0, 0)
@@ -48,6 +54,9 @@ class Recorder:
         self._name = name
         self._announced: set[str] = set()
         self._brake = brake
+        self._environment = environment
+        self._outcomes = 0
+        self._files: set[str | None] = {None}
         self._lock = RLock()
         self._main_thread = get_ident()
         self._thread = local()
@@ -93,6 +102,7 @@ class Recorder:
                 if (index := self._sites.get(key)) is None:
                     self._writer.event(Site(op, kind, *where, module, phase, main_thread))
                     index = self._sites[key] = len(self._sites)
+                    self._describe_source(where.file)
         return index
 
     def form(self, dtype: object, shape: tuple[int, ...] = (), device: object = "") -> int:
@@ -144,6 +154,10 @@ class Recorder:
                 self.mark = Mark(steps, reads + 1) if optimizer is None else Mark(steps + 1, 0)
             self._announce(WORKING)
             self._find_rank()
+            self._outcomes += 1
+            # Programs change their settings early, and looking takes a millisecond.
+            if not self._outcomes & (self._outcomes - 1) or self.mark == (1, 0):
+                self._describe_environment()
             owner = self._thread_number(), getattr(self._thread, "task", None), optimizer
             self.event(Outcome(site, value, self.rows, *owner, nth_step, learned, *self.mark))
 
@@ -158,6 +172,12 @@ class Recorder:
             if self.active:
                 self._writer.event(event)
                 self.flush()
+
+    def with_next(self, event: Event) -> None:
+        """Written along with whatever comes next, which saves opening the file."""
+        with self._lock:
+            if self.active:
+                self._writer.event(event)
 
     def once(self, event: Note | Failure | Simulated) -> None:
         if event not in self._said:
@@ -194,11 +214,23 @@ class Recorder:
                 for ask in self.last_words if self.active else ():
                     for event in ask():
                         self._writer.event(event)
+                if self._outcomes:
+                    self._describe_environment()
             except Exception as failure:
                 self.fail(failure)
             self.flush()
-            self.event(End(error, cut))
+            self.event(End(error and without_secrets(error), cut))
             self.active = False
+
+    def _describe_environment(self) -> None:
+        for fact in self._environment.news() if self._environment else ():
+            self.with_next(fact)
+
+    def _describe_source(self, file: str | None) -> None:
+        if self._environment and file not in self._files:
+            self._files.add(file)
+            if file and (text := sources.read(file)) is not None:
+                self.with_next(Source(file, sources.marks_of(text)))
 
     def _announce(self, suffix: str) -> None:
         if suffix not in self._announced:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from samebits.probe import sites
 from samebits.probe.brake import Brake
+from samebits.probe.environment import Describer, Environment
 from samebits.probe.patches import Patches
 from samebits.probe.recorder import Recorder, rank_from_environment
 from samebits.probe.settings import ANY_SOURCE, FAILED, REACHED, TRACED, Settings, Unit
@@ -37,6 +38,7 @@ class Session:
         self.outcomes: dict[str, Any] = {}  # each attached framework's recorder of outcomes
         self.generators: dict[str, GlobalGenerator] = {}
         self.on_draw: list[Callable[[str], object]] = []  # told of draws from global generators
+        self.describers: list[Describer] = []  # of each attached framework's environment
         self.checking = settings.checker is not None
         self._held = set(settings.held)
         self._free = set(settings.free)
@@ -127,7 +129,8 @@ class Session:
         if self.settings.control:
             self.settings.signal(f"{os.getpid()}{TRACED}")
         if self.settings.trace is not None:
-            self.recorder = Recorder(self.settings, name, Brake(self.settings, name))
+            environment = None if self.checking else Environment(self.describers)
+            self.recorder = Recorder(self.settings, name, Brake(self.settings, name), environment)
 
     def _attach(self, framework: Any) -> None:
         try:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from samebits.errors import BadValueError
@@ -24,8 +25,11 @@ FAILED = ".failed"  # from a process in which the probe broke; holds the reason
 UNLOADED = ".unloaded"  # from a Python in which the probe could not start; holds the reason
 REACHED = ".reached"  # after the position of a pin whose place was reached
 
-ANY_SOURCE = "*"
+# What a capture leaves in its folder.
+SCRIPT, TENSORS = "repro.py", "repro.safetensors"
+UNSAVED = "unsaved"  # instead of them; holds the reason
 
+ANY_SOURCE = "*"
 
 MAX_SEED = 2**32 - 1  # NumPy's limit, and the hash seed's
 
@@ -37,6 +41,19 @@ def check_seed(seed: object) -> int:
             f"{seed!r} is not a valid seed: choose a whole number from 0 to {MAX_SEED}"
         )
     return int(text)
+
+
+def check_repro_folder(folder: str) -> str:
+    """Refuse now rather than after the runs."""
+    for name in SCRIPT, TENSORS:
+        if os.path.lexists(path := os.path.join(folder, name)):
+            raise BadValueError(f"{path} already exists: remove it, or choose another folder")
+    nearest = os.path.abspath(folder)
+    while not os.path.lexists(nearest):
+        nearest = os.path.dirname(nearest)
+    if not (os.path.isdir(nearest) and os.access(nearest, os.W_OK)):
+        raise BadValueError(f"cannot save a script in {folder}")
+    return os.path.abspath(folder)
 
 
 class Place(NamedTuple):
@@ -71,6 +88,16 @@ class Mark(NamedTuple):
     reads: int  # leaving values since the last step
 
 
+class Capture(NamedTuple):
+    """One call of an operation, to be saved as a script."""
+
+    folder: str  # a scratch folder of the launcher's
+    trials: Sequence[str]  # how the script is to show the difference
+    op: str | None = None  # None for whichever the batch check blames
+    call: int | None = None  # its identity; without one, the first call at `place`
+    place: Place | None = None
+
+
 class Settings(NamedTuple):
     control: str = ""
     trace: str | None = None  # the folder to record into
@@ -81,6 +108,7 @@ class Settings(NamedTuple):
     rehearses: bool = False  # CUDA, on the CPU
     is_batch_invariant: bool = False
     is_portable: bool = False  # the CPU uses the digest that other devices do
+    capture: Capture | None = None
 
     # The rest is for `check` alone.
     checker: int | None = None  # its pid; without one the program is never cut short or steered
@@ -109,7 +137,9 @@ class Settings(NamedTuple):
     def load(cls, path: str) -> Settings:
         with open(path, encoding="ascii") as file:
             fields = json.load(file)
+        capture = fields["capture"] and Capture(*fields["capture"])
         return cls(**fields)._replace(
+            capture=capture and capture._replace(place=capture.place and Place(*capture.place)),
             pins=tuple(Pin(cause, place and Place(*place)) for cause, place in fields["pins"]),
             limits=tuple((name, Mark(*mark)) for name, mark in fields["limits"]),
             held=tuple((cause, source) for cause, source in fields["held"]),

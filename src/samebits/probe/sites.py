@@ -7,6 +7,8 @@ import sys
 from types import FrameType
 from typing import NamedTuple
 
+from samebits.trace.sources import mark_of
+
 USER, LIBRARY, FRAMEWORK, STDLIB, OURS = "user", "library", "framework", "stdlib", "ours"
 
 _OUR_FOLDER = os.path.dirname(os.path.dirname(os.path.realpath(__file__))) + os.sep
@@ -150,6 +152,14 @@ def locate(start: FrameType | None = None) -> Where:
             library = f"{path}:{frame.f_lineno}"
         frame = frame.f_back
     return Where(library=library)
+
+
+def name_of_line() -> str:
+    """A name for the user's current line that stays when the line moves."""
+    import linecache
+
+    file, line, _ = locate()
+    return str(mark_of(linecache.getline(file or "", line or 0).encode(errors="replace")) or line)
 
 
 def is_importing(start: FrameType) -> bool:

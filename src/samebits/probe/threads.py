@@ -10,16 +10,17 @@ from samebits.probe import sites
 from samebits.probe.patches import Function
 from samebits.probe.session import Session
 from samebits.trace.events import Failure
+from samebits.trace.redaction import without_secrets
 
 
 def follow(session: Session) -> None:
-    submitted: Counter[int | None] = Counter()
+    submitted: Counter[str] = Counter()
 
     def create(original: Function, item: Any, /, *args: Any, **kwargs: Any) -> None:
         original(item, *args, **kwargs)
         # Which thread runs a task is chance, but the order of submission is the program's.
         if session.recorder and session.recorder.on_main_thread():
-            line = sites.locate().line
+            line = sites.name_of_line()
             submitted[line] += 1
             item._samebits_task = f"task {submitted[line]} of line {line}"
 
@@ -35,7 +36,8 @@ def follow(session: Session) -> None:
     def crash(original: Function, error: Any, /) -> None:
         recorder = session.recorder
         if recorder and recorder.is_thread_computing() and error.exc_type is not SystemExit:
-            recorder.once(Failure(f"one of the program's threads crashed: {error.exc_value!r}"))
+            what = without_secrets(repr(error.exc_value))
+            recorder.once(Failure(f"one of the program's threads crashed: {what}"))
         original(error)
 
     session.patches.on_import("concurrent.futures.thread", hook_executor)

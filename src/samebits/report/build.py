@@ -3,19 +3,29 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Collection, Iterator
 
 from samebits.compare import Comparison
 from samebits.compare.difference import Difference, Spot
+from samebits.compare.footing import place_of
 from samebits.compare.origin import unshared_errors
 from samebits.compare.pairing import pair_processes
-from samebits.compare.tally import tally
+from samebits.compare.tally import Suspect, tally
 from samebits.probe.settings import Place
 from samebits.report.hazards import hazards_of
-from samebits.report.model import Compared, FirstDifference, LossDrift, OtherRun, Report
+from samebits.report.model import (
+    Compared,
+    DifferingOperation,
+    Finding,
+    FirstDifference,
+    LossDrift,
+    OtherRun,
+    Report,
+)
 from samebits.report.words import at, count, short_op, short_path
 from samebits.trace.events import STEP, Loss, Note, Simulated
-from samebits.trace.reader import Process, Trace
+from samebits.trace.reader import Trace
 
 
 def report_of(comparison: Comparison, ignore: Collection[Place] = ()) -> Report:
@@ -27,17 +37,51 @@ def report_of(comparison: Comparison, ignore: Collection[Place] = ()) -> Report:
     steps = (
         comparison.steps if comparison.verdict == "identical" and not comparison.ignored else steps
     )
-    return Report(
+    footing = comparison.footing
+    if footing.origins and difference:
+        steps = min(len(process.steps) for process in footing.origins)
+    report = Report(
         verdict=comparison.verdict,
         reason=comparison.reason,
         complete=comparison.reason is None and not (_was_cut(a) or _was_cut(b)),
         simulated=is_simulated(a) or is_simulated(b),
         compared=Compared(counts.ops, steps, counts.processes, counts.devices),
-        first_difference=_describe(difference) if difference else None,
+        first_difference=_describe(difference, comparison) if difference else None,
         cleared=counts.cleared,
         gpu_hazards=hazards_of(a),
         notes=list(dict.fromkeys(_notes(comparison, ignore))),
+        also_differing=_also_differing(counts.suspects, difference) if difference else [],
+        resumed_at=footing.resumed_at,
     )
+    report._outdated = _outdated_lines(comparison)
+    return report
+
+
+def finding_at(
+    comparison: Comparison, cause: str, summary: str, evidence: str, advice: str
+) -> Finding:
+    """A cause that no experiment has tested, at the first difference."""
+    assert comparison.difference is not None
+    site = comparison.footing.shown(comparison.difference.a, comparison.difference.b).site
+    place = short_path(site.file), site.line, site.op
+    return Finding(cause, *place, "likely", summary, evidence, advice, site.library)
+
+
+def differing_losses(comparison: Comparison) -> list[LossDrift]:
+    assert comparison.difference is not None
+    (one, other), footing = comparison.difference.mismatch.processes, comparison.footing
+    if not (one and other) or any(step.thread for step in one.steps):
+        return []  # the losses of several threads come in no fixed order
+    first = max(footing.origin_of(one), footing.origin_of(other))
+    a, b = (
+        [loss for loss in process.all(Loss) if loss.step + footing.origin_of(process) >= first]
+        for process in (one, other)
+    )
+    return [
+        LossDrift(x.step + footing.origin_of(one), x.value, y.value)
+        for x, y in zip(a, b, strict=False)
+        if repr(x.value) != repr(y.value)
+    ]
 
 
 def is_simulated(trace: Trace) -> bool:
@@ -45,16 +89,40 @@ def is_simulated(trace: Trace) -> bool:
 
 
 def _was_cut(trace: Trace) -> bool:
-    return trace.cut or any(process.end and process.end.cut for process in trace.processes)
+    return (
+        trace.cut
+        or bool(trace.damage)
+        or any(process.end and process.end.cut for process in trace.processes)
+    )
 
 
-def _describe(difference: Difference) -> FirstDifference:
-    site = difference.spot.site
-    losses = _differing_losses(*difference.mismatch.processes)
-    other = None
+def _outdated_lines(comparison: Comparison) -> set[tuple[str | None, int | None]]:
+    if not (outdated := comparison.footing.outdated):
+        return set()
+    lines: dict[bool, set[tuple[str | None, int | None]]] = {False: set(), True: set()}
+    for process in comparison.a.processes + comparison.b.processes:
+        for site in process.sites:
+            lines[(process, site.file) in outdated].add((short_path(site.file), site.line))
+    return lines[True] - lines[False]
+
+
+def _also_differing(suspects: list[Suspect], difference: Difference) -> list[DifferingOperation]:
+    calls: Counter[tuple[str, str | None, int | None]] = Counter()
+    for spot, number in suspects:
+        if difference.kind != "kernel" or place_of(spot.site) != place_of(difference.spot.site):
+            op, file, line = place_of(spot.site)
+            calls[op, short_path(file), line] += number
+    return [DifferingOperation(*place, number) for place, number in calls.items()]
+
+
+def _describe(difference: Difference, comparison: Comparison) -> FirstDifference:
+    shown = comparison.footing.shown(difference.a, difference.b)
+    site, losses, other = shown.site, differing_losses(comparison), None
     if difference.kind == "paths" and difference.a and difference.b:
-        second = difference.b.site
+        second = (difference.b if shown is difference.a else difference.a).site
         other = OtherRun(second.op, short_path(second.file), second.line)
+    # JSON has no other numbers.
+    is_finite = losses and math.isfinite(losses[-1].a) and math.isfinite(losses[-1].b)
     return FirstDifference(
         op=site.op,
         phase=site.phase,
@@ -66,8 +134,8 @@ def _describe(difference: Difference) -> FirstDifference:
         inputs_equal=difference.inputs_equal,
         summary=_summary(difference),
         other_run=other,
-        loss_step=losses[0][0].step if losses else None,
-        loss_drift=_drift(*losses[-1]) if losses else None,
+        loss_step=losses[0].step if losses else None,
+        loss_drift=losses[-1] if is_finite else None,
     )
 
 
@@ -109,18 +177,6 @@ def _shapes(a: Spot, b: Spot) -> str:
     )
 
 
-def _differing_losses(one: Process | None, other: Process | None) -> list[tuple[Loss, Loss]]:
-    if not (one and other) or any(step.thread for step in one.steps):
-        return []  # the losses of several threads come in no fixed order
-    pairs = zip(one.all(Loss), other.all(Loss), strict=False)
-    return [(x, y) for x, y in pairs if repr(x.value) != repr(y.value)]
-
-
-def _drift(a: Loss, b: Loss) -> LossDrift | None:
-    is_finite = math.isfinite(a.value) and math.isfinite(b.value)  # JSON has no other numbers
-    return LossDrift(a.step, a.value, b.value) if is_finite else None
-
-
 def _notes(comparison: Comparison, ignore: Collection[Place]) -> Iterator[str]:
     a, b = comparison.a, comparison.b
     if (step := _first_nan(a)) is not None and _first_nan(b) is not None:
@@ -128,6 +184,12 @@ def _notes(comparison: Comparison, ignore: Collection[Place]) -> Iterator[str]:
             f"warning: the loss is NaN in both runs, from step {step} on; NaNs agree whatever led "
             "to them"
         )
+    if (step := comparison.footing.resumed_at) is not None:
+        run = "first" if any(p in comparison.footing.origins for p in a.processes) else "second"
+        yield f"the {run} run was resumed at step {step}, so the steps before were not compared"
+    if comparison.difference:
+        for damage in filter(None, (a.damage, b.damage)):
+            yield f"warning: {damage}; the difference lies in the part that is sound"
     if comparison.verdict == "identical":
         for (_, file, line), why in comparison.harmless.items():
             yield f"a value that leaves at {at(file, line)} {why}"

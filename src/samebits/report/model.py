@@ -3,9 +3,14 @@
 from __future__ import annotations
 
 import html
+import os
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
+from samebits.errors import SamebitsError
+from samebits.probe.settings import SCRIPT, check_repro_folder
 from samebits.trace.events import UnderFlag, Varies
 
 SCHEMA = 1
@@ -94,6 +99,27 @@ class GpuHazard(_Fields):
 
 
 @dataclass
+class EnvironmentChange(_Fields):
+    name: str
+    a: str | None
+    b: str | None
+
+
+@dataclass
+class DifferingOperation(_Fields):
+    op: str
+    file: str | None
+    line: int | None
+    calls: int
+
+
+@dataclass
+class Repro(_Fields):
+    script: str | None
+    command: list[str] | None
+
+
+@dataclass
 class Report:
     """What a check or a comparison found."""
 
@@ -109,8 +135,24 @@ class Report:
     fix: Fix | None = None
     cleared: dict[str, int] = field(default_factory=dict)
     gpu_hazards: list[GpuHazard] = field(default_factory=list)
-    environment_changes: list[Any] = field(default_factory=list)
+    environment_changes: list[EnvironmentChange] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    also_differing: list[DifferingOperation] = field(default_factory=list)
+    resumed_at: int | None = None
+    repro: Repro | None = None
+
+    def __post_init__(self) -> None:
+        self._outdated: set[tuple[str | None, int | None]] = set()  # lines not on disk as they ran
+        # What writes a script into a folder, or why nothing can.
+        self._repro: Callable[[str], None] | str = "only a report of check_batch() holds one"
+
+    def save_repro(self, folder: str | os.PathLike[str]) -> Path:
+        """Write a script that shows the guilty operation on its real inputs. Returns its path."""
+        if isinstance(self._repro, str):
+            raise SamebitsError(f"there is no script to save: {self._repro}")
+        self._repro(check_repro_folder(os.fspath(folder)))
+        self.repro = Repro(str(script := Path(folder, SCRIPT)), None)
+        return script
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import linecache
 import os
 import tokenize
+from itertools import islice
 
 
 def short_path(path: str | None) -> str | None:
@@ -26,15 +27,21 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else plural}"
 
 
-def source_line(file: str | None, line: int | None) -> str:
-    if not (file and line):
-        return ""
-    if not os.path.isfile(file):  # a notebook's cell, or a trace from elsewhere
-        return "" if os.path.exists(file) else linecache.getline(file, line).strip()
+def printable(text: str) -> str:
+    """Source lines and logs are the program's: they must not steer the terminal."""
+    return "".join(c if c.isprintable() or c in "\n\t" else repr(c)[1:-1] for c in text)
+
+
+def source_lines(file: str | None, first: int, last: int) -> dict[int, str]:
+    """By number, as far as the file has them."""
+    if not file or (os.path.exists(file) and not os.path.isfile(file)):
+        return {}
     try:
-        with tokenize.open(file) as source:
-            return next(
-                (text.strip() for number, text in enumerate(source, 1) if number == line), ""
-            )
-    except (OSError, SyntaxError, UnicodeError):
-        return ""
+        if os.path.isfile(file):
+            with tokenize.open(file) as source:
+                lines = list(islice(source, max(last, 0)))
+        else:  # a notebook's cell
+            lines = linecache.getlines(file)
+    except (OSError, SyntaxError, ValueError):
+        return {}
+    return {n: text.rstrip() for n, text in enumerate(lines, 1) if first <= n <= last}

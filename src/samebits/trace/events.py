@@ -5,6 +5,7 @@ Events are stored as arrays, so a new field goes last and has a default.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 STEP, SAVE = "step", "save"  # the operations of outcomes that mean the same in every framework
@@ -14,6 +15,25 @@ Phase = Literal["setup", "data", "forward", "backward", "optimizer"]
 Varies = Literal["no", "possibly", "yes"]
 VARIES: tuple[Varies, ...] = "no", "possibly", "yes"
 UnderFlag = Literal["raises", "fixed", "silent"]  # the framework's own switch for determinism
+Scope = Literal[
+    "framework",  # its version
+    "setting",  # of the framework, on any device
+    "cpu",  # bears on what a CPU computes
+    "gpu",
+    "program",  # its command and its source
+    "library",
+    "background",
+]
+# The parts of a `State`. All but the last are followed by a colon and a name.
+GENERATOR, PARAMETERS, SAMPLE, OPTIMIZER, SCHEDULER, RATES, BATCH = (
+    "generator",
+    "parameters",  # all that an optimizer holds, before its first step only
+    "sample",  # the smallest of them
+    "optimizer",
+    "scheduler",
+    "rates",  # the learning rates of its groups, as text
+    "batch",  # the indices that a loader last handed out
+)
 RowKind = Literal[
     "op",  # the result of a kernel
     "view",  # another look at existing memory
@@ -54,6 +74,8 @@ class Site(NamedTuple):
     module: str | None
     phase: Phase
     main_thread: bool
+    # Never written. `diff` puts here the operation, file and line that the other run has for it.
+    alias: tuple[str, str | None, int | None] | None = None
 
 
 class Form(NamedTuple):
@@ -160,6 +182,28 @@ class BatchTest(NamedTuple):
     model: str = ""
 
 
+class Fact(NamedTuple):
+    """Something about the environment that can affect numbers. Written again if it changes."""
+
+    name: str
+    value: str
+    scope: Scope
+
+
+class Source(NamedTuple):
+    """Enough of a file of the user's to line it up with an edited copy, and not to read it."""
+
+    file: str
+    lines: list[int]  # see `sources.marks_of`
+
+
+class State(NamedTuple):
+    """What a checkpoint must restore, as a step found it: the parts that have changed."""
+
+    step: int  # finished in this process before it
+    parts: dict[str, int | str]
+
+
 class Note(NamedTuple):
     text: str
 
@@ -188,6 +232,9 @@ class Manifest(NamedTuple):
     status: int | None  # None when samebits ended the run
     sizes: dict[str, int]  # of each process's file
     problems: list[str]
+    folder: str = ""  # in which the command began
+    options: Sequence[str] = ()  # of `record`, as far as they steer the program
+    commit: str | None = None
 
 
 Event = (
@@ -208,6 +255,9 @@ Event = (
     | Hazard
     | Simulated
     | BatchTest
+    | Fact
+    | Source
+    | State
 )
 
 # A frame's kind is its event's position here, so only append.
@@ -229,4 +279,7 @@ EVENT_TYPES: tuple[type[Event], ...] = (
     Hazard,
     Simulated,
     BatchTest,
+    Fact,
+    Source,
+    State,
 )

@@ -7,7 +7,8 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,7 +16,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from samebits.errors import TraceError
+from samebits.errors import DamageError, TraceError
 from samebits.trace import frames
 from samebits.trace.digest import MIXER
 from samebits.trace.events import (
@@ -32,9 +33,14 @@ from samebits.trace.events import (
     Sighting,
     Site,
     Start,
+    State,
 )
 
 E = TypeVar("E", bound=Event)
+
+_STATES = EVENT_TYPES.index(State)
+_ZLIB_RATIO = 1032  # the best that it can do
+_PIECE = 1 << 16  # rows that are worked on at once
 
 
 @dataclass(frozen=True)
@@ -52,34 +58,40 @@ class Rows:
     @cached_property
     def call(self) -> NDArray[np.uint64]:
         """`digest.of_call` for every row: equal where the operation and all its inputs are."""
-        owners = np.repeat(np.arange(len(self.site)), np.diff(self.bounds))
-        positions = (np.arange(len(self.links)) - self.bounds[owners]).astype(np.uint64)
-        terms = self.digest[owners - self.links] * (2 * positions + 1)
-        sums = np.concatenate([np.zeros(1, np.uint64), terms.cumsum()])
-        return np.asarray(self.key + np.diff(sums[self.bounds]) * np.uint64(MIXER), np.uint64)
+        calls = self.key.copy()
+        for first in range(0, len(calls), _PIECE):
+            bounds = self.bounds[first : first + _PIECE + 1]
+            owners = np.repeat(np.arange(first, first + len(bounds) - 1), np.diff(bounds))
+            positions = (np.arange(bounds[0], bounds[-1]) - self.bounds[owners]).astype(np.uint64)
+            terms = self.digest[owners - self.links[bounds[0] : bounds[-1]]] * (2 * positions + 1)
+            sums = np.concatenate([np.zeros(1, np.uint64), terms.cumsum()])
+            calls[first : first + _PIECE] += np.diff(sums[bounds - bounds[0]]) * np.uint64(MIXER)
+        return calls
 
     def inputs(self, row: int) -> list[int]:
         return [row - link for link in self.links[self.bounds[row] : self.bounds[row + 1]].tolist()]
 
 
 class File:
-    """The events of one file. Rows stay on disk until they are asked for."""
+    """The events of one file, up to any damage. Rows and states stay on disk until asked for."""
 
     def __init__(self, path: Path, may_be_torn: bool = False) -> None:
         self.path = path
         self.row_count = 0
+        self.damage: str | None = None
         self._may_be_torn = may_be_torn
         self._events: dict[type, list[Any]] = defaultdict(list)
-        for kind, payload in self._frames():
-            try:
+        self._sound_frames = 0
+        try:
+            for kind, payload in self._frames():
                 if kind == frames.ROWS:
-                    self.row_count += frames.ROW_COUNT.unpack(payload[:8].ljust(8))[0]
-                else:
-                    event_type: Any = EVENT_TYPES[kind]
-                    events = msgspec.convert(json.loads(payload), list[event_type])
-                    self._events[event_type] += events
-            except (IndexError, ValueError, RecursionError, msgspec.ValidationError) as error:
-                raise self.damaged(f"a frame makes no sense ({error})") from error
+                    self.row_count += self._rows_in(payload)
+                elif kind != _STATES:
+                    events = self._decode(kind, payload)
+                    self._events[EVENT_TYPES[kind]] += events
+                self._sound_frames += 1
+        except DamageError as error:
+            self.damage = str(error)
 
     def all(self, event_type: type[E]) -> list[E]:
         return self._events[event_type]
@@ -88,8 +100,29 @@ class File:
         events = self.all(event_type)
         return events[-1] if events else None
 
-    def damaged(self, why: str) -> TraceError:
-        return TraceError(f"the trace file {self.path} is damaged: {why}")
+    def damaged(self, why: str) -> DamageError:
+        return DamageError(f"the trace file {self.path} is damaged: {why}")
+
+    def _decode(self, kind: int, payload: bytes) -> list[Any]:
+        try:
+            decoder = _decoder(kind)
+            try:
+                events: list[Any] = decoder.decode(payload)
+            except msgspec.DecodeError:  # it knows neither NaN nor a path's stray bytes
+                events = msgspec.convert(json.loads(payload), decoder.type)
+        except (IndexError, ValueError, RecursionError, msgspec.ValidationError) as error:
+            raise self.damaged(f"a frame makes no sense ({error})") from error
+        return events
+
+    def _rows_in(self, payload: bytes) -> int:
+        count: int = frames.ROW_COUNT.unpack(payload[:8].ljust(8))[0]
+        if count * frames.ROW_WORDS * 8 > min(len(payload) * _ZLIB_RATIO, frames.MAX_PAYLOAD):
+            raise self.damaged(f"a frame claims to hold {count:,} rows")
+        return count
+
+    def _payloads(self, wanted: int) -> Iterator[bytes]:
+        sound = islice(self._frames(), self._sound_frames)
+        return (payload for kind, payload in sound if kind == wanted)
 
     def _frames(self) -> Iterator[tuple[int, bytes]]:
         with self.path.open("rb") as stream:
@@ -101,10 +134,10 @@ class File:
                     size, kind, of_header, of_payload = frames.HEADER.unpack(
                         _exactly(header, frames.HEADER.size)
                     )
+                    if size > frames.MAX_PAYLOAD:
+                        raise self.damaged(f"a frame claims {size:,} bytes, and the most is 64 MiB")
                     if frames.header_checksum(size, kind) != of_header:
                         raise self.damaged("a checksum does not match")
-                    if size > frames.MAX_PAYLOAD:
-                        raise self.damaged(f"a frame claims to hold {size:,} bytes")
                     payload = _exactly(stream.read(size), size)
                     if zlib.crc32(payload) != of_payload:
                         raise self.damaged("a checksum does not match")
@@ -124,6 +157,12 @@ class File:
             )
 
 
+@cache
+def _decoder(kind: int) -> msgspec.json.Decoder[Any]:
+    event_type: Any = EVENT_TYPES[kind]
+    return msgspec.json.Decoder(list[event_type])
+
+
 def _exactly(data: bytes, size: int) -> bytes:
     if len(data) < size:
         raise EOFError
@@ -131,14 +170,21 @@ def _exactly(data: bytes, size: int) -> bytes:
 
 
 class Process(File):
-    def __init__(self, path: Path, may_be_torn: bool) -> None:
-        super().__init__(path, may_be_torn)
+    def __init__(self, path: Path, size: int | None) -> None:
+        # If the size is right, a torn last frame is the work of a kill, and leaves no end record.
+        super().__init__(path, may_be_torn=True)
+        actual = path.stat().st_size
+        if size is not None and actual < size:
+            self.damage = str(self.damaged(f"it is cut, and has {actual} of {size} bytes"))
+        # A helper, such as multiprocessing's tracker, may write its end after the command's.
+        elif size is not None and actual > size and self.all(Outcome):
+            self.damage = str(self.damaged("it has grown since the command ended"))
         self.sites = self.all(Site)
         self.forms = self.all(Form)
         self.outcomes = self.all(Outcome)
         self.end = self.last(End)
         self.role, self.rank = self.last(Role) or Role("main", 0)
-        if may_be_torn and self.end is None:  # a kill can fall between an outcome and its rows
+        if self.end is None:  # a kill or a cut can fall between an outcome and its rows
             self.outcomes[:] = [
                 outcome for outcome in self.outcomes if outcome.at <= self.row_count
             ]
@@ -161,6 +207,13 @@ class Process(File):
     @cached_property
     def steps(self) -> list[Outcome]:
         return [outcome for outcome in self.outcomes if outcome.optimizer is not None]
+
+    def states(self) -> Iterator[dict[str, int | str]]:
+        """The whole state as each step found it."""
+        whole: dict[str, int | str] = {}
+        for payload in self._payloads(_STATES):
+            for state in self._decode(_STATES, payload):
+                yield (whole := whole | state.parts)
 
     @cached_property
     def rows(self) -> Rows:
@@ -187,7 +240,9 @@ class Process(File):
             first = span.stop
         if (site >= len(self.sites)).any() or (form >= len(self.forms)).any():
             raise self.damaged("a row refers to a site that is not there")
-        return Rows(site, form, key, digest, later, bounds.cumsum(), np.concatenate(links))
+        return Rows(
+            site, form, key, digest, later, bounds.cumsum(out=bounds), np.concatenate(links)
+        )
 
     def rows_of_kind(self, *kinds: str) -> NDArray[np.bool_]:
         return np.array([site.kind in kinds for site in self.sites], np.bool_)[self.rows.site]
@@ -201,9 +256,7 @@ class Process(File):
         return form
 
     def _row_frames(self) -> Iterator[tuple[NDArray[np.uint64], NDArray[np.uint64]]]:
-        for kind, payload in self._frames():
-            if kind != frames.ROWS:
-                continue
+        for payload in self._payloads(frames.ROWS):
             try:
                 body = zlib.decompressobj().decompress(payload[8:], frames.MAX_PAYLOAD)
                 words = np.frombuffer(body, "<u8")
@@ -215,15 +268,26 @@ class Process(File):
 
 
 class Trace:
-    """One run: its manifest, and its processes in the order of their birth."""
+    """One run: its manifest, and its processes in the order of their birth.
+
+    Damage is an error only where it leaves nothing to compare; else it is told in `damage`.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         try:
-            self.manifest = _read_manifest(folder)
-            processes = [self._open(name, size) for name, size in self.manifest.sizes.items()]
+            manifest, damage = _read_manifest(folder)
+            found = {path.name: None for path in folder.glob(f"*{frames.PROCESS_SUFFIX}")}
+            sizes = manifest.sizes if manifest else found
+            processes = [self._open(name, size) for name, size in sizes.items()]
         except OSError as error:
             raise TraceError(f"cannot read the trace {folder}: {error}") from error
+        self.manifest = manifest or Manifest([], None, {}, [])
+        self.damage = damage or next(filter(None, (p.damage for p in processes)), None)
+        # A process that lost all its outcomes would leave the others to be paired wrongly.
+        lost = (p.damage for p in processes if p.role != "loader" and not p.outcomes)
+        if fatal := next(filter(None, lost), None if processes else damage):
+            raise TraceError(fatal)
         started = [process for process in processes if process.all(Start)]
         self.processes = sorted(
             started, key=lambda process: (process.start.born, process.start.pid)
@@ -231,25 +295,21 @@ class Trace:
 
     @property
     def cut(self) -> bool:
-        """Whether samebits ended the run."""
+        """Whether samebits ended the run, or it is not known how the run ended."""
         return self.manifest.status is None
 
-    def _open(self, name: str, size: int) -> Process:
+    def _open(self, name: str, size: int | None) -> Process:
         path = self.folder / Path(name).name
-        if not path.exists():
+        if not path.is_file():
             raise TraceError(f"the trace {self.folder} is damaged: {name} is missing")
-        if (actual := path.stat().st_size) != size:
-            raise TraceError(f"the trace file {path} is damaged: it has {actual} of {size} bytes")
-        # The size is right, so a torn last frame is the work of a kill, and leaves no end record.
-        return Process(path, may_be_torn=True)
+        return Process(path, size)
 
 
-def _read_manifest(folder: Path) -> Manifest:
+def _read_manifest(folder: Path) -> tuple[Manifest | None, str | None]:
     if not folder.exists():
         raise TraceError(f"there is no trace at {folder}")
-    if not (folder / frames.MANIFEST).exists():
-        raise TraceError(f"{folder} is not a trace, or its recording never finished")
+    if not (folder / frames.MANIFEST).is_file():
+        return None, f"{folder} is not a trace, or its recording never finished"
     file = File(folder / frames.MANIFEST)
-    if (manifest := file.last(Manifest)) is None:
-        raise file.damaged("it is empty")
-    return manifest
+    manifest = file.last(Manifest)
+    return manifest, file.damage or (None if manifest else str(file.damaged("it is empty")))

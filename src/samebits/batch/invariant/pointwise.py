@@ -15,7 +15,7 @@ from torch.utils._pytree import tree_map_only
 from samebits.batch.invariant.groups import padded
 from samebits.batch.invariant.table import form_of
 from samebits.kernels.overrides import Arguments, Op, call, outs_of
-from samebits.kernels.tensors import widened
+from samebits.kernels.tensors import unpermuted, widened
 
 _LOOP = 128  # elements; a multiple of every vector loop's stride
 _UNSHARED = 2048  # no kernel splits fewer among threads
@@ -51,8 +51,7 @@ def evenly(function: Callable[..., Any], *tensors: Tensor) -> Any:
     result = function(
         *(next(lines) if wanted else t for t, wanted in zip(tensors, is_spread, strict=True))
     )
-    back = [order.index(d) for d in range(len(order))]
-    return tree_map_only(Tensor, lambda line: line[:count].view(shape).permute(back), result)
+    return tree_map_only(Tensor, lambda line: unpermuted(line[:count].view(shape), order), result)
 
 
 @form_of(

@@ -8,7 +8,7 @@ from samebits.causes.explainer import Explainer, Refusal, Suspect, Wording, at_d
 from samebits.causes.lab import Case, Lab, RunError
 from samebits.causes.racy_kernel.inside import CAUSE
 from samebits.compare.difference import Difference, Spot
-from samebits.compare.outcomes import place_of
+from samebits.compare.footing import place_of
 from samebits.probe.settings import Pin, Unit
 from samebits.report.model import Confidence, Finding, FirstDifference
 from samebits.report.words import short_op, short_path
@@ -28,6 +28,7 @@ class RacyKernel(Explainer):
     cause = CAUSE
     is_safe_everywhere = True
     pins_a_place = False
+    repro_trial = "repeat"
     python = "samebits.deterministic()"
 
     def __init__(self) -> None:

@@ -18,6 +18,7 @@ class ThreadCount(Explainer):
     cause = CAUSE
     pins_a_place = False
     can_vary = True
+    repro_trial = "threads"
     usual_signs = ("kernel",)
     needs_fresh_process = True
 

@@ -10,7 +10,7 @@ from samebits.compare.difference import Difference
 from samebits.probe.settings import Pin
 from samebits.registry import FRAMEWORKS
 from samebits.report.model import Finding
-from samebits.report.words import at, source_line
+from samebits.report.words import at, source_lines
 from samebits.trace.reader import Trace
 
 _OWN_STREAM = (
@@ -41,7 +41,8 @@ class UnseededRng(Explainer):
         return difference.kind == "draw" and is_frameworks and is_at(suspect, difference)
 
     def word(self, suspect: Suspect, case: Case) -> Wording:
-        source, line = suspect.unit.source, source_line(suspect.unit.file, suspect.unit.line)
+        _, source, file, number = suspect.unit
+        line = "".join(source_lines(file, number, number).values()) if number else ""
         if _is_global(suspect):
             return Wording(
                 f"this line draws from {source}, which has no seed at that point",

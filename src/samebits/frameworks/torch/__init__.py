@@ -6,7 +6,7 @@ from functools import partial
 from importlib import import_module, util
 
 from samebits.cuda import rehearsal
-from samebits.frameworks.torch import compiler, digest, existing, files, graphs, roles
+from samebits.frameworks.torch import compiler, digest, environment, existing, files, graphs, roles
 from samebits.frameworks.torch.context import Context
 from samebits.frameworks.torch.forecast import Forecast
 from samebits.frameworks.torch.leaving import Leaving
@@ -31,6 +31,7 @@ def attach(session: Session) -> None:
         digest.follow(session)
         rehearsal.tell(partial(_note_rehearsal, session), session.patches)
         roles.follow(session)
+        environment.follow(session)
         if session.settings.level == "ops":
             tracer = Tracer(session, context, ledger)
     if session.settings.rehearses:
@@ -42,6 +43,8 @@ def attach(session: Session) -> None:
     if session.settings.spares_existing_models:
         existing.spare(session, tracer)
     if tracer is not None:
+        if session.settings.capture is not None:
+            import_module(f"{__name__}.capture").attach(session, tracer)
         Forecast(session, tracer)  # last, so that it sees the program's own settings
         tracer.start()
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -22,17 +23,26 @@ def keep_out_of_dynamo(session: Session) -> None:
         if not any(f"{os.sep}samebits{os.sep}" in folder for folder in rules.SKIP_DIRS):
             rules.add("samebits")
 
-    def compile_frame(original: Function, /, *args: Any, **kwargs: Any) -> Any:
+    def note_compiling() -> None:
         if session.recorder is not None:
             session.recorder.once(Note(_NOTE))
-        return original(*args, **kwargs)
 
     session.patches.on_import("torch._dynamo.trace_rules", skip_our_files)
     if session.recorder is not None and session.settings.level == "ops":
-        session.patches.on_import(
-            "torch._dynamo.convert_frame",
-            lambda module: session.patches.wrap(module, "_compile", compile_frame),
-        )
+        before_each_frame(note_compiling, session.patches)
+
+
+def before_each_frame(callback: Callable[[], None], patches: Patches) -> None:
+    """Call back whenever Dynamo is about to compile."""
+
+    def compile_frame(original: Function, /, *args: Any, **kwargs: Any) -> Any:
+        callback()
+        return original(*args, **kwargs)
+
+    patches.on_import(
+        "torch._dynamo.convert_frame",
+        lambda module: patches.wrap(module, "_compile", compile_frame),
+    )
 
 
 def stand_in_for(op: str, wrapper: Function, patches: Patches) -> None:

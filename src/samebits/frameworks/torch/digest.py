@@ -80,12 +80,12 @@ def on_host(tensor: Tensor) -> int:
     if _is_freed(tensor):
         return header
     if tensor.is_contiguous() and not (tensor.is_conj() or tensor.is_neg()):
-        return header ^ digest.of_bytes(_bytes(tensor))
+        return header ^ digest.of_bytes(bytes_of(tensor))
     hasher = digest.Hasher()
     with torch._C._DisableTorchDispatch(), torch.no_grad():
         for piece in pieces_of(tensor, _PIECE_BYTES // tensor.element_size()):
             ordered = piece.resolve_conj().resolve_neg().contiguous()
-            hasher.update(_bytes(ordered))
+            hasher.update(bytes_of(ordered))
     value: int = hasher.intdigest()
     return header ^ value
 
@@ -106,7 +106,8 @@ def _is_freed(tensor: Tensor) -> bool:
     return not tensor.untyped_storage().nbytes()
 
 
-def _bytes(tensor: Tensor) -> memoryview:
+def bytes_of(tensor: Tensor) -> memoryview:
+    """Of a contiguous tensor on the CPU, without a copy."""
     start = _address(tensor) - 1
     return _RAM[start : start + tensor.nbytes] if start > 0 else _RAM[:0]
 

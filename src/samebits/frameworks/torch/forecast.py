@@ -16,7 +16,7 @@ from samebits.cuda.buffer import Later
 from samebits.cuda.collisions import Suspicion
 from samebits.cuda.hazards import ABOVE_AUTOGRAD, COMPILED, INSPECTED, Hazard, hazards_of
 from samebits.cuda.judges import Judgement
-from samebits.frameworks.torch import digest
+from samebits.frameworks.torch import compiler, digest
 from samebits.frameworks.torch.call import Call
 from samebits.frameworks.torch.operators import Operator, tensors_in
 from samebits.frameworks.torch.outcomes import inspecting
@@ -60,10 +60,7 @@ class Forecast:
         tracer.add_hook(lambda operator: bool(_rows_of(operator.name)), self._examine)
         patches, recorder = session.patches, session.recorder
         assert recorder is not None
-        patches.on_import(
-            "torch._dynamo.convert_frame",
-            lambda module: patches.wrap(module, "_compile", self._compile),
-        )
+        compiler.before_each_frame(self._count_compiled, patches)
         if TORCH not in INSPECTED:
             recorder.once(Note(_UNINSPECTED.format(*TORCH)))
         if not overrides.ARE_POSSIBLE:
@@ -111,9 +108,8 @@ class Forecast:
                     output.grad_fn.register_prehook(count_once)  # type: ignore[union-attr]
         return result
 
-    def _compile(self, original: Function, /, *args: Any, **kwargs: Any) -> Any:
+    def _count_compiled(self) -> None:
         self._count("torch.compile", sites.locate(), COMPILED, "possibly")
-        return original(*args, **kwargs)
 
     def _count(self, op: str, where: Where, row: Hazard, judgement: Judgement) -> bool:
         """Tells whether the line is now known to vary."""

@@ -21,6 +21,7 @@ from torch.optim.optimizer import (
 from samebits.frameworks.torch import digest
 from samebits.frameworks.torch.context import STEP, Context, run_closure
 from samebits.frameworks.torch.outcomes import Outcomes, inspecting
+from samebits.frameworks.torch.states import States
 from samebits.probe import sites
 from samebits.probe.patches import Function
 from samebits.probe.session import Session
@@ -37,6 +38,7 @@ class Steps:
         self._steps: weakref.WeakKeyDictionary[Optimizer, int] = weakref.WeakKeyDictionary()
         self._created: Counter[str] = Counter()
         self._has_lines = session.settings.level == "ops"
+        self._states = None if session.checking else States(session)
         self.captured: list[Optimizer] = []  # whose steps went into the CUDA graph being captured
 
         patches = session.patches
@@ -75,13 +77,17 @@ class Steps:
                 self._created[kind] += 1
                 self._names[optimizer] = f"{kind} #{self._created[kind]}"
             else:  # the order of creation is up to the scheduler
-                self._names[optimizer] = f"{kind}{_BY_LINE}{sites.locate().line}"
+                self._names[optimizer] = f"{kind}{_BY_LINE}{sites.name_of_line()}"
         return self._names[optimizer]
 
     def _before_step(
         self, optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> tuple[tuple[Any, ...], dict[str, Any]] | None:
-        if self._session.settings.level != "ops" or _is_nested_step():
+        if _is_nested_step():
+            return None
+        if self._states and self._outcomes.recorder():
+            self._states.look(optimizer, self._name(optimizer))
+        if not self._has_lines:
             return None
         if callable(kwargs.get("closure")):
             return args, kwargs | {"closure": partial(run_closure, kwargs["closure"])}
@@ -104,6 +110,8 @@ class Steps:
         parameters = [p for group in optimizer.param_groups for p in group["params"]]
         nth = self._steps.get(optimizer, 0)
         self._steps[optimizer] = nth + 1
+        if self._states:
+            self._states.write(optimizer, recorder)
         value = self._outcomes.record(events.STEP, parameters, self._name(optimizer), nth)
         if nth == 0 and _BY_LINE in self._names[optimizer]:
             self._names[optimizer] += f", {value:x}"  # now it can be told from its siblings

@@ -1,0 +1,61 @@
+"""What was different around two runs."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections import defaultdict
+from typing import NamedTuple
+
+from samebits.compare.pairing import pair_processes
+from samebits.trace.events import Fact, Scope
+from samebits.trace.reader import Process, Trace
+
+ARGUMENTS, OPTIONS = "arguments", "samebits options"
+
+
+class Change(NamedTuple):
+    name: str
+    a: str | None
+    b: str | None
+    scope: Scope
+
+
+def changes_between(a: Trace, b: Trace) -> list[Change]:
+    changes: dict[str, Change] = {}
+    for one, other in pair_processes(a, b):
+        if one and other and (first := _facts(one)) and (second := _facts(other)):
+            for name, scope in first | second:
+                change = Change(name, first.get((name, scope)), second.get((name, scope)), scope)
+                # A library that one run never imported tells nothing.
+                if change.a != change.b and (scope != "library" or (change.a and change.b)):
+                    changes.setdefault(name, change)
+    of_launch = [
+        Change(ARGUMENTS, _arguments(a), _arguments(b), "program"),
+        Change(OPTIONS, _options(a), _options(b), "setting"),
+        Change("git commit", a.manifest.commit, b.manifest.commit, "background"),
+    ]
+    is_known = a.manifest.command and b.manifest.command
+    return [*changes.values(), *(c for c in of_launch if is_known and c.a != c.b)]
+
+
+def _facts(process: Process) -> dict[tuple[str, Scope], str]:
+    values = defaultdict(list)
+    for name, value, scope in process.all(Fact):
+        values[name, scope].append(value)
+    return {key: ", then ".join(history) for key, history in values.items()}
+
+
+def _arguments(trace: Trace) -> str:
+    """The paths of the interpreter and the script say nothing that is not known better."""
+    words = trace.manifest.command
+    return (
+        shlex.join(
+            w for w in words if not (w.endswith(".py") or os.path.basename(w).startswith("python"))
+        )
+        or "none"
+    )
+
+
+def _options(trace: Trace) -> str:
+    return shlex.join(trace.manifest.options) or "none"

@@ -1,0 +1,107 @@
+"""Which changes in the environment can account for a difference."""
+
+from __future__ import annotations
+
+import os
+
+from samebits.compare import Comparison
+from samebits.compare.environment import ARGUMENTS, Change
+from samebits.compare.footing import place_of
+from samebits.diagnose.states import States
+from samebits.report.build import finding_at
+from samebits.report.model import Finding
+from samebits.trace.events import GENERATOR, Hazard, Scope
+
+_NAMED = 3
+_UNTESTED = "diff runs no experiment"
+_ORDER: tuple[Scope, ...] = "framework", "setting", "cpu", "gpu", "program", "library", "background"
+
+
+def ranked(changes: list[Change], comparison: Comparison) -> list[Change]:
+    """The likely ones first."""
+    likely = _likely(changes, comparison)
+    rest = sorted((c for c in changes if c not in likely), key=lambda c: _ORDER.index(c.scope))
+    return likely + rest
+
+
+def finding(changes: list[Change], comparison: Comparison, states: States) -> Finding | None:
+    difference, likely = comparison.difference, _likely(changes, comparison)
+    assert difference is not None
+    if not likely or (difference.kind != "kernel" and _may_be_chance(comparison, states)):
+        return None
+    top = likely[0]
+    is_edit = top.scope == "program" and top.name.endswith(".py")
+    summary = (
+        f"{top.name} was edited between the runs"
+        if is_edit
+        else f"the runs differ in {top.name}: {top.a or 'none'} and {top.b or 'none'}"
+    )
+    evidence = {
+        "kernel": "this can change what an operation makes of equal inputs",
+        "outcome": "this can change results, and the traces hold no operations to tell more",
+    }.get(difference.kind, "this can change what the program does here")
+    if others := [change.name for change in likely[1 : 1 + _NAMED]]:
+        evidence += f"; so can {', '.join(others)}"
+    advice = (
+        "record both runs with one change at a time, to see which is needed"
+        if others
+        else ("make this the same in both runs, and record them again")
+    )
+    if difference.kind == "kernel" and _may_race(comparison):
+        advice += ". This operation can also race, which `samebits check` would show"
+    return finding_at(comparison, "environment", summary, f"{evidence}; {_UNTESTED}", advice)
+
+
+def _likely(changes: list[Change], comparison: Comparison) -> list[Change]:
+    difference, footing = comparison.difference, comparison.footing
+    if difference is None:
+        return []
+    spots = [spot for spot in (difference.a, difference.b) if spot]
+    if difference.kind == "kernel":
+        devices = {spot.form.device for spot in spots}
+    else:
+        devices = {form.device for spot in spots for form in spot.process.forms} - {""}
+    numerical: list[Scope] = ["framework", "setting"]
+    numerical = ["gpu", *numerical] if len(devices) > 1 else numerical
+    if "cpu" in devices:
+        numerical.append("cpu")
+    if devices - {"cpu"}:
+        numerical.append("gpu")
+    is_edited = any(place_of(spot.site)[1:] in footing.edited for spot in spots)
+    by_kind: dict[str, list[Scope]] = {
+        "kernel": numerical,
+        "outcome": ["program", *numerical],
+        "paths": ["program"] if is_edited else ["framework", "setting", "program"],
+        "arguments": ["program"],
+        "choice": ["program"],
+    }
+    scopes = by_kind.get(difference.kind, ["program"] * is_edited)
+    # A resumed run always has other arguments.
+    candidates = [c for c in changes if not (c.name == ARGUMENTS and footing.origins)]
+    libraries = [spot.site.library or "" for spot in spots if difference.kind != "kernel"]
+    inside = [c for c in candidates if any(f"{os.sep}{c.name}{os.sep}" in p for p in libraries)]
+    likely = sorted(
+        (c for c in candidates if c.scope in scopes), key=lambda c: scopes.index(c.scope)
+    )
+    if difference.kind == "outcome":  # arguments often differ only in where to write
+        likely.sort(key=lambda change: change.name == ARGUMENTS)
+    return list(dict.fromkeys(likely + inside if is_edited else inside + likely))
+
+
+def _may_be_chance(comparison: Comparison, states: States) -> bool:
+    """Whether the runs may just as well differ for lack of a seed."""
+    difference = comparison.difference
+    assert difference is not None
+    if any(
+        place_of(s.site)[1:] in comparison.footing.edited for s in (difference.a, difference.b) if s
+    ):
+        return difference.kind in ("draw", "outcome") and bool(states.stray_generators())
+    # Without operations, initial weights may have come from a generator that is idle since.
+    is_unseeded = difference.kind == "outcome" and states.differs(f"{GENERATOR}:torch")
+    return is_unseeded or difference.kind == "draw" or bool(states.stray_generators())
+
+
+def _may_race(comparison: Comparison) -> bool:
+    assert comparison.difference is not None
+    process, _, site = comparison.difference.spot
+    return any(h.varies == "yes" and process.sites[h.site] == site for h in process.all(Hazard))

@@ -1,0 +1,72 @@
+"""Which parts of two runs' states differ, step by step."""
+
+from __future__ import annotations
+
+from collections import Counter
+from itertools import islice
+from typing import NamedTuple
+
+from samebits.compare import Comparison
+from samebits.trace.events import GENERATOR
+
+_STEPS_BEYOND = 20_000  # a schedule may part long after the first difference
+
+
+class Parting(NamedTuple):
+    step: int
+    a: int | str
+    b: int | str
+
+
+class States:
+    """Of the two processes whose outcomes differ, over the steps that they share."""
+
+    def __init__(self, comparison: Comparison) -> None:
+        difference, footing = comparison.difference, comparison.footing
+        assert difference is not None
+        one, other = difference.mismatch.processes
+        self.first_step = max(footing.origin_of(one), footing.origin_of(other))
+        self.partings: dict[str, Parting] = {}  # where each part first differs
+        self.parts: set[str] = set()
+        self._changes: Counter[str] = Counter()  # up to the first differing outcome
+        seen = difference.mismatch.either
+        self.last_step = seen.outcome.steps + footing.origin_of(seen.process)
+        self.last_step -= seen.outcome.optimizer is not None
+        if not (one and other):
+            return
+        whole = other if footing.origin_of(one) else one
+        before = next(islice(whole.states(), max(self.first_step - 1, 0), None), {})
+        runs = [
+            islice(p.states(), self.first_step - footing.origin_of(p), None) for p in (one, other)
+        ]
+        steps = range(self.first_step, self.last_step + (_STEPS_BEYOND if self.first_step else 2))
+        self._compared = 0
+        for step, a, b in zip(steps, *runs, strict=False):
+            # The uninterrupted run still holds what its other optimizers had in earlier steps.
+            shared = a.keys() & b.keys()
+            for part in (part for part in shared if a[part] != b[part]):
+                self.partings.setdefault(part, Parting(step, a[part], b[part]))
+            self.parts |= shared
+            own = a if whole is one else b
+            if step <= self.last_step + 1:
+                self._changes.update(
+                    part for part in own if own[part] != before.get(part, own[part])
+                )
+                self._compared += 1
+            before = own
+
+    def differs(self, part: str) -> bool:
+        """By the time of the first differing outcome."""
+        return part in self.partings and self.partings[part].step <= self.last_step
+
+    def named(self, kind: str) -> list[str]:
+        return sorted(part for part in self.parts if part.startswith(f"{kind}:"))
+
+    def stray_generators(self) -> list[str]:
+        """The global generators that differ, and that the program draws from."""
+        return [
+            part for part in self.named(GENERATOR) if self.differs(part) and self._changes[part]
+        ]
+
+    def is_drawn_at_every_step(self, part: str) -> bool:
+        return self._changes[part] >= self._compared > 1

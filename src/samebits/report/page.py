@@ -1,0 +1,70 @@
+"""The report as one HTML file, with no script and nothing to fetch."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
+
+from samebits.compare import Comparison
+from samebits.report import figures, phrases
+from samebits.report.charts import loss_charts
+from samebits.report.journal import Experiment
+from samebits.report.model import Report
+from samebits.report.words import at, printable, short_op, source_lines
+
+_CONTEXT = 4  # lines of source on each side
+
+
+class Line(NamedTuple):
+    number: int
+    text: str
+    is_marked: bool
+
+
+def render(
+    report: Report, comparison: Comparison | None = None, experiments: Sequence[Experiment] = ()
+) -> str:
+    def excerpt(file: str | None, line: int | None) -> list[Line]:
+        if line is None or (file, line) in report._outdated:
+            return []
+        near = source_lines(file, line - _CONTEXT, line + _CONTEXT)
+        return [Line(n, text, n == line) for n, text in near.items()] if line in near else []
+
+    pair = comparison and figures.processes_of(comparison)
+    a, b = (figures.losses_of(comparison, p) for p in pair) if comparison and pair else ({}, {})
+    first = report.first_difference
+    losses, gap = loss_charts(a, b, first.step if first else None)
+    environment = Environment(
+        loader=PackageLoader("samebits.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    environment.filters |= {"prose": _prose, "op": short_op, "shell": shlex.join}
+    return environment.get_template("page.html").render(
+        report=report,
+        first=first,
+        phrases=phrases,
+        at=at,
+        excerpt=excerpt,
+        losses=losses,
+        gap=gap,
+        operations=figures.operations_around(comparison) if comparison else [],
+        grid=figures.grid_of(comparison) if comparison else None,
+        experiments=experiments,
+    )
+
+
+def _prose(text: str) -> Markup:
+    """Escapes a sentence, and sets what stands between backticks as code."""
+    parts = printable(text).split("`")
+    if not len(parts) % 2:
+        return escape(printable(text))
+    code = Markup("<code>{}</code>")
+    return Markup().join(code.format(part) if n % 2 else part for n, part in enumerate(parts))

@@ -1,0 +1,91 @@
+"""The sentences that the terminal and the page have in common."""
+
+from __future__ import annotations
+
+import shlex
+from itertools import islice
+
+from samebits.report.model import FirstDifference, Report, Repro
+from samebits.report.words import count, short_op
+
+SIMULATED = (
+    "this was a rehearsal on a CPU, which took terms in a random order where CUDA would. It leaves "
+    "out convolutions and recurrent layers, and nothing here was measured on a GPU"
+)
+_CLEARED_SHOWN = 6
+
+
+def extent(report: Report) -> str:
+    """What follows the word "identical"."""
+    start = f" from step {report.resumed_at}" if report.resumed_at else ""
+    if report.complete:
+        return f"{start}{' on' * bool(start)}: every outcome matched, bit for bit"
+    last = report.compared.steps + (report.resumed_at or 0)
+    reach = f"through step {last}" if last else "as far as the runs went"
+    return f"{start} {reach}; the rest was not run"
+
+
+def context(first: FirstDifference) -> str:
+    phase = "backward of this line" if first.phase == "backward" else first.phase
+    parts = [f"step {first.step}", phase, *[f"module {first.module}"] * bool(first.module)]
+    return ", ".join(parts + [f"rank {first.rank}"] * bool(first.rank))
+
+
+def facts(first: FirstDifference) -> str:
+    found = ["this is the first difference that matters"]
+    if first.inputs_equal is not None:
+        found.append("its inputs were equal" if first.inputs_equal else "its inputs were not equal")
+    if first.loss_step is not None:
+        found.append(f"the loss first differs at step {first.loss_step}")
+    return "; ".join(found)
+
+
+def is_elsewhere(first: FirstDifference) -> bool:
+    """Whether the other run went on at another line."""
+    other = first.other_run
+    return other is not None and (other.file, other.line) != (first.file, first.line)
+
+
+def fix_title(report: Report) -> str:
+    assert report.fix is not None
+    if not report.fix.verified:
+        return "fix, NOT verified:"
+    steps = f" of {count(report.compared.steps, 'step')}" if report.compared.steps else ""
+    has_runs = report.fix.command or report.compared.ops  # `check_batch` has neither
+    proof = f"2 {'rehearsed ' * report.simulated}runs{steps}" if has_runs else "the same batches"
+    return f"fix, verified on {proof}:"
+
+
+def repro_title(repro: Repro) -> str:
+    if repro.script:
+        return "a script that shows it, with the operation's real inputs:"
+    return (
+        "to save this call as a script, run this in one environment, and the script in the other:"
+    )
+
+
+def repro_command(repro: Repro) -> str:
+    return shlex.join(repro.command or ["python", repro.script or ""])
+
+
+def closing(report: Report) -> list[tuple[str, str]]:
+    """What was compared and cleared, and the notes, each with its label."""
+    lines = []
+    if report.verdict != "inconclusive":
+        compared = report.compared
+        parts = [count(compared.ops, "operation")] * bool(compared.ops)
+        parts += [count(compared.steps, "step")] * bool(compared.steps)
+        parts += [count(compared.processes, "process")]
+        devices = f", on {' and '.join(compared.devices)}" if compared.devices else ""
+        lines.append(("compared", ", ".join(parts) + devices))
+    if report.cleared:
+        shown = [
+            f"{short_op(op)} ({calls:,})"
+            for op, calls in islice(report.cleared.items(), _CLEARED_SHOWN)
+        ]
+        more = len(report.cleared) - len(shown)
+        lines.append(("cleared", ", ".join(shown) + (f" and {more} more" if more else "")))
+    return lines + [
+        ("warning", n.removeprefix("warning: ")) if n.startswith("warning: ") else ("note", n)
+        for n in report.notes
+    ]
