@@ -63,7 +63,7 @@ def line_up(a: Trace, b: Trace) -> tuple[Footing, list[Change]]:
         matched, kept = _pair_lines(one.marks[ours], other.marks[theirs])
         home = one.on_disk[ours] or ours
         lines |= {(theirs, x): (home, y) for x, y in matched.items()}
-        edited |= {(home, n) for n in range(1, len(one.marks[ours]) + 1) if n not in kept}
+        edited |= {(home, n) for n, mark in enumerate(one.marks[ours], 1) if mark and n not in kept}
     unpaired = set(one.marks) - set(pairs.values())
     edited |= {(one.on_disk[f] or f, n + 1) for f in unpaired for n in range(len(one.marks[f]))}
 

@@ -9,7 +9,7 @@ from itertools import pairwise
 from samebits.compare.footing import Footing
 from samebits.compare.pairing import pair_processes
 from samebits.errors import TraceError
-from samebits.trace.events import PARAMETERS, SAMPLE, Outcome
+from samebits.trace.events import OPTIMIZER, PARAMETERS, SAMPLE, Outcome
 from samebits.trace.reader import Process, Trace
 
 
@@ -38,26 +38,29 @@ def _from(step: Outcome, process: Process) -> list[Outcome]:
 
 
 def _takeover(whole: Process, resumed: Process) -> int | None:
-    """The step that began with the parameters with which the resumed run begins."""
+    """The step that began as the resumed run begins."""
     name = resumed.steps[0].optimizer
-    all_of, sample = f"{PARAMETERS}:{name}", f"{SAMPLE}:{name}"
-    start = next(resumed.states(), {})
+    all_of, start = f"{PARAMETERS}:{name}", next(resumed.states(), {})
     own = [n for n, step in enumerate(whole.steps) if step.optimizer == name]
-    first = next((state[all_of] for state in whole.states() if all_of in state), None)
-    if all_of not in start or not own or first == start[all_of]:
+    if all_of not in start or not own:
         return None
+    first = next((state for state in whole.states() if all_of in state), {})
     found = [step for before, step in pairwise(own) if whole.steps[before].digest == start[all_of]]
-    if not found and whole.steps[own[-1]].digest == start[all_of]:
-        raise TraceError(
-            "one run begins where the other ends, so they have no step in common: compare the "
-            "resumed run with one that was never interrupted"
-        )
-    if not found:  # the program may change its parameters between steps, as clipping does
-        previous = None
-        for step, state in enumerate(whole.states()):
-            if previous not in (None, state.get(sample)) and state.get(sample) == start.get(sample):
-                return step if step in own else None
-            previous = state.get(sample)
-    # A step can leave the parameters as they were.
-    repeated = (step for step in found if whole.steps[step].digest == resumed.steps[0].digest)
-    return next(repeated, found[0] if found else None)
+    if first.get(all_of) != start[all_of]:
+        if found:  # several, if steps left the parameters as they were
+            repeated = (n for n in found if whole.steps[n].digest == resumed.steps[0].digest)
+            return next(repeated, found[0])
+        if whole.steps[own[-1]].digest == start[all_of]:
+            raise TraceError(
+                "one run begins where the other ends, so they have no step in common: compare the "
+                "resumed run with one that was never interrupted"
+            )
+    # The program may change its parameters between steps, as clipping does, or fail to load them.
+    for part in f"{SAMPLE}:{name}", f"{OPTIMIZER}:{name}":
+        if first.get(part) != start.get(part):
+            steps = (
+                n for n, state in enumerate(whole.states()) if state.get(part) == start.get(part)
+            )
+            if (step := next(steps, None)) in own:
+                return step
+    return None

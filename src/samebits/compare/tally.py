@@ -62,8 +62,10 @@ def _judge(a: list[Process], b: list[Process]) -> tuple[dict[str, int], list[Sus
         counts = np.bincount(rows.site[paired & equal & ~rows.later], minlength=len(process.sites))
         for site, count in zip(process.sites, counts.tolist(), strict=True):
             passed[site.op] += count
-        # A later output is often a workspace, with bytes that nothing reads.
-        unequal = np.flatnonzero(paired & ~equal & ~rows.later)
+        starts = np.flatnonzero(~rows.later)  # a call counts once, however many outputs differ
+        unequal = np.unique(
+            starts[starts.searchsorted(np.flatnonzero(paired & ~equal), "right") - 1]
+        )
         _, firsts, counts = np.unique(rows.site[unequal], return_index=True, return_counts=True)
         for first, count in sorted(zip(firsts.tolist(), counts.tolist(), strict=True)):
             suspects.append(Suspect(Spot.at(process, int(unequal[first])), count))

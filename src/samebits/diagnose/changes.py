@@ -10,10 +10,15 @@ from samebits.compare.footing import place_of
 from samebits.diagnose.states import States
 from samebits.report.build import finding_at
 from samebits.report.model import Finding
+from samebits.report.words import some
 from samebits.trace.events import GENERATOR, Hazard, Scope
 
-_NAMED = 3
 _UNTESTED = "diff runs no experiment"
+_SETS = {
+    "OMP_NUM_THREADS": "threads",
+    "MKL_NUM_THREADS": "threads",
+    "ATEN_CPU_CAPABILITY": "instruction set",
+}
 _ORDER: tuple[Scope, ...] = "framework", "setting", "cpu", "gpu", "program", "library", "background"
 
 
@@ -40,16 +45,27 @@ def finding(changes: list[Change], comparison: Comparison, states: States) -> Fi
         "kernel": "this can change what an operation makes of equal inputs",
         "outcome": "this can change results, and the traces hold no operations to tell more",
     }.get(difference.kind, "this can change what the program does here")
-    if others := [change.name for change in likely[1 : 1 + _NAMED]]:
-        evidence += f"; so can {', '.join(others)}"
+    if is_edit and (lines := _edited_lines(top.name, comparison)):
+        summary += f", at {lines}"
+    if setters := [change.name for change in likely if _SETS.get(change.name) == top.name]:
+        summary += f", as set by {' and '.join(setters)}"
+    if others := [change.name for change in likely[1:] if change.name not in setters]:
+        evidence += f"; so can {some(others)}"
     advice = (
         "record both runs with one change at a time, to see which is needed"
         if others
-        else ("make this the same in both runs, and record them again")
+        else "make this the same in both runs, and record them again"
     )
     if difference.kind == "kernel" and _may_race(comparison):
         advice += ". This operation can also race, which `samebits check` would show"
     return finding_at(comparison, "environment", summary, f"{evidence}; {_UNTESTED}", advice)
+
+
+def _edited_lines(name: str, comparison: Comparison) -> str:
+    """As the file on this disk has them."""
+    path = os.path.realpath(name)
+    lines = sorted(line or 0 for file, line in comparison.footing.edited if file == path)
+    return some([f"line {line}" for line in lines])
 
 
 def _likely(changes: list[Change], comparison: Comparison) -> list[Change]:

@@ -24,7 +24,7 @@ from samebits.probe.settings import (
     Settings,
     check_repro_folder,
 )
-from samebits.report.model import Report, Repro
+from samebits.report.model import Finding, Report, Repro
 
 _EVERY_TRIAL = "saved", "repeat", "threads"
 
@@ -68,17 +68,14 @@ def capturing(lab: Lab, folder: str | None) -> Iterator[Callable[[Report], None]
 def _save_script(lab: Lab, conditions: Settings, folder: str, report: Report) -> None:
     assert conditions.capture is not None
     scratch = conditions.capture.folder
-    trials = {explainer.cause: explainer.repro_trial for explainer in explainers()}
-    finding = next((f for f in report.findings if f.op and trials.get(f.cause)), None)
-    difference = lab.journal.deciding.difference if lab.journal.deciding else None
-    if finding and not os.path.exists(os.path.join(scratch, SCRIPT)):
-        place = Place(os.path.realpath(finding.file), finding.line or 0) if finding.file else None
-        capture = Capture(scratch, [trials[finding.cause] or ""], finding.op, place=place)
-        until = difference if _is_first(difference, capture) else None
-        capture = capture._replace(call=_identity(until.spot)) if until else capture
-        settings = conditions._replace(capture=capture, limits=lab.settings.limits)
-        with suppress(RunError):  # the fault may be that the call raises
-            lab.run("saving a script", settings, until)
+    trials = {e.cause: [e.repro_trial] for e in explainers() if e.repro_trial}
+    finding = next((f for f in report.findings if f.op and f.cause in trials), None)
+    attempts = _attempts(finding, lab, Capture(scratch, trials[finding.cause])) if finding else ()
+    for capture, until in attempts:
+        if not os.listdir(scratch):
+            settings = conditions._replace(capture=capture, limits=lab.settings.limits)
+            with suppress(RunError):  # the fault may be that the call raises
+                lab.run("saving a script", settings, until)
     why = "the call did not come again" if finding else "no single operation is to blame"
     try:
         report.repro = Repro(deliver(scratch, folder, why), None)
@@ -101,10 +98,18 @@ def deliver(scratch: str, folder: str, why_not: str) -> str:
     raise SamebitsError(f"--save-repro saved nothing: {why_not}")
 
 
-def _is_first(difference: Difference | None, capture: Capture) -> bool:
-    return bool(
-        difference and difference.kind == "kernel" and difference.spot.site.op == capture.op
-    )
+def _attempts(
+    finding: Finding, lab: Lab, capture: Capture
+) -> Iterator[tuple[Capture, Difference | None]]:
+    """The very call that differed; then its line's first, since a race can change its inputs."""
+    place = Place(os.path.realpath(finding.file), finding.line or 0) if finding.file else None
+    capture = capture._replace(op=finding.op, place=place)
+    first = lab.journal.deciding.difference if lab.journal.deciding else None
+    if first and first.kind == "kernel" and first.spot.site.op == finding.op:
+        yield capture._replace(call=_identity(first.spot)), first
+        yield capture, first
+    else:
+        yield capture, None
 
 
 def _identity(spot: Spot) -> int:

@@ -10,7 +10,7 @@ from samebits.diagnose.states import States
 from samebits.report.build import differing_losses, finding_at
 from samebits.report.model import Finding
 from samebits.report.words import short_path
-from samebits.trace.events import BATCH, OPTIMIZER, RATES, SCHEDULER
+from samebits.trace.events import BATCH, OPTIMIZER, RATES, SAMPLE, SCHEDULER
 
 CAUSE = "unrestored-state"
 
@@ -31,12 +31,18 @@ class _Lost(NamedTuple):
     optimizer: str | None = None  # whose step is the place to show
 
 
+_PARAMETERS = _Lost(
+    "the model's parameters were not restored",
+    "they differ before the first step, though the optimizer's state is that of this step",
+    "load `model.state_dict()` in full precision, and look at the keys that loading reports",
+)
+
+
 def unrestored(comparison: Comparison, states: States, has_other_cause: bool) -> list[Finding]:
     if not states.first_step:
         return []
-    updates = list(_of_updates(states))
     findings = []
-    for lost in *_of_inputs(comparison, states, bool(updates) or has_other_cause), *updates:
+    for lost in _all_lost(comparison, states, has_other_cause):
         finding = finding_at(comparison, CAUSE, *lost[:3])
         assert comparison.difference is not None
         process = comparison.difference.mismatch.either.process
@@ -45,6 +51,14 @@ def unrestored(comparison: Comparison, states: States, has_other_cause: bool) ->
             finding.file, finding.line, finding.op = short_path(site.file), site.line, site.op
         findings.append(finding)
     return findings
+
+
+def _all_lost(comparison: Comparison, states: States, has_other_cause: bool) -> list[_Lost]:
+    samples = filter(None, map(states.partings.get, states.named(SAMPLE)))
+    if any(parting.step == states.first_step for parting in samples):
+        return [_PARAMETERS]  # and so nothing else can be told from its effects
+    updates = list(_of_updates(states))
+    return [*_of_inputs(comparison, states, bool(updates) or has_other_cause), *updates]
 
 
 def _of_updates(states: States) -> Iterator[_Lost]:
@@ -133,7 +147,7 @@ def _of_inputs(comparison: Comparison, states: States, is_explained: bool) -> It
 def _generator(name: str) -> _Lost:
     get, restore = _ACCESSORS.get(name, (f"{name}.get_rng_state()", f"{name}.set_rng_state"))
     return _Lost(
-        f"the global random generator of {name} was not restored",
+        f"the global generator of `{name}` was not restored",
         "the program draws from it, and its state is not that of the uninterrupted run",
         f"save `{get}`, and call `{restore}` last, after building the model",
     )

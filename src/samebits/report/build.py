@@ -149,7 +149,10 @@ def _summary(difference: Difference) -> str:
         )
     if a is None or b is None:
         return f"the runs part: only the {run} run goes on to {op}"
+    other = f"`{short_op(b.site.op)}`"
+    other = "one at another line" if other == op else other
     shapes = _shapes(a, b) if difference.kind not in ("paths", "outcome") else ""
+    has_operations = bool(a.process.row_count and b.process.row_count)
     outcome = (
         "the parameters differ after this step"
         if a.site.op == STEP
@@ -162,8 +165,8 @@ def _summary(difference: Difference) -> str:
         "arguments": f"{op} was given a different number, size or index from Python",
         "arrival": "a tensor made from Python, NumPy or other outside data has different values",
         "choice": f"{op} was given different tensors, out of ones that both runs have",
-        "paths": f"the runs part: the first goes on to {op}, the second to `{short_op(b.site.op)}`",
-        "outcome": f"{outcome}, and no recorded operation accounts for it",
+        "paths": f"the runs part: the first goes on to {op}, the second to {other}",
+        "outcome": outcome + ", and no recorded operation accounts for it" * has_operations,
     }[difference.kind] + shapes
 
 

@@ -7,9 +7,7 @@ from pathlib import Path
 
 from samebits.compare import Comparison
 from samebits.probe.settings import Settings
-from samebits.report.words import at
-
-_LISTED = 3
+from samebits.report.words import at, some
 
 
 @dataclass
@@ -37,7 +35,7 @@ class Journal:
             "held still": [cause for cause, _ in settings.held],
             "left free": [at(u.file, u.line) if u.file else u.cause for u in settings.free],
         }
-        conditions = "; ".join(f"{how}: {_some(what)}" for how, what in lists.items() if what)
+        conditions = "; ".join(f"{how}: {some(what)}" for how, what in lists.items() if what)
         experiment = Experiment(len(self._by_trace) + 1, purpose, conditions)
         self._by_trace[Path(settings.trace)] = experiment
         return experiment
@@ -53,8 +51,3 @@ class Journal:
         else:
             later.result = comparison.reason or f"agrees with run {earlier.number}"
         return comparison
-
-
-def _some(names: list[str]) -> str:
-    names = list(dict.fromkeys(names))
-    return ", ".join(names[:_LISTED]) + f" and {len(names) - _LISTED} more" * (len(names) > _LISTED)

@@ -7,6 +7,8 @@ import os
 import tokenize
 from itertools import islice
 
+_LISTED = 3
+
 
 def short_path(path: str | None) -> str | None:
     """Relative to the current folder, for a file inside it."""
@@ -25,6 +27,11 @@ def short_op(op: str) -> str:
 def count(number: int, noun: str) -> str:
     plural = "es" if noun.endswith("s") else "s"
     return f"{number:,} {noun}{'' if number == 1 else plural}"
+
+
+def some(names: list[str]) -> str:
+    names = list(dict.fromkeys(names))
+    return ", ".join(names[:_LISTED]) + f" and {len(names) - _LISTED} more" * (len(names) > _LISTED)
 
 
 def printable(text: str) -> str:
