@@ -6,8 +6,11 @@ READY := .venv/ready
 CUDA_BIN := .venv-cuda/bin
 CUDA_READY := .venv-cuda/ready
 PYTEST := -m pytest -n 2 --dist worksteal
+CORE := --ignore tests/slow --ignore tests/cuda_build --ignore tests/gpu --ignore tests/versions
+# The oldest and the newest PyTorch that are tested. Each takes 6 GB.
+VERSIONS := 2.9.1 2.14.1
 
-.PHONY: demo test test-slow test-cuda-build test-gpu lint bench rates
+.PHONY: demo test test-slow test-cuda-build test-versions test-gpu lint bench rates
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -19,12 +22,17 @@ $(CUDA_READY): pyproject.toml
 	$(CUDA_BIN)/python -m pip install --quiet --editable '.[test]' torch==2.14.1 torchvision==0.29.1
 	touch $@
 
+.venv-torch-%/ready: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --editable '.[test]' torch==$*
+	touch $@
+
 demo: $(READY)
 	$(BIN)/samebits demo
 
 test: $(READY)
 	$(BIN)/python -m compileall -q src
-	$(BIN)/python $(PYTEST) --ignore tests/slow --ignore tests/cuda_build --ignore tests/gpu
+	$(BIN)/python $(PYTEST) $(CORE)
 
 test-slow: $(READY)
 	$(BIN)/python -m compileall -q src
@@ -32,6 +40,10 @@ test-slow: $(READY)
 
 test-cuda-build: $(CUDA_READY)
 	$(CUDA_BIN)/python $(PYTEST) tests/cuda_build tests/kernels/test_coverage.py tests/test_device_digest.py
+
+test-versions: $(READY) $(VERSIONS:%=.venv-torch-%/ready)
+	$(BIN)/python $(PYTEST) tests/versions
+	for version in $(VERSIONS); do .venv-torch-$$version/bin/python $(PYTEST) $(CORE) || exit; done
 
 # With the machine's own PyTorch, in an environment that has `pip install -e '.[test]'`.
 test-gpu:
@@ -50,6 +62,7 @@ lint: $(READY)
 bench: $(READY)
 	$(BIN)/python benchmarks/overhead.py --device $(DEVICE)
 	$(BIN)/python benchmarks/forecast_share.py
+	$(BIN)/python benchmarks/diff_speed.py
 	$(BIN)/python benchmarks/kernel_speed.py --device $(DEVICE)
 	$(BIN)/python benchmarks/batch_speed.py --device $(DEVICE)
 

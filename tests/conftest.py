@@ -18,6 +18,12 @@ def project(tmp_path):
     return Project(folder, tmp_path / "home")
 
 
+@pytest.fixture(scope="module")
+def shared_project(tmp_path_factory):
+    """For recordings that several tests compare."""
+    return Project(tmp_path_factory.mktemp("project"), tmp_path_factory.mktemp("home"))
+
+
 @pytest.fixture
 def line_of(request):
     """The line of the test's own file that ends with `# marker`."""

@@ -1,13 +1,14 @@
 """`record` and `diff`, and traces that are not what they should be."""
 
 import shutil
-import subprocess
-import sys
+from pathlib import Path
 
 import pytest
 
 import samebits
+from samebits.report.model import EnvironmentChange
 from samebits.trace import frames
+from samebits.trace.reader import Process
 
 PROGRAM = """
 import sys, torch
@@ -21,30 +22,13 @@ print("finished", weight.sum().item())
 
 
 @pytest.fixture(scope="module")
-def traces(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("traces")
-    (folder / "train.py").write_text(PROGRAM)
-    recordings = {
-        "ops": ([], 1),
-        "other": ([], 2),
-        "steps": (["--level", "steps", "--steps", "2"], 1),
-    }
-    for name, (options, scale) in recordings.items():
-        command = [
-            sys.executable,
-            "-m",
-            "samebits",
-            "record",
-            "-o",
-            name,
-            *options,
-            "train.py",
-            str(scale),
-        ]
-        assert (
-            "finished" in subprocess.run(command, cwd=folder, capture_output=True, text=True).stdout
-        )
-    return folder
+def traces(shared_project):
+    shared_project.write(PROGRAM)
+    shared_project.record("ops", "train.py", "1")
+    shared_project.record("other", "train.py", "2")
+    cut = "-o", "steps", "--level", "steps", "--steps", "2"
+    assert "finished" in shared_project.run("samebits", "record", *cut, "train.py", "1").stdout
+    return shared_project.folder
 
 
 @pytest.fixture
@@ -98,18 +82,65 @@ def test_a_newer_format_is_named(copy):
     assert "upgrade samebits" in samebits.diff(copy, copy).reason
 
 
+def test_a_huge_frame_is_refused_unread(copy):
+    size = frames.MAX_PAYLOAD + 1
+    header = frames.HEADER.pack(size, 0, frames.header_checksum(size, 0), 0)
+    (process,) = copy.glob("*.process")
+    process.write_bytes((process.read_bytes()[: frames.PREAMBLE.size] + header).ljust(1 << 20))
+    (copy / frames.MANIFEST).unlink()
+    assert samebits.diff(copy, copy).verdict == "inconclusive"
+    assert "the most is 64 MiB" in Process(process, None).damage
+
+
+@pytest.mark.parametrize("loses_manifest", [False, True])
+def test_a_difference_before_the_damage_is_reported(traces, copy, loses_manifest):
+    (process,) = copy.glob("*.process")
+    process.write_bytes(process.read_bytes()[:-5])
+    if loses_manifest:
+        (copy / frames.MANIFEST).unlink()
+    report = samebits.diff(copy, traces / "other")
+    assert (report.verdict, report.complete, report.first_difference.step) == ("diverged", False, 1)
+    assert "the difference lies in the part that is sound" in str(report)
+    same = samebits.diff(copy, traces / "ops")
+    assert same.verdict == "inconclusive"
+    assert ("never finished" if loses_manifest else "it is cut") in same.reason
+
+
+def test_traces_of_format_1_open_whole():
+    folder = Path(__file__).with_name("format_1")
+    report = samebits.diff(folder / "one_thread", folder / "two_threads")
+    first = report.first_difference
+    assert (first.op, first.step, first.module, first.line) == (
+        "aten::native_layer_norm_backward",
+        0,
+        "1",
+        11,
+    )
+    assert report.environment_changes[0] == EnvironmentChange("threads", "1", "2")
+    assert (report.compared.steps, report.cleared["aten::rand"]) == (3, 3)
+    same = samebits.diff(folder / "one_thread", folder / "steps")
+    assert (same.verdict, same.complete, same.compared.steps) == ("identical", True, 3)
+
+
 def test_two_empty_traces_are_not_identical(project):
     project.run("samebits", "record", "-o", "a", "python", "-c", "pass")
     assert "no tensors" in project.report("diff", "a", "a")["reason"]
 
 
-def test_record_overwrites_nothing(project):
-    project.write("mine", "trace/notes.txt")
-    done = project.run("samebits", "record", "-o", "trace", "python", "-c", "pass")
-    assert (done.returncode, [p.name for p in (project.folder / "trace").iterdir()]) == (
-        2,
-        ["notes.txt"],
-    )
+def test_record_overwrites_a_trace_only_when_told_to(project, copy):
+    before = {file.name: file.read_bytes() for file in copy.iterdir()}
+    done = project.run("samebits", "record", "-o", copy, "python", "-c", "pass")
+    assert (done.returncode, "add --force" in done.stderr) == (2, True)
+    assert {file.name: file.read_bytes() for file in copy.iterdir()} == before
+    project.record(copy, "--force", "python", "-c", "pass")
+    assert "no tensors" in samebits.diff(copy, copy).reason
+
+
+@pytest.mark.parametrize("name", ["notes.txt", "manifest"])
+def test_record_never_removes_other_files(project, name):
+    mine = project.write("mine", f"trace/{name}")
+    done = project.run("samebits", "record", "--force", "-o", "trace", "python", "-c", "pass")
+    assert (done.returncode, mine.read_text()) == (2, "mine")
 
 
 def test_the_program_survives_a_failure_of_the_recorder(project):

@@ -66,6 +66,12 @@ class Project:
     def check(self, *options, command=("python", "train.py"), env=None):
         return self.report("check", *options, "--", *command, env=env)
 
+    def record(self, trace, *words, env=None):
+        done = self.run("samebits", "record", "-o", trace, *words, env=env)
+        assert done.returncode == 0, done.stderr
+        assert "samebits: warning" not in done.stderr
+        return self.folder / trace
+
     def wait_for(self, name):
         deadline = time.monotonic() + 120
         while not (self.folder / name).exists():

@@ -26,8 +26,9 @@ def test_the_demo_runs_from_a_wheel_that_needs_no_framework(project):
 
     (packages,) = project.folder.glob("tool/lib/*/site-packages")
     (packages / "borrowed.pth").write_text(str(Path(__import__("torch").__file__).parents[1]))
-    demo = project.run("tool/bin/samebits", "demo")
+    demo = project.run("tool/bin/samebits", "demo", "--html", "report.html")
     assert demo.returncode == 0, demo.stdout
+    assert "fix, verified" in (project.folder / "report.html").read_text()
     assert "diverged[racy-kernel]" in demo.stdout
     assert "fix, verified" in demo.stdout
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
-from itertools import groupby
+from collections.abc import Callable, Collection, Mapping
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 _BUCKETS = 400  # a longer curve keeps each bucket's lowest and highest point
@@ -27,14 +27,22 @@ def loss_charts(
     span = min(steps), max(steps)
     gaps = {step: abs(a[step] - b[step]) for step in a if step in b}
     logs = {step: math.log10(gap) for step, gap in gaps.items() if gap > 0}
-    return _chart([a, b], span, marked, _round_ticks), _chart([logs], span, marked, _decades)
+    after_equal = {step for before, step in pairwise(gaps) if before not in logs}
+    return (
+        _chart([a, b], span, marked, _round_ticks),
+        _chart([logs], span, marked, _decades, after_equal),
+    )
 
 
 Ticks = Callable[[float, float], list[tuple[float, str]]]
 
 
 def _chart(
-    series: list[Mapping[int, float]], span: tuple[int, int], marked: int | None, ticks_for: Ticks
+    series: list[Mapping[int, float]],
+    span: tuple[int, int],
+    marked: int | None,
+    ticks_for: Ticks,
+    breaks: Collection[int] = (),
 ) -> Chart | None:
     points = [[(x, y) for x, y in s.items() if abs(y) < 1e300] for s in series]
     if not (values := [y for line in points for _, y in line]):
@@ -48,11 +56,12 @@ def _chart(
     def down(value: float) -> float:
         return round(100 * (high - value) / (high - low), 2)
 
-    paths = [
-        # The first stroke has no length, so that a single point shows as a dot.
-        "M" + " L".join(f"{across(x)},{down(y)}" for x, y in [line[0], *line]) if line else ""
-        for line in map(_thinned, points)
-    ]
+    def stroke(nth: int, step: int, value: float) -> str:
+        point = f"{across(step)},{down(value)}"
+        # A first stroke has no length, so that a single point shows as a dot.
+        return f"L{point}" if nth and step not in breaks else f"M{point}L{point}"
+
+    paths = ["".join(stroke(n, *point) for n, point in enumerate(_thinned(p))) for p in points]
     steps = (x for x, _ in _round_ticks(first, last) if first <= x <= last and x == int(x))
     return Chart(
         paths,

@@ -40,6 +40,10 @@ class Journal:
         self._by_trace[Path(settings.trace)] = experiment
         return experiment
 
+    def conclude(self, result: str) -> None:
+        """Of the last run, where it tells something by itself."""
+        self.experiments[-1].result = result
+
     def note(self, comparison: Comparison) -> Comparison:
         earlier, later = (self._by_trace[trace.folder] for trace in (comparison.a, comparison.b))
         if later.result or later.number < earlier.number:  # it was not run for this comparison

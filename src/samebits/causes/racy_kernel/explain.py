@@ -11,7 +11,7 @@ from samebits.compare.difference import Difference, Spot
 from samebits.compare.footing import place_of
 from samebits.probe.settings import Pin, Unit
 from samebits.report.model import Confidence, Finding, FirstDifference
-from samebits.report.words import short_op, short_path
+from samebits.report.words import short_op, short_path, some
 from samebits.trace.events import Hazard, Raised, Repeat
 from samebits.trace.reader import Process, Trace
 
@@ -52,6 +52,8 @@ class RacyKernel(Explainer):
                         unit not in races or repeat.repeats > races[unit][0].repeats
                     ):
                         races[unit] = repeat, site.phase
+            varied = some([f"{short_op(unit.source)} varies" for unit in races])
+            case.lab.journal.conclude(varied or "it did not vary")
 
     def sources(self, case: Case) -> set[str]:
         return {unit.source for unit in self._races[case.lab]}

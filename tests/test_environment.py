@@ -1,0 +1,154 @@
+"""`diff` across settings, machines and edits."""
+
+import shlex
+import sys
+
+import pytest
+from helpers import causes
+
+import samebits
+
+PROGRAM = """\
+import torch
+from torch import nn
+
+torch.manual_seed(0)
+model = nn.Sequential(nn.Linear(64, 256), nn.LayerNorm(256), nn.GELU(), nn.Linear(256, 1))
+optimizer = torch.optim.Adam(model.parameters(), lr=0.001)
+for step in range(3):
+    x = torch.rand(256, 64)
+    other = torch.rand(200_000).sum()  # unused
+    loss = model(x).square().mean()  # forward
+    optimizer.zero_grad()
+    loss.backward()
+    optimizer.step()
+print(loss.item())
+"""
+ONE_THREAD = {"OMP_NUM_THREADS": "1"}
+
+
+@pytest.fixture(scope="module")
+def base(shared_project):
+    shared_project.write(PROGRAM)
+    return shared_project.record("base", "train.py", env=ONE_THREAD)
+
+
+@pytest.fixture
+def against(base, project):
+    """Records a variant in another folder, and compares it with the base."""
+
+    def compare(source=PROGRAM, name="train.py", env=None):
+        project.write(source, name)
+        project.record("trace", name, env=ONE_THREAD | (env or {}))
+        return project.report("diff", str(base), "trace")
+
+    return compare
+
+
+def changed(report):
+    return [(c["name"], c["a"], c["b"]) for c in report["environment_changes"]]
+
+
+def test_another_thread_count_is_named_before_an_idle_change(against, project):
+    report = against(env={"OMP_NUM_THREADS": "2", "CUBLAS_WORKSPACE_CONFIG": ":4096:8"})
+    first = report["first_difference"]
+    assert (first["op"], first["inputs_equal"]) == ("aten::native_layer_norm_backward", True)
+    assert causes(report) == [("environment", project.line("forward"))]
+    assert report["findings"][0]["confidence"] == "likely"
+    assert changed(report) == [
+        ("threads", "1", "2"),
+        ("OMP_NUM_THREADS", "1", "2"),
+        ("CUBLAS_WORKSPACE_CONFIG", "unset", ":4096:8"),
+    ]
+    others = [(other["op"], other["line"]) for other in report["also_differing"]]
+    assert others == [("aten::sum", project.line("unused"))]
+
+
+def test_another_instruction_set_and_the_script_that_shows_it(against, project):
+    plain = {"ATEN_CPU_CAPABILITY": "default"}
+    report = against(env=plain)
+    assert report["first_difference"]["op"] == "aten::native_layer_norm"
+    assert "as set by ATEN_CPU_CAPABILITY" in report["findings"][0]["summary"]
+    assert changed(report)[0][::2] == ("instruction set", "DEFAULT")
+
+    project.run(*report["repro"]["command"], env=ONE_THREAD)
+    script = sys.executable, "-I", "repro/repro.py"
+    assert "was saved: equal" in project.run(*script).stdout
+    assert "was saved: DIFFERENT" in project.run(*script, env=plain).stdout
+
+
+def test_other_paths_moved_lines_other_operations_and_a_new_print_change_nothing(against):
+    source = "# A heading\n\nimport os\n" + PROGRAM.replace(".square()", ".clone().pow(2)")
+    report = against(source + "print(model(x).sum().item())\n", "it's/main.py")
+    assert (report["verdict"], report["complete"]) == ("identical", True)
+    assert any("one version of the source only" in note for note in report["notes"])
+
+
+def test_a_changed_result_is_not_taken_for_a_new_print(against):
+    report = against("\n\n" + PROGRAM.replace("print(loss.item())", "print((loss * 2).item())"))
+    assert (report["verdict"], report["first_difference"]["step"]) == ("diverged", 3)
+
+
+def test_an_edit_is_found_behind_a_harmless_one(against, project):
+    source = "import os\n" + PROGRAM.replace("rand(256, 64)", "rand(256, 64).clone()")
+    report = against(source.replace("GELU", "SiLU"))
+    first = report["first_difference"]
+    assert (first["op"], first["other_run"]["op"], first["module"]) == (
+        "aten::gelu",
+        "aten::silu",
+        "2",
+    )
+    assert "train.py was edited" in report["findings"][0]["summary"]
+
+
+def test_a_missing_seed_is_not_blamed_on_the_environment(against):
+    report = against(
+        PROGRAM.replace("manual_seed(0)", "manual_seed(0)\ntorch.seed()"),
+        env={"OMP_NUM_THREADS": "2"},
+    )
+    assert (report["verdict"], report["findings"]) == ("diverged", [])
+    assert "`samebits check`" in report["notes"][-1]
+
+
+def test_settings_as_the_program_set_them_and_the_commit(against, project):
+    git = "git", "-c", "user.name=test", "-c", "user.email=test@example.org"
+    project.run(*git, "init")
+    project.run(*git, "commit", "--allow-empty", "-m", "first")
+    commit = project.run(*git, "rev-parse", "HEAD").stdout.strip()
+    settings = "torch.use_deterministic_algorithms(True)\ntorch.backends.cudnn.allow_tf32 = False\n"
+    report = against(PROGRAM.replace("for step", settings + "for step"))
+    assert report["verdict"] == "identical"
+    assert {
+        ("deterministic algorithms", "False", "True"),
+        ("torch.backends.cudnn.allow_tf32", "True", "False"),
+        ("git commit", None, commit),
+    } <= set(changed(report))
+
+
+def test_a_trace_holds_no_secret_and_no_source(project):
+    project.write("""
+        import os, sys, torch
+        KEY = "secret-in-the-source"
+        print(torch.ones(2))
+        sys.exit(f"refused {os.environ['MY_SERVICE_TOKEN']}")
+    """)
+    words = shlex.split("--api-key secret-1 --password=secret-2 https://me:secret-3@example.org")
+    env = {"MY_SERVICE_TOKEN": "secret-of-a-variable", "UNLISTED": "secret-4"}
+    project.run("samebits", "record", "-o", "trace", "train.py", *words, "--lr", "0.5", env=env)
+    stored = b"".join(file.read_bytes() for file in (project.folder / "trace").iterdir())
+    assert b"secret" not in stored.replace(str(project.folder).encode(), b"")
+    assert all(kept in stored for kept in (b'"--lr", "0.5"', b'"BLAS"', b'"processor"'))
+
+
+def test_a_line_is_not_shown_from_a_file_that_has_changed_since(project, monkeypatch):
+    monkeypatch.chdir(project.folder)
+    project.write(PROGRAM.replace("lr=0.001", "lr=0.002"))
+    project.record("first", "train.py")
+    project.write(PROGRAM.replace("lr=0.001", "lr=0.003"))
+    project.record("second", "train.py")
+    text = str(samebits.diff("first", "second"))
+    assert "13 | optimizer.step()" in text
+    assert "was edited between the runs, at line 6" in text
+    project.write("unrelated = 1\n" * 20)
+    text = str(samebits.diff("first", "second"))
+    assert ("train.py:13" in text, "unrelated" in text) == (True, False)
