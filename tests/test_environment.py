@@ -7,6 +7,7 @@ import pytest
 from helpers import causes
 
 import samebits
+from samebits.trace.redaction import command_without_secrets
 
 PROGRAM = """\
 import torch
@@ -101,6 +102,42 @@ def test_an_edit_is_found_behind_a_harmless_one(against, project):
     assert "train.py was edited" in report["findings"][0]["summary"]
 
 
+def test_indentation_and_a_file_of_settings_are_edits(project):
+    project.write("SCALE = 1", "config.py")
+    project.write(PROGRAM + "import config\n")
+    project.record("a", "--level", "steps", "train.py", "--out", "a", "first.py")
+    project.write("SCALE = 22", "config.py")
+    project.write(PROGRAM.replace("    optimizer.step", "optimizer.step") + "import config\n")
+    project.record("b", "--level", "steps", "train.py", "--out", "b", "second.py")
+    report = project.report("diff", "a", "b")
+    assert report["findings"][0]["summary"] == "train.py was edited between the runs, at line 13"
+    assert [name for name, _, _ in changed(report)] == ["train.py", "config.py", "arguments"]
+    assert changed(report)[-1][1:] == ("--out a first.py", "--out b second.py")
+
+
+def test_a_file_that_one_run_alone_comes_to_is_a_difference(project):
+    project.write("def evaluate(x):\n    print(x.sum().item())", "evaluation.py")
+    project.write("""
+        import os, torch
+        print(x := torch.ones(3))
+        if os.environ["EVALUATE"]:
+            __import__("evaluation").evaluate(x)
+    """)
+    project.record("a", "train.py", env={"EVALUATE": "1"})
+    project.record("b", "train.py", env={"EVALUATE": ""})
+    assert project.report("diff", "a", "b")["verdict"] == "diverged"
+    assert project.report("diff", "b", "a")["verdict"] == "diverged"
+
+
+def test_chance_at_the_steps_level_is_not_blamed_on_threads_or_arguments(project):
+    draw = "import os, random\nscale = random.Random(os.environ['OMP_NUM_THREADS']).random()\n"
+    project.write(draw + PROGRAM.replace("mean()", "mean() * scale"))
+    project.record("a", "--level", "steps", "train.py", "--out", "a", env=ONE_THREAD)
+    project.record("b", "--level", "steps", "train.py", "--out", "b", env={"OMP_NUM_THREADS": "2"})
+    report = project.report("diff", "a", "b")
+    assert (report["verdict"], report["findings"]) == ("diverged", [])
+
+
 def test_a_missing_seed_is_not_blamed_on_the_environment(against):
     report = against(
         PROGRAM.replace("manual_seed(0)", "manual_seed(0)\ntorch.seed()"),
@@ -138,6 +175,26 @@ def test_a_trace_holds_no_secret_and_no_source(project):
     stored = b"".join(file.read_bytes() for file in (project.folder / "trace").iterdir())
     assert b"secret" not in stored.replace(str(project.folder).encode(), b"")
     assert all(kept in stored for kept in (b'"--lr", "0.5"', b'"BLAS"', b'"processor"'))
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["-H", "Authorization: Token hunter2"],
+        ["--password=correct hunter2 battery"],
+        ["env", "SECRET_KEY_BASE=hunter2"],
+        ["--secret-key-base", "hunter2"],
+        ["--api-keys", "hunter2"],
+        ["postgres://me:hunter2/x@host/db"],
+        ["bash", "-c", "python train.py --pwd hunter2"],
+        ["hf_hunter2hunter2hunter2"],
+    ],
+)
+def test_credentials_leave_the_command_and_the_rest_stays(words):
+    innocent = ["--tokenizer", "gpt2", "--max-tokens", "512", "--use-auth-token", "--lr=0.1"]
+    cleaned = command_without_secrets(innocent + words)
+    assert "hunter2" not in " ".join(cleaned)
+    assert cleaned[: len(innocent)] == innocent
 
 
 def test_a_line_is_not_shown_from_a_file_that_has_changed_since(project, monkeypatch):

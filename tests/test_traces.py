@@ -1,6 +1,7 @@
 """`record` and `diff`, and traces that are not what they should be."""
 
 import shutil
+import zlib
 from pathlib import Path
 
 import pytest
@@ -90,6 +91,13 @@ def test_a_huge_frame_is_refused_unread(copy):
     (copy / frames.MANIFEST).unlink()
     assert samebits.diff(copy, copy).verdict == "inconclusive"
     assert "the most is 64 MiB" in Process(process, None).damage
+
+
+def test_a_frame_of_no_rows_is_damage(copy):
+    (process,) = copy.glob("*.process")
+    with process.open("ab") as file:
+        file.write(frames.pack(frames.ROWS, frames.ROW_COUNT.pack(0) + zlib.compress(b"")))
+    assert "claims to hold 0 rows" in Process(process, None).damage
 
 
 @pytest.mark.parametrize("loses_manifest", [False, True])

@@ -17,6 +17,40 @@ NAMED = {
 }
 
 
+SMALL = """
+import sys, torch
+torch.manual_seed(0)
+model, x = torch.nn.Sequential(torch.nn.Linear(4, 3), torch.nn.Linear(3, 1)), torch.randn(5, 4)
+model[1].bias.requires_grad = False
+optimizer, fault = torch.optim.Adam(model.parameters(), 0.1), sys.argv[1]
+if fault != "whole":
+    weights, state = torch.load("checkpoint.pt")
+    kept = {name: value for name, value in weights.items() if not name.endswith(fault)}
+    model.load_state_dict(kept, strict=False)
+    optimizer.load_state_dict(state)
+for step in range(0 if fault == "whole" else 3, 6):
+    optimizer.zero_grad()
+    loss = model(x).square().sum()
+    print((loss * (2 if fault == "print" and step == 3 else 1)).item())
+    loss.backward()
+    optimizer.step()
+    if step == 2:
+        torch.save((model.state_dict(), optimizer.state_dict()), "checkpoint.pt")
+"""
+
+
+def test_a_partial_load_a_frozen_parameter_and_a_value_before_the_first_step(project):
+    project.write(SMALL)
+    whole = project.record("whole", "--level", "steps", "train.py", "whole")
+    for fault, named in {
+        "0.weight": ["some of the model's parameters were"],
+        "bias": ["the model's parameters were"],
+        "print": [],
+    }.items():
+        report = samebits.diff(whole, project.record(fault, "train.py", fault))
+        assert (report.verdict, report.resumed_at, unrestored(report)) == ("diverged", 3, named)
+
+
 @pytest.fixture(scope="module")
 def wholes(shared_project):
     shared_project.write(PROGRAM)

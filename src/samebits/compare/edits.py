@@ -10,13 +10,14 @@ from difflib import SequenceMatcher
 from itertools import product, takewhile
 
 from samebits.compare.environment import Change
-from samebits.compare.footing import Footing, Place, place_of
+from samebits.compare.footing import Footing, Place, place_of, with_alias
 from samebits.trace import digest, sources
 from samebits.trace.events import Site, Source
 from samebits.trace.reader import Trace
 
 Line = tuple[str | None, int | None]
 _MOST_PAIRS = 10_000  # of files that are compared by their content
+_MOST_TWINS = 50_000  # pairs of equal lines; above it, difflib takes minutes over common ones
 
 
 class _Files:
@@ -36,6 +37,10 @@ class _Files:
 
     def code(self, file: str) -> list[int]:
         return list(filter(None, self.marks[file]))
+
+    def texts(self, file: str) -> list[tuple[int, int]]:
+        """Each line of code's number and mark, whatever its indentation."""
+        return [(n, mark & sources.TEXT) for n, mark in enumerate(self.marks[file], 1) if mark]
 
     def change_sites(self, change: Callable[[Site], Site]) -> None:
         for process in self.trace.processes:
@@ -58,26 +63,28 @@ def line_up(a: Trace, b: Trace) -> tuple[Footing, list[Change]]:
         one, other = other, one
     pairs = _pair_files(one, other)
     lines: dict[Line, Line] = {}
+    # A file that only one run has is never among these: that run alone may have come to it.
     edited: set[Line] = set()
     for theirs, ours in pairs.items():
-        matched, kept = _pair_lines(one.marks[ours], other.marks[theirs])
-        home = one.on_disk[ours] or ours
+        matched, home = _pair_lines(one.texts(ours), other.texts(theirs)), one.on_disk[ours] or ours
         lines |= {(theirs, x): (home, y) for x, y in matched.items()}
-        edited |= {(home, n) for n, mark in enumerate(one.marks[ours], 1) if mark and n not in kept}
-    unpaired = set(one.marks) - set(pairs.values())
-    edited |= {(one.on_disk[f] or f, n + 1) for f in unpaired for n in range(len(one.marks[f]))}
+        kept = {
+            y for x, y in matched.items() if other.marks[theirs][x - 1] == one.marks[ours][y - 1]
+        }
+        edited |= {(home, n) for n, _ in one.texts(ours) if n not in kept}
 
     def localised(files: _Files, site: Site) -> Site:
-        return site._replace(file=files.on_disk.get(site.file or "") or site.file, alias=None)
+        return site._replace(file=files.on_disk.get(site.file or "") or site.file)
 
     def aliased(site: Site) -> Site:
         file = site.file or ""
         if not other.marks.get(file):  # typed in, or in a notebook: it can only be taken as it is
-            return site._replace(alias=(site.op, pairs.get(file, site.file), site.line))
+            return with_alias(site, (site.op, pairs.get(file, site.file), site.line))
         if (line := lines.get((file, site.line))) is None:
             run = "first" if other.trace is a else "second"
-            edited.add(line := (f"the {run} run's {other.relative(file)}", site.line))
-        return localised(other, site)._replace(alias=(site.op, *line))
+            line = f"the {run} run's {other.relative(file)}", site.line
+            edited.update([line] if file in pairs else [])
+        return with_alias(localised(other, site), (site.op, *line))
 
     one.change_sites(lambda site: localised(one, site))
     other.change_sites(aliased)
@@ -102,7 +109,7 @@ def _pair_files(one: _Files, other: _Files) -> dict[str, str]:
     theirs = [file for file in other.marks if file not in pairs]
 
     def likeness(pair: tuple[str, str]) -> tuple[bool, int, float]:
-        x, y = set(one.code(pair[0])), set(other.code(pair[1]))
+        x, y = {mark for _, mark in one.texts(pair[0])}, {mark for _, mark in other.texts(pair[1])}
         overlap = len(x & y) / max(len(x | y), 1)
         ends = zip(*(file.replace("\\", "/").split("/")[::-1] for file in pair), strict=False)
         return overlap == 1, len(list(takewhile(lambda e: e[0] == e[1], ends))), overlap
@@ -115,12 +122,14 @@ def _pair_files(one: _Files, other: _Files) -> dict[str, str]:
     return pairs
 
 
-def _pair_lines(ours: list[int], theirs: list[int]) -> tuple[dict[int, int], set[int]]:
-    """From their line numbers to ours, and those of ours whose text they have too."""
-    x, y = ([(n, mark) for n, mark in enumerate(marks, 1) if mark] for marks in (ours, theirs))
-    matcher = SequenceMatcher(None, [m for _, m in x], [m for _, m in y], autojunk=len(x) > 5000)
+def _pair_lines(x: list[tuple[int, int]], y: list[tuple[int, int]]) -> dict[int, int]:
+    """From the line numbers of `y` to those of `x`."""
+    ours, theirs = [mark for _, mark in x], [mark for _, mark in y]
+    if ours == theirs:
+        return {their: our for (our, _), (their, _) in zip(x, y, strict=True)}
+    twins = sum(map(Counter(ours).__getitem__, theirs))
+    blocks = SequenceMatcher(None, ours, theirs, autojunk=twins > _MOST_TWINS).get_opcodes()
     matched: dict[int, int] = {}
-    blocks = matcher.get_opcodes()
     for kind, i, end, j, _ in blocks:
         if kind == "equal":
             matched |= {y[j + n][0]: x[i + n][0] for n in range(end - i)}
@@ -135,7 +144,7 @@ def _pair_lines(ours: list[int], theirs: list[int]) -> tuple[dict[int, int], set
         right = [n for n, _ in y[j:j_end] if n not in matched]
         if len(left) == len(right):
             matched |= zip(right, left, strict=True)
-    return matched, kept
+    return matched
 
 
 def _pair_reads(one: _Files, other: _Files, edited: set[Line]) -> frozenset[Place]:
@@ -148,8 +157,8 @@ def _pair_reads(one: _Files, other: _Files, edited: set[Line]) -> frozenset[Plac
             spare.remove(renamed.setdefault(place, twin))
     other.change_sites(
         lambda site: (
-            site._replace(alias=renamed.get(place_of(site), site.alias))
-            if site.kind == "outcome"
+            with_alias(site, renamed[place_of(site)])
+            if site.kind == "outcome" and place_of(site) in renamed
             else site
         )
     )

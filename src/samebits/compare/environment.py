@@ -48,13 +48,12 @@ def _facts(process: Process) -> dict[tuple[str, Scope], str]:
 
 def _arguments(trace: Trace) -> str:
     """The paths of the interpreter and the script say nothing that is not known better."""
-    words = trace.manifest.command
-    return (
-        shlex.join(
-            w for w in words if not (w.endswith(".py") or os.path.basename(w).startswith("python"))
-        )
-        or "none"
-    )
+    words = list(trace.manifest.command)
+    if words and os.path.basename(words[0]).startswith("python"):
+        del words[0]
+    if "-m" not in words[:1] and (script := next((w for w in words if w.endswith(".py")), None)):
+        words.remove(script)
+    return shlex.join(words) or "none"
 
 
 def _options(trace: Trace) -> str:

@@ -15,9 +15,21 @@ if TYPE_CHECKING:
 Place = tuple[str, str | None, int | None]  # operation, file, line
 
 
+class Aliased(Site):
+    """A site that the other run knows by another file or line."""
+
+    alias: Place
+
+
+def with_alias(site: Site, alias: Place) -> Site:
+    aliased = Aliased(*site)
+    aliased.alias = alias
+    return aliased
+
+
 def place_of(site: Site) -> Place:
     """Equal for sites of two runs that correspond."""
-    return site.alias or (site.op, site.file, site.line)
+    return site.alias if isinstance(site, Aliased) else (site.op, site.file, site.line)
 
 
 @dataclass(frozen=True)
@@ -29,6 +41,7 @@ class Footing:
     # For a resumed run and its uninterrupted twin.
     origins: Mapping[Process, int] = field(default_factory=dict)  # steps taken before it began
     shared: Mapping[Process, list[Outcome]] = field(default_factory=dict)  # from that step on
+    is_reloaded: bool = True  # all its parameters are known to be the twin's at that step
 
     @property
     def resumed_at(self) -> int | None:

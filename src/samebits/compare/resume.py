@@ -5,39 +5,51 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import replace
 from itertools import pairwise
+from typing import NamedTuple
 
-from samebits.compare.footing import Footing
+from samebits.compare.footing import Footing, Place, place_of
 from samebits.compare.pairing import pair_processes
 from samebits.errors import TraceError
 from samebits.trace.events import OPTIMIZER, PARAMETERS, SAMPLE, Outcome
 from samebits.trace.reader import Process, Trace
 
 
+class _Takeover(NamedTuple):
+    step: int
+    is_reloaded: bool  # found by all the parameters, not by a part of the state
+
+
 def line_up(a: Trace, b: Trace, footing: Footing) -> Footing:
     origins: dict[Process, int] = {}
     shared: dict[Process, list[Outcome]] = {}
+    is_reloaded = True
     for one, other in pair_processes(a, b):
         if not (one and other and one.steps and other.steps):
             continue
         for whole, resumed in (one, other), (other, one):
-            if (step := _takeover(whole, resumed)) is not None:
-                origins[resumed] = step
-                taken = Counter(outcome.optimizer for outcome in whole.steps[:step])
-                # Before the step, one run is finishing an epoch and the other is starting up.
-                shared[whole] = _from(whole.steps[step], whole)
-                shared[resumed] = [
-                    o._replace(nth_step=o.nth_step + taken[o.optimizer])
-                    for o in _from(resumed.steps[0], resumed)
-                ]
+            if takeover := _takeover(whole, resumed):
+                origins[resumed] = takeover.step
+                shared[whole], shared[resumed] = _shared(whole, resumed, takeover.step)
+                is_reloaded &= takeover.is_reloaded
                 break
-    return replace(footing, origins=origins, shared=shared)
+    return replace(footing, origins=origins, shared=shared, is_reloaded=is_reloaded)
 
 
-def _from(step: Outcome, process: Process) -> list[Outcome]:
-    return process.outcomes[process.outcomes.index(step) :]
+def _shared(whole: Process, resumed: Process, step: int) -> tuple[list[Outcome], list[Outcome]]:
+    """From where both do the same: before, one is finishing an epoch and the other starting up."""
+    i, j = whole.outcomes.index(whole.steps[step]), resumed.outcomes.index(resumed.steps[0])
+    while i and j and _read_at(whole, i - 1) == _read_at(resumed, j - 1):
+        i, j = i - 1, j - 1
+    taken = Counter(outcome.optimizer for outcome in whole.steps[:step])
+    later = [o._replace(nth_step=o.nth_step + taken[o.optimizer]) for o in resumed.outcomes[j:]]
+    return whole.outcomes[i:], later
 
 
-def _takeover(whole: Process, resumed: Process) -> int | None:
+def _read_at(process: Process, index: int) -> Place:
+    return place_of(process.sites[process.outcomes[index].site])
+
+
+def _takeover(whole: Process, resumed: Process) -> _Takeover | None:
     """The step that began as the resumed run begins."""
     name = resumed.steps[0].optimizer
     all_of, start = f"{PARAMETERS}:{name}", next(resumed.states(), {})
@@ -49,7 +61,7 @@ def _takeover(whole: Process, resumed: Process) -> int | None:
     if first.get(all_of) != start[all_of]:
         if found:  # several, if steps left the parameters as they were
             repeated = (n for n in found if whole.steps[n].digest == resumed.steps[0].digest)
-            return next(repeated, found[0])
+            return _Takeover(next(repeated, found[0]), True)
         if whole.steps[own[-1]].digest == start[all_of]:
             raise TraceError(
                 "one run begins where the other ends, so they have no step in common: compare the "
@@ -58,9 +70,9 @@ def _takeover(whole: Process, resumed: Process) -> int | None:
     # The program may change its parameters between steps, as clipping does, or fail to load them.
     for part in f"{SAMPLE}:{name}", f"{OPTIMIZER}:{name}":
         if first.get(part) != start.get(part):
-            steps = (
+            alike = {
                 n for n, state in enumerate(whole.states()) if state.get(part) == start.get(part)
-            )
-            if (step := next(steps, None)) in own:
-                return step
+            }
+            if len(steps := alike.intersection(own)) == 1:
+                return _Takeover(steps.pop(), False)
     return None

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import os
+from math import isclose
 
 from samebits.compare import Comparison
 from samebits.compare.environment import ARGUMENTS, Change
 from samebits.compare.footing import place_of
 from samebits.diagnose.states import States
-from samebits.report.build import finding_at
+from samebits.report.build import differing_losses, finding_at
 from samebits.report.model import Finding
 from samebits.report.words import some
 from samebits.trace.events import GENERATOR, Hazard, Scope
 
+_ROUNDING = 1e-3
 _UNTESTED = "diff runs no experiment"
 _SETS = {
     "OMP_NUM_THREADS": "threads",
@@ -35,6 +37,8 @@ def finding(changes: list[Change], comparison: Comparison, states: States) -> Fi
     if not likely or (difference.kind != "kernel" and _may_be_chance(comparison, states)):
         return None
     top = likely[0]
+    if difference.kind == "outcome" and (top.name == ARGUMENTS or _is_beyond(top, comparison)):
+        return None
     is_edit = top.scope == "program" and top.name.endswith(".py")
     summary = (
         f"{top.name} was edited between the runs"
@@ -115,6 +119,12 @@ def _may_be_chance(comparison: Comparison, states: States) -> bool:
     # Without operations, initial weights may have come from a generator that is idle since.
     is_unseeded = difference.kind == "outcome" and states.differs(f"{GENERATOR}:torch")
     return is_unseeded or difference.kind == "draw" or bool(states.stray_generators())
+
+
+def _is_beyond(change: Change, comparison: Comparison) -> bool:
+    """Whether the losses part by more than another order of rounding would make them."""
+    first = differing_losses(comparison)[:1]
+    return change.scope == "cpu" and any(not isclose(x.a, x.b, rel_tol=_ROUNDING) for x in first)
 
 
 def _may_race(comparison: Comparison) -> bool:

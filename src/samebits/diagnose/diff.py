@@ -47,7 +47,9 @@ def _diff(a: Trace, b: Trace) -> tuple[Report, Comparison]:
     if blamed and (not report.findings or difference.kind == "kernel"):
         report.findings.append(blamed)
     if not report.findings:
-        report.notes.append(f"no change between the runs explains the difference: {_RUN_CHECK}")
+        report.notes.append(f"no change is known to explain the difference: {_RUN_CHECK}")
+    elif blamed and difference.kind == "outcome":
+        report.notes.append(f"chance is not ruled out: {_RUN_CHECK}")
     if difference.kind == "outcome":
         report.notes.append(
             f"to find the operation, record both with `--level ops --steps {difference.step + 1}`"

@@ -18,6 +18,7 @@ _ACCESSORS = {
     "random": ("random.getstate()", "random.setstate"),
     "numpy.random": ("numpy.random.get_state()", "numpy.random.set_state"),
 }
+_ORDER = "the data order was not restored"
 _RESTORE_ORDER = (
     "save and restore the generator that shuffles, or seed it from the epoch; in the middle of an "
     "epoch, also skip the batches that were done"
@@ -31,10 +32,16 @@ class _Lost(NamedTuple):
     optimizer: str | None = None  # whose step is the place to show
 
 
+_RELOAD = "load `model.state_dict()` in full precision, and look at the keys that loading reports"
 _PARAMETERS = _Lost(
     "the model's parameters were not restored",
     "they differ before the first step, though the optimizer's state is that of this step",
-    "load `model.state_dict()` in full precision, and look at the keys that loading reports",
+    _RELOAD,
+)
+_SOME_PARAMETERS = _Lost(
+    "some of the model's parameters were not restored",
+    "the smallest is that of this step, but all together are those of no step",
+    _RELOAD,
 )
 
 
@@ -58,7 +65,13 @@ def _all_lost(comparison: Comparison, states: States, has_other_cause: bool) -> 
     if any(parting.step == states.first_step for parting in samples):
         return [_PARAMETERS]  # and so nothing else can be told from its effects
     updates = list(_of_updates(states))
-    return [*_of_inputs(comparison, states, bool(updates) or has_other_cause), *updates]
+    is_explained = bool(updates) or has_other_cause
+    inputs = list(_of_inputs(comparison, states, is_explained))
+    if not comparison.footing.is_reloaded and states.last_step == states.first_step:
+        return [*inputs, *updates] or [_SOME_PARAMETERS]
+    if not states.differs(BATCH) and (traced := _traced(comparison, bool(inputs), is_explained)):
+        inputs += [traced] * all(lost.summary != traced.summary for lost in inputs)
+    return [*inputs, *updates]
 
 
 def _of_updates(states: States) -> Iterator[_Lost]:
@@ -79,9 +92,7 @@ def _of_updates(states: States) -> Iterator[_Lost]:
         if is_lost or (is_rate_lost and has_schedule and not is_schedule_lost):
             yield _Lost(
                 f"the optimizer's state was not restored ({name.removesuffix(' #1')})",
-                f"it differs before step {own.step}, from equal parameters"
-                if own and is_lost
-                else str(rate),
+                f"it already differs before step {own.step}" if own and is_lost else str(rate),
                 "save `optimizer.state_dict()`, and load it after everything that wraps it is made",
                 name,
             )
@@ -97,51 +108,56 @@ def _of_updates(states: States) -> Iterator[_Lost]:
 
 
 def _of_inputs(comparison: Comparison, states: States, is_explained: bool) -> Iterator[_Lost]:
-    """What a step computes from, other than its parameters."""
-    difference = comparison.difference
-    assert difference is not None
-    losses = differing_losses(comparison)
-    is_felt = bool(losses) and losses[0].step <= states.last_step
-    is_traced = difference.kind in ("draw", "arrival", "arguments", "choice")
-    is_traced &= difference.spot.site.phase != "optimizer"
-    strays = states.stray_generators() if is_felt or is_traced or not is_explained else []
-    names = [part.partition(":")[2] for part in strays]
+    """The loader's indices and the global generators, which the states show."""
+    matter = _is_felt(comparison) or _is_in_inputs(comparison) or not is_explained
+    strays = states.stray_generators() if matter else []
     if batch := states.partings.get(BATCH):
         evidence = f"at step {batch.step} the loader hands out other samples"
         # A loader draws a seed once an epoch, whether or not it shuffles.
-        idle = [
-            n
-            for n, part in zip(names, strays, strict=True)
-            if not states.is_drawn_at_every_step(part)
-        ]
-        evidence += (
-            f"; the global generator of {' and '.join(idle)} differs too, and may be what shuffles"
-            * bool(idle)
-        )
-        yield _Lost("the data order was not restored", evidence, _RESTORE_ORDER)
-        names = [name for name in names if name not in idle]
-    yield from map(_generator, names)
-    site = difference.spot.site
-    is_order = site.op.endswith("randperm") or (
-        difference.kind != "draw" and site.phase in ("setup", "data")
-    )
-    if batch and batch.step <= states.last_step:
-        return
-    if is_traced and is_order and (not names or site.op.endswith("randperm")):
-        evidence = "the step's data differs from here on, though its parameters are equal"
-        yield _Lost("the data order was not restored", evidence, _RESTORE_ORDER)
-    elif is_traced and difference.kind == "draw" and not names:
-        yield _Lost(
+        if idle := [part for part in strays if not states.is_drawn_at_every_step(part)]:
+            names = " and ".join(f"`{part.partition(':')[2]}`" for part in idle)
+            evidence += f"; the global generator of {names} differs too, and may be what shuffles"
+        yield _Lost(_ORDER, evidence, _RESTORE_ORDER)
+        strays = [part for part in strays if part not in idle]
+    yield from (_generator(part.partition(":")[2]) for part in strays)
+
+
+def _traced(comparison: Comparison, has_stray_input: bool, is_explained: bool) -> _Lost | None:
+    """What the states do not show and the first difference does, given equal parameters."""
+    assert comparison.difference is not None
+    kind, site = comparison.difference.kind, comparison.difference.spot.site
+    shuffled = _Lost(_ORDER, "the step's data differs from here on", _RESTORE_ORDER)
+    if kind == "draw" and site.op.endswith("randperm"):
+        return shuffled
+    if has_stray_input:
+        return None
+    if kind == "draw":
+        return _Lost(
             "a private random generator was not restored",
             "this draw starts from another state, and the global ones are in step",
             "save its `get_state()`, and restore it with `set_state`",
         )
-    elif difference.kind == "outcome" and is_felt and not names and not is_explained:
-        yield _Lost(
+    if _is_in_inputs(comparison) and site.phase in ("setup", "data"):
+        return shuffled
+    if kind == "outcome" and _is_felt(comparison) and not is_explained:
+        return _Lost(
             "the data order, a private generator or a buffer was not restored",
-            f"the loss of step {losses[0].step} differs, from equal parameters",
+            "the loss differs, from equal parameters",
             _RESTORE_ORDER,
         )
+    return None
+
+
+def _is_felt(comparison: Comparison) -> bool:
+    """Whether the loss differs before the parameters do."""
+    assert comparison.difference is not None
+    return any(loss.step <= comparison.difference.step for loss in differing_losses(comparison)[:1])
+
+
+def _is_in_inputs(comparison: Comparison) -> bool:
+    assert comparison.difference is not None
+    kind, phase = comparison.difference.kind, comparison.difference.spot.site.phase
+    return kind in ("draw", "arrival", "arguments", "choice") and phase != "optimizer"
 
 
 def _generator(name: str) -> _Lost:

@@ -94,12 +94,27 @@ def _numpy_blas() -> Iterator[Fact]:
 
 def _libraries() -> Iterator[Fact]:
     for name in [name for name in list(sys.modules) if "." not in name]:
-        # Not `getattr`, which would wake a lazy module.
-        try:
-            names = object.__getattribute__(sys.modules[name], "__dict__")
-        except (AttributeError, KeyError):
-            continue
-        version, file = names.get("__version__"), names.get("__file__")
-        is_known = isinstance(version, str) and isinstance(file, str)
-        if is_known and sites.owners[file][0] in (sites.LIBRARY, sites.FRAMEWORK):
-            yield Fact(name, str(version), "library")
+        version, owner = _attribute(name, "__version__"), _owner(name)
+        if version and owner in (sites.LIBRARY, sites.FRAMEWORK):
+            yield Fact(name, version, "library")
+
+
+def users_files() -> list[str]:
+    """Those that were imported, since one that runs no operation may still hold a setting."""
+    names = list(sys.modules)
+    others = {name for name in names if "." not in name and _owner(name) not in (sites.USER, None)}
+    own = (name for name in names if name.partition(".")[0] not in others)
+    files = (sites.owners[file] for name in own if (file := _attribute(name, "__file__")))
+    return [path for owner, path in files if owner is sites.USER and path.endswith(".py")]
+
+
+def _owner(module: str) -> str | None:
+    return sites.owners[file][0] if (file := _attribute(module, "__file__")) else None
+
+
+def _attribute(module: str, name: str) -> str | None:
+    try:  # not `getattr`, which would wake a lazy module
+        value = object.__getattribute__(sys.modules[module], "__dict__").get(name)
+    except (AttributeError, KeyError):
+        return None
+    return str(value) if isinstance(value, str) else None

@@ -11,7 +11,7 @@ from time import monotonic, time_ns
 from typing import SupportsIndex
 
 from samebits.probe.brake import Brake
-from samebits.probe.environment import Environment
+from samebits.probe.environment import Environment, users_files
 from samebits.probe.settings import COMPUTING, FAILED, WORKING, Mark, Settings
 from samebits.probe.sites import Where, runs_users_script
 from samebits.trace import digest, frames, sources
@@ -223,8 +223,11 @@ class Recorder:
             self.active = False
 
     def _describe_environment(self) -> None:
-        for fact in self._environment.news() if self._environment else ():
-            self.with_next(fact)
+        if self._environment:
+            for fact in self._environment.news():
+                self.with_next(fact)
+            for file in users_files():
+                self._describe_source(file)
 
     def _describe_source(self, file: str | None) -> None:
         if self._environment and file not in self._files:

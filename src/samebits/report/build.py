@@ -189,7 +189,7 @@ def _notes(comparison: Comparison, ignore: Collection[Place]) -> Iterator[str]:
         )
     if (step := comparison.footing.resumed_at) is not None:
         run = "first" if any(p in comparison.footing.origins for p in a.processes) else "second"
-        yield f"the {run} run was resumed at step {step}, so the steps before were not compared"
+        yield f"the {run} run was resumed at step {step}, so what came before was not compared"
     if comparison.difference:
         for damage in filter(None, (a.damage, b.damage)):
             yield f"warning: {damage}; the difference lies in the part that is sound"

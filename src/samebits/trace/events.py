@@ -74,8 +74,6 @@ class Site(NamedTuple):
     module: str | None
     phase: Phase
     main_thread: bool
-    # Never written. `diff` puts here the operation, file and line that the other run has for it.
-    alias: tuple[str, str | None, int | None] | None = None
 
 
 class Form(NamedTuple):

@@ -116,7 +116,11 @@ class File:
 
     def _rows_in(self, payload: bytes) -> int:
         count: int = frames.ROW_COUNT.unpack(payload[:8].ljust(8))[0]
-        if count * frames.ROW_WORDS * 8 > min(len(payload) * _ZLIB_RATIO, frames.MAX_PAYLOAD):
+        if (
+            not 0
+            < count * frames.ROW_WORDS * 8
+            <= min(len(payload) * _ZLIB_RATIO, frames.MAX_PAYLOAD)
+        ):
             raise self.damaged(f"a frame claims to hold {count:,} rows")
         return count
 
@@ -262,7 +266,7 @@ class Process(File):
                 words = np.frombuffer(body, "<u8")
                 (count,) = frames.ROW_COUNT.unpack(payload[:8])
                 split = count * frames.ROW_WORDS
-                yield words[:split].reshape(count or -2, frames.ROW_WORDS), words[split:]
+                yield words[:split].reshape(count, frames.ROW_WORDS), words[split:]
             except (zlib.error, ValueError) as error:
                 raise self.damaged(f"a frame of rows makes no sense ({error})") from error
 

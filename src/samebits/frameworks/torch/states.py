@@ -34,7 +34,7 @@ class _Watched:
     """What is kept for one optimizer."""
 
     def __init__(self) -> None:
-        self.sample: Tensor | None = None
+        self.has_stepped = False
         self.schedulers: list[weakref.ref[Any]] = []
         # A GPU's digests are read after the step, which waits for it anyway.
         self.digests: dict[str, list[Digest]] = {}
@@ -46,7 +46,8 @@ class States:
         self._session = session
         self._watched: weakref.WeakKeyDictionary[Optimizer, _Watched] = weakref.WeakKeyDictionary()
         self._written: dict[str, int | str] = {}
-        self._batches: weakref.WeakKeyDictionary[Any, deque[Any]] = weakref.WeakKeyDictionary()
+        self._batches: weakref.WeakKeyDictionary[Any, deque[int | None]]
+        self._batches = weakref.WeakKeyDictionary()
         self._loader: weakref.ref[Any] | None = None
         session.patches.wrap(_BaseDataLoaderIter, "_next_index", self._next_index)
         for scheduler in lr_scheduler.LRScheduler, lr_scheduler.ReduceLROnPlateau:
@@ -57,13 +58,15 @@ class States:
         with inspecting(self._session):
             watched, named = self._of(optimizer), partial("{}:{name}".format, name=name)
             watched.digests = {}
-            if watched.sample is None:
-                parameters = [p for group in optimizer.param_groups for p in group["params"]]
+            parameters = [p for group in optimizer.param_groups for p in group["params"]]
+            if not watched.has_stepped:
                 watched.digests[named(events.PARAMETERS)] = list(map(digest.of_tensor, parameters))
-                watched.sample = min(parameters, key=lambda p: p.numel() or 1 << 62, default=None)
-            if watched.sample is not None:
-                watched.digests[named(events.SAMPLE)] = [digest.of_tensor(watched.sample)]
-                watched.digests[named(events.OPTIMIZER)] = _state_of(optimizer, watched.sample)
+                watched.has_stepped = True
+            trained = sorted((p for p in parameters if p.requires_grad), key=Tensor.numel)
+            sample = next((p for p in trained if p.numel()), None)
+            if sample is not None:
+                watched.digests[named(events.SAMPLE)] = [digest.of_tensor(sample)]
+            watched.digests[named(events.OPTIMIZER)] = _state_of(optimizer, trained)
             watched.known = {named(events.RATES): _rates(optimizer), **_generators()}
             if schedulers := [s for ref in watched.schedulers if (s := ref()) is not None]:
                 progress = [_number(vars(s).get(key)) for s in schedulers for key in _PROGRESS]
@@ -97,7 +100,9 @@ class States:
         indices = original(loader)
         if loader not in self._batches:
             self._batches[loader] = deque(maxlen=_PREFETCHED)
-        self._batches[loader].append(indices)
+        listed = indices if type(indices) is list else [indices]
+        is_plain = set(map(type, listed)) == {int}  # whose hash is never salted
+        self._batches[loader].append(hash(tuple(listed)) if is_plain else None)
         self._loader = weakref.ref(loader)
         return indices
 
@@ -106,19 +111,15 @@ class States:
             return None
         asked = self._batches[loader]
         ahead = getattr(loader, "_send_idx", 0) - getattr(loader, "_rcvd_idx", 0)
-        if not 0 <= ahead < len(asked):
-            return None
-        indices = asked[-1 - ahead] if type(asked[-1 - ahead]) is list else [asked[-1 - ahead]]
-        return hash(tuple(indices)) if set(map(type, indices)) == {int} else None
+        return asked[-1 - ahead] if 0 <= ahead < len(asked) else None
 
 
-def _state_of(optimizer: Optimizer, sample: Tensor) -> list[Digest]:
-    kept = optimizer.state.get(sample, {})
-    values = [kept[key] for key in sorted(kept, key=str)] if isinstance(kept, dict) else []
-    return [
-        any(isinstance(state, dict) and state for state in optimizer.state.values()),
-        *(digest.of_tensor(v) if isinstance(v, Tensor) else of_values(_number(v)) for v in values),
-    ]
+def _state_of(optimizer: Optimizer, parameters: list[Tensor]) -> list[Digest]:
+    """What it keeps for the first of these that it keeps anything for."""
+    states = (optimizer.state.get(p) for p in parameters) if optimizer.state else ()
+    kept = next((state for state in states if isinstance(state, dict) and state), {})
+    values = [kept[key] for key in sorted(kept, key=str)]
+    return [digest.of_tensor(v) if isinstance(v, Tensor) else of_values(_number(v)) for v in values]
 
 
 def _number(value: object) -> float | None:
