@@ -24,12 +24,11 @@ class Change(NamedTuple):
 def changes_between(a: Trace, b: Trace) -> list[Change]:
     changes: dict[str, Change] = {}
     for one, other in pair_processes(a, b):
-        if one and other and (first := _facts(one)) and (second := _facts(other)):
-            for name, scope in first | second:
-                change = Change(name, first.get((name, scope)), second.get((name, scope)), scope)
-                # A library that one run never imported tells nothing.
-                if change.a != change.b and (scope != "library" or (change.a and change.b)):
-                    changes.setdefault(name, change)
+        first, second = (_facts(process) if process else {} for process in (one, other))
+        # A library that one run never imported, or a setting that its version lacks, tells nothing.
+        for (name, scope), value in first.items():
+            if second.get((name, scope), value) != value:
+                changes.setdefault(name, Change(name, value, second[name, scope], scope))
     of_launch = [
         Change(ARGUMENTS, _arguments(a), _arguments(b), "program"),
         Change(OPTIONS, _options(a), _options(b), "setting"),

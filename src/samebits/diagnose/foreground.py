@@ -13,7 +13,7 @@ from samebits.diagnose import launch
 from samebits.diagnose.pins import as_text
 from samebits.errors import SamebitsError
 from samebits.probe import start
-from samebits.probe.settings import FAILED, REACHED, TRACED, Settings
+from samebits.probe.settings import FAILED, REACHED, TRACED, WARNED, Settings
 from samebits.trace import frames
 
 
@@ -96,7 +96,8 @@ def _warnings(settings: Settings) -> Iterator[str]:
             f"({launch.why_not_loaded(settings)})"
         )
         return
-    yield from launch.words_from_probe(settings, FAILED).values()
+    for suffix in WARNED, FAILED:
+        yield from launch.words_from_probe(settings, suffix).values()
     reached = launch.words_from_probe(settings, REACHED)
     for index, pin in enumerate(settings.pins):
         if pin.place and str(index) not in reached:

@@ -22,6 +22,7 @@ COMPUTING = ".computing"  # from a process that has begun its tensor work
 WORKING = ".working"  # from a process that has had an outcome
 PARKED = ".parked"  # from a process that has halted and waits to be killed
 FAILED = ".failed"  # from a process in which the probe broke; holds the reason
+WARNED = ".warned"  # from a process that has something to tell the user; holds it
 UNLOADED = ".unloaded"  # from a Python in which the probe could not start; holds the reason
 REACHED = ".reached"  # after the position of a pin whose place was reached
 

@@ -22,6 +22,7 @@ def attach(session: Session) -> None:
     compiler.keep_out_of_dynamo(session)
     if session.settings.vault is not None:
         files.announce_writes(session.patches)
+    environment.follow(session)
     tracer = None
     if session.recorder is not None:
         context, ledger = Context(), Ledger(session)
@@ -31,7 +32,6 @@ def attach(session: Session) -> None:
         digest.follow(session)
         rehearsal.tell(partial(_note_rehearsal, session), session.patches)
         roles.follow(session)
-        environment.follow(session)
         if session.settings.level == "ops":
             tracer = Tracer(session, context, ledger)
     if session.settings.rehearses:

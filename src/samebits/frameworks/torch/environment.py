@@ -11,11 +11,12 @@ import torch
 
 from samebits.kernels.overrides import TORCH
 from samebits.probe.session import Session
+from samebits.probe.settings import WARNED
 from samebits.trace.events import Fact, Note, Scope
 
 _OLDEST_TESTED = 2, 9
 _TOO_OLD = (
-    f"warning: samebits is tested with torch 2.9 and later, and this is {torch.__version__}: it "
+    f"samebits is tested with torch 2.9 and later, and this is {torch.__version__}: it "
     "does its best, without its own kernels"
 )
 
@@ -38,8 +39,10 @@ SWITCHES: dict[str, Scope] = {
 
 def follow(session: Session) -> None:
     session.describers += [_versions, _settings, _gpu]
-    if TORCH[:2] < _OLDEST_TESTED and session.recorder is not None:
-        session.recorder.once(Note(_TOO_OLD))
+    if TORCH < _OLDEST_TESTED and session.settings.control:
+        session.settings.signal(f"torch{WARNED}", _TOO_OLD)
+    if TORCH < _OLDEST_TESTED and session.recorder is not None:
+        session.recorder.once(Note(f"warning: {_TOO_OLD}"))
 
 
 def switches() -> dict[str, object]:
