@@ -5,6 +5,8 @@ from functools import partial
 import torch
 from torch.nn import functional as F
 
+from samebits.kernels.overrides import TORCH
+
 
 def randn(*shape):
     return torch.randn(shape, requires_grad=True)
@@ -158,6 +160,11 @@ MAKERS = {
         randn(20, 8),
     ),
 }
+SINCE_2_11 = {"`Embedding` with a small table", "`max_pool3d` with `return_indices`"}
+if TORCH < (2, 11):
+    MAKERS = {call: make for call, make in MAKERS.items() if call not in SINCE_2_11}
+# Before 2.10, indexing a fake CUDA tensor asks the driver for its device.
+HAS_FAKE_CUDA = torch.backends.cuda.is_built() and TORCH >= (2, 10)
 
 
 def sample(call, device="cpu", dtype=torch.float32):

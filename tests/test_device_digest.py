@@ -4,6 +4,7 @@ import threading
 
 import pytest
 import torch
+from hazard_samples import HAS_FAKE_CUDA
 from helpers import train
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -74,9 +75,9 @@ def test_the_buffer_is_bounded_and_read_in_bulk(monkeypatch):
 
 def test_nothing_is_read_back_for_an_operation():
     """Reading either kind of tensor would raise. Fake CUDA tensors need a CUDA build."""
-    shared, has_cuda = Buffer(), torch.backends.cuda.is_built()
+    shared = Buffer()
     with FakeTensorMode():
-        devices = ["cuda:0", "cuda:1"] if has_cuda else ["meta"]
+        devices = ["cuda:0", "cuda:1"] if HAS_FAKE_CUDA else ["meta"]
         digests = [shared.add(torch.empty(3, 4, device=d).T, 0) for d in devices for _ in range(20)]
         assert shared.derive(sum, digests).value is None
     assert [str(page.sums.device) for page in shared._pages.values()] == devices

@@ -80,9 +80,19 @@ def test_another_instruction_set_and_the_script_that_shows_it(against, project):
 
 def test_other_paths_moved_lines_other_operations_and_a_new_print_change_nothing(against):
     source = "# A heading\n\nimport os\n" + PROGRAM.replace(".square()", ".clone().pow(2)")
+    source = source.replace("print(loss", "print(x.sum().item(), loss")
     report = against(source + "print(model(x).sum().item())\n", "it's/main.py")
     assert (report["verdict"], report["complete"]) == ("identical", True)
     assert any("one version of the source only" in note for note in report["notes"])
+
+
+def test_a_result_that_is_no_longer_saved_is_a_difference(project):
+    start = "import torch\nx = torch.ones(3)\nprint(x)\n"
+    project.write(start + "torch.save(x + 1, 'out.pt')")
+    project.record("a", "train.py")
+    project.write(start + "x + 2")
+    project.record("b", "train.py")
+    assert project.report("diff", "a", "b")["verdict"] == "diverged"
 
 
 def test_a_changed_result_is_not_taken_for_a_new_print(against):

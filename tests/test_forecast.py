@@ -14,6 +14,7 @@ import samebits
 from samebits.cuda.hazards import HAZARDS
 from samebits.frameworks.torch import forecast
 from samebits.kernels import flag
+from samebits.kernels.overrides import TORCH
 
 ROWS = {row.call: row for row in HAZARDS}
 
@@ -158,7 +159,10 @@ CALLS = {
         lambda: (lambda p: p.multinomial(5, True), torch.ones(5000)),
         {"multinomial": MAYBE},
     ),
-    "topk": (lambda: (lambda x: x.topk(64), torch.ones(200, 1024)), {"topk": MAYBE}),
+    "topk": (
+        lambda: (lambda x: x.topk(64), torch.ones(200, 1024)),
+        {"topk": MAYBE} if TORCH >= (2, 13) else {},
+    ),
 }
 
 
@@ -263,4 +267,7 @@ def test_the_docs_hold_the_table():
         for r in HAZARDS
     ]
     table = "".join(f"| {' | '.join(row)} |\n" for row in rows)
-    assert f"|---|---|---|---|---|\n{table}\n" in page, table
+    if TORCH >= (2, 13):
+        assert f"|---|---|---|---|---|\n{table}\n" in page, table
+    else:  # the flag did less
+        assert all(f"| {call} | {when} |" in page for call, when, *_ in rows)

@@ -5,7 +5,7 @@ from contextlib import nullcontext
 import pytest
 import torch
 from comparing import as_cuda, assert_alike, bits, replaced, values_and_gradients
-from hazard_samples import MAKERS, sample
+from hazard_samples import HAS_FAKE_CUDA, MAKERS, SINCE_2_11, sample
 from torch._subclasses import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
@@ -39,7 +39,7 @@ def test_every_row_that_raises_or_is_silent_is_replaced():
         "an extension's operation",
         "attention that is allowed only cuDNN's kernel",
     }
-    untried = {row.call for row in HAZARDS if row.replaced} - set(MAKERS)
+    untried = {row.call for row in HAZARDS if row.replaced} - set(MAKERS) - SINCE_2_11
     elsewhere = "torchvision", "before torch", "`cudnn.benchmark`", "`warn_only`"  # have own tests
     assert [call for call in untried if not any(word in call for word in elsewhere)] == []
 
@@ -94,7 +94,8 @@ def test_it_is_built_from_operations_that_repeat(call):
                 assert row.under_flag == "fixed" or (row.under_flag == "silent" and not varies)
             return op(*args, **kwargs or {})
 
-    for op, args in kernel_calls(call):
+    # Under a mode, torch 2.9's backward of `cumprod` makes a call for each element.
+    for op, args in kernel_calls(call)[:10]:
         with Watch(), flag.at_least(flag.RAISES):
             try:
                 REPLACEMENTS[family_of(op)].kernel(*args)
@@ -116,7 +117,7 @@ def test_cuda_tensors_reach_it_and_nothing_is_read_back(call):
     )
     wanted = op(*tree_map_only(torch.Tensor, torch.clone, positional), **named)
     # Neither has values to read. Fake CUDA tensors need a CUDA build, and have no CTC.
-    device = "cuda" if torch.backends.cuda.is_built() and "ctc" not in call else "meta"
+    device = "cuda" if HAS_FAKE_CUDA and "ctc" not in call else "meta"
     with samebits.deterministic(), FakeTensorMode() if device == "cuda" else nullcontext():
         fakes = tree_map_only(
             torch.Tensor, lambda t: torch.empty(t.shape, dtype=t.dtype, device=device), positional

@@ -13,6 +13,7 @@ from torch.utils._pytree import tree_map_only
 
 from samebits.cuda.hazards import HAZARDS
 from samebits.kernels import sampling, statistics, tensors
+from samebits.kernels.overrides import TORCH
 
 TRIALS = 40
 REPLACED = [
@@ -319,6 +320,8 @@ EXTREMES = {
     ),
     "strides": lambda: torch.zeros(3, 4).T.put(torch.tensor([1]), torch.ones(1)).T.view(-1),
 }
+if TORCH < (2, 10):  # its own `histc` widens the range in single precision, to no effect
+    del EXTREMES["a range that rounds away"]
 
 
 @pytest.mark.parametrize("name", EXTREMES)

@@ -14,10 +14,12 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import samebits
 from samebits.kernels import flag
+from samebits.kernels.overrides import TORCH
 
 
 def settings():
-    tag, inductor = torch.compiler.config.cache_key_tag, torch._inductor.config.deterministic
+    tag = torch.compiler.config.cache_key_tag
+    inductor = torch._inductor.config.deterministic if TORCH >= (2, 10) else bool(flag.level())
     return flag.level(), torch.backends.cudnn.benchmark, tag, inductor
 
 

@@ -37,12 +37,13 @@ print(x.grad)
 @pytest.mark.parametrize(
     ("source", "options", "op", "shown"),
     [
+        (RACE, ["--quick"], "index_put", "DIFFERENT"),
         (RACE, [], "index_put", "DIFFERENT"),
         (THREADS, ["--vary", "thread-count"], "native_layer_norm_backward", "DIFFERENT"),
         (BATCH, ["--vary", "batch"], "addmm", "DIFFERENT"),
         (REFUSAL, ["--rehearse-cuda", "--quick"], "_adaptive_avg_pool2d_backward", "about a cuda"),
     ],
-    ids=["race", "threads", "batch", "refusal"],
+    ids=["unexplained", "race", "threads", "batch", "refusal"],
 )
 def test_the_script_shows_it(project, source, options, op, shown):
     project.write(source)

@@ -51,6 +51,45 @@ def test_a_partial_load_a_frozen_parameter_and_a_value_before_the_first_step(pro
         assert (report.verdict, report.resumed_at, unrestored(report)) == ("diverged", 3, named)
 
 
+GAN = """
+import sys, torch
+from torch import nn
+torch.manual_seed(0)
+maker, judge = nn.Sequential(nn.Linear(2, 8), nn.Dropout()), nn.Linear(8, 1)
+judging, making = (torch.optim.Adam(model.parameters(), 0.1) for model in (judge, maker))
+parts, fault = ("maker", "judge", "making", "judging"), sys.argv[1]
+if fault != "whole":
+    saved = torch.load("checkpoint.pt")
+    for name in (name for name in parts if not name.startswith(fault)):
+        globals()[name].load_state_dict(saved[name])
+    torch.set_rng_state(saved["generator"])
+    maker.train(fault != "mode")
+for turn in range(0 if fault == "whole" else 2, 5):
+    for optimizer, sign in (judging, 1), (making, -1):
+        optimizer.zero_grad()
+        (sign * judge(maker(torch.ones(4, 2))).tanh().sum()).backward()
+        optimizer.step()
+    if turn == 1 and fault == "whole":
+        saved = {name: globals()[name].state_dict() for name in parts}
+        torch.save(saved | {"generator": torch.get_rng_state()}, "checkpoint.pt")
+"""
+
+
+def test_two_optimizers_and_a_model_left_in_evaluation_mode(project):
+    project.write(GAN)
+    whole = project.record("whole", "--level", "steps", "train.py", "whole")
+    for fault, named in {
+        "nothing": [],
+        "maker": ["the model's parameters were"],
+        "judg": ["the model's parameters were"],
+        "making": ["the optimizer's state was"],
+        "mode": ["the model's training mode was"],
+    }.items():
+        report = samebits.diff(whole, project.record(fault, "train.py", fault))
+        assert (report.resumed_at, unrestored(report)) == (4, named), fault
+        assert report.verdict == ("diverged" if named else "identical")
+
+
 @pytest.fixture(scope="module")
 def wholes(shared_project):
     shared_project.write(PROGRAM)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 from difflib import SequenceMatcher
 from itertools import product, takewhile
@@ -12,11 +12,12 @@ from itertools import product, takewhile
 from samebits.compare.environment import Change
 from samebits.compare.footing import Footing, Place, place_of, with_alias
 from samebits.trace import digest, sources
-from samebits.trace.events import Site, Source
+from samebits.trace.events import SAVE, Site, Source
 from samebits.trace.reader import Trace
 
 Line = tuple[str | None, int | None]
 _MOST_PAIRS = 10_000  # of files that are compared by their content
+_FIRST_READS = 8
 _MOST_TWINS = 50_000  # pairs of equal lines; above it, difflib takes minutes over common ones
 
 
@@ -89,6 +90,10 @@ def line_up(a: Trace, b: Trace) -> tuple[Footing, list[Change]]:
     one.change_sites(lambda site: localised(one, site))
     other.change_sites(aliased)
     changes = [_change(a, one, ours, other, theirs) for theirs, ours in pairs.items()]
+    for files, paired in (one, set(pairs.values())), (other, set(pairs)):
+        for file in filter(files.code, sorted(set(files.marks) - paired)):
+            versions = (_version(files, file), None)[:: 1 if files.trace is a else -1]
+            changes.append(Change(files.relative(file), versions[0], versions[1], "background"))
     outdated = {
         (process, file)
         for files in (one, other)
@@ -153,7 +158,9 @@ def _pair_reads(one: _Files, other: _Files, edited: set[Line]) -> frozenset[Plac
     spare = [place for place in ours if place not in theirs]
     renamed: dict[Place, Place] = {}
     for place in (place for place in theirs if place not in ours):
-        if twin := next((own for own in spare if ours[own] == theirs[place]), None):
+        values = theirs[place]  # either line may read more than the other
+        twins = (own for own in spare if ours[own][0] in values or values[0] in ours[own])
+        if twin := next(twins, None):
             spare.remove(renamed.setdefault(place, twin))
     other.change_sites(
         lambda site: (
@@ -163,23 +170,27 @@ def _pair_reads(one: _Files, other: _Files, edited: set[Line]) -> frozenset[Plac
         )
     )
     added = [place for place in theirs if place not in ours and place not in renamed]
-    # With spare reads in both runs, one may have taken the other's place, and that is a difference.
-    return frozenset(() if spare and added else (p for p in spare + added if p[1:] in edited))
+    if spare and added:  # one may have taken the other's place, and that is a difference
+        return frozenset()
+    # Where no parameters vouch for a run, what it saves is its result.
+    trains = any(process.steps for process in one.trace.processes)
+    return frozenset(p for p in spare + added if p[1:] in edited and (trains or p[0] != SAVE))
 
 
-def _first_reads(trace: Trace) -> dict[Place, int]:
-    firsts: dict[Place, int] = {}
+def _first_reads(trace: Trace) -> dict[Place, list[int]]:
+    reads = defaultdict(list)
     for process in trace.processes:
         for outcome in process.outcomes:
             if outcome.optimizer is None:
-                firsts.setdefault(place_of(process.sites[outcome.site]), outcome.digest)
-    return firsts
+                reads[place_of(process.sites[outcome.site])].append(outcome.digest)
+    return {place: digests[:_FIRST_READS] for place, digests in reads.items()}
 
 
 def _change(a: Trace, one: _Files, ours: str, other: _Files, theirs: str) -> Change:
-    def versions() -> Iterator[str]:
-        for code in one.code(ours), other.code(theirs):
-            yield f"{len(code)} lines of code, {digest.of_values(code) & 0xFFFFFF:06x}"
-
-    x, y = versions()
+    x, y = _version(one, ours), _version(other, theirs)
     return Change(one.relative(ours), *((x, y) if one.trace is a else (y, x)), "program")
+
+
+def _version(files: _Files, file: str) -> str:
+    code = files.code(file)
+    return f"{len(code)} lines of code, {digest.of_values(code) & 0xFFFFFF:06x}"

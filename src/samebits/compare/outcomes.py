@@ -16,6 +16,8 @@ from samebits.trace.reader import Process, Trace
 Processes = tuple[Process | None, Process | None]  # of the first run and the second
 Flags = tuple[bool, bool]
 
+ONE_SIDED = "is read by one version of the source only, and was not compared"
+
 
 class Seen(NamedTuple):
     process: Process
@@ -103,9 +105,7 @@ class Aligner:
                 place = place_of(seen.site)
                 is_aside = place in self._excused or (self._trains and not seen.outcome.learned)
                 if place in self._footing.one_sided:
-                    self.harmless[place] = (
-                        "is read by one version of the source only, and was not compared"
-                    )
+                    self.harmless[place] = ONE_SIDED
                 elif is_aside and seen.outcome.optimizer is None:
                     aside[run][place].append(seen.outcome.digest)
                 else:
@@ -184,7 +184,7 @@ class Aligner:
         differing: list[tuple[Seen | None, Seen | None]] = []
         only_a, only_b = [], []
         for label in reads_a | reads_b:
-            ones, others = reads_a[label], reads_b[label]
+            ones, others = self._without_added(reads_a[label], reads_b[label])
             unequal = [(x, y) for x, y in zip(ones, others, strict=False) if not self._match(x, y)]
             if unequal and label in routine and _digests(ones) == _digests(others):
                 self.harmless[place_of(ones[0].site)] = "comes in another order in each run"
@@ -206,6 +206,17 @@ class Aligner:
                 first = min(extra, key=_position)
                 differing.append((first, None) if only_a else (None, first))
         return sorted(differing, key=lambda pair: _position(pair[0] or pair[1]))
+
+    def _without_added(self, a: list[Seen], b: list[Seen]) -> tuple[list[Seen], list[Seen]]:
+        """A line that was edited may read all that it did, and more."""
+        if not (a and b) or len(a) == len(b):
+            return a, b
+        fewer, more = sorted((a, b), key=len)
+        place = place_of(a[0].site)
+        if place[1:] not in self._footing.edited or _without(fewer, more):
+            return a, b
+        self.harmless[place] = ONE_SIDED
+        return fewer, fewer
 
     def _in_any_order(self, a: list[Seen], b: list[Seen], cuts: Flags) -> Iterator[Mismatch]:
         spare_a, spare_b = _by_label(_without(a, b)), _by_label(_without(b, a))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import replace
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 from samebits.compare.footing import Footing, Place, place_of
@@ -12,6 +12,8 @@ from samebits.compare.pairing import pair_processes
 from samebits.errors import TraceError
 from samebits.trace.events import OPTIMIZER, PARAMETERS, SAMPLE, Outcome
 from samebits.trace.reader import Process, Trace
+
+_OPTIMIZERS = 4  # that are asked; a program may make a new one at every step
 
 
 class _Takeover(NamedTuple):
@@ -26,6 +28,8 @@ def line_up(a: Trace, b: Trace, footing: Footing) -> Footing:
     for one, other in pair_processes(a, b):
         if not (one and other and one.steps and other.steps):
             continue
+        if one.steps[0].digest == other.steps[0].digest:
+            continue  # they began together
         for whole, resumed in (one, other), (other, one):
             if takeover := _takeover(whole, resumed):
                 origins[resumed] = takeover.step
@@ -50,9 +54,18 @@ def _read_at(process: Process, index: int) -> Place:
 
 
 def _takeover(whole: Process, resumed: Process) -> _Takeover | None:
-    """The step that began as the resumed run begins."""
-    name = resumed.steps[0].optimizer
-    all_of, start = f"{PARAMETERS}:{name}", next(resumed.states(), {})
+    """Any optimizer can tell the step, since another's model may not have been loaded."""
+    firsts = {step.optimizer: n for n, step in reversed(list(enumerate(resumed.steps)))}
+    found = {n: _same_step(whole, resumed, n) for n in sorted(firsts.values())[:_OPTIMIZERS]}
+    is_reloaded = all(same and same.is_reloaded for same in found.values())
+    steps = (same.step - n for n, same in found.items() if same and same.step > n)
+    return _Takeover(step, is_reloaded) if (step := next(steps, None)) else None
+
+
+def _same_step(whole: Process, resumed: Process, nth: int) -> _Takeover | None:
+    """The step that began as the resumed run's nth does, which is its optimizer's first."""
+    name = resumed.steps[nth].optimizer
+    all_of, start = f"{PARAMETERS}:{name}", next(islice(resumed.states(), nth, None), {})
     own = [n for n, step in enumerate(whole.steps) if step.optimizer == name]
     if all_of not in start or not own:
         return None
@@ -60,9 +73,9 @@ def _takeover(whole: Process, resumed: Process) -> _Takeover | None:
     found = [step for before, step in pairwise(own) if whole.steps[before].digest == start[all_of]]
     if first.get(all_of) != start[all_of]:
         if found:  # several, if steps left the parameters as they were
-            repeated = (n for n in found if whole.steps[n].digest == resumed.steps[0].digest)
+            repeated = (n for n in found if whole.steps[n].digest == resumed.steps[nth].digest)
             return _Takeover(next(repeated, found[0]), True)
-        if whole.steps[own[-1]].digest == start[all_of]:
+        if not nth and whole.steps[own[-1]].digest == start[all_of]:
             raise TraceError(
                 "one run begins where the other ends, so they have no step in common: compare the "
                 "resumed run with one that was never interrupted"
@@ -70,9 +83,8 @@ def _takeover(whole: Process, resumed: Process) -> _Takeover | None:
     # The program may change its parameters between steps, as clipping does, or fail to load them.
     for part in f"{SAMPLE}:{name}", f"{OPTIMIZER}:{name}":
         if first.get(part) != start.get(part):
-            alike = {
-                n for n, state in enumerate(whole.states()) if state.get(part) == start.get(part)
-            }
+            states = enumerate(whole.states())
+            alike = {n for n, state in states if state.get(part) == start.get(part)}
             if len(steps := alike.intersection(own)) == 1:
                 return _Takeover(steps.pop(), False)
     return None

@@ -18,6 +18,10 @@ from samebits.report.model import EnvironmentChange, Report
 from samebits.trace.reader import Trace
 
 _RUN_CHECK = "`samebits check` on the command tells whether it repeats at all, and if not, why"
+_OTHER_STATE = (
+    "no state that samebits follows explains the difference: does the checkpoint lack another, "
+    "such as a buffer, a moving average or the count of steps?"
+)
 
 
 def diff(
@@ -46,7 +50,9 @@ def _diff(a: Trace, b: Trace) -> tuple[Report, Comparison]:
     report.findings = unrestored(comparison, states, has_other_cause=bool(blamed))
     if blamed and (not report.findings or difference.kind == "kernel"):
         report.findings.append(blamed)
-    if not report.findings:
+    if not report.findings and footing.origins:
+        report.notes.append(_OTHER_STATE)
+    elif not report.findings:
         report.notes.append(f"no change is known to explain the difference: {_RUN_CHECK}")
     elif blamed and difference.kind == "outcome":
         report.notes.append(f"chance is not ruled out: {_RUN_CHECK}")

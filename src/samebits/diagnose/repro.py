@@ -24,7 +24,7 @@ from samebits.probe.settings import (
     Settings,
     check_repro_folder,
 )
-from samebits.report.model import Finding, Report, Repro
+from samebits.report.model import Report, Repro
 
 _EVERY_TRIAL = "saved", "repeat", "threads"
 
@@ -68,15 +68,14 @@ def capturing(lab: Lab, folder: str | None) -> Iterator[Callable[[Report], None]
 def _save_script(lab: Lab, conditions: Settings, folder: str, report: Report) -> None:
     assert conditions.capture is not None
     scratch = conditions.capture.folder
-    trials = {e.cause: [e.repro_trial] for e in explainers() if e.repro_trial}
-    finding = next((f for f in report.findings if f.op and f.cause in trials), None)
-    attempts = _attempts(finding, lab, Capture(scratch, trials[finding.cause])) if finding else ()
+    first = lab.journal.deciding.difference if lab.journal.deciding else None
+    attempts = list(_attempts(report, first, scratch))
     for capture, until in attempts:
         if not os.listdir(scratch):
             settings = conditions._replace(capture=capture, limits=lab.settings.limits)
             with suppress(RunError):  # the fault may be that the call raises
                 lab.run("saving a script", settings, until)
-    why = "the call did not come again" if finding else "no single operation is to blame"
+    why = "the call did not come again" if attempts else "no single operation is to blame"
     try:
         report.repro = Repro(deliver(scratch, folder, why), None)
     except SamebitsError as error:
@@ -99,17 +98,22 @@ def deliver(scratch: str, folder: str, why_not: str) -> str:
 
 
 def _attempts(
-    finding: Finding, lab: Lab, capture: Capture
+    report: Report, first: Difference | None, scratch: str
 ) -> Iterator[tuple[Capture, Difference | None]]:
     """The very call that differed; then its line's first, since a race can change its inputs."""
-    place = Place(os.path.realpath(finding.file), finding.line or 0) if finding.file else None
-    capture = capture._replace(op=finding.op, place=place)
-    first = lab.journal.deciding.difference if lab.journal.deciding else None
-    if first and first.kind == "kernel" and first.spot.site.op == finding.op:
-        yield capture._replace(call=_identity(first.spot)), first
-        yield capture, first
-    else:
-        yield capture, None
+    trials = {e.cause: [e.repro_trial] for e in explainers() if e.repro_trial}
+    first = first if first and first.kind == "kernel" else None
+    finding = next((f for f in report.findings if f.op and f.cause in trials), None)
+    unexplained = report.first_difference if first else None
+    if (guilty := finding or unexplained) is None:
+        return
+    chosen = trials[finding.cause] if finding else ["repeat", "threads"]
+    place = Place(os.path.realpath(guilty.file), guilty.line or 0) if guilty.file else None
+    capture = Capture(scratch, chosen, guilty.op, place=place)
+    until = first if first and first.spot.site.op == guilty.op else None
+    if until:
+        yield capture._replace(call=_identity(until.spot)), until
+    yield capture, until
 
 
 def _identity(spot: Spot) -> int:

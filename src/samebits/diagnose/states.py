@@ -16,6 +16,7 @@ class Parting(NamedTuple):
     step: int
     a: int | str
     b: int | str
+    is_at_once: bool  # the runs never agreed on it
 
 
 class States:
@@ -29,6 +30,8 @@ class States:
         self.partings: dict[str, Parting] = {}  # where each part first differs
         self.parts: set[str] = set()
         self._changes: Counter[str] = Counter()  # up to the first differing outcome
+        self._their_changes: set[str] = set()
+        self._compared = 0
         seen = difference.mismatch.either
         self.last_step = seen.outcome.steps + footing.origin_of(seen.process)
         self.last_step -= seen.outcome.optimizer is not None
@@ -40,18 +43,24 @@ class States:
             islice(p.states(), self.first_step - footing.origin_of(p), None) for p in (one, other)
         ]
         steps = range(self.first_step, self.last_step + (_STEPS_BEYOND if self.first_step else 2))
-        self._compared = 0
+        their_first: dict[str, int | str] = {}
         for step, a, b in zip(steps, *runs, strict=False):
             # The uninterrupted run still holds what its other optimizers had in earlier steps.
             shared = a.keys() & b.keys()
             for part in (part for part in shared if a[part] != b[part]):
-                self.partings.setdefault(part, Parting(step, a[part], b[part]))
+                self.partings.setdefault(
+                    part, Parting(step, a[part], b[part], part not in self.parts)
+                )
             self.parts |= shared
-            own = a if whole is one else b
+            own, theirs = (a, b) if whole is one else (b, a)
+            their_first = their_first or theirs
             if step <= self.last_step + 1:
                 self._changes.update(
                     part for part in own if own[part] != before.get(part, own[part])
                 )
+                self._their_changes |= {
+                    part for part in theirs if theirs[part] != their_first.get(part)
+                }
                 self._compared += 1
             before = own
 
@@ -67,6 +76,9 @@ class States:
         return [
             part for part in self.named(GENERATOR) if self.differs(part) and self._changes[part]
         ]
+
+    def is_drawn_by_one_run(self, part: str) -> bool:
+        return self.is_drawn_at_every_step(part) and part not in self._their_changes
 
     def is_drawn_at_every_step(self, part: str) -> bool:
         return self._changes[part] >= self._compared > 1

@@ -10,7 +10,7 @@ from samebits.diagnose.states import States
 from samebits.report.build import differing_losses, finding_at
 from samebits.report.model import Finding
 from samebits.report.words import short_path
-from samebits.trace.events import BATCH, OPTIMIZER, RATES, SAMPLE, SCHEDULER
+from samebits.trace.events import BATCH, GENERATOR, OPTIMIZER, RATES, SAMPLE, SCHEDULER
 
 CAUSE = "unrestored-state"
 
@@ -35,13 +35,18 @@ class _Lost(NamedTuple):
 _RELOAD = "load `model.state_dict()` in full precision, and look at the keys that loading reports"
 _PARAMETERS = _Lost(
     "the model's parameters were not restored",
-    "they differ before the first step, though the optimizer's state is that of this step",
+    "they differ before their first step, though other state is that of this step",
     _RELOAD,
 )
 _SOME_PARAMETERS = _Lost(
     "some of the model's parameters were not restored",
     "the smallest is that of this step, but all together are those of no step",
     _RELOAD,
+)
+_MODE = _Lost(
+    "the model's training mode was not restored",
+    "only the uninterrupted run draws from torch's generator at each step, as dropout does",
+    "call `model.train()` after loading",
 )
 
 
@@ -62,7 +67,7 @@ def unrestored(comparison: Comparison, states: States, has_other_cause: bool) ->
 
 def _all_lost(comparison: Comparison, states: States, has_other_cause: bool) -> list[_Lost]:
     samples = filter(None, map(states.partings.get, states.named(SAMPLE)))
-    if any(parting.step == states.first_step for parting in samples):
+    if any(parting.is_at_once for parting in samples):
         return [_PARAMETERS]  # and so nothing else can be told from its effects
     updates = list(_of_updates(states))
     is_explained = bool(updates) or has_other_cause
@@ -77,11 +82,12 @@ def _all_lost(comparison: Comparison, states: States, has_other_cause: bool) -> 
 def _of_updates(states: States) -> Iterator[_Lost]:
     for part in states.named(OPTIMIZER):
         name = part.partition(":")[2]
+        shown = name if len(states.named(OPTIMIZER)) > 1 else name.removesuffix(" #1")
         own, rates, schedule = (
             states.partings.get(f"{kind}:{name}") for kind in (OPTIMIZER, RATES, SCHEDULER)
         )
         # Once anything else has differed, a state differs as a consequence.
-        is_lost = own is not None and own.step <= states.last_step
+        is_lost = own is not None and (own.is_at_once or own.step <= states.last_step)
         is_schedule_lost = schedule is not None and schedule.step <= states.last_step
         has_schedule = f"{SCHEDULER}:{name}" in states.parts
         rate = rates and (
@@ -91,7 +97,7 @@ def _of_updates(states: States) -> Iterator[_Lost]:
         is_rate_lost = states.differs(f"{RATES}:{name}")
         if is_lost or (is_rate_lost and has_schedule and not is_schedule_lost):
             yield _Lost(
-                f"the optimizer's state was not restored ({name.removesuffix(' #1')})",
+                f"the optimizer's state was not restored ({shown})",
                 f"it already differs before step {own.step}" if own and is_lost else str(rate),
                 "save `optimizer.state_dict()`, and load it after everything that wraps it is made",
                 name,
@@ -111,6 +117,12 @@ def _of_inputs(comparison: Comparison, states: States, is_explained: bool) -> It
     """The loader's indices and the global generators, which the states show."""
     matter = _is_felt(comparison) or _is_in_inputs(comparison) or not is_explained
     strays = states.stray_generators() if matter else []
+    # A state is read at the step, so it also differs if the runs draw more or less before that.
+    one_sided = [part for part in strays if states.is_drawn_by_one_run(part)]
+    yield from [_MODE] * any(part.startswith(f"{GENERATOR}:torch") for part in one_sided)
+    assert comparison.difference is not None
+    has_parted = comparison.difference.kind == "paths"
+    strays = [part for part in strays if part not in one_sided and not has_parted]
     if batch := states.partings.get(BATCH):
         evidence = f"at step {batch.step} the loader hands out other samples"
         # A loader draws a seed once an epoch, whether or not it shuffles.

@@ -10,6 +10,7 @@ from samebits.compare import Comparison
 from samebits.compare.difference import Difference, Spot
 from samebits.compare.footing import place_of
 from samebits.compare.origin import unshared_errors
+from samebits.compare.outcomes import ONE_SIDED
 from samebits.compare.pairing import pair_processes
 from samebits.compare.tally import Suspect, tally
 from samebits.probe.settings import Place
@@ -50,10 +51,11 @@ def report_of(comparison: Comparison, ignore: Collection[Place] = ()) -> Report:
         cleared=counts.cleared,
         gpu_hazards=hazards_of(a),
         notes=list(dict.fromkeys(_notes(comparison, ignore))),
-        also_differing=_also_differing(counts.suspects, difference) if difference else [],
+        also_differing=_also_differing(counts.suspects, difference),
         resumed_at=footing.resumed_at,
     )
     report._outdated = _outdated_lines(comparison)
+    report._has_one_sided_reads = ONE_SIDED in comparison.harmless.values()
     return report
 
 
@@ -106,10 +108,12 @@ def _outdated_lines(comparison: Comparison) -> set[tuple[str | None, int | None]
     return lines[True] - lines[False]
 
 
-def _also_differing(suspects: list[Suspect], difference: Difference) -> list[DifferingOperation]:
+def _also_differing(suspects: list[Suspect], first: Difference | None) -> list[DifferingOperation]:
     calls: Counter[tuple[str, str | None, int | None]] = Counter()
     for spot, number in suspects:
-        if difference.kind != "kernel" or place_of(spot.site) != place_of(difference.spot.site):
+        if not (
+            first and first.kind == "kernel" and place_of(spot.site) == place_of(first.spot.site)
+        ):
             op, file, line = place_of(spot.site)
             calls[op, short_path(file), line] += number
     return [DifferingOperation(*place, number) for place, number in calls.items()]

@@ -143,6 +143,7 @@ class Report:
 
     def __post_init__(self) -> None:
         self._outdated: set[tuple[str | None, int | None]] = set()  # lines not on disk as they ran
+        self._has_one_sided_reads = False
         # What writes a script into a folder, or why nothing can.
         self._repro: Callable[[str], None] | str = "only a report of check_batch() holds one"
 

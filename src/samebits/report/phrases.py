@@ -19,7 +19,8 @@ def extent(report: Report) -> str:
     """What follows the word "identical"."""
     start = f" from step {report.resumed_at}" if report.resumed_at else ""
     if report.complete:
-        return f"{start}{' on' * bool(start)}: every outcome matched, bit for bit"
+        shared = " that both versions have" * report._has_one_sided_reads
+        return f"{start}{' on' * bool(start)}: every outcome{shared} matched, bit for bit"
     last = report.compared.steps + (report.resumed_at or 0)
     reach = f"through step {last}" if last else "as far as the runs went"
     return f"{start} {reach}; the rest was not run"
@@ -56,9 +57,10 @@ def fix_title(report: Report) -> str:
     return f"fix, verified on {proof}:"
 
 
-def repro_title(repro: Repro) -> str:
-    if repro.script:
-        return "a script that shows it, with the operation's real inputs:"
+def repro_title(report: Report) -> str:
+    if report.repro and report.repro.script:
+        where = " on a GPU" * report.simulated
+        return f"a script to show it{where}, with the operation's real inputs:"
     return (
         "to save this call as a script, run this in one environment, and the script in the other:"
     )

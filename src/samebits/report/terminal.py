@@ -31,7 +31,7 @@ def render(report: Report) -> Text:
         blocks.append(Text("\n").join(lines))
     if repro := report.repro:
         command = printable(phrases.repro_command(repro))
-        blocks.append(Text.assemble((phrases.repro_title(repro), "bold"), f"\n  {command}"))
+        blocks.append(Text.assemble((phrases.repro_title(report), "bold"), f"\n  {command}"))
     if report.fix:
         blocks.append(_fix(report.fix, report))
     return Text("\n\n").join(blocks)
@@ -116,7 +116,7 @@ def _changes(report: Report) -> Text | None:
 
 def _also_differing(report: Report) -> Text | None:
     rows = [(at(o.file, o.line), short_op(o.op), f"{o.calls:,}") for o in report.also_differing]
-    return _table(("also differ from equal inputs:", "operation", "calls"), rows)
+    return _table(("unequal from equal inputs:", "operation", "calls"), rows)
 
 
 def _hazards(report: Report) -> Text | None:
