@@ -87,7 +87,8 @@ def test_a_pin_that_is_never_reached_is_reported(project):
 
 def test_pinned_code_means_what_it_did(project):
     project.write("""
-        import dataclasses, enum, os, pickle, shutil, tempfile, torch
+        import dataclasses, enum, os, pickle, shutil, tempfile, torch, warnings
+        warnings.filterwarnings("ignore", "`torch.jit.script` is deprecated")
 
         class Mixin:
             pass

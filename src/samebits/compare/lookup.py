@@ -16,9 +16,11 @@ _NEAR = 10_000  # rows
 
 
 def contains(ordered: NDArray[np.uint64], wanted: NDArray[np.uint64]) -> NDArray[np.bool_]:
-    if not len(ordered):
-        return np.zeros(len(wanted), np.bool_)
-    found: NDArray[np.bool_] = ordered.take(np.searchsorted(ordered, wanted), mode="clip") == wanted
+    found = np.zeros(len(wanted), np.bool_)
+    if len(ordered):
+        order = wanted.argsort()  # searching in order is several times as fast
+        wanted = wanted[order]
+        found[order] = ordered.take(np.searchsorted(ordered, wanted), mode="clip") == wanted
     return found
 
 

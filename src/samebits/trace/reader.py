@@ -225,7 +225,7 @@ class Process(File):
         key, digest = np.empty((2, self.row_count), np.uint64)
         later, bounds = np.empty(self.row_count, np.bool_), np.zeros(self.row_count + 1, np.int64)
         links, first = [np.empty(0, np.uint32)], 0
-        for words, frame_links in self._row_frames():
+        for words, frame_links in self._row_pieces():
             span = slice(first, first + len(words))
             site[span], form[span] = words[:, 0] >> 32, words[:, 0] & 0xFFFFFFFF
             key[span], digest[span], later[span] = words[:, 1], words[:, 2], words[:, 3] & 1
@@ -258,6 +258,19 @@ class Process(File):
     def form_of(self, row: int) -> Form:
         form: Form = self.forms[self.rows.form[row]]
         return form
+
+    def _row_pieces(self) -> Iterator[tuple[NDArray[np.uint64], NDArray[np.uint64]]]:
+        """Several frames at once, since each step ends a small one."""
+        words, links, count = [], [], 0
+        for frame_words, frame_links in self._row_frames():
+            words.append(frame_words)
+            links.append(frame_links)
+            count += len(frame_words) + len(frame_links)
+            if count >= _PIECE:
+                yield np.concatenate(words), np.concatenate(links)
+                words, links, count = [], [], 0
+        if words:
+            yield np.concatenate(words), np.concatenate(links)
 
     def _row_frames(self) -> Iterator[tuple[NDArray[np.uint64], NDArray[np.uint64]]]:
         for payload in self._payloads(frames.ROWS):
