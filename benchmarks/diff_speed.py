@@ -17,9 +17,9 @@ torch.manual_seed(0)
 torch.set_num_threads(1)
 model = nn.Sequential(*(layer for _ in range(4) for layer in (nn.Linear(8, 8), nn.Tanh())))
 optimizer = torch.optim.Adam(model.parameters())
-for step in range(8400):
+for step in range(8000):
     optimizer.zero_grad()
-    model(torch.randn(4, 8) * int(sys.argv[1] if step > 8390 else 1)).square().mean().backward()
+    model(torch.randn(4, 8) * int(sys.argv[1] if step > 7990 else 1)).square().mean().backward()
     optimizer.step()
 """,
     "one long chain": """
