@@ -326,7 +326,9 @@ def _read_manifest(folder: Path) -> tuple[Manifest | None, str | None]:
     if not folder.exists():
         raise TraceError(f"there is no trace at {folder}")
     if not (folder / frames.MANIFEST).is_file():
-        return None, f"{folder} is not a trace, or its recording never finished"
+        has_begun = any(folder.glob(f"*{frames.PROCESS_SUFFIX}"))
+        why = "has no manifest, so its recording never finished" if has_begun else "is not a trace"
+        return None, f"{folder} {why}"
     file = File(folder / frames.MANIFEST)
     manifest = file.last(Manifest)
     return manifest, file.damage or (None if manifest else str(file.damaged("it is empty")))
