@@ -1,4 +1,4 @@
-"""PyTorch's generators: the global one starts from entropy, and `seed()` reseeds any from it."""
+"""PyTorch's generators: the global ones start from entropy, and `seed()` reseeds any from it."""
 
 from __future__ import annotations
 
@@ -19,9 +19,14 @@ _GLOBAL = GLOBAL + "torch"
 
 
 def attach(inside: Inside, session: Session, tracer: Tracer | None) -> None:
-    generator = torch.default_generator
     # `set_state` brings a seed back with the state, so the seed tells whether it is the first one.
-    entropy = generator.initial_seed() if session.began_with_process else None
+    first_seeds: set[int] = set()
+    if session.began_with_process:
+        first_seeds.add(torch.default_generator.initial_seed())
+        # This runs when CUDA starts, ahead of the seeds that the program has queued for it.
+        torch.cuda._lazy_call(
+            lambda: first_seeds.update(g.initial_seed() for g in torch.cuda.default_generators)
+        )
     inside.add_global(_GLOBAL, torch.manual_seed, _get_states, _set_states)
 
     def reseed(original: Function, reseeded: torch.Generator, /) -> Any:
@@ -29,9 +34,10 @@ def attach(inside: Inside, session: Session, tracer: Tracer | None) -> None:
         return original(reseeded) if seed is None else reseeded.manual_seed(seed).initial_seed()
 
     def draw(operator: Operator, run: Run, call: Call) -> Any:
-        if _identity(operator.generator_of(call)) != _identity(generator):
+        generator = operator.generator_of(call)
+        if generator is None or not _is_global(generator):
             return run(call)
-        is_unseeded, state = generator.initial_seed() == entropy, generator.get_state()
+        is_unseeded, state = generator.initial_seed() in first_seeds, generator.get_state()
         seed = inside.draw_seed(_GLOBAL, call.where) if is_unseeded else None
         if seed is not None:
             generator.manual_seed(seed)
@@ -48,8 +54,10 @@ def attach(inside: Inside, session: Session, tracer: Tracer | None) -> None:
         tracer.add_hook(lambda operator: operator.draws, draw)
 
 
-def _identity(generator: torch.Generator | None) -> int:
-    return getattr(generator, "_cdata", 0)  # the dispatcher makes a new Python object each time
+def _is_global(generator: Any) -> bool:
+    defaults: list[Any] = [torch.default_generator, *torch.cuda.default_generators]
+    # The dispatcher makes a new Python object each time.
+    return any(generator._cdata == default._cdata for default in defaults)
 
 
 def _get_states() -> tuple[torch.Tensor, list[torch.Tensor]]:
