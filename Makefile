@@ -5,12 +5,15 @@ READY := .venv/ready
 # PyTorch's CUDA build, with Triton and torchvision. It runs without a GPU, but takes 6 GB.
 CUDA_BIN := .venv-cuda/bin
 CUDA_READY := .venv-cuda/ready
+# TensorFlow, Keras and JAX. PyTorch lies in a folder apart, for the tests that mix them.
+OTHERS := .venv-others
 PYTEST := -m pytest -n 2 --dist worksteal
-CORE := --ignore tests/slow --ignore tests/cuda_build --ignore tests/gpu --ignore tests/versions
+CORE := --ignore tests/slow --ignore tests/cuda_build --ignore tests/gpu --ignore tests/versions \
+	--ignore tests/frameworks
 # The oldest and the newest PyTorch that are tested. Each takes 6 GB.
 VERSIONS := 2.9.1 2.14.1
 
-.PHONY: demo test test-slow test-cuda-build test-versions test-gpu lint bench rates
+.PHONY: demo test test-slow test-frameworks test-cuda-build test-versions test-gpu lint bench rates
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -20,6 +23,14 @@ $(READY): pyproject.toml constraints.txt
 $(CUDA_READY): pyproject.toml
 	$(PYTHON) -m venv .venv-cuda
 	$(CUDA_BIN)/python -m pip install --quiet --editable '.[test]' torch==2.14.1 torchvision==0.29.1
+	touch $@
+
+$(OTHERS)/ready: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(OTHERS)
+	$(OTHERS)/bin/python -m pip install --quiet --constraint constraints.txt --editable . \
+		flax jax keras optax pytest pytest-xdist tensorflow-cpu
+	$(OTHERS)/bin/python -m pip install --quiet --constraint constraints.txt --upgrade \
+		--target $(OTHERS)/torch torch
 	touch $@
 
 .venv-torch-%/ready: pyproject.toml
@@ -37,6 +48,10 @@ test: $(READY)
 test-slow: $(READY)
 	$(BIN)/python -m compileall -q src
 	$(BIN)/python $(PYTEST) tests/slow
+
+test-frameworks: $(OTHERS)/ready
+	$(OTHERS)/bin/python -m compileall -q src
+	$(OTHERS)/bin/python $(PYTEST) tests/frameworks
 
 test-cuda-build: $(CUDA_READY)
 	$(CUDA_BIN)/python $(PYTEST) tests/cuda_build tests/kernels/test_coverage.py tests/test_device_digest.py
@@ -59,8 +74,9 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(READY)
+bench: $(READY) $(OTHERS)/ready
 	$(BIN)/python benchmarks/overhead.py --device $(DEVICE)
+	$(OTHERS)/bin/python benchmarks/overhead.py tf-compiled tf-eager jax-compiled jax-eager
 	$(BIN)/python benchmarks/forecast_share.py
 	$(BIN)/python benchmarks/diff_speed.py
 	$(BIN)/python benchmarks/kernel_speed.py --device $(DEVICE)

@@ -13,8 +13,8 @@ import tempfile
 from pathlib import Path
 
 WORKLOAD = Path(__file__).with_name("workload.py")
-STEPS = {"mlp": 500, "cnn": 20, "transformer": 20, "resnet50": 20}
-SETS = 5
+OTHERS = "tf-compiled", "tf-eager", "jax-compiled", "jax-eager"
+STEPS = {"mlp": 500, "cnn": 20, "transformer": 20, **dict.fromkeys(OTHERS, 20), "resnet50": 20}
 WARM_UP = 3
 
 
@@ -35,10 +35,11 @@ def step(loop):
 
 
 def measure(workload, device):
+    script = WORKLOAD.with_name("other_workloads.py") if workload in OTHERS else WORKLOAD
     with tempfile.TemporaryDirectory() as folder:
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         loops = {
-            name: subprocess.Popen([*prefix, sys.executable, WORKLOAD, workload, device], **pipes)
+            name: subprocess.Popen([*prefix, sys.executable, script, workload, device], **pipes)
             for name, prefix in variants(folder).items()
         }
         turns = [
@@ -52,11 +53,12 @@ def measure(workload, device):
 
 parser = argparse.ArgumentParser()
 parser.add_argument("--device", default="cpu")
+parser.add_argument("--sets", type=int, default=5)
 parser.add_argument("workloads", nargs="*", default=list(STEPS)[:3])
 options = parser.parse_args()
 for workload in options.workloads:
-    sets = [measure(workload, options.device) for _ in range(SETS)]
+    sets = [measure(workload, options.device) for _ in range(options.sets)]
     for name in list(sets[0])[1:]:
         ratios = sorted(ratios[name] for ratios in sets)
         spread = f"{ratios[0]:.2f} to {ratios[-1]:.2f}"
-        print(f"{workload:12}{name:22}{statistics.median(ratios):.2f}  ({spread})", flush=True)
+        print(f"{workload:14}{name:22}{statistics.median(ratios):.2f}  ({spread})", flush=True)

@@ -1,12 +1,23 @@
 """The causes and frameworks that samebits knows. Each is one package and one line here."""
 
 from importlib import import_module
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
-FRAMEWORKS = {"torch": "libtorch"}  # package, and a library that marks a process as using it
 
-# Packages beside the adapter that attach themselves to a framework.
-COMPANIONS = {"torch": ["samebits.batch"]}
+class Framework(NamedTuple):
+    title: str
+    namespace: str | None = None  # of its operations, if it has any of its own
+    library: str | None = None  # marks a process as using it
+    companions: tuple[str, ...] = ()  # packages beside the adapter that attach themselves too
+    zooms: bool = False  # it can look inside a compiled call, and hand over gradients
+
+
+FRAMEWORKS = {
+    "torch": Framework("PyTorch", "aten", "libtorch", companions=("samebits.batch",)),
+    "tensorflow": Framework("TensorFlow", "tf", "libtensorflow_framework", zooms=True),
+    "jax": Framework("JAX", "jax", "libjax_common", zooms=True),
+    "keras": Framework("Keras"),
+}
 
 CAUSES = (
     "persistent-state",
@@ -20,6 +31,17 @@ CAUSES = (
     "clock",
     "memory-pressure",
 )
+
+
+def framework_of(op: str) -> Framework | None:
+    """None for an extension's operation, and for an outcome."""
+    namespace = op.partition("::")[0].partition(".")[0]
+    return next((found for found in FRAMEWORKS.values() if found.namespace == namespace), None)
+
+
+def is_compiled(op: str) -> bool:
+    """A whole function or graph, named like `jax.jit::train_step`."""
+    return "::" in op and "." in op.partition("::")[0]
 
 
 def cause_module(cause: str, side: Literal["inside", "explain"]) -> Any:

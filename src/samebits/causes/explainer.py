@@ -87,6 +87,9 @@ class Explainer:
         """Whether the trace alone leads from the differing outcome to this suspect."""
         return False
 
+    def is_likely(self, suspect: Suspect, difference: Difference) -> bool:
+        return is_at(suspect, difference) or difference.kind in self.usual_signs
+
     def closer_look(self, suspect: Suspect) -> set[str]:
         """More sources to hold, when a guilty suspect is too vague to report."""
         return set()

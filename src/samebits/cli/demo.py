@@ -13,8 +13,10 @@ import click
 from samebits.cli.check import check
 from samebits.cli.output import html_option, json_option, warn
 from samebits.errors import SamebitsError
+from samebits.registry import FRAMEWORKS
 
 _EXAMPLES = Path(__file__).parent.parent / "examples"
+_PACKAGES = {"gradients": "tensorflow"}
 _OPTIONS = {
     "audio": ["--vary", "batch"],
     "segmentation": ["--rehearse-cuda"],
@@ -34,9 +36,10 @@ def demo(context: click.Context, name: str, json_file: str | None, html_file: st
 
     Exits 0 when the difference is found, as it should be.
     """
-    if util.find_spec("torch") is None:
+    if util.find_spec(package := _PACKAGES.get(name, "torch")) is None:
         raise SamebitsError(
-            "the demo needs PyTorch, which samebits never installs for you: pip install torch"
+            f"the demo needs {FRAMEWORKS[package].title}, which samebits never installs for you: "
+            f"pip install {package}"
         )
     # A copy, since code inside samebits is never blamed; it is kept so that the fix can be tried.
     folder = tempfile.mkdtemp(prefix="samebits-demo-")

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from samebits.compare.outcomes import Mismatch
+from samebits.registry import Framework, framework_of, is_compiled
 from samebits.trace.events import Form, Raised, Site
 from samebits.trace.reader import Process
 
@@ -17,6 +18,7 @@ Kind = Literal[
     "arguments",  # a Python number, size or index differs
     "arrival",  # values that no recorded operation made
     "choice",  # given other tensors, though both runs have the same ones
+    "order",  # given the same tensors in another order
     "paths",  # the runs go on with different operations
     "raised",  # an operation raised in one run only
     "outcome",  # an outcome differs, and the traces show no more
@@ -70,7 +72,13 @@ class Difference:
         return (origin if origin.role == "main" else self.mismatch.either.process).rank
 
     @property
+    def framework(self) -> Framework | None:
+        return framework_of(self.spot.site.op)
+
+    @property
     def inputs_equal(self) -> bool | None:
+        if self.kind in ("kernel", "arguments") and is_compiled(self.spot.site.op):
+            return None  # it may also draw numbers and fetch batches, out of sight
         if self.kind in ("kernel", "draw", "allocation"):
             return True
-        return False if self.kind in ("arguments", "arrival", "choice") else None
+        return False if self.kind in ("arguments", "arrival", "choice", "order") else None

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from samebits.compare.difference import Spot
 from samebits.compare.footing import place_of
 from samebits.compare.lockstep import Earliest, Stop
+from samebits.compare.lookup import Lookup
 from samebits.compare.origin import SURE, Pair, Root, Walker, original
 from samebits.trace.reader import Process
 
@@ -36,7 +37,8 @@ class ValueWalker(_Unaligned):
     """
 
     def _beginnings(self, pair: Pair) -> Iterator[Root | Pair]:
-        ours, theirs = self._frontier(pair.a, pair.b), self._frontier(pair.b, pair.a)
+        ours = frontier(pair.a, self._lookup(pair.b.process))
+        theirs = frontier(pair.b, self._lookup(pair.a.process))
         if not (ours and theirs):
             yield pair
             return
@@ -58,22 +60,6 @@ class ValueWalker(_Unaligned):
                 a, b = (a, None) if rows[0] < rows[1] else (None, b)
             yield Root(SURE, (min(rows),), "paths", a, b)
 
-    def _frontier(self, end: Spot, other: Spot) -> list[Spot]:
-        process, rows = end.process, end.process.rows
-        is_new = ~self._lookup(other.process).has(rows.digest) & ~process.rows_of_kind("generator")
-        new, bounds, links, site = is_new.data, rows.bounds.data, rows.links.data, rows.site.data
-        seen, found = bytearray(process.row_count), Earliest()
-        pending = [end.row] * new[end.row]
-        while pending:
-            if not seen[row := pending.pop()]:
-                seen[row], before = True, len(pending)
-                for link in links[bounds[row] : bounds[row + 1]]:
-                    if new[row - link]:
-                        pending.append(row - link)
-                if len(pending) == before:
-                    found.add(site[row], Stop(row, row, row))
-        return [Spot.at(process, stop.a) for stop in found]
-
     def _first_use(self, spot: Spot) -> int:
         return self._lookup(spot.process).first_use(spot.row) if spot.site.kind == "arrival" else 0
 
@@ -84,6 +70,24 @@ class ValueWalker(_Unaligned):
             if (twin := lookup.nearest(int(spot.process.rows.digest[row]), guess)) is not None:
                 return min(twin + 1, ends.a.row)
         return guess
+
+
+def frontier(end: Spot, other: Lookup) -> list[Spot]:
+    """On the way to `end`, the first rows with values that the other run lacks."""
+    process, rows = end.process, end.process.rows
+    is_new = ~other.has(rows.digest) & ~process.rows_of_kind("generator")
+    new, bounds, links, site = is_new.data, rows.bounds.data, rows.links.data, rows.site.data
+    seen, found = bytearray(process.row_count), Earliest()
+    pending = [end.row] * new[end.row]
+    while pending:
+        if not seen[row := pending.pop()]:
+            seen[row], before = True, len(pending)
+            for link in links[bounds[row] : bounds[row + 1]]:
+                if new[row - link]:
+                    pending.append(row - link)
+            if len(pending) == before:
+                found.add(site[row], Stop(row, row, row))
+    return [Spot.at(process, stop.a) for stop in found]
 
 
 def _call_of(spot: Spot) -> object:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from samebits.causes.explainer import Refusal, explainer_of, explainers, sighted
 from samebits.causes.lab import Case, Lab, RunError
@@ -15,6 +15,7 @@ from samebits.diagnose.fix import Prescription
 from samebits.diagnose.investigation import investigate
 from samebits.diagnose.repro import capturing
 from samebits.diagnose.trials import Conclusion
+from samebits.diagnose.zoom import zoom
 from samebits.probe.settings import Place
 from samebits.report.build import is_simulated, report_of
 from samebits.report.hazards import hazards_of
@@ -140,6 +141,14 @@ def _explained(
     guilty = conclusion.guilty
     if conclusion.agreement:
         report, case.lab.journal.deciding = report_of(conclusion.agreement), conclusion.agreement
+    elif report.first_difference and not prescription.ignore:
+        closer = zoom(case, report.first_difference, conclusion.contrast)
+        if (
+            conclusion.residual
+            and conclusion.residual.difference.spot.site == case.difference.spot.site
+        ):
+            conclusion.residual = replace(conclusion.residual, difference=closer.difference)
+        case = closer
     report.notes += conclusion.notes
     for file, line in dict.fromkeys(suspect.unit[2:] for suspect in conclusion.intended):
         report.notes.append(f"ignored: {at(file, line)} was held still, to compare the rest")

@@ -23,7 +23,7 @@ class Prescription:
         self.is_batch_invariant = False
         self.first: Comparison | None = None  # of the first two runs
         self.conditions: dict[str, object] = {}  # further settings for the runs that verify it
-        self._lab, self._command, self._ignore = lab, command, ignore
+        self._lab, self._command, self.ignore = lab, command, ignore
 
     def add(self, pins: Sequence[Pin]) -> None:
         self.pins = list(dict.fromkeys([*self.pins, *pins]))
@@ -44,7 +44,7 @@ class Prescription:
         # No dispatch mode, as in the user's own runs; but only operations tell what to ignore.
         # Nor does the steps level see `torch.equal`, which may be a program's only outcome.
         outcomes = (o for p in self.first.a.processes for o in p.outcomes) if self.first else ()
-        needs_ops = self._ignore or (self.first and not any(o.steps or o.reads for o in outcomes))
+        needs_ops = self.ignore or (self.first and not any(o.steps or o.reads for o in outcomes))
         return self._lab.settings._replace(
             pins=tuple(self.pins) or safe_pins(),
             is_batch_invariant=self.is_batch_invariant,
@@ -62,7 +62,7 @@ class Prescription:
             )
         except RunError as error:
             return str(error).splitlines()[0]
-        comparison = compare(a, b, self._ignore, excused=self.first.harmless if self.first else ())
+        comparison = compare(a, b, self.ignore, excused=self.first.harmless if self.first else ())
         self._lab.journal.note(comparison)
         if difference := comparison.difference:
             site = difference.spot.site

@@ -12,6 +12,8 @@ import psutil
 from samebits.probe.settings import SETTINGS_VARIABLE
 from samebits.registry import FRAMEWORKS
 
+_MARKS = [framework.library for framework in FRAMEWORKS.values() if framework.library]
+
 _GONE = (psutil.Error, OSError)
 
 
@@ -47,7 +49,7 @@ class Tree:
             if process.pid not in traced and hasattr(process, "memory_maps"):
                 with suppress(*_GONE):
                     paths = [region.path for region in process.memory_maps()]
-                    if any(mark in path for mark in FRAMEWORKS.values() for path in paths):
+                    if any(mark in path for mark in _MARKS for path in paths):
                         self._framework_users[process.pid] += 1
 
     def framework_users(self) -> set[int]:

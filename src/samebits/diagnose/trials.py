@@ -9,11 +9,11 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
-from samebits.causes.explainer import Suspect, explainer_of, explainers, is_at
+from samebits.causes.explainer import Suspect, explainer_of, explainers
 from samebits.causes.lab import Case, RunError
 from samebits.compare import Comparison, compare
 from samebits.compare.difference import Difference
-from samebits.probe.settings import ANY_SOURCE, Place
+from samebits.probe.settings import ANY_SOURCE, Place, Settings
 from samebits.registry import CAUSES
 from samebits.trace.reader import Trace
 
@@ -32,6 +32,7 @@ class Conclusion:
     intended: list[Suspect] = field(default_factory=list)  # at lines named by `--ignore`
     cleared: list[Suspect] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    contrast: tuple[Settings, Settings] | None = None  # with the guilty held, and with them free
 
 
 class Round:
@@ -67,6 +68,8 @@ class Round:
             guilty = self._search()  # now with the difference that comes and goes set apart
         guilty = sorted(self._without_distortions(guilty), key=self._onset)
         conclusion = Conclusion(guilty, self._residual, None, self._intended, self._without(guilty))
+        if guilty:
+            conclusion.contrast = self._settings, self._freeing(guilty)
         if guilty or self._residual:
             return conclusion
         if self._intended and not (everything := self._trial(self._suspects)).difference:
@@ -154,10 +157,13 @@ class Round:
         key = frozenset(free), until is None
         if key not in self._trials:
             causes = ", ".join(dict.fromkeys(suspect.unit.cause for suspect in free))
-            settings = self._settings._replace(free=tuple(s.unit for s in free), variant=_TRIAL)
-            run = self._case.lab.run(f"testing {causes or 'with all held'}", settings, until)
+            purpose = f"testing {causes or 'with all held'}"
+            run = self._case.lab.run(purpose, self._freeing(free), until)
             self._trials[key] = self._compare(self._baseline, run)
         return self._trials[key]
+
+    def _freeing(self, suspects: Sequence[Suspect]) -> Settings:
+        return self._settings._replace(free=tuple(s.unit for s in suspects), variant=_TRIAL)
 
     def _compare(self, a: Trace, b: Trace) -> Comparison:
         comparison = compare(a, b, self._ignore)
@@ -193,7 +199,7 @@ class Round:
             explainer = explainer_of(suspect.unit.cause)
             is_rare = explainer.is_rare or suspect.is_catch_all or suspect.library is not None
             is_late = suspect.step > difference.step
-            is_near = is_at(suspect, difference) or difference.kind in explainer.usual_signs
+            is_near = explainer.is_likely(suspect, difference)
             cause = CAUSES.index(suspect.unit.cause)
             recency = suspects.index(suspect) * (1 if is_late else -1)
             return not self._is_shown(suspect), is_rare, is_late, not is_near, cause, recency

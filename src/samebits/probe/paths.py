@@ -8,6 +8,7 @@ from typing import Any
 
 _OWN_CACHES = {"__pycache__", "site-packages"}
 _CACHES = {*_OWN_CACHES, "dist-packages", ".cache", ".triton", ".nv"}
+_GENERATED = "torchinductor_", "__autograph_generated_file"
 # People point these at folders that also hold their runs, so only the libraries' parts count.
 _CACHES_UNDER = {
     "HF_HOME": ("hub", "datasets", "modules", "xet"),
@@ -29,7 +30,7 @@ def is_cache(path: str, project: str) -> bool:
     inside = is_within(path, project)
     parts = (os.path.relpath(path, project) if inside else path).split(os.sep)
     caches = _OWN_CACHES if inside else _CACHES
-    return any(part in caches or part.startswith("torchinductor_") for part in parts)
+    return any(part in caches or part.startswith(_GENERATED) for part in parts)
 
 
 def entry_path(path: Any, folder: int | None = None) -> str:

@@ -10,6 +10,7 @@ from threading import local
 from time import monotonic, time_ns
 from typing import SupportsIndex
 
+from samebits.errors import SamebitsError
 from samebits.probe.brake import Brake
 from samebits.probe.environment import Environment, users_files
 from samebits.probe.settings import COMPUTING, FAILED, WORKING, Mark, Settings
@@ -37,12 +38,19 @@ _FLUSH_SECONDS = 0.5  # the launcher tells work from waiting by the growth of th
 _MAX_FORMS = 4096  # shapes can be endless; a forgotten one is simply written again
 _RANK_VARIABLES = ("RANK", "SLURM_PROCID", "OMPI_COMM_WORLD_RANK", "LOCAL_RANK")
 
+Author = tuple[int, str | None]  # a thread's number, and its task in a pool
+
 
 class Recorder:
     """Thread-safe. A forked child gets a new one."""
 
     def __init__(
-        self, settings: Settings, name: str, brake: Brake, environment: Environment | None
+        self,
+        settings: Settings,
+        name: str,
+        brake: Brake,
+        environment: Environment | None,
+        backlogs: Sequence[Callable[[], object]],
     ) -> None:
         """Only a trace that is kept has an `environment`, and says what its source files were."""
         assert settings.trace is not None
@@ -55,6 +63,7 @@ class Recorder:
         self._announced: set[str] = set()
         self._brake = brake
         self._environment = environment
+        self._backlogs = backlogs
         self._outcomes = 0
         self._files: set[str | None] = {None}
         self._lock = RLock()
@@ -81,6 +90,10 @@ class Recorder:
 
     def name_task(self, name: str | None) -> None:
         self._thread.task = name
+
+    def author(self) -> Author:
+        with self._lock:
+            return self._thread_number(), getattr(self._thread, "task", None)
 
     def is_thread_computing(self) -> bool:
         return hasattr(self._thread, "is_computing")
@@ -143,8 +156,13 @@ class Recorder:
         optimizer: str | None = None,
         nth_step: int = 0,
         seen_at_both_levels: bool = True,
+        author: Author | None = None,
     ) -> None:
-        """Record an outcome with the (row, digest) pairs behind it."""
+        """Record an outcome with the (row, digest) pairs behind it.
+
+        One that was put off names its author, since any thread may come to write it.
+        """
+        self._catch_up()
         with self._lock:
             if self._settings.level == "ops":
                 behind = digest.of_values([known for _, known in inputs])
@@ -158,7 +176,7 @@ class Recorder:
             # Programs change their settings early, and looking takes a millisecond.
             if not self._outcomes & (self._outcomes - 1) or self.mark == (1, 0):
                 self._describe_environment()
-            owner = self._thread_number(), getattr(self._thread, "task", None), optimizer
+            owner = *(author or self.author()), optimizer
             self.event(Outcome(site, value, self.rows, *owner, nth_step, learned, *self.mark))
 
     def stop_if_due(self) -> None:
@@ -206,9 +224,11 @@ class Recorder:
         """Give up recording and let the program go on."""
         if self.active:
             self.active = False
-            self._settings.signal(f"{os.getpid()}{FAILED}", f"recording failed: {error!r}")
+            self._settings.signal(f"{os.getpid()}{FAILED}", failure_of("recording", error))
 
     def finish(self, error: str | None = None, cut: bool = False) -> None:
+        if not cut:
+            self._catch_up()
         with self._lock:
             try:
                 for ask in self.last_words if self.active else ():
@@ -221,6 +241,11 @@ class Recorder:
             self.flush()
             self.event(End(error and without_secrets(error), cut))
             self.active = False
+
+    def _catch_up(self) -> None:
+        """So that outcomes stay in the program's order."""
+        for write_out in self._backlogs:
+            write_out()
 
     def _describe_environment(self) -> None:
         if self._environment:
@@ -253,6 +278,10 @@ class Recorder:
         # Trainers set these variables late, but before the first step.
         if self.mark.steps <= 1:
             self.become(Role(self.role.role, rank_from_environment() or self.role.rank))
+
+
+def failure_of(what: str, error: BaseException) -> str:
+    return str(error) if isinstance(error, SamebitsError) else f"{what} failed: {error!r}"
 
 
 def rank_from_environment() -> int:

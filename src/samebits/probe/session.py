@@ -5,17 +5,17 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Callable
-from importlib import import_module
+from importlib import import_module, util
 from typing import Any, NamedTuple
 
 from samebits.probe import sites
 from samebits.probe.brake import Brake
 from samebits.probe.environment import Describer, Environment
 from samebits.probe.patches import Patches
-from samebits.probe.recorder import Recorder, rank_from_environment
+from samebits.probe.recorder import Recorder, failure_of, rank_from_environment
 from samebits.probe.settings import ANY_SOURCE, FAILED, REACHED, TRACED, Settings, Unit
 from samebits.probe.sites import Where
-from samebits.registry import CAUSES, COMPANIONS, FRAMEWORKS, cause_module
+from samebits.registry import CAUSES, FRAMEWORKS, cause_module
 from samebits.trace import digest
 from samebits.trace.events import Sighting
 
@@ -39,6 +39,7 @@ class Session:
         self.generators: dict[str, GlobalGenerator] = {}
         self.on_draw: list[Callable[[str], object]] = []  # told of draws from global generators
         self.describers: list[Describer] = []  # of each attached framework's environment
+        self.backlogs: list[Callable[[], object]] = []  # write out what an adapter has put off
         self.checking = settings.checker is not None
         self._held = set(settings.held)
         self._free = set(settings.free)
@@ -130,22 +131,31 @@ class Session:
             self.settings.signal(f"{os.getpid()}{TRACED}")
         if self.settings.trace is not None:
             environment = None if self.checking else Environment(self.describers)
-            self.recorder = Recorder(self.settings, name, Brake(self.settings, name), environment)
+            self.recorder = Recorder(
+                self.settings, name, Brake(self.settings, name), environment, self.backlogs
+            )
 
     def _attach(self, framework: Any) -> None:
         try:
             name = framework.__name__
-            for package in f"samebits.frameworks.{name}", *COMPANIONS.get(name, ()):
+            for package in f"samebits.frameworks.{name}", *FRAMEWORKS[name].companions:
                 import_module(package).attach(self)
         except Exception as error:
             self.fail(error)
+
+    def attach_hooks(self, adapter: str, *parts: object) -> None:
+        """Join each cause that is in play to its module under the adapter's `hooks`."""
+        for cause, inside in self.watchers.items():
+            hook = f"{adapter}.hooks.{cause.replace('-', '_')}"
+            if util.find_spec(hook):
+                import_module(hook).attach(inside, self, *parts)
 
     def fail(self, error: Exception) -> None:
         """Report a fault of ours without raising it into the program."""
         if self.recorder is not None:
             self.recorder.fail(error)
         elif self.settings.control:
-            self.settings.signal(f"{os.getpid()}{FAILED}", f"the probe failed: {error!r}")
+            self.settings.signal(f"{os.getpid()}{FAILED}", failure_of("the probe", error))
         else:
             raise error
 

@@ -30,6 +30,8 @@ REACHED = ".reached"  # after the position of a pin whose place was reached
 SCRIPT, TENSORS = "repro.py", "repro.safetensors"
 UNSAVED = "unsaved"  # instead of them; holds the reason
 
+ZOOMED = ".npz"  # beside the trace of a process that zoomed: gradients, and how exact it was
+
 ANY_SOURCE = "*"
 
 MAX_SEED = 2**32 - 1  # NumPy's limit, and the hash seed's
@@ -99,6 +101,15 @@ class Capture(NamedTuple):
     place: Place | None = None
 
 
+class Zoom(NamedTuple):
+    """A call to look at closely: the inside of a compiled one, or the backward pass around it."""
+
+    op: str
+    file: str | None
+    line: int | None
+    nth: int  # calls of this operation at this line come before it
+
+
 class Settings(NamedTuple):
     control: str = ""
     trace: str | None = None  # the folder to record into
@@ -120,6 +131,7 @@ class Settings(NamedTuple):
     free: tuple[Unit, ...] = ()  # exceptions to `held`
     batch_test: Literal["training", "inference"] | None = None  # on each model's first batch
     repeat: tuple[str, int] | None = None  # an operation to repeat, and its call's key
+    zoom: Zoom | None = None
     vault: str | None = None  # where originals of the user's files go
     project: str = ""  # the folder in which the check began
     spares_existing_models: bool = False  # a function is checked, in the process that has them
@@ -141,6 +153,7 @@ class Settings(NamedTuple):
         capture = fields["capture"] and Capture(*fields["capture"])
         return cls(**fields)._replace(
             capture=capture and capture._replace(place=capture.place and Place(*capture.place)),
+            zoom=fields["zoom"] and Zoom(*fields["zoom"]),
             pins=tuple(Pin(cause, place and Place(*place)) for cause, place in fields["pins"]),
             limits=tuple((name, Mark(*mark)) for name, mark in fields["limits"]),
             held=tuple((cause, source) for cause, source in fields["held"]),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Iterable
 from types import FrameType
 from typing import NamedTuple
 
@@ -111,6 +112,8 @@ def _find_main_package() -> str | None:
 _ARGUMENT_COUNT = max(len(sys.argv) - 1, 0)
 _main_package = _find_main_package()
 owners = _Owners()
+# For each file that a framework has generated from another, where each of its lines came from.
+originals: dict[str, dict[int, tuple[str, int]]] = {}
 
 
 def runs_users_script() -> bool:
@@ -146,11 +149,27 @@ def locate(start: FrameType | None = None) -> Where:
     frame: FrameType | None = start or sys._getframe(1)
     while frame is not None:
         owner, path = owners[frame.f_code.co_filename]
+        line = frame.f_lineno
+        if path in originals:
+            file, line = originals[path].get(line, ("<generated>", 0))
+            owner, path = owners[file]
         if owner is USER:
-            return Where(path, frame.f_lineno, library)
+            return Where(path, line, library)
         if owner is LIBRARY and library is None:
-            library = f"{path}:{frame.f_lineno}"
+            library = f"{path}:{line}"
         frame = frame.f_back
+    return Where(library=library)
+
+
+def locate_among(lines: Iterable[tuple[str, int]]) -> Where:
+    """The same for a stack that is no longer there, given innermost first."""
+    library = None
+    for file, line in lines:
+        owner, path = owners[file]
+        if owner is USER:
+            return Where(path, line, library)
+        if owner is LIBRARY and library is None:
+            library = f"{path}:{line}"
     return Where(library=library)
 
 

@@ -13,7 +13,9 @@ from samebits.compare.origin import unshared_errors
 from samebits.compare.outcomes import ONE_SIDED
 from samebits.compare.pairing import pair_processes
 from samebits.compare.tally import Suspect, tally
+from samebits.compare.values import by_value, has_equal_forward_pass
 from samebits.probe.settings import Place
+from samebits.registry import is_compiled
 from samebits.report.hazards import hazards_of
 from samebits.report.model import (
     Compared,
@@ -27,6 +29,11 @@ from samebits.report.model import (
 from samebits.report.words import at, count, short_op, short_path
 from samebits.trace.events import STEP, Loss, Note, Simulated
 from samebits.trace.reader import Trace
+
+_OF_COMPILED = {
+    "kernel": "gave different results from the same arguments and variables",
+    "arguments": "was built differently in each run, or was given a different number from Python",
+}
 
 
 def report_of(comparison: Comparison, ignore: Collection[Place] = ()) -> Report:
@@ -119,12 +126,28 @@ def _also_differing(suspects: list[Suspect], first: Difference | None) -> list[D
     return [DifferingOperation(*place, number) for place, number in calls.items()]
 
 
+def closest(difference: Difference) -> Difference:
+    """Branches that were built in another order first matter where their gradients meet."""
+    is_movable = difference.kind in ("arguments", "arrival", "choice", "paths")
+    if is_movable and _zooms(difference):
+        found = by_value(difference.mismatch)
+        if found and (found.spot.site.phase == "backward" or is_compiled(found.spot.site.op)):
+            return found
+    return difference
+
+
 def _describe(difference: Difference, comparison: Comparison) -> FirstDifference:
+    difference = (
+        closest(difference)
+        if not comparison.ignored and not comparison.footing.origins
+        else difference
+    )
     shown = comparison.footing.shown(difference.a, difference.b)
     site, losses, other = shown.site, differing_losses(comparison), None
     if difference.kind == "paths" and difference.a and difference.b:
         second = (difference.b if shown is difference.a else difference.a).site
         other = OtherRun(second.op, short_path(second.file), second.line)
+    is_whole = is_compiled(site.op) and site.kind == "op"
     # JSON has no other numbers.
     is_finite = losses and math.isfinite(losses[-1].a) and math.isfinite(losses[-1].b)
     return FirstDifference(
@@ -136,14 +159,28 @@ def _describe(difference: Difference, comparison: Comparison) -> FirstDifference
         file=short_path(site.file),
         line=site.line,
         inputs_equal=difference.inputs_equal,
-        summary=_summary(difference),
+        summary=summary_of(difference),
         other_run=other,
         loss_step=losses[0].step if losses else None,
         loss_drift=losses[-1] if is_finite else None,
+        compiled_call=short_op(site.op) if is_whole else None,
+        location="boundary" if is_whole else "exact",
+        forward_matched=_forward_matched(difference),
     )
 
 
-def _summary(difference: Difference) -> str:
+def _zooms(difference: Difference) -> bool:
+    return difference.framework is not None and difference.framework.zooms
+
+
+def _forward_matched(difference: Difference) -> bool | None:
+    a, b = difference.a, difference.b
+    if a and b and a.site.phase == "backward" and a.process.row_count and b.process.row_count:
+        return has_equal_forward_pass(difference)
+    return None
+
+
+def summary_of(difference: Difference) -> str:
     a, b, op = difference.a, difference.b, f"`{short_op(difference.spot.site.op)}`"
     run = "first" if a else "second"
     if difference.raised:
@@ -153,6 +190,10 @@ def _summary(difference: Difference) -> str:
         )
     if a is None or b is None:
         return f"the runs part: only the {run} run goes on to {op}"
+    if is_compiled(a.site.op) and difference.kind in _OF_COMPILED:
+        return f"{op} {_OF_COMPILED[difference.kind]}"
+    if difference.kind == "arrival" and a.site.phase == "data" and _zooms(difference):
+        return "the input pipeline handed out different values" + _shapes(a, b)
     other = f"`{short_op(b.site.op)}`"
     other = "one at another line" if other == op else other
     shapes = _shapes(a, b) if difference.kind not in ("paths", "outcome") else ""
@@ -169,6 +210,7 @@ def _summary(difference: Difference) -> str:
         "arguments": f"{op} was given a different number, size or index from Python",
         "arrival": "a tensor made from Python, NumPy or other outside data has different values",
         "choice": f"{op} was given different tensors, out of ones that both runs have",
+        "order": f"{op} was given the same tensors in another order",
         "paths": f"the runs part: the first goes on to {op}, the second to {other}",
         "outcome": outcome + ", and no recorded operation accounts for it" * has_operations,
     }[difference.kind] + shapes

@@ -48,6 +48,15 @@ class LossDrift(_Fields):
 
 
 @dataclass
+class Gradient(_Fields):
+    variable: str
+    differing: int
+    elements: int
+    largest: float
+    ulps: int | None
+
+
+@dataclass
 class FirstDifference(_Fields):
     op: str
     phase: str
@@ -61,6 +70,10 @@ class FirstDifference(_Fields):
     other_run: OtherRun | None = None
     loss_step: int | None = None
     loss_drift: LossDrift | None = None
+    compiled_call: str | None = None
+    location: Literal["exact", "approximate", "boundary"] = "exact"
+    forward_matched: bool | None = None
+    gradients: list[Gradient] = field(default_factory=list)
 
 
 @dataclass

@@ -6,13 +6,22 @@ import shlex
 from itertools import islice
 
 from samebits.report.model import FirstDifference, Report, Repro
-from samebits.report.words import count, short_op
+from samebits.report.words import count, gap_in_words, short_op
 
 SIMULATED = (
     "this was a rehearsal on a CPU, which took terms in a random order where CUDA would. It leaves "
     "out convolutions and recurrent layers, and nothing here was measured on a GPU"
 )
 _CLEARED_SHOWN = 6
+_GRADIENTS_SHOWN = 4
+_LOCATIONS = {
+    "exact": "it lies inside the compiled {}, whose bits a replay of its operations reproduced",
+    "approximate": (
+        "the place is approximate: it was found by taking the compiled {} apart, which can change "
+        "its bits"
+    ),
+    "boundary": "the search stops at the boundary of the compiled {}",
+}
 
 
 def extent(report: Report) -> str:
@@ -39,6 +48,19 @@ def facts(first: FirstDifference) -> str:
     if first.loss_step is not None:
         found.append(f"the loss first differs at step {first.loss_step}")
     return "; ".join(found)
+
+
+def details(first: FirstDifference) -> list[str]:
+    """What is known of the gradients, and how far the place can be trusted."""
+    found = ["the forward pass matched, bit for bit"] * bool(first.forward_matched)
+    for gradient in first.gradients[:_GRADIENTS_SHOWN]:
+        gap = gap_in_words(gradient.differing, gradient.elements, gradient.largest, gradient.ulps)
+        found.append(f"in the gradient of {gradient.variable}, {gap}")
+    if (more := len(first.gradients) - _GRADIENTS_SHOWN) > 0:
+        found.append(f"--json lists {count(more, 'more gradient')}")
+    if first.compiled_call:
+        found.append(_LOCATIONS[first.location].format(f"`{first.compiled_call}`"))
+    return found
 
 
 def is_elsewhere(first: FirstDifference) -> bool:

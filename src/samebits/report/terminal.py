@@ -56,6 +56,7 @@ def _divergence(report: Report, first: FirstDifference) -> list[Text]:
     if (other := first.other_run) and phrases.is_elsewhere(first):
         lines += _excerpt(report, other.file, other.line, "the other run")
     lines.append(_remark("note", phrases.facts(first)))
+    lines += [_remark("note", detail) for detail in phrases.details(first)]
     if drift := first.loss_drift:
         lines.append(
             _remark("note", f"at step {drift.step} the losses are {drift.a:.9g} and {drift.b:.9g}")
@@ -131,7 +132,9 @@ def _hazards(report: Report) -> Text | None:
         )
         for hazard in report.gpu_hazards
     ]
-    return _table(("on CUDA:", "operation", "calls", "varies", "PyTorch's flag", "samebits"), rows)
+    return _table(
+        ("on CUDA:", "operation", "calls", "varies", "framework's flag", "samebits"), rows
+    )
 
 
 def _table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> Text | None:

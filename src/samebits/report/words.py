@@ -7,6 +7,8 @@ import os
 import tokenize
 from itertools import islice
 
+from samebits.registry import framework_of
+
 _LISTED = 3
 
 
@@ -21,12 +23,17 @@ def at(file: str | None, line: int | None) -> str:
 
 
 def short_op(op: str) -> str:
-    return op.removeprefix("aten::")
+    return op.partition("::")[2] if "::" in op and framework_of(op) else op
 
 
 def count(number: int, noun: str) -> str:
     plural = "es" if noun.endswith("s") else "s"
     return f"{number:,} {noun}{'' if number == 1 else plural}"
+
+
+def gap_in_words(differing: int, elements: int, largest: float, ulps: int | None) -> str:
+    steps = f" ({ulps:,} ulp)" if ulps else ""
+    return f"{differing:,} of {elements:,} values differ, by at most {largest:.2g}{steps}"
 
 
 def some(names: list[str]) -> str:

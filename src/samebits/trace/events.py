@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 STEP, SAVE = "step", "save"  # the operations of outcomes that mean the same in every framework
+ZOOM = "zoom"  # the outcome that gathers what a zoom saw
 
 Level = Literal["ops", "steps"]
 Phase = Literal["setup", "data", "forward", "backward", "optimizer"]

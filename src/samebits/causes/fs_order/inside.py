@@ -22,13 +22,13 @@ class Inside:
         os.supports_fd.update((os.listdir, os.scandir))
 
     def _listdir(self, original: Function, /, *args: Any, **kwargs: Any) -> list[Any]:
-        return self._arranged(original(*args, **kwargs), lambda name: name)
+        return self.arranged(original(*args, **kwargs), lambda name: name)
 
     def _scandir(self, original: Function, /, *args: Any, **kwargs: Any) -> _Entries:
         with original(*args, **kwargs) as entries:
-            return _Entries(self._arranged(list(entries), lambda entry: entry.name))
+            return _Entries(self.arranged(list(entries), lambda entry: entry.name))
 
-    def _arranged(self, items: list[Any], name_of: Function) -> list[Any]:
+    def arranged(self, items: list[Any], name_of: Function) -> list[Any]:
         session, caller = self._session, sites.caller()
         where = sites.locate(caller)
         source = str(where)

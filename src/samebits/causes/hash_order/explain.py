@@ -8,7 +8,9 @@ import secrets
 from samebits.causes.explainer import Explainer, Suspect, Wording, sighted
 from samebits.causes.hash_order.inside import BY_ADDRESS, CAUSE, HASHES, LIBRARIES, SEED, SETS
 from samebits.causes.lab import Case
+from samebits.compare.difference import Difference
 from samebits.probe.settings import HASH_SEED_VARIABLE, Pin, Settings, Unit
+from samebits.registry import is_compiled
 from samebits.trace.reader import Trace
 
 _SEED_UNIT = Unit(CAUSE, SEED, None, None)
@@ -44,6 +46,10 @@ class HashOrder(Explainer):
     def suspects(self, case: Case, baseline: Trace) -> list[Suspect]:
         unplaced = [] if _is_users_choice() else [Suspect(_SEED_UNIT, is_catch_all=True)]
         return sighted(CAUSE, baseline) + unplaced
+
+    def is_likely(self, suspect: Suspect, difference: Difference) -> bool:
+        is_rebuilt = difference.kind == "arguments" and is_compiled(difference.spot.site.op)
+        return is_rebuilt or super().is_likely(suspect, difference)
 
     def closer_look(self, suspect: Suspect) -> set[str]:
         return {LIBRARIES} if suspect.unit == _SEED_UNIT else set()

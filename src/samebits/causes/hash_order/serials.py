@@ -19,7 +19,7 @@ class Serials:
         self._patches = patches
         self._next = count(1)
         self._known: dict[int, tuple[int, weakref.ref[Any]]] = {}
-        self._hashes: set[object] = set()
+        self._hashes: dict[object, Function] = {}  # and what each of them numbers
         patches.wrap(builtins, "__build_class__", self._build_class)
         patches.on_import("concurrent.futures", lambda futures: self.number(futures.Future))
 
@@ -38,15 +38,26 @@ class Serials:
             return remember(instance, next(self._next))
 
         method = _Unobtrusive(__hash__) if is_users else __hash__
-        self._hashes.add(method)
+        self._hashes[method] = lambda instance: instance
         self._patches.set(cls, "__hash__", method)
 
+    def renumber(self, cls: type, subject: Function = lambda instance: instance) -> None:
+        """For a class with a `__hash__` of its own, which gives its subject's address or raises."""
+        original = cls.__hash__
+
+        def __hash__(instance: Any) -> int:
+            address, target = original(instance), subject(instance)  # type: ignore[call-arg]
+            if not type(target).__weakrefoffset__:
+                return address
+            entry = self._known.get(id(target))
+            return entry[0] if entry else self._remember(target, next(self._next))
+
+        self._hashes[__hash__] = subject
+        self._patches.set(cls, "__hash__", __hash__)
+
     def is_numbered(self, instance: object) -> bool:
-        return (
-            type(instance).__hash__ in self._hashes
-            and bool(hash(instance))
-            and id(instance) in self._known
-        )
+        subject = self._hashes.get(type(instance).__hash__)
+        return subject is not None and bool(hash(instance)) and id(subject(instance)) in self._known
 
     @contextmanager
     def unwatched(self, *instances: object) -> Iterator[None]:

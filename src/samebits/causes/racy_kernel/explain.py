@@ -10,8 +10,9 @@ from samebits.causes.racy_kernel.inside import CAUSE
 from samebits.compare.difference import Difference, Spot
 from samebits.compare.footing import place_of
 from samebits.probe.settings import Pin, Unit
+from samebits.registry import framework_of, is_compiled
 from samebits.report.model import Confidence, Finding, FirstDifference
-from samebits.report.words import short_op, short_path, some
+from samebits.report.words import gap_in_words, short_op, short_path, some
 from samebits.trace.events import Hazard, Raised, Repeat
 from samebits.trace.reader import Process, Trace
 
@@ -22,6 +23,18 @@ _UNIQUE = "make the indices unique, or add with `index_add`, or "
 _REFUSES = "does not have a deterministic implementation"
 _REPLACE = "call `samebits.deterministic()` at the start, which replaces this kernel"
 _SWITCH = "call `torch.use_deterministic_algorithms(True, warn_only=True)` at the start"
+_TENSORFLOW = "call `tf.config.experimental.enable_op_determinism()` at the start"
+_XLA = "on a GPU, set `XLA_FLAGS=--xla_gpu_deterministic_ops=true`"
+# By framework, and whether only a compiled call as a whole was seen to vary.
+_OTHERS = {
+    ("TensorFlow", False): _TENSORFLOW,
+    ("TensorFlow", True): (
+        f"{_TENSORFLOW}, and `tf.config.threading.set_inter_op_parallelism_threads(1)`, since a "
+        "sum of gradients depends on which of its neighbours finishes first"
+    ),
+    ("JAX", False): _XLA,
+    ("JAX", True): _XLA,
+}
 
 
 class RacyKernel(Explainer):
@@ -33,17 +46,22 @@ class RacyKernel(Explainer):
 
     def __init__(self) -> None:
         self._races: WeakKeyDictionary[Lab, dict[Unit, tuple[Repeat, str]]] = WeakKeyDictionary()
+        self._tried: WeakKeyDictionary[Lab, set[Unit]] = WeakKeyDictionary()  # compiled calls
 
     def prepare(self, case: Case) -> None:
         races, spot = self._races.setdefault(case.lab, {}), case.difference.spot
-        if case.difference.kind == "kernel" and self._at_difference(case).unit not in races:
+        tried, suspect = self._tried.setdefault(case.lab, set()), self._at_difference(case).unit
+        if case.difference.kind == "kernel" and suspect not in races and suspect not in tried:
+            tried.update([suspect] * is_compiled(suspect.source))
             call = spot.site.op, int(spot.process.rows.call[spot.row])
             try:
                 trace = case.lab.run(
                     "repeating the operation", case.settings._replace(repeat=call), case.difference
                 )
-            except RunError:
-                return
+            except RunError as error:  # a replay may use up a batch that the program then misses
+                if error.trace is None:
+                    return
+                trace = error.trace
             for process in trace.processes:
                 for repeat in process.all(Repeat):
                     site = process.sites[repeat.site]
@@ -52,11 +70,18 @@ class RacyKernel(Explainer):
                         unit not in races or repeat.repeats > races[unit][0].repeats
                     ):
                         races[unit] = repeat, site.phase
+            has_inner = any(_is_switched_whole(u) and not is_compiled(u.source) for u in races)
+            if has_inner and is_compiled(suspect.source):
+                races.pop(suspect, None)
             varied = some([f"{short_op(unit.source)} varies" for unit in races])
             case.lab.journal.conclude(varied or "it did not vary")
 
     def sources(self, case: Case) -> set[str]:
         return {unit.source for unit in self._races[case.lab]}
+
+    def suspects(self, case: Case, baseline: Trace) -> list[Suspect]:
+        whole = [Suspect(unit) for unit in self._races[case.lab] if _is_switched_whole(unit)]
+        return super().suspects(case, baseline) + whole
 
     def is_shown_by(self, suspect: Suspect, difference: Difference) -> bool:
         is_its_op = suspect.unit.source == difference.spot.site.op
@@ -65,7 +90,9 @@ class RacyKernel(Explainer):
     def word(self, suspect: Suspect, case: Case) -> Wording:
         op = short_op(suspect.unit.source)
         _, phase = self._races[case.lab].get(suspect.unit, (None, ""))
-        if "attention" in op or _needs_replacing(suspect.unit, case.comparison.a):
+        if framework := _is_switched_whole(suspect.unit) and framework_of(suspect.unit.source):
+            advice = _OTHERS[framework.title, is_compiled(suspect.unit.source)]
+        elif "attention" in op or _needs_replacing(suspect.unit, case.comparison.a):
             advice = _REPLACE
         elif not suspect.unit.source.startswith("aten::"):
             advice = (
@@ -118,14 +145,19 @@ class RacyKernel(Explainer):
         if case.difference.kind != "kernel" or suspect.unit not in self._races.get(case.lab, {}):
             return None
         finding = self.finding(suspect, case, "confirmed", "")
-        if suspect.unit.source.startswith("aten::"):
-            finding.advice = (
-                "PyTorch's deterministic mode does not cure it: compute this another way"
-            )
+        if framework := framework_of(suspect.unit.source):
+            mode = f"{framework.title}'s deterministic mode"
+            finding.advice = f"{mode} does not cure it: compute this another way"
         return finding
 
     def _at_difference(self, case: Case) -> Suspect:
         return at_difference(CAUSE, case.difference.spot.site.op, case.difference)
+
+
+def _is_switched_whole(unit: Unit) -> bool:
+    """Its framework's kernels cannot be held one by one, so only a repeat makes it a suspect."""
+    framework = framework_of(unit.source)
+    return framework is not None and framework.zooms
 
 
 def _is_fatal(raised: Raised, error: str | None, process: Process) -> bool:
@@ -149,11 +181,7 @@ def _evidence(repeat: Repeat) -> str:
     text = f"{repeat.repeats} repeats on the same inputs gave {repeat.distinct} different results"
     if not repeat.elements:
         return text
-    ulps = f" ({repeat.ulps:,} ulp)" if repeat.ulps else ""
-    return (
-        f"{text}; {repeat.differing:,} of {repeat.elements:,} values differ, by at most "
-        f"{repeat.largest:.2g}{ulps}"
-    )
+    return f"{text}; {gap_in_words(repeat.differing, repeat.elements, repeat.largest, repeat.ulps)}"
 
 
 EXPLAINER = RacyKernel()

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
 from samebits.probe.session import Session
 from samebits.probe.sites import Where
+from samebits.registry import framework_of
 
 CAUSE = "racy-kernel"
 
@@ -16,8 +18,12 @@ class Plan(NamedTuple):
     most: int  # while nothing has varied
     seconds: float
 
+    def goes_on(self, repeats: int, distinct: int, has_time: bool) -> bool:
+        return repeats < (self.least if distinct > 1 else self.most) and (repeats < 2 or has_time)
+
 
 _SUSPECT = Plan(20, 2000, 15.0)
+_SUSPECT_SITE = Plan(20, 200, 2.0)
 _BYSTANDER = Plan(5, 5, 0.5)
 
 
@@ -25,7 +31,7 @@ class Inside:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._suspect = session.settings.repeat
-        self._repeated: set[int] = set()
+        self._calls: Counter[int] = Counter()  # by site
 
     def repeats_for(self, op: str, key: Callable[[], int], site: int, is_pure: bool) -> Plan | None:
         """The suspect call, and the first at every other site: one race hides those after it."""
@@ -33,10 +39,30 @@ class Inside:
         if self._suspect and op == self._suspect[0] and key() == self._suspect[1]:
             self._suspect = None
             return _SUSPECT
-        if not is_pure or site in self._repeated:
-            return None
-        self._repeated.add(site)
-        return _BYSTANDER
+        return _BYSTANDER if is_pure and self.is_first_at(site) else None
+
+    def repeats_at(self, op: str, site: int) -> Plan | None:
+        """For a framework that reads its inputs too late to know the suspect call by them."""
+        if self.suspects(op):
+            self._calls[site] += 1
+            nth = self._calls[site]  # the 1st, 2nd, 4th..., since a race may need later data
+            return None if nth & (nth - 1) else _SUSPECT_SITE
+        return _BYSTANDER if self.is_first_at(site) else None
+
+    def suspects(self, op: str) -> bool:
+        return self._suspect is not None and op == self._suspect[0]
+
+    def is_first_at(self, site: int) -> bool:
+        self._calls[site] += 1
+        return self._calls[site] == 1
+
+    def holds_all_of(self, namespace: str) -> bool:
+        """For a framework whose kernels can be switched only all at once."""
+        settings = self._session.settings
+        held = (framework_of(op) for cause, op in settings.held if cause == CAUSE)
+        is_held = any(framework and framework.namespace == namespace for framework in held)
+        is_freed = any(unit.cause == CAUSE for unit in settings.free)
+        return self._session.has_pin(CAUSE) or (is_held and not is_freed)
 
     def holds(self, op: str, where: Where) -> bool:
         if (CAUSE, op) in self._session.settings.held:

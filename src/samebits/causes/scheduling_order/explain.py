@@ -13,7 +13,19 @@ from samebits.causes.explainer import (
     sighted_in,
 )
 from samebits.causes.lab import Case
-from samebits.causes.scheduling_order.inside import CAUSE, FIRST_DONE, POOL, SHARED, TASKS, THREADS
+from samebits.causes.scheduling_order.inside import (
+    CAUSE,
+    FIRST_DONE,
+    HOST_BUFFER,
+    POOL,
+    REFILLED,
+    SHARED,
+    STATEFUL_STAGE,
+    TASKS,
+    THREADS,
+    UNORDERED_STAGE,
+)
+from samebits.compare.difference import Difference
 from samebits.probe.settings import Pin
 from samebits.report.model import Confidence, Finding
 from samebits.report.words import at
@@ -24,6 +36,12 @@ _RACING = Wording(
     "jobs started here run side by side, and the results depend on which gets there first",
     f"collect their results by index rather than as they finish, and {_OWN_GENERATOR}",
 )
+_SIGNS = {SHARED, REFILLED}  # which nothing can hold
+_DOUBTS = {
+    REFILLED: "hands JAX a NumPy array that was refilled before its last reader had finished",
+    UNORDERED_STAGE: "lets `tf.data` hand over elements in any order",
+    STATEFUL_STAGE: "runs random operations or Python code in parallel",
+}
 _WORDING = {
     "as_completed": Wording(
         "this line takes futures in the order in which they finish",
@@ -35,6 +53,21 @@ _WORDING = {
     "DataLoader(in_order=False)": Wording(
         "this DataLoader hands over batches in the order in which its workers finish them",
         "remove `in_order=False`",
+    ),
+    UNORDERED_STAGE: Wording(
+        "this line lets `tf.data` hand over elements in the order in which they are ready",
+        "remove `deterministic=False`",
+    ),
+    STATEFUL_STAGE: Wording(
+        "the parallel calls of this `tf.data` stage race for the state of its random operations "
+        "or its Python code",
+        "use `stateless_` random operations with a seed for each element, from `enumerate()`, or "
+        "remove `num_parallel_calls`",
+    ),
+    HOST_BUFFER: Wording(
+        "this line hands JAX a NumPy array that is changed while JAX may still be reading it",
+        "hand over `array.copy()`, or make a new array each time: the call returns before JAX "
+        "has read it",
     ),
     FIRST_DONE: Wording(
         "this line goes on with whichever future finishes first",
@@ -53,13 +86,25 @@ class SchedulingOrder(Explainer):
     usual_signs = ("choice",)
 
     def sources(self, case: Case) -> set[str]:
-        return {suspect.unit.source for suspect in sighted_in(CAUSE, case)} - {SHARED}
+        return {suspect.unit.source for suspect in sighted_in(CAUSE, case)} - _SIGNS
 
     def is_invasive(self, source: str) -> bool:
         return source in (THREADS, TASKS, POOL, FIRST_DONE)
 
     def suspects(self, case: Case, baseline: Trace) -> list[Suspect]:
-        return [suspect for suspect in sighted(CAUSE, baseline) if suspect.unit.source != SHARED]
+        return [
+            suspect for suspect in sighted(CAUSE, baseline) if suspect.unit.source not in _SIGNS
+        ]
+
+    def is_likely(self, suspect: Suspect, difference: Difference) -> bool:
+        is_stage = suspect.unit.source in (STATEFUL_STAGE, UNORDERED_STAGE)
+        return is_stage or super().is_likely(suspect, difference)
+
+    def doubt(self, run: Trace) -> str | None:
+        for suspect in sighted(CAUSE, run):
+            if doubt := _DOUBTS.get(suspect.unit.source):
+                return f"{at(*suspect.unit[2:])} {doubt}; these runs agreed, but others may not"
+        return None
 
     def word(self, suspect: Suspect, case: Case) -> Wording:
         if suspect.unit.source == SHARED:
@@ -77,7 +122,7 @@ class SchedulingOrder(Explainer):
         return super().finding(suspect, case, confidence, evidence)
 
     def caveat(self, suspect: Suspect) -> str | None:
-        if suspect.unit.source not in (THREADS, TASKS, POOL):
+        if suspect.unit.source not in (THREADS, TASKS, POOL, STATEFUL_STAGE):
             return None
         return f"the pin runs the jobs of {at(suspect.unit.file, suspect.unit.line)} one at a time"
 

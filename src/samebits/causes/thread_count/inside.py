@@ -35,3 +35,8 @@ class Inside:
         session.patches.wrap(os, "cpu_count", count)
         session.patches.wrap(os, "process_cpu_count", count)
         session.patches.wrap(os, "sched_getaffinity", affinity)
+
+    @property
+    def count(self) -> int | None:
+        """The number of threads that a framework is to use, if samebits chooses it."""
+        return PINNED_THREADS if self.is_held else self.other_count

@@ -70,6 +70,11 @@ class UnseededRng(Explainer):
                 "this line reseeds a generator from the system, which undoes any earlier seed",
                 f"remove the call, or write `{call}(n)` with a fixed number; {_OWN_STREAM}",
             )
+        if source == "tf.random.Generator":
+            return Wording(
+                "this line creates a generator from the system's entropy",
+                "use `tf.random.Generator.from_seed(0)`",
+            )
         made = next(
             (name for name in ("RandomState", "SeedSequence", "Random") if name in line),
             "default_rng",

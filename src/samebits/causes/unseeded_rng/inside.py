@@ -27,6 +27,7 @@ _SEEDING = {numpy_random.__name__}  # its own use of entropy is sighted as a gen
 class Inside:
     def __init__(self, session: Session) -> None:
         self.session = session
+        self.remedies: dict[str, str] = {}  # for a package that draws, the call that seeds it
         if session.looks_at_lines(CAUSE):
             session.patches.wrap(os, "urandom", self.urandom)
         session.patches.on_import("random", lambda module: python_random.Hooks(self, module))
@@ -61,7 +62,9 @@ class Inside:
     def drew(
         self, generator: str, remedy: str, is_unseeded: bool, where: Where | None = None
     ) -> None:
-        if is_unseeded:
+        if is_unseeded and not _is_framework_starting(caller := sites.caller()):
+            package = caller.f_globals.get("__name__", "").partition(".")[0]
+            remedy = self.remedies.get(package, remedy)
             self.session.sight(CAUSE, generator, where or sites.locate(), detail=remedy)
         for callback in self.session.on_draw:
             callback(generator)
@@ -97,6 +100,10 @@ def standard_modules_above(start: FrameType) -> set[str]:
         modules |= {name, name.partition(".")[0]}
         frame = frame.f_back
     return modules
+
+
+def _is_framework_starting(caller: FrameType) -> bool:
+    return sites.owner_of(caller) is sites.FRAMEWORK and sites.is_importing(caller)
 
 
 def _is_secrets_generator(start: FrameType) -> bool:

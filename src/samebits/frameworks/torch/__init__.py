@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
-from importlib import import_module, util
+from importlib import import_module
 
 from samebits.cuda import rehearsal
 from samebits.frameworks.torch import compiler, digest, environment, existing, files, graphs, roles
@@ -36,10 +36,7 @@ def attach(session: Session) -> None:
             tracer = Tracer(session, context, ledger)
     if session.settings.rehearses:
         rehearsal.begin(session.patches)
-    for name, inside in session.watchers.items():
-        hook = f"{__name__}.hooks.{name.replace('-', '_')}"
-        if util.find_spec(hook):
-            import_module(hook).attach(inside, session, tracer)
+    session.attach_hooks(__name__, tracer)
     if session.settings.spares_existing_models:
         existing.spare(session, tracer)
     if tracer is not None:

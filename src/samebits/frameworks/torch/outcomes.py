@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -19,7 +20,7 @@ from samebits.probe import sites
 from samebits.probe.recorder import Recorder
 from samebits.probe.session import Session
 from samebits.trace.digest import of_values
-from samebits.trace.events import Failure
+from samebits.trace.events import STEP, Failure
 
 _TORCH_FOLDER = os.path.dirname(os.path.realpath(torch.__file__)) + os.sep
 # Ours, which stand where PyTorch's own would.
@@ -58,6 +59,7 @@ class Outcomes:
     def __init__(self, session: Session, context: Context, ledger: Ledger) -> None:
         self._session, self._context, self._ledger = session, context, ledger
         self._follows_memory = session.settings.level == "ops"
+        self._foreign_steps: Counter[str] = Counter()
 
     def returned(self, value: object) -> bool:
         """Record one of the things that a checked function returns, if it is PyTorch's."""
@@ -66,6 +68,15 @@ class Outcomes:
         parts = [value] if isinstance(value, Tensor) else value.state_dict().values()
         self.record("return", [part for part in parts if isinstance(part, Tensor)])
         return True
+
+    def step(self, optimizer: object, parameters: Sequence[Tensor]) -> None:
+        """Of an optimizer that is not PyTorch's, such as Keras's."""
+        if (recorder := self.recorder()) is not None:
+            name = type(optimizer).__name__
+            self._foreign_steps[name] += 1
+            self.record(STEP, parameters, name, self._foreign_steps[name] - 1)
+            self._context.training_began, self._context.after_backward = True, False
+            recorder.stop_if_due()
 
     def compared(self, call: Call, result: bool) -> None:
         if not is_own_read(sites.caller().f_code.co_filename) and self.recorder():

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
 from samebits import kernels
-from samebits.causes.racy_kernel.inside import CAUSE, Inside
+from samebits.causes.racy_kernel.inside import CAUSE, Inside, Plan
 from samebits.frameworks.torch import digest
 from samebits.frameworks.torch.call import Call
 from samebits.frameworks.torch.operators import Operator, tensors_in
@@ -36,7 +36,7 @@ def attach(inside: Inside, session: Session, tracer: Tracer | None) -> None:
         if plan := inside.repeats_for(
             call.name, call.identity, call.site("op"), operator.is_builtin
         ):
-            call.recorder.event(_repeat(operator, call, *plan))
+            call.recorder.event(_repeat(operator, call, plan))
         return run(call)
 
     if session.experiments_on(CAUSE):
@@ -51,14 +51,13 @@ def _computes(operator: Operator) -> bool:
     return not (passive or operator.draws or operator.is_listwise or "c10d" in operator.name)
 
 
-def _repeat(operator: Operator, call: Call, least: int, most: int, seconds: float) -> Repeat:
-    """Repeat `least` times, and on up to `most` while nothing has varied, within the time."""
-    deadline = monotonic() + seconds
+def _repeat(operator: Operator, call: Call, plan: Plan) -> Repeat:
+    deadline = monotonic() + plan.seconds
     first = _run_on_copies(operator, call)
     seen = {_digests(first)}
     worst: tuple[int, int, float, int | None] = (0, 0, 0.0, None)
     repeats = 1
-    while repeats < (least if len(seen) > 1 else most) and (repeats < 2 or monotonic() < deadline):
+    while plan.goes_on(repeats, len(seen), monotonic() < deadline):
         outputs = _run_on_copies(operator, call)
         repeats += 1
         if (digests := _digests(outputs)) not in seen:

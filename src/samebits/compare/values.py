@@ -1,0 +1,60 @@
+"""Finds a first difference by value, in runs that may do the same things in another order.
+
+Taken position by position, such runs differ at an innocent operation that merely came sooner.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from samebits.compare.difference import Difference, Kind, Spot
+from samebits.compare.footing import place_of
+from samebits.compare.lookup import Lookup
+from samebits.compare.origin import Walker
+from samebits.compare.outcomes import Mismatch
+from samebits.compare.unlike import frontier
+
+
+def by_value(mismatch: Mismatch) -> Difference | None:
+    """The first operation that made, out of values that both runs have, one that they do not."""
+    a, b = Walker.spots(mismatch)
+    if not (a and b and a.process.row_count and b.process.row_count):
+        return None
+    ours, theirs = frontier(a, Lookup(b.process)), frontier(b, Lookup(a.process))
+    if not (ours and theirs) or (first := ours[0]).site.kind not in ("op", "arrival"):
+        return None
+    kind, twin = max((_relation(first, other) for other in theirs), key=_closeness)
+    return Difference(kind, first, twin, first.step, first.row, mismatch)
+
+
+def has_equal_forward_pass(difference: Difference) -> bool:
+    """Whether both runs have all that this step's forward pass had computed by then."""
+    assert difference.a is not None and difference.b is not None
+    process, step = difference.a.process, difference.a.step
+    rows = slice(process.steps[step - 1].at if step else 0, difference.a.row)
+    is_forward = np.array([s.kind == "op" and s.phase == "forward" for s in process.sites])
+    digests = process.rows.digest[rows][is_forward[process.rows.site[rows]]]
+    return bool(len(digests) and Lookup(difference.b.process).has(digests).all())
+
+
+def _relation(a: Spot, b: Spot) -> tuple[Kind, Spot]:
+    if place_of(a.site) != place_of(b.site):
+        return ("choice" if a.site.op == b.site.op and a.site.kind == "op" else "paths"), b
+    if a.site.kind == "arrival":
+        return "arrival", b
+    ours, theirs = (
+        [Spot.at(spot.process, row) for row in spot.process.rows.inputs(spot.row)]
+        for spot in (a, b)
+    )
+    if any(spot.site.kind == "generator" for spot in ours):
+        return "draw", b
+    inputs, others = ([spot.digest for spot in spots] for spots in (ours, theirs))
+    if sorted(inputs) != sorted(others):
+        return "choice", b
+    if a.process.rows.key[a.row] != b.process.rows.key[b.row]:
+        return "arguments", b
+    return ("kernel" if inputs == others else "order"), b
+
+
+def _closeness(relation: tuple[Kind, Spot]) -> int:
+    return ("paths", "choice", "arrival", "draw", "arguments", "order", "kernel").index(relation[0])

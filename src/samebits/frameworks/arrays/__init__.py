@@ -1,0 +1,1 @@
+"""What the adapters of TensorFlow and JAX share, whose values never change and suit NumPy."""

@@ -1,0 +1,38 @@
+"""What a JAX array's bytes are."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from jax._src.array import ArrayImpl
+
+from samebits.frameworks.arrays import content
+from samebits.frameworks.arrays.content import Content, Host
+
+
+def plain(value: Any) -> Any:
+    """A typed random key wraps an ordinary array."""
+    return getattr(value, "_base_array", value)
+
+
+def is_array(value: Any) -> bool:
+    return type(plain(value)) is ArrayImpl
+
+
+def on_host(array: Any) -> Host:
+    array = plain(array)
+    if type(array) is not ArrayImpl:
+        return np.asarray(array)
+    if not array.is_fully_addressable:  # the other hosts record theirs
+        return np.concatenate([on_host(shard.data).ravel() for shard in array.addressable_shards])
+    if array.is_fully_replicated:  # `_value` would leave a device's copy attached to the array
+        return array._single_device_array_to_np_array_did_copy()[0]
+    return array._value
+
+
+def content_of(array: Any) -> Content:
+    if not is_array(array) or array.is_deleted():
+        return Content(None, type(array).__name__)
+    device = next(iter(array.sharding.device_set))
+    return content.content_of(on_host(array), "cpu" if device.platform == "cpu" else str(device))

@@ -1,0 +1,211 @@
+"""Records each primitive and each compiled function as JAX dispatches it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+from jax._src import pjit, source_info_util
+from jax._src.lib import _jax
+
+from samebits.frameworks.arrays import content
+from samebits.frameworks.arrays.content import Content
+from samebits.frameworks.arrays.ledger import Call, Ledger, Origin, Value, step_call
+from samebits.frameworks.arrays.lens import Lens
+from samebits.frameworks.jax import programs, replay
+from samebits.frameworks.jax.arrays import is_array, on_host, plain
+from samebits.frameworks.jax.backlog import Backlog
+from samebits.frameworks.jax.programs import Program, program_of
+from samebits.probe import sites
+from samebits.probe.patches import Function, Patches
+from samebits.probe.recorder import Recorder
+from samebits.trace import digest
+from samebits.trace.events import Phase
+
+Run = Callable[[Sequence[Any]], Sequence[Any]]  # from a call's flat arguments to its flat results
+Watcher = Callable[[Call, Program, Sequence[Any], Run], object]
+
+_NUMBERS = int, float, complex
+
+
+def leave_fast_path(patches: Patches, applies: Callable[[Sequence[Any]], bool]) -> None:
+    """JAX sends a call through C++ alone once it has seen its like."""
+
+    def decide(original: Function, executable: Any, tree: Any, args: Any, /, *rest: Any) -> Any:
+        return None if applies(args) else original(executable, tree, args, *rest)
+
+    patches.wrap(pjit, "_get_fastpath_data", decide)
+    _jax.PjitFunctionCache.clear_all()
+
+
+class Calls:
+    def __init__(self, ledger: Ledger, backlog: Backlog) -> None:
+        self.ledger, self.backlog = ledger, backlog
+        self.lens = Lens(ledger, on_host)
+        self.watchers: list[Watcher] = []  # told of each call before it runs
+        self.on_dispatch: Callable[[], object] = lambda: None
+        self.keeps_pace = False  # it spends memory so as not to hold the program back
+        self.waits = 0  # times that the program has waited for a result
+        self._has_trained = False
+        patches = ledger.session.patches
+        leave_fast_path(patches, lambda args: True)
+        patches.wrap(pjit, "_pjit_call_impl_python", self._dispatch)
+        patches.wrap(jax.stages.Traced, "lower", self._lower)
+        patches.wrap(jax.stages.Lowered, "compile", self._compile)
+        patches.wrap(jax.stages.Compiled, "__call__", self._call_compiled)
+        patches.on_import("optax", lambda m: patches.wrap(m, "apply_updates", self._apply_updates))
+
+    def locate(self, op: str) -> Origin:
+        source = source_info_util.current()
+        where = programs.where_of(source)
+        where = where if where.file else sites.locate()
+        phase: Phase = "forward" if self._has_trained or source.name_stack.stack else "setup"
+        if programs.is_backward(source):
+            phase, self._has_trained = "backward", True
+        return Origin(op, where, phase, programs.module_of(source))
+
+    def step(self, optimizer: object, parameters: Sequence[Any]) -> None:
+        """The outcome of an update that no compiled function holds."""
+        if (recorder := self.ledger.recorder()) and parameters and all(map(is_array, parameters)):
+            write = self._step_writer(recorder, sites.locate(), optimizer, parameters)
+            self.backlog.add(parameters, write)
+
+    def _apply_updates(self, apply: Function, /, *args: Any, **kwargs: Any) -> Any:
+        updated = apply(*args, **kwargs)
+        self.step(sites.locate(), jax.tree.leaves(updated))
+        return updated
+
+    def _dispatch(self, original: Function, /, *args: Any, **options: Any) -> Any:
+        self.on_dispatch()
+        if (recorder := self.ledger.recorder()) is None:
+            return original(*args, **options)
+        finish = None
+        donates = any(options["donated_invars"]) and not self.keeps_pace
+        self._make_room(donates)
+        with self.ledger.quiet:
+            kept = options | {"donated_invars": (False,) * len(args)}
+            program = program_of(options["jaxpr"], options["name"])
+            finish = self._begin(
+                recorder,
+                program,
+                args,
+                donates,
+                lambda given: original(*given, **kept)[0],
+            )
+            if self.keeps_pace:
+                donated = zip(args, options["donated_invars"], strict=True)
+                args = tuple(a.copy() if is_given and is_array(a) else a for a, is_given in donated)
+        result = self.ledger.unwatched(original, *args, **options)
+        if finish:
+            finish(result[0])
+        return result
+
+    def _make_room(self, donates: bool) -> None:
+        """What a call is about to use up has to be read first."""
+        if donates:
+            self.backlog.write_out()
+        else:
+            self.backlog.make_room(takes_its_time=not self.keeps_pace)
+
+    def _lower(self, lower: Function, traced: Any, /, *args: Any, **kwargs: Any) -> Any:
+        lowered = lower(traced, *args, **kwargs)
+        lowered._samebits = traced.jaxpr, traced.fun_name
+        return lowered
+
+    def _compile(self, compile_: Function, lowered: Any, /, *args: Any, **kwargs: Any) -> Any:
+        compiled = compile_(lowered, *args, **kwargs)
+        compiled._samebits = getattr(lowered, "_samebits", None)
+        return compiled
+
+    def _call_compiled(self, call: Function, compiled: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """A function that was compiled ahead of time."""
+        recorder, source = self.ledger.recorder(), getattr(compiled, "_samebits", None)
+        if recorder is None or source is None:
+            return call(compiled, *args, **kwargs)
+        finish, donates = None, bool(compiled.donate_argnums)
+        self._make_room(donates)
+        with self.ledger.quiet:
+            flat, tree = jax.tree.flatten((args, kwargs))
+
+            def run(given: Sequence[Any]) -> Sequence[Any]:
+                copies = [value.copy() if is_array(value) else value for value in given]
+                positional, named = tree.unflatten(copies)
+                return jax.tree.leaves(call(compiled, *positional, **named))
+
+            finish = self._begin(recorder, program_of(*source), flat, donates, run)
+        result = self.ledger.unwatched(call, compiled, *args, **kwargs)
+        if finish:
+            finish(jax.tree.leaves(result))
+        return result
+
+    def _begin(
+        self, recorder: Recorder, program: Program, args: Sequence[Any], donates: bool, run: Run
+    ) -> Callable[[Sequence[Any]], None] | None:
+        """Returns what takes the results."""
+        updates, ledger = program.updates, self.ledger
+        if not (ledger.has_rows or updates):
+            return None
+        origin = self.locate(program.op)
+        if updates or not program.is_operation:
+            origin = origin._replace(phase="forward") if origin.phase == "setup" else origin
+            self._has_trained |= bool(updates)
+        numbers = [repr(arg) for arg in args if isinstance(arg, _NUMBERS)]
+        key = digest.of_values((program.key, numbers)) if ledger.has_rows else 0
+        call = Call(recorder, origin, key)
+        # The program may change a NumPy array as soon as the call returns.
+        inputs = [_held(arg) for arg in args if ledger.has_rows and not isinstance(arg, _NUMBERS)]
+        is_due = bool(program.closed.jaxpr.outvars) and self.lens.is_due(origin)
+        if is_due and not program.is_operation:
+            self.backlog.write_out()
+            replay.zoom(ledger, self.lens, origin, program, args, run)
+        for watcher in self.watchers:
+            watcher(call, program, args, run)
+        if donates:
+            inputs = [self._read(call, given) for given in inputs]
+
+        def finish(results: Sequence[Any]) -> None:
+            writes: list[Callable[[], None]] = []
+            if ledger.has_rows:
+                writes.append(partial(self._write, call, inputs, results, bool(updates)))
+            if updates:
+                parameters = [results[position] for position in updates]
+                writes.append(self._step_writer(recorder, origin.where, program.op, parameters))
+            self.backlog.add(results, *writes)
+
+        return finish
+
+    def _read(self, call: Call, given: Any) -> Value:
+        if isinstance(given, Value):
+            return given
+        if isinstance(given, Content):
+            return self.ledger.arrive(call, given)
+        return self.ledger.read(call, given)
+
+    def _write(self, call: Call, inputs: list[Any], results: Sequence[Any], learned: bool) -> None:
+        outputs = [plain(result) for result in results if is_array(result)]
+        self.ledger.write(call, [self._read(call, given) for given in inputs], outputs, learned)
+
+    def _step_writer(
+        self, recorder: Recorder, where: sites.Where, optimizer: object, parameters: Sequence[Any]
+    ) -> Callable[[], None]:
+        call, author, ledger = step_call(recorder, where), recorder.author(), self.ledger
+
+        def write() -> None:
+            arrays = [plain(parameter) for parameter in parameters if is_array(parameter)]
+            values = [ledger.read(call, array)._replace(learned=True) for array in arrays]
+            for array, value in zip(arrays, values, strict=True):
+                array._samebits = value
+            ledger.step(call, optimizer, values, author)
+
+        return write
+
+
+def _held(arg: Any) -> Any:
+    if is_array(arg):
+        return plain(arg)
+    if hasattr(arg, "__array__"):
+        return content.content_of(np.asarray(arg))
+    return Content(None, type(arg).__name__)

@@ -1,0 +1,14 @@
+"""The size of XLA's thread pool on a CPU, which it reads as it starts."""
+
+from __future__ import annotations
+
+import os
+
+from samebits.causes.thread_count.inside import Inside
+from samebits.frameworks.jax.calls import Calls
+from samebits.probe.session import Session
+
+
+def attach(inside: Inside, session: Session, calls: Calls | None) -> None:
+    if inside.count is not None:
+        os.environ["PJRT_NPROC"] = str(inside.count)

@@ -1,0 +1,52 @@
+"""The Keras adapter. Its back end's adapter sees the operations; this adds what Keras knows."""
+
+from __future__ import annotations
+
+import sys
+from contextlib import nullcontext
+from typing import Any
+
+from samebits.probe.patches import Function
+from samebits.probe.session import Session
+
+
+def attach(session: Session) -> None:
+    keras = sys.modules["keras"]
+    if not keras.__version__.startswith("2."):  # which is all TensorFlow underneath
+        session.attach_hooks(__name__, keras)
+        if session.recorder is not None:
+            session.outcomes["keras"] = Outcomes(session, keras)
+
+
+class Outcomes:
+    def __init__(self, session: Session, keras: Any) -> None:
+        self._session, self._keras = session, keras
+        session.patches.wrap(
+            keras.src.optimizers.base_optimizer.BaseOptimizer, "apply", self._apply
+        )
+
+    def returned(self, value: Any) -> bool:
+        """Record one of the things that a checked function returns, if it is Keras's."""
+        if isinstance(value, self._keras.callbacks.History):
+            value = value.model
+        if not isinstance(value, (self._keras.Layer, self._keras.Variable)):
+            return False
+        for variable in getattr(value, "weights", [value]):
+            self._back_end().returned(variable.value)
+        return True
+
+    def _apply(
+        self, apply: Function, optimizer: Any, grads: Any, trainable_variables: Any = None
+    ) -> Any:
+        if (back_end := self._back_end()) is None:
+            return apply(optimizer, grads, trainable_variables)
+        with getattr(back_end, "updating", nullcontext)():
+            result = apply(optimizer, grads, trainable_variables)
+        variables = trainable_variables or optimizer._trainable_variables
+        values = [v.value if isinstance(v, self._keras.Variable) else v for v in variables]
+        back_end.step(optimizer, values)
+        return result
+
+    def _back_end(self) -> Any:
+        """Only now, since TensorFlow imports Keras before it is complete itself."""
+        return self._session.outcomes.get(self._keras.backend.backend())

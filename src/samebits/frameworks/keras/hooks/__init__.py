@@ -1,0 +1,1 @@
+"""What each cause needs from Keras. Each module offers `attach(inside, session, keras)`."""

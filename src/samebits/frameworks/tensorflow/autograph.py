@@ -1,0 +1,31 @@
+"""AutoGraph rewrites what it traces. It must leave ours, and keep the user's lines."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tensorflow.python.autograph.impl import conversion
+from tensorflow.python.autograph.pyct import loader
+
+from samebits.probe import sites
+from samebits.probe.patches import Function, Patches
+
+
+def follow(patches: Patches) -> None:
+    patches.wrap(conversion, "is_unsupported", _is_left_alone)
+    patches.wrap(loader, "load_ast", _load)
+
+
+def _is_left_alone(original: Function, callee: Any, /) -> Any:
+    # By its code, since a wrapper of ours carries the name and module of what it wraps.
+    code = getattr(callee, "__code__", None) or getattr(type(callee).__call__, "__code__", None)
+    return (code and sites.owners[code.co_filename][0] is sites.OURS) or original(callee)
+
+
+def _load(load: Function, /, *args: Any, **kwargs: Any) -> Any:
+    module, source, origins = load(*args, **kwargs)
+    sites.originals[sites.owners[module.__file__][1]] = {
+        generated.lineno: (origin.loc.filename, origin.loc.lineno)
+        for generated, origin in (origins or {}).items()
+    }
+    return module, source, origins

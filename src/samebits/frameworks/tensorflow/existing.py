@@ -1,0 +1,26 @@
+"""Lets every call of a checked function find the variables as the first one did."""
+
+from __future__ import annotations
+
+import gc
+from functools import partial
+
+from tensorflow.python.framework import errors
+from tensorflow.python.ops.resource_variable_ops import BaseResourceVariable
+
+from samebits.frameworks.tensorflow import tensors
+from samebits.frameworks.tensorflow.tracer import describe
+from samebits.probe.patches import Patches
+from samebits.probe.sites import Where
+
+
+def spare(patches: Patches) -> None:
+    # By type, since `isinstance` would wake every lazy proxy in the process.
+    for item in gc.get_objects():
+        if issubclass(type(item), BaseResourceVariable) and "_handle" in vars(item):
+            describe(item, Where())
+            if tensors.variable_of(handle := item._handle):
+                try:
+                    patches.on_close(partial(tensors.assign, handle, tensors.value_of(handle)))
+                except errors.OpError:  # it has no value yet
+                    continue

@@ -1,0 +1,66 @@
+"""Parallel stages of `tf.data`: those that keep no order, and those with state."""
+
+from __future__ import annotations
+
+import inspect
+from typing import Any
+
+from tensorflow.python.data.ops.dataset_ops import DatasetV2
+from tensorflow.python.ops import gen_dataset_ops, gen_experimental_dataset_ops
+
+from samebits.causes.scheduling_order.inside import STATEFUL_STAGE, UNORDERED_STAGE, Inside
+from samebits.frameworks.tensorflow.graphs import bodies_of, program_of
+from samebits.frameworks.tensorflow.operations import kind_of
+from samebits.frameworks.tensorflow.tracer import Tracer
+from samebits.probe import sites
+from samebits.probe.patches import Function
+from samebits.probe.session import Session
+
+_STAGES = {
+    gen_dataset_ops: (
+        "parallel_batch_dataset",
+        "parallel_interleave_dataset_v4",
+        "parallel_map_dataset_v2",
+    ),
+    gen_experimental_dataset_ops: (
+        "legacy_parallel_interleave_dataset_v2",
+        "map_and_batch_dataset",
+    ),
+}
+
+
+def attach(inside: Inside, session: Session, tracer: Tracer | None) -> None:
+    # Here the stage's function has been traced, and tracing it again would change its seeds.
+    def add_stage(original: Function, /, *args: Any, **kwargs: Any) -> Any:
+        given, where = inspect.signature(original).bind(*args, **kwargs).arguments, sites.locate()
+        if given.get("deterministic") == "false" and inside.keeps_order(UNORDERED_STAGE, where):
+            given["deterministic"] = "true"
+        has_state = "num_parallel_calls" in given and _has_state(given.get("f"))
+        if has_state and inside.keeps_order(STATEFUL_STAGE, where):
+            given["num_parallel_calls"] = 1
+        return original(**given)
+
+    def with_options(original: Function, dataset: Any, options: Any, *a: Any, **k: Any) -> Any:
+        if options.deterministic is False and inside.keeps_order(UNORDERED_STAGE, sites.locate()):
+            proto, options = options._to_proto(), type(options)()
+            options._from_proto(proto)
+            options.deterministic = True
+        return original(dataset, options, *a, **k)
+
+    for module, names in _STAGES.items():
+        for name in names:
+            session.patches.wrap(module, name, add_stage)
+    session.patches.wrap(DatasetV2, "with_options", with_options)
+
+
+def _has_state(function: Any) -> bool:
+    if function is None:
+        return False
+    operations = program_of(function._inference_function).everything
+    return any(_touches_state(op) for op in operations if not bodies_of(op))
+
+
+def _touches_state(op: Any) -> bool:
+    kind = kind_of(op.type)
+    writes_variable = op.type.startswith(("Assign", "Rng", "StatefulUniform", "StatefulStandard"))
+    return kind.draws or writes_variable or "PyFunc" in op.type

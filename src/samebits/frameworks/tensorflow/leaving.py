@@ -1,0 +1,103 @@
+"""Sees values leave TensorFlow."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tensorflow.python.eager import context, record
+from tensorflow.python.framework import ops
+
+from samebits.frameworks.arrays import buffers
+from samebits.frameworks.arrays.support import Support
+from samebits.frameworks.tensorflow.eager import Eager
+from samebits.frameworks.tensorflow.tracer import Tracer
+from samebits.probe import sites
+from samebits.probe.patches import Function
+from samebits.trace import events
+
+_FOLDER = os.path.dirname(os.path.realpath(tf.__file__)) + os.sep
+# The functions that hand values on to their caller. All others read them for themselves.
+_COURIERS = {
+    *(f"__{name}__" for name in ("array", "bool", "complex", "float", "format", "index", "int")),
+    *("__next__", "__reduce__", "__repr__", "__str__", "next", "get_next", "_generic_run"),
+    *("constant_value", "eval", "make_tensor_proto", "numpy", "run", "to_list", "to_dlpack"),
+    *("_single_tensor_run", "_callable_template_with_options_and_metadata", "map_structure"),
+}
+
+
+class Leaving:
+    def __init__(self, tracer: Tracer, eager: Eager, support: Support) -> None:
+        self._tracer, self._ledger = tracer, tracer.ledger
+        self._eager, self._support = eager, support
+        self._reads = 0
+        patches = tracer.session.patches
+        patches.wrap(ops._EagerTensorBase, "_numpy", self._to_numpy)
+        patches.wrap(tf.experimental.dlpack, "to_dlpack", self._to_numpy)
+        buffers.watch(ops.EagerTensor, self._leave, patches)
+        tracer.on_first_use = self._test_hooks
+
+    def returned(self, value: Any) -> bool:
+        """Record one of the things that a checked function returns, if it is TensorFlow's."""
+        if isinstance(value, (tf.Module, tf.Variable, ops.EagerTensor)):
+            parts = value.variables if isinstance(value, tf.Module) else [value]
+            found = [getattr(part, "handle", part) for part in parts]
+            self._ledger.leave(self._tracer.locate("return"), found)
+            return True
+        return False
+
+    def updating(self) -> AbstractContextManager[None]:
+        return self._tracer.updating()
+
+    def step(self, optimizer: object, parameters: Sequence[Any]) -> None:
+        if context.executing_eagerly() and not self._tracer.thread.is_updating:
+            self._tracer.step([parameter.handle for parameter in parameters], sites.locate())
+
+    def _to_numpy(self, convert: Function, tensor: Any, /) -> Any:
+        result = convert(tensor)
+        self._leave(tensor)
+        return result
+
+    def _leave(self, tensor: Any) -> None:
+        self._reads += 1
+        # TensorFlow's own threads run the Python parts of `tf.data`, ahead of the program.
+        is_tensorflows = isinstance(threading.current_thread(), threading._DummyThread)
+        if self._ledger.recorder() is None or is_tensorflows or not (name := _courier()):
+            return
+        self._tracer.on_first_use()
+        origin = self._tracer.locate(events.SAVE if name == "__reduce__" else name)
+        self._ledger.leave(origin, [tensor])
+
+    def _test_hooks(self) -> None:
+        """At TensorFlow's first use: any sooner would fix its threads before the program has."""
+        if not context.executing_eagerly():
+            return
+        self._tracer.on_first_use = lambda: None
+        with self._ledger.quiet, record.stop_recording():
+            callbacks = self._eager.callbacks
+            result, reads = tf.negative(tf.constant([1.0, 2.0])), self._reads
+            result.numpy(), np.asarray(result)
+            if self._eager.callbacks == callbacks or self._reads < reads + 2:
+                raise self._support.error("its operations or its results go by unseen")
+
+
+def is_own_read() -> bool:
+    return _courier() is None
+
+
+def _courier() -> str | None:
+    """The function of TensorFlow's that was called from outside, if it hands a value on."""
+    name, frame = "asarray", sites.caller()
+    while frame.f_back is not None:
+        owner, path = sites.owners[frame.f_code.co_filename]
+        if path.startswith(_FOLDER):
+            name = frame.f_code.co_name
+        elif owner is not sites.OURS:
+            break
+        frame = frame.f_back
+    return name if name == "asarray" or name in _COURIERS else None
