@@ -70,3 +70,14 @@ def test_a_crashed_or_lost_process(project, ending, message):
 def test_tensors_without_an_outcome(project):
     project.write("import torch; torch.rand(3) + 1")
     assert "no value left the framework" in project.check()["reason"]
+
+
+def test_a_blocked_or_empty_framework_is_left_alone(project):
+    project.write("", "jax/__init__.py")
+    project.write("""
+        import sys, jax, samebits, torch
+        sys.modules["tensorflow"] = None
+        samebits.deterministic()
+        print(torch.ones(1))
+    """)
+    assert project.check()["verdict"] == "identical"

@@ -9,13 +9,26 @@ class Framework(NamedTuple):
     namespace: str | None = None  # of its operations, if it has any of its own
     library: str | None = None  # marks a process as using it
     companions: tuple[str, ...] = ()  # packages beside the adapter that attach themselves too
+    switch: str | None = None  # makes its kernels repeat, if that works only for all at once
     zooms: bool = False  # it can look inside a compiled call, and hand over gradients
 
 
 FRAMEWORKS = {
     "torch": Framework("PyTorch", "aten", "libtorch", companions=("samebits.batch",)),
-    "tensorflow": Framework("TensorFlow", "tf", "libtensorflow_framework", zooms=True),
-    "jax": Framework("JAX", "jax", "libjax_common", zooms=True),
+    "tensorflow": Framework(
+        "TensorFlow",
+        "tf",
+        "libtensorflow_framework",
+        switch="call `tf.config.experimental.enable_op_determinism()` at the start",
+        zooms=True,
+    ),
+    "jax": Framework(
+        "JAX",
+        "jax",
+        "libjax_common",
+        switch="on a GPU, set `XLA_FLAGS=--xla_gpu_deterministic_ops=true`",
+        zooms=True,
+    ),
     "keras": Framework("Keras"),
 }
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from samebits.compare.outcomes import Mismatch
-from samebits.registry import Framework, framework_of, is_compiled
+from samebits.registry import framework_of, is_compiled
 from samebits.trace.events import Form, Raised, Site
 from samebits.trace.reader import Process
 
@@ -72,8 +72,9 @@ class Difference:
         return (origin if origin.role == "main" else self.mismatch.either.process).rank
 
     @property
-    def framework(self) -> Framework | None:
-        return framework_of(self.spot.site.op)
+    def can_be_zoomed(self) -> bool:
+        framework = framework_of(self.spot.site.op)
+        return framework is not None and framework.zooms
 
     @property
     def inputs_equal(self) -> bool | None:

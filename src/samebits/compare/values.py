@@ -13,6 +13,7 @@ from samebits.compare.lookup import Lookup
 from samebits.compare.origin import Walker
 from samebits.compare.outcomes import Mismatch
 from samebits.compare.unlike import frontier
+from samebits.registry import is_compiled
 
 
 def by_value(mismatch: Mismatch) -> Difference | None:
@@ -23,8 +24,19 @@ def by_value(mismatch: Mismatch) -> Difference | None:
     ours, theirs = frontier(a, Lookup(b.process)), frontier(b, Lookup(a.process))
     if not (ours and theirs) or (first := ours[0]).site.kind not in ("op", "arrival"):
         return None
-    kind, twin = max((_relation(first, other) for other in theirs), key=_closeness)
+    nearest = sorted(theirs, key=lambda other: abs(other.row - first.row))
+    kind, twin = max((_relation(first, other) for other in nearest), key=_closeness)
     return Difference(kind, first, twin, first.step, first.row, mismatch)
+
+
+def closest(difference: Difference) -> Difference:
+    """Branches that were built in another order first matter where their gradients meet."""
+    is_movable = difference.kind in ("arguments", "arrival", "choice", "paths")
+    if is_movable and difference.can_be_zoomed:
+        found = by_value(difference.mismatch)
+        if found and (found.spot.site.phase == "backward" or is_compiled(found.spot.site.op)):
+            return found
+    return difference
 
 
 def has_equal_forward_pass(difference: Difference) -> bool:

@@ -14,10 +14,10 @@ from samebits.causes.lab import Case, RunError
 from samebits.compare.difference import Difference, Spot
 from samebits.compare.footing import place_of
 from samebits.compare.outcomes import Mismatch, Seen
-from samebits.compare.values import by_value, has_equal_forward_pass
+from samebits.compare.values import by_value, closest, has_equal_forward_pass
 from samebits.probe.settings import ZOOMED, Settings, Zoom
 from samebits.registry import is_compiled
-from samebits.report.build import closest, summary_of
+from samebits.report.build import summary_of
 from samebits.report.model import FirstDifference, Gradient
 from samebits.report.words import at, short_op, short_path
 from samebits.trace.events import ZOOM
@@ -63,8 +63,8 @@ def zoom(case: Case, first: FirstDifference, runs: tuple[Settings, Settings] | N
 
 
 def _can_zoom(difference: Difference) -> bool:
-    site, framework = difference.spot.site, difference.framework
-    if not (framework and framework.zooms and difference.a and difference.b):
+    site = difference.spot.site
+    if not (difference.can_be_zoomed and difference.a and difference.b):
         return False
     return site.phase == "backward" or (is_compiled(site.op) and site.kind == "op")
 

@@ -27,6 +27,15 @@ class Patches:
         _assign(owner, name, value)
         self.on_close(lambda: _assign(owner, name, before))
 
+    def set_variable(self, name: str, value: str) -> None:
+        before = os.environ.get(name)
+        os.environ[name] = value
+        self.on_close(
+            lambda: (
+                os.environ.pop(name, None) if before is None else os.environ.update({name: before})
+            )
+        )
+
     def wrap(self, owner: Any, name: str, replacement: Function) -> None:
         """Route calls to `replacement(original, *args, **kwargs)`, if `owner` has such a name."""
         if (original := getattr(owner, name, None)) is None:

@@ -136,6 +136,8 @@ class Session:
             )
 
     def _attach(self, framework: Any) -> None:
+        if not hasattr(framework, "__version__"):  # blocked, or a mere folder of that name
+            return
         try:
             name = framework.__name__
             for package in f"samebits.frameworks.{name}", *FRAMEWORKS[name].companions:

@@ -181,6 +181,18 @@ def name_of_line() -> str:
     return str(mark_of(linecache.getline(file or "", line or 0).encode(errors="replace")) or line)
 
 
+def is_called_back() -> bool:
+    """Whether a framework runs this Python code on a thread of its own, in the middle of a call."""
+    import threading
+
+    if not isinstance(threading.current_thread(), threading._DummyThread):
+        return False
+    frame = sys._getframe()
+    while frame.f_back is not None:
+        frame = frame.f_back
+    return owner_of(frame) is FRAMEWORK
+
+
 def is_importing(start: FrameType) -> bool:
     """Whether a library is being imported between this frame and the user's code."""
     frame: FrameType | None = start

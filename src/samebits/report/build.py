@@ -13,7 +13,7 @@ from samebits.compare.origin import unshared_errors
 from samebits.compare.outcomes import ONE_SIDED
 from samebits.compare.pairing import pair_processes
 from samebits.compare.tally import Suspect, tally
-from samebits.compare.values import by_value, has_equal_forward_pass
+from samebits.compare.values import closest, has_equal_forward_pass
 from samebits.probe.settings import Place
 from samebits.registry import is_compiled
 from samebits.report.hazards import hazards_of
@@ -126,16 +126,6 @@ def _also_differing(suspects: list[Suspect], first: Difference | None) -> list[D
     return [DifferingOperation(*place, number) for place, number in calls.items()]
 
 
-def closest(difference: Difference) -> Difference:
-    """Branches that were built in another order first matter where their gradients meet."""
-    is_movable = difference.kind in ("arguments", "arrival", "choice", "paths")
-    if is_movable and _zooms(difference):
-        found = by_value(difference.mismatch)
-        if found and (found.spot.site.phase == "backward" or is_compiled(found.spot.site.op)):
-            return found
-    return difference
-
-
 def _describe(difference: Difference, comparison: Comparison) -> FirstDifference:
     difference = (
         closest(difference)
@@ -169,10 +159,6 @@ def _describe(difference: Difference, comparison: Comparison) -> FirstDifference
     )
 
 
-def _zooms(difference: Difference) -> bool:
-    return difference.framework is not None and difference.framework.zooms
-
-
 def _forward_matched(difference: Difference) -> bool | None:
     a, b = difference.a, difference.b
     if a and b and a.site.phase == "backward" and a.process.row_count and b.process.row_count:
@@ -192,7 +178,7 @@ def summary_of(difference: Difference) -> str:
         return f"the runs part: only the {run} run goes on to {op}"
     if is_compiled(a.site.op) and difference.kind in _OF_COMPILED:
         return f"{op} {_OF_COMPILED[difference.kind]}"
-    if difference.kind == "arrival" and a.site.phase == "data" and _zooms(difference):
+    if difference.kind == "arrival" and a.site.phase == "data" and difference.can_be_zoomed:
         return "the input pipeline handed out different values" + _shapes(a, b)
     other = f"`{short_op(b.site.op)}`"
     other = "one at another line" if other == op else other

@@ -23,18 +23,7 @@ _UNIQUE = "make the indices unique, or add with `index_add`, or "
 _REFUSES = "does not have a deterministic implementation"
 _REPLACE = "call `samebits.deterministic()` at the start, which replaces this kernel"
 _SWITCH = "call `torch.use_deterministic_algorithms(True, warn_only=True)` at the start"
-_TENSORFLOW = "call `tf.config.experimental.enable_op_determinism()` at the start"
-_XLA = "on a GPU, set `XLA_FLAGS=--xla_gpu_deterministic_ops=true`"
-# By framework, and whether only a compiled call as a whole was seen to vary.
-_OTHERS = {
-    ("TensorFlow", False): _TENSORFLOW,
-    ("TensorFlow", True): (
-        f"{_TENSORFLOW}, and `tf.config.threading.set_inter_op_parallelism_threads(1)`, since a "
-        "sum of gradients depends on which of its neighbours finishes first"
-    ),
-    ("JAX", False): _XLA,
-    ("JAX", True): _XLA,
-}
+_IN_TURN = ", and have it run one operation at a time, as the thread-count pin does"
 
 
 class RacyKernel(Explainer):
@@ -70,7 +59,7 @@ class RacyKernel(Explainer):
                         unit not in races or repeat.repeats > races[unit][0].repeats
                     ):
                         races[unit] = repeat, site.phase
-            has_inner = any(_is_switched_whole(u) and not is_compiled(u.source) for u in races)
+            has_inner = any(_switch_of(u) and not is_compiled(u.source) for u in races)
             if has_inner and is_compiled(suspect.source):
                 races.pop(suspect, None)
             varied = some([f"{short_op(unit.source)} varies" for unit in races])
@@ -80,7 +69,7 @@ class RacyKernel(Explainer):
         return {unit.source for unit in self._races[case.lab]}
 
     def suspects(self, case: Case, baseline: Trace) -> list[Suspect]:
-        whole = [Suspect(unit) for unit in self._races[case.lab] if _is_switched_whole(unit)]
+        whole = [Suspect(unit) for unit in self._races[case.lab] if _switch_of(unit)]
         return super().suspects(case, baseline) + whole
 
     def is_shown_by(self, suspect: Suspect, difference: Difference) -> bool:
@@ -90,8 +79,8 @@ class RacyKernel(Explainer):
     def word(self, suspect: Suspect, case: Case) -> Wording:
         op = short_op(suspect.unit.source)
         _, phase = self._races[case.lab].get(suspect.unit, (None, ""))
-        if framework := _is_switched_whole(suspect.unit) and framework_of(suspect.unit.source):
-            advice = _OTHERS[framework.title, is_compiled(suspect.unit.source)]
+        if switch := _switch_of(suspect.unit):
+            advice = switch + _IN_TURN * is_compiled(suspect.unit.source)
         elif "attention" in op or _needs_replacing(suspect.unit, case.comparison.a):
             advice = _REPLACE
         elif not suspect.unit.source.startswith("aten::"):
@@ -113,6 +102,10 @@ class RacyKernel(Explainer):
         finding = super().finding(suspect, case, confidence, evidence)
         finding.op = suspect.unit.source
         return finding
+
+    def pins(self, suspect: Suspect) -> list[Pin]:
+        """Where only a whole call varies, its operations may race with each other."""
+        return [Pin(CAUSE), *[Pin("thread-count")] * is_compiled(suspect.unit.source)]
 
     def refusal(self, crashed: Trace) -> Refusal | None:
         for process in crashed.processes:
@@ -154,10 +147,10 @@ class RacyKernel(Explainer):
         return at_difference(CAUSE, case.difference.spot.site.op, case.difference)
 
 
-def _is_switched_whole(unit: Unit) -> bool:
-    """Its framework's kernels cannot be held one by one, so only a repeat makes it a suspect."""
+def _switch_of(unit: Unit) -> str | None:
+    """Where kernels cannot be held one by one, only a repeat makes an operation a suspect."""
     framework = framework_of(unit.source)
-    return framework is not None and framework.zooms
+    return framework.switch if framework else None
 
 
 def _is_fatal(raised: Raised, error: str | None, process: Process) -> bool:

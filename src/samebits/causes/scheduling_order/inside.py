@@ -74,7 +74,7 @@ class Inside:
             return partial(_after, partial(rival_done.wait, _LONGEST_HEAD_START), job)
         return partial(_in_turn, None, rival_done, job)
 
-    def _runs_in_turn(self, source: str, where: Where) -> bool:
+    def runs_in_turn(self, source: str, where: Where) -> bool:
         if where.file is None:
             return False
         self._session.sight(CAUSE, source, where)
@@ -97,7 +97,7 @@ class Inside:
         caller = sites.direct_caller()
         if sites.owner_of(caller) is sites.USER:
             where, run = sites.locate(caller), thread.run
-            if self._runs_in_turn(THREADS, where):
+            if self.runs_in_turn(THREADS, where):
                 thread.run = partial(_in_turn, *self._take_turn(where), run)  # type: ignore[method-assign]
             elif (ordered := self._in_chosen_order(run, where)) is not run:
                 thread.run = ordered  # type: ignore[method-assign]
@@ -108,7 +108,7 @@ class Inside:
             original: Function, pool: Any, task: Function, /, *args: Any, **kwargs: Any
         ) -> Any:
             where = sites.locate()
-            if not self._runs_in_turn(TASKS, where):
+            if not self.runs_in_turn(TASKS, where):
                 return original(pool, self._in_chosen_order(task, where), *args, **kwargs)
             before, own = self._take_turn(where)
             future = original(
@@ -135,7 +135,7 @@ class Inside:
     def _create_pool(
         self, size: str, original: Function, pool: Any, /, *args: Any, **kwargs: Any
     ) -> None:
-        if self._runs_in_turn(POOL, sites.locate()):
+        if self.runs_in_turn(POOL, sites.locate()):
             args, kwargs = ((1, *args[1:]), kwargs) if args else (args, kwargs | {size: 1})
         original(pool, *args, **kwargs)
 
@@ -196,7 +196,7 @@ class Inside:
             timeout: Any = None,
             return_when: str = futures.ALL_COMPLETED,
         ) -> Any:
-            if return_when != futures.FIRST_COMPLETED or not self._runs_in_turn(
+            if return_when != futures.FIRST_COMPLETED or not self.runs_in_turn(
                 FIRST_DONE, sites.locate()
             ):
                 return original(fs, timeout, return_when)

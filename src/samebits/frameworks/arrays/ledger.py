@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from samebits.frameworks.arrays.content import Content
+from samebits.probe import sites
 from samebits.probe.recorder import Author, Recorder
 from samebits.probe.session import Session
 from samebits.probe.sites import Where
@@ -78,7 +79,7 @@ class Ledger:
         """The recorder, if what this thread does now is the program's work and is wanted."""
         recorder = self.session.recorder
         is_wanted = recorder is not None and recorder.active and not self.quiet.depth
-        return recorder if is_wanted else None
+        return recorder if is_wanted and not sites.is_called_back() else None
 
     def unwatched(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Make a call of the program's that is recorded as a whole."""
@@ -103,13 +104,14 @@ class Ledger:
         content, value = self.content_of(array), self.known(array)
         if value and content.digest in (value.digest, None):
             return value
-        return self.arrive(call, content, learned=value is None or value.learned)
+        is_constant = value is None and self.has_rows and not content.shape
+        return self.arrive(call, content, learned=value.learned if value else not is_constant)
 
     def arrive(self, call: Call, content: Content, learned: bool = False) -> Value:
         """Only a number or a list of numbers, such as timings, is taken to be no parameter."""
         axes, found = len(content.shape), content.digest or 0
         learned |= axes > 1 or (axes == 1 and self._numpy_has_learned) or found in self._left
-        learned |= not call.recorder.mark.steps and axes > 0
+        learned |= content.digest is None or (axes > 0 and not call.recorder.mark.steps)
         row = 0
         form = call.recorder.form(*content[1:])
         if self.has_rows:
@@ -139,17 +141,23 @@ class Ledger:
             row = recorder.row(call.site, form, key, found, rows, position > 0)
             output._samebits = Value(row, found, learned, where, recorder)
 
-    def leave(self, origin: Origin, arrays: Sequence[Any]) -> None:
-        """Values that leave the framework. A data worker's count where they arrive."""
+    def leave(self, origin: Origin, arrays: Sequence[Any], program: int | None = None) -> None:
+        """Values that leave the framework. A data worker's count where they arrive.
+
+        What a compiled call prints, or hands to Python, is out of sight. So the digest of its
+        `program` and its arguments stand for it.
+        """
         if (recorder := self.recorder()) is None or recorder.role.role == "loader":
             return
         with self.quiet:
             call = Call(recorder, origin, kind="outcome")
             values = [self.reread(call, array) for array in arrays]
+            if program is not None:
+                values.append(self.arrive(call, Content(program, "program"), learned=True))
             learned = origin.op == "return" or any(value.learned for value in values)
             if learned:
                 self._left.extend(value.digest for value in values)
-                self._numpy_has_learned |= any(len(array.shape) for array in arrays)
+                self._numpy_has_learned |= any(len(getattr(a, "shape", ())) for a in arrays)
             found = digest.of_values([value.digest for value in values])
             recorder.outcome(call.site, found, [value[:2] for value in values], learned=learned)
         if origin.op != events.SAVE:

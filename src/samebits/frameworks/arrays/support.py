@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import atexit
 import pkgutil
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
@@ -10,6 +12,8 @@ from samebits.errors import SamebitsError
 from samebits.probe import sites
 from samebits.probe.session import Session
 from samebits.trace.events import Failure
+
+_warned: set[Failure] = set()
 
 
 class Support:
@@ -22,7 +26,8 @@ class Support:
         if (missing := next(filter(_is_missing, names), None)) is None:
             return True
         error = self.error(f"it has no {missing.replace(':', '.')}")
-        if sites.locate().library is None:
+        session = self._session
+        if session.recorder and session.began_with_process and sites.locate().library is None:
             raise error
 
         # Some libraries import every framework that is installed, whichever the program uses.
@@ -32,12 +37,20 @@ class Support:
                     return
             yield Failure(str(error))
 
-        if self._session.recorder is not None:
-            self._session.recorder.last_words.append(verdict)
+        if session.recorder is not None:
+            session.recorder.last_words.append(verdict)
+        elif session.settings.pins:
+            atexit.register(_warn_once, verdict)
         return False
 
     def error(self, why: str) -> SamebitsError:
         return SamebitsError(f"{self._refusal}: {why}")
+
+
+def _warn_once(verdict: Callable[[], Iterable[Failure]]) -> None:
+    for failure in set(verdict()) - _warned:
+        _warned.add(failure)
+        print(f"samebits: warning: no pin reached it, since {failure.text}", file=sys.stderr)
 
 
 def _is_missing(name: str) -> bool:

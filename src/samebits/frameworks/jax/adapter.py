@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import gc
 import os
+import sys
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
 
 import jax
 from jax._src import xla_bridge
@@ -11,10 +15,11 @@ from jax._src import xla_bridge
 from samebits.frameworks.arrays.ledger import Ledger
 from samebits.frameworks.arrays.support import Support
 from samebits.frameworks.jax import gradients
-from samebits.frameworks.jax.arrays import content_of
+from samebits.frameworks.jax.arrays import content_of, is_array
 from samebits.frameworks.jax.backlog import Backlog
 from samebits.frameworks.jax.calls import Calls
 from samebits.frameworks.jax.leaving import Leaving
+from samebits.probe.patches import Patches
 from samebits.probe.session import Session
 from samebits.trace.events import Fact
 
@@ -23,6 +28,8 @@ _SETTINGS = "jax_enable_x64", "jax_default_matmul_precision", "jax_threefry_part
 
 def attach(session: Session, support: Support) -> None:
     session.describers.append(_describe)
+    if session.settings.spares_existing_models and "flax.nnx" in sys.modules:
+        _spare_existing(session.patches, sys.modules["flax.nnx"].Variable)
     calls = None
     if session.recorder is not None:
         ledger = Ledger(session, content_of)
@@ -32,6 +39,15 @@ def attach(session: Session, support: Support) -> None:
         if session.settings.zoom is not None:
             gradients.follow(ledger, backlog, calls.lens)
     session.attach_hooks(__package__, calls)
+
+
+def _spare_existing(patches: Patches, kind: type) -> None:
+    """Lets every call of a checked function find Flax's variables as the first one did."""
+    # By type, since `isinstance` would wake every lazy proxy in the process.
+    for item in gc.get_objects():
+        if issubclass(type(item), kind) and is_array(value := item.get_raw_value()):
+            with suppress(RuntimeError):  # it has been donated; a copy, since it yet may be
+                patches.on_close(partial(item.set_raw_value, value.copy()))
 
 
 def _describe() -> Iterator[Fact]:

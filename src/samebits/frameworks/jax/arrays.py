@@ -32,7 +32,10 @@ def on_host(array: Any) -> Host:
 
 
 def content_of(array: Any) -> Content:
-    if not is_array(array) or array.is_deleted():
-        return Content(None, type(array).__name__)
+    if not is_array(array):
+        is_readable = hasattr(array, "__array__") or isinstance(array, (int, float, complex))
+        return content.content_of(on_host(array)) if is_readable else Content(None, "other")
+    if array.is_deleted():
+        return Content(None, "deleted")
     device = next(iter(array.sharding.device_set))
     return content.content_of(on_host(array), "cpu" if device.platform == "cpu" else str(device))

@@ -14,6 +14,7 @@ from jax._src.array import ArrayImpl
 
 from samebits.frameworks.arrays.ledger import Ledger
 from samebits.frameworks.jax.arrays import is_array, plain
+from samebits.probe import sites
 
 _MOST_CALLS, _MOST_BYTES = 64, 64 << 20
 
@@ -65,6 +66,8 @@ class Backlog:
         self._write_while(is_due)
 
     def _write_while(self, is_due: Callable[[_Entry], bool]) -> None:
+        if sites.is_called_back():  # it would wait for the very call that is waiting for it
+            return
         with self._lock:
             if self._is_writing:  # a step's outcome asks for what came before it
                 return

@@ -83,6 +83,7 @@ class Calls:
         if (recorder := self.ledger.recorder()) is None:
             return original(*args, **options)
         finish = None
+        self._before_callbacks(options["jaxpr"], options["name"], args)
         donates = any(options["donated_invars"]) and not self.keeps_pace
         self._make_room(donates)
         with self.ledger.quiet:
@@ -102,6 +103,15 @@ class Calls:
         if finish:
             finish(result[0])
         return result
+
+    def _before_callbacks(self, jaxpr: Any, name: str, args: Sequence[Any]) -> None:
+        key = None
+        with self.ledger.quiet:
+            program = program_of(jaxpr, name)
+            key = program.key if program.calls_back else None
+        if key is not None:
+            self.backlog.write_out()
+            self.ledger.leave(self.locate(program.op), [plain(arg) for arg in args], key)
 
     def _make_room(self, donates: bool) -> None:
         """What a call is about to use up has to be read first."""
@@ -126,6 +136,7 @@ class Calls:
         if recorder is None or source is None:
             return call(compiled, *args, **kwargs)
         finish, donates = None, bool(compiled.donate_argnums)
+        self._before_callbacks(source[0], source[1], jax.tree.leaves((args, kwargs)))
         self._make_room(donates)
         with self.ledger.quiet:
             flat, tree = jax.tree.flatten((args, kwargs))
@@ -169,7 +180,9 @@ class Calls:
         def finish(results: Sequence[Any]) -> None:
             writes: list[Callable[[], None]] = []
             if ledger.has_rows:
-                writes.append(partial(self._write, call, inputs, results, bool(updates)))
+                # A function of the user's may hold parameters as constants.
+                learned = not program.is_operation
+                writes.append(partial(self._write, call, inputs, results, learned))
             if updates:
                 parameters = [results[position] for position in updates]
                 writes.append(self._step_writer(recorder, origin.where, program.op, parameters))

@@ -55,12 +55,12 @@ class Leaving:
 
     def returned(self, value: object) -> bool:
         """Record one of the things that a checked function returns, if it is JAX's."""
-        leaves = [value] if is_array(value) else []
-        if not (leaves or isinstance(value, (list, tuple, dict))):  # such as Flax's state
-            leaves = jax.tree.leaves(value)
-        if arrays := [plain(leaf) for leaf in leaves if is_array(leaf)]:
-            self._record("return", arrays)
-        return bool(arrays)
+        if isinstance(value, (list, tuple, dict)):
+            return False
+        leaves = [_now(leaf) for leaf in jax.tree.leaves(value)]  # such as Flax's state
+        if is_ours := any(map(is_array, leaves)):
+            self._record("return", [plain(leaf) for leaf in leaves])
+        return is_ours
 
     def step(self, optimizer: object, parameters: Sequence[Any]) -> None:
         self._calls.step(optimizer, parameters)
@@ -103,3 +103,8 @@ class Leaving:
             if len(dispatched) < 3 or self._reads == reads:
                 raise self._support.error("its calls or its results go by unseen")
         self._calls.on_dispatch = lambda: None
+
+
+def _now(leaf: Any) -> Any:
+    is_reference: bool = isinstance(leaf, getattr(jax, "Ref", ()))
+    return leaf[...] if is_reference else leaf

@@ -40,6 +40,15 @@ class Program:
         return _digest_of(self.closed.jaxpr, self.closed.consts)
 
     @cached_property
+    def calls_back(self) -> bool:
+        """Whether it prints, or runs Python code."""
+        return any(is_callback(part) for e in self.closed.eqns for part in _equations_in(e))
+
+    @property
+    def is_repeatable(self) -> bool:
+        return not (self.closed.effects or self.calls_back)
+
+    @cached_property
     def updates(self) -> list[int]:
         """The positions of the results that are arguments changed by an optimizer."""
         jaxpr = self.closed.jaxpr
@@ -71,6 +80,10 @@ def program_of(closed: Any, name: str) -> Program:
 def is_frameworks(jaxpr: Any) -> bool:
     file = jaxpr.debug_info.func_filename
     return bool(file) and sites.owners[file][1].startswith(_FOLDER)
+
+
+def is_callback(equation: Any) -> bool:
+    return equation.primitive.name.endswith(("callback", "debug_print"))
 
 
 def is_backward(source: Any) -> bool:

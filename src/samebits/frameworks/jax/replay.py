@@ -62,7 +62,7 @@ class Replay:
             if (parameter := gradients.parameter_of(options["name"])) is not None:
                 self.gradients.setdefault(parameter, args[0])
             return args
-        if "callback" in name or name == "debug_print":
+        if programs.is_callback(equation):
             if not equation.outvars:  # or the program would print twice
                 return []
         elif name in _BODIES:
@@ -145,7 +145,7 @@ def zoom(
 
     replay = Replay(record)
     results = replay.run(program.closed, args, origin)
-    is_exact = not program.closed.effects and _digests(results) == _digests(run(args))
+    is_exact = program.is_repeatable and _digests(results) == _digests(run(args))
     call = Call(recorder, origin, kind="outcome")
     values = [value_of(call, result) for result in (*replay.gradients.values(), *results)]
     lens.close(origin, values, list(replay.gradients.items()), is_exact)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from contextlib import nullcontext
 from typing import Any
 
+from samebits.errors import SamebitsError
 from samebits.probe.patches import Function
 from samebits.probe.session import Session
 
@@ -14,8 +16,27 @@ def attach(session: Session) -> None:
     keras = sys.modules["keras"]
     if not keras.__version__.startswith("2."):  # which is all TensorFlow underneath
         session.attach_hooks(__name__, keras)
+        if session.settings.spares_existing_models:
+            _spare_existing(session, keras)
         if session.recorder is not None:
             session.outcomes["keras"] = Outcomes(session, keras)
+
+
+def _spare_existing(session: Session, keras: Any) -> None:
+    """A checked function that trained an existing model would find it changed the next time."""
+    # By type, since `isinstance` would wake every lazy proxy in the process.
+    models = [item for item in gc.get_objects() if issubclass(type(item), keras.Model)]
+
+    def train(original: Function, model: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if any(model is existing for existing in models):
+            raise SamebitsError(
+                f"the function trains the model {model.name!r}, which existed before the check and "
+                "was left as it was: build it inside the function"
+            )
+        return original(model, *args, **kwargs)
+
+    for name in "fit", "train_on_batch":
+        session.patches.wrap(keras.Model, name, train)
 
 
 class Outcomes:
@@ -29,7 +50,7 @@ class Outcomes:
         """Record one of the things that a checked function returns, if it is Keras's."""
         if isinstance(value, self._keras.callbacks.History):
             value = value.model
-        if not isinstance(value, (self._keras.Layer, self._keras.Variable)):
+        if not (self._back_end() and isinstance(value, (self._keras.Layer, self._keras.Variable))):
             return False
         for variable in getattr(value, "weights", [value]):
             self._back_end().returned(variable.value)

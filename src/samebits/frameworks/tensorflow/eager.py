@@ -75,6 +75,8 @@ class Eager:
         elif op == "SaveV2":
             saved = [tensor for tensor in inputs[3:] if tensor.dtype.is_numeric]
             self._ledger.leave(self._tracer.locate(events.SAVE), saved)
+        elif kind_of(op).speaks and (said := _said_by(op, inputs)):
+            self._ledger.leave(self._tracer.locate(kind_of(op).name), said)
 
     def _record(
         self,
@@ -129,6 +131,13 @@ class Eager:
             again = partial(on_copies, partial(tensors.run, op, outputs, attributes=given))
             for watcher in self._tracer.watchers:
                 watcher(call, partial(again, inputs), None)
+
+
+def _said_by(op: str, inputs: Sequence[Any]) -> list[Any]:
+    """Leaves out the names of files, which may well be temporary."""
+    if op in ("PrintV2", "WriteFile"):
+        return [inputs[-1]]
+    return [tensor for tensor in inputs if op.startswith("Write") and tensor.dtype.is_floating]
 
 
 def on_copies(run: Function, inputs: Sequence[Any]) -> list[Any]:

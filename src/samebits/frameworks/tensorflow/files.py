@@ -9,6 +9,8 @@ from functools import partial
 from typing import Any
 
 from tensorflow.python.checkpoint.checkpoint import TrackableSaver
+from tensorflow.python.data.ops.dataset_ops import DatasetV2
+from tensorflow.python.framework import ops
 from tensorflow.python.lib.io import file_io
 from tensorflow.python.ops import gen_io_ops
 from tensorflow.python.training.saver import Saver
@@ -32,6 +34,7 @@ def announce_writes(patches: Patches) -> None:
     patches.wrap(gen_io_ops, "write_file", partial(_writes, 0))
     patches.set(sys.modules["tensorflow"].io, "write_file", gen_io_ops.write_file)
     patches.wrap(sys.modules["tensorflow"].io.TFRecordWriter, "__init__", partial(_writes, 1))
+    patches.wrap(DatasetV2, "save", _save_data_set)
     patches.wrap(TrackableSaver, "save", partial(_save, "file_prefix", 1))
     patches.wrap(Saver, "save", partial(_save, "save_path", 2))
     patches.wrap(TrackableSaver, "restore", partial(_restore, 1))
@@ -39,6 +42,7 @@ def announce_writes(patches: Patches) -> None:
 
 
 def _local(path: Any) -> str | None:
+    path = path._numpy_internal() if isinstance(path, ops.EagerTensor) else path
     if not isinstance(path, (str, bytes, os.PathLike)):
         return None
     name = os.fsdecode(path).removeprefix("file://")
@@ -93,6 +97,13 @@ def _announce_folders(folder: str | None) -> None:
     if folder and not os.path.lexists(folder):
         _announce_folders(os.path.dirname(folder))
         sys.audit("os.mkdir", folder, 0o777, _HERE)
+
+
+def _save_data_set(save: Function, data: Any, path: Any, *args: Any, **kwargs: Any) -> Any:
+    if folder := _local(path):
+        _announce_folders(folder)
+        _announce(os.path.join(folder, "snapshot.metadata"))
+    return save(data, path, *args, **kwargs)
 
 
 def _parts_of(prefix: str, pattern: str) -> list[str]:

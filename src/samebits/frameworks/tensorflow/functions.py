@@ -39,6 +39,8 @@ class Functions:
             written = [args[n] for n in program.written_inputs if variable_of(args[n])]
             run = partial(_spread, call_flat, function)
             begun = self._begin(recorder, function, program, args, written, run)
+        if begun and program.speaks:
+            tracer.vouch_for_speech(begun[0].origin, program, list(filter(tensors.has_bytes, args)))
         results = ledger.unwatched(call_flat, function, *args)
         if begun is None:
             return results
@@ -46,9 +48,8 @@ class Functions:
         if ledger.has_rows:
             with ledger.quiet:
                 outputs = [t for t in results or () if t._datatype_enum() != RESOURCE]
-                # What it gets from an iterator or a generator is out of sight.
-                learned = any(map(variable_of, args)) or not program.is_repeatable
-                ledger.write(call, inputs, [*outputs, *written], learned)
+                # It may hold parameters as constants.
+                ledger.write(call, inputs, [*outputs, *written], learned=True)
         if program.has_backward and tracer.thread.backward_from is None:
             tracer.differentiated(getattr(source, "_handle", source) for source in program.sources)
             tracer.step(written, call.origin.where)

@@ -62,6 +62,17 @@ class Program:
         return any(op.type == "SaveV2" for op in self.everything)
 
     @cached_property
+    def speaks(self) -> bool:
+        """Whether it prints, writes a file other than a checkpoint, or runs Python code."""
+        kinds = {op.type for op in self.everything}
+        return not self.saves and any(kind_of(op).speaks or "PyFunc" in op for op in kinds)
+
+    @cached_property
+    def has_hidden_inputs(self) -> bool:
+        kinds = (kind_of(op.type) for op in self.everything)
+        return any(kind.draws or (kind.delivers and kind.loads_data) for kind in kinds)
+
+    @cached_property
     def has_backward(self) -> bool:
         phases = (getattr(op, "_samebits", None) for op in self.everything)
         return any(origin and origin.phase == "backward" for origin in phases)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import threading
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any
@@ -12,6 +11,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.python.eager import context, record
 from tensorflow.python.framework import ops
+from tensorflow.python.framework.composite_tensor import CompositeTensor
 
 from samebits.frameworks.arrays import buffers
 from samebits.frameworks.arrays.support import Support
@@ -44,12 +44,14 @@ class Leaving:
 
     def returned(self, value: Any) -> bool:
         """Record one of the things that a checked function returns, if it is TensorFlow's."""
-        if isinstance(value, (tf.Module, tf.Variable, ops.EagerTensor)):
-            parts = value.variables if isinstance(value, tf.Module) else [value]
-            found = [getattr(part, "handle", part) for part in parts]
-            self._ledger.leave(self._tracer.locate("return"), found)
-            return True
-        return False
+        if not isinstance(value, (tf.Module, tf.Variable, ops.EagerTensor, CompositeTensor)):
+            return False
+        whole = value.variables if isinstance(value, tf.Module) else [value]
+        parts = [getattr(part, "handle", part) for part in whole]
+        flat = tf.nest.flatten(parts, expand_composites=True)
+        found = [part for part in flat if isinstance(part, ops.EagerTensor)]
+        self._ledger.leave(self._tracer.locate("return"), found)
+        return True
 
     def updating(self) -> AbstractContextManager[None]:
         return self._tracer.updating()
@@ -65,9 +67,7 @@ class Leaving:
 
     def _leave(self, tensor: Any) -> None:
         self._reads += 1
-        # TensorFlow's own threads run the Python parts of `tf.data`, ahead of the program.
-        is_tensorflows = isinstance(threading.current_thread(), threading._DummyThread)
-        if self._ledger.recorder() is None or is_tensorflows or not (name := _courier()):
+        if self._ledger.recorder() is None or not (name := _courier()):
             return
         self._tracer.on_first_use()
         origin = self._tracer.locate(events.SAVE if name == "__reduce__" else name)

@@ -23,12 +23,12 @@ _READERS = {
     "ZerosLike",
     "_ReadVariablesOp",
 }
-_REPEATABLE = re.compile("Resource|Variable|^Assert$|^NoOp$|^CheckNumerics|^Stateless")
+_REPEATABLE = re.compile("Resource|Variable|^Var|^Assert$|^NoOp$|^CheckNumerics|^Stateless")
 _DRAWS = re.compile(
     "Random|Multinomial|TruncatedNormal|CandidateSampler|SampleDistorted|NonDeterministic"
 )
 _DELIVERS = re.compile(
-    "^(MultiDevice)?IteratorGetNext|^OptionalGetValue$|^DatasetToSingleElement$|PyFunc"
+    "^(MultiDevice)?IteratorGetNext|^OptionalGetValue$|^DatasetToSingleElement$|PyFunc|ToStringHandle$"
 )
 _LOADS = re.compile("Dataset|Iterator|^Optional")
 _SPEAKS = re.compile("^Print|^Write|^Save|^MergeV2Checkpoints$|Summary")

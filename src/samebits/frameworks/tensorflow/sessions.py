@@ -51,10 +51,12 @@ class _Run:
         self.fetched = [_tensor(graph, output) for output in fetches]
         self.targets = [graph._get_operation_by_tf_operation(target) for target in targets]
 
-    def fetch(self, tensors: Sequence[Any], is_whole: bool = False) -> list[Any]:
-        """Without `is_whole` nothing is fed, and only what these need is run."""
+    def fetch(
+        self, tensors: Sequence[Any], is_fed: bool = False, is_whole: bool = False
+    ) -> list[Any]:
+        """Only what these need is run, unless `is_whole` adds the call's targets."""
         outputs = [tensor._as_tf_output() for tensor in tensors]
-        feeds, targets = (self._feeds, self._targets) if is_whole else ({}, [])
+        feeds, targets = self._feeds if is_fed else {}, self._targets if is_whole else []
         return (
             list(self._run(self._session, None, feeds, outputs, targets, None)) if outputs else []
         )
@@ -79,10 +81,23 @@ class Sessions:
             stored = vars(session).setdefault("_samebits_variables", {})
             if (run.fetched or plan.changed) and self._tracer.lens.is_due(origin):
                 zoomed = self._zoom(Call(recorder, origin), plan, run, stored)
+            if self._tracer.watchers:
+                self._offer_repeat(Call(recorder, origin), plan, run)
         results = ledger.unwatched(call) if zoomed is None else zoomed
-        if run is not None and ledger.recorder():
-            self._record(recorder, origin, plan, run, stored, results)
+        try:
+            if run is not None and ledger.recorder():
+                self._record(recorder, origin, plan, run, stored, results)
+        except Exception as error:
+            recorder.fail(error)
         return results
+
+    def _offer_repeat(self, call: Call, plan: _Plan, run: _Run) -> None:
+        """Without its updates, which cannot be undone: what goes into them is repeated instead."""
+        ends = [*run.fetched, *_updates_of(plan)]
+        part = Program(plan.graph, [end.op for end in ends], [tensor for tensor, _ in run.fed])
+        if ends and part.is_repeatable and not part.written:
+            for watcher in self._tracer.watchers:
+                watcher(call, lambda: list(map(Fetched, run.fetch(ends, is_fed=True))), None)
 
     def _record(
         self,
@@ -114,9 +129,10 @@ class Sessions:
                 after = [ledger.read(call, now[variable.op.name]) for variable in parameters]
             for value in now.values():
                 value.values = None  # only its row is needed from here on
+        if plan.speaks:  # the variables are vouched for by the steps
+            self._tracer.vouch_for_speech(origin, plan, [Fetched(value) for _, value in run.fed])
         if plan.saves:
-            with ledger.quiet:
-                saved = run.fetch([variable._as_graph_element() for variable in plan.variables])
+            saved = run.fetch([variable._as_graph_element() for variable in plan.variables])
             ledger.leave(origin._replace(op=events.SAVE), [Fetched(value) for value in saved])
         elif outputs and not is_own_read():
             ledger.leave(origin._replace(op="Session.run"), outputs)
@@ -134,7 +150,7 @@ class Sessions:
             for tensor in op.outputs
             if tensor.name not in found and _is_plain(tensor) and op.type not in ("Switch", "Merge")
         ]
-        values = run.fetch([*run.fetched, *wanted], is_whole=True)
+        values = run.fetch([*run.fetched, *wanted], is_fed=True, is_whole=True)
         results, values = values[: len(run.fetched)], values[len(run.fetched) :]
         found |= {t.name: Fetched(value) for t, value in zip(wanted, values, strict=True)}
         behind: dict[str, list[Value]] = {}  # for the values that cannot be fetched
@@ -155,14 +171,7 @@ class Sessions:
             for name, gradient in backward.named(backward.gradients_in(graph))
             if isinstance(gradient, ops.SymbolicTensor) and gradient.name in found
         ]
-        ends = [found[tensor.name] for tensor in run.fetched if tensor.name in found]
-        ends += [
-            found[t.name]
-            for op in plan.ops
-            if "Apply" in op.type
-            for t in op.inputs
-            if t.name in found
-        ]
+        ends = [found[t.name] for t in (*run.fetched, *_updates_of(plan)) if t.name in found]
         # More fetches leave Grappler less to fuse, and the call cannot be made twice to compare.
         backward.hand_over(self._tracer, call, ends, gradients, is_exact=False)
         return results
@@ -177,6 +186,12 @@ def _plan_of(session: Any, run: _Run) -> _Plan:
             plans.clear()
         plans[key] = _Plan(session.graph, [*(t.op for t in run.fetched), *run.targets], fed)
     return plans[key]
+
+
+def _updates_of(plan: _Plan) -> list[Any]:
+    """What the graph writes into its variables, or updates them by."""
+    writers = (op for op in plan.ops if "Apply" in op.type or op.type.startswith("Assign"))
+    return [tensor for op in writers for tensor in op.inputs if _is_plain(tensor)]
 
 
 def _tensor(graph: Any, output: Any) -> Any:

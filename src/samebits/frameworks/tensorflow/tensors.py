@@ -64,6 +64,8 @@ def assign(handle: Any, value: Any) -> None:
 
 
 def has_bytes(tensor: Any) -> bool:
+    if isinstance(tensor, Fetched):
+        return tensor.values is not None
     return bool(variable_of(tensor)) or tensor._datatype_enum() not in (RESOURCE, VARIANT)
 
 

@@ -33,7 +33,7 @@ def attach(inside: Inside, session: Session, calls: Calls | None) -> None:
                 repeats.repeat(inner, lambda: _on_host(compute()), repeats.INNER)
             return compute()
 
-        if program.closed.effects or not (plan := inside.repeats_at(call.origin.op, call.site)):
+        if not program.is_repeatable or not (plan := inside.repeats_at(call.origin.op, call.site)):
             return
         repeats.repeat(call, lambda: _on_host(run(args)), plan)
         if not program.is_operation and inside.suspects(program.op):

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-
 from samebits.causes.thread_count.inside import Inside
 from samebits.frameworks.jax.calls import Calls
 from samebits.probe.session import Session
@@ -11,4 +9,4 @@ from samebits.probe.session import Session
 
 def attach(inside: Inside, session: Session, calls: Calls | None) -> None:
     if inside.count is not None:
-        os.environ["PJRT_NPROC"] = str(inside.count)
+        session.patches.set_variable("PJRT_NPROC", str(inside.count))

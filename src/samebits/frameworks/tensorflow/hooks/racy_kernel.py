@@ -2,35 +2,38 @@
 
 from __future__ import annotations
 
-import os
 import secrets
 from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
 from tensorflow.python.eager import context
-from tensorflow.python.framework import config, ops, random_seed
+from tensorflow.python.framework import config, random_seed
 from tensorflow.python.ops import stateful_random_ops
 
-from samebits.causes.racy_kernel.inside import Inside
+from samebits.causes.racy_kernel.inside import CAUSE, Inside
 from samebits.frameworks.arrays import repeats
 from samebits.frameworks.arrays.content import Host
 from samebits.frameworks.arrays.ledger import Call, Origin
 from samebits.frameworks.tensorflow import tensors
 from samebits.frameworks.tensorflow.eager import on_copies
-from samebits.frameworks.tensorflow.hooks.unseeded_rng import integers
+from samebits.frameworks.tensorflow.hooks.thread_count import use_one_thread
+from samebits.frameworks.tensorflow.hooks.unseeded_rng import integers, is_unseeded
 from samebits.frameworks.tensorflow.operations import kind_of
 from samebits.frameworks.tensorflow.tracer import Tracer
 from samebits.probe import sites
 from samebits.probe.patches import Function, Patches
 from samebits.probe.session import Session
+from samebits.registry import is_compiled
 
 
 def attach(inside: Inside, session: Session, tracer: Tracer | None) -> None:
     if inside.holds_all_of("tf"):
         _switch_on(session.patches)
-        # Beside other operations, `AddN` starts from whichever term's memory is free first.
-        os.environ.setdefault("TF_NUM_INTEROP_THREADS", "1")
+        # Beside other operations, `AddN` starts from whichever term's memory is free first. One
+        # thread can deadlock a program, so outside experiments that is left to `thread-count`.
+        if any(cause == CAUSE and is_compiled(op) for cause, op in session.settings.held):
+            use_one_thread("inter", session.patches)
     if tracer is None or session.settings.repeat is None:
         return
 
@@ -59,10 +62,17 @@ def _switch_on(patches: Patches) -> None:
     if config.is_op_determinism_enabled():
         return
 
+    by_line: dict[object, int] = {}
+
     def get_seed(original: Function, op_seed: Any) -> Any:
-        is_eager = context.executing_eagerly()
-        shared = context.global_seed() if is_eager else ops.get_default_graph().seed
-        return original(secrets.randbits(31) if shared is None and op_seed is None else op_seed)
+        if not is_unseeded(op_seed):
+            return original(op_seed)
+        # An eager kernel is kept for each seed, and goes on from where it was. A data set is not.
+        fresh, asker = secrets.randbits(31), sites.caller()
+        is_kept = context.executing_eagerly() and ".data." not in asker.f_globals["__name__"]
+        return original(
+            by_line.setdefault((asker.f_code, sites.locate()), fresh) if is_kept else fresh
+        )
 
     def is_enabled(original: Function) -> Any:
         asker = sites.direct_caller().f_globals

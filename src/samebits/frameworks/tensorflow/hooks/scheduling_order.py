@@ -9,7 +9,7 @@ from tensorflow.python.data.ops.dataset_ops import DatasetV2
 from tensorflow.python.ops import gen_dataset_ops, gen_experimental_dataset_ops
 
 from samebits.causes.scheduling_order.inside import STATEFUL_STAGE, UNORDERED_STAGE, Inside
-from samebits.frameworks.tensorflow.graphs import bodies_of, program_of
+from samebits.frameworks.tensorflow.graphs import program_of
 from samebits.frameworks.tensorflow.operations import kind_of
 from samebits.frameworks.tensorflow.tracer import Tracer
 from samebits.probe import sites
@@ -35,8 +35,12 @@ def attach(inside: Inside, session: Session, tracer: Tracer | None) -> None:
         given, where = inspect.signature(original).bind(*args, **kwargs).arguments, sites.locate()
         if given.get("deterministic") == "false" and inside.keeps_order(UNORDERED_STAGE, where):
             given["deterministic"] = "true"
-        has_state = "num_parallel_calls" in given and _has_state(given.get("f"))
-        if has_state and inside.keeps_order(STATEFUL_STAGE, where):
+        kinds = _operations_of(given.get("f")) if "num_parallel_calls" in given else set()
+        # Most Python code in a stage has no state, so only a pin at its line slows it down.
+        holds = inside.keeps_order if any(map(_touches_state, kinds)) else inside.runs_in_turn
+        if any("PyFunc" in op or _touches_state(op) for op in kinds) and holds(
+            STATEFUL_STAGE, where
+        ):
             given["num_parallel_calls"] = 1
         return original(**given)
 
@@ -53,14 +57,13 @@ def attach(inside: Inside, session: Session, tracer: Tracer | None) -> None:
     session.patches.wrap(DatasetV2, "with_options", with_options)
 
 
-def _has_state(function: Any) -> bool:
+def _operations_of(function: Any) -> set[str]:
     if function is None:
-        return False
-    operations = program_of(function._inference_function).everything
-    return any(_touches_state(op) for op in operations if not bodies_of(op))
+        return set()
+    return {op.type for op in program_of(function._inference_function).everything}
 
 
-def _touches_state(op: Any) -> bool:
-    kind = kind_of(op.type)
-    writes_variable = op.type.startswith(("Assign", "Rng", "StatefulUniform", "StatefulStandard"))
-    return kind.draws or writes_variable or "PyFunc" in op.type
+def _touches_state(op: str) -> bool:
+    return kind_of(op).draws or op.startswith(
+        ("Assign", "Rng", "StatefulUniform", "StatefulStandard")
+    )

@@ -1,20 +1,23 @@
-"""The size of the thread pool within TensorFlow's operations, which it reads as it starts."""
+"""The sizes of TensorFlow's thread pools, which it reads as it starts."""
 
 from __future__ import annotations
-
-import os
 
 import tensorflow as tf
 
 from samebits.causes.thread_count.inside import Inside
 from samebits.frameworks.tensorflow.tracer import Tracer
+from samebits.probe.patches import Patches
 from samebits.probe.session import Session
 
 
 def attach(inside: Inside, session: Session, tracer: Tracer | None) -> None:
     if inside.count is not None:
-        os.environ["TF_NUM_INTRAOP_THREADS"] = str(inside.count)
+        session.patches.set_variable("TF_NUM_INTRAOP_THREADS", str(inside.count))
     if inside.is_held:
-        session.patches.set(
-            tf.config.threading, "set_intra_op_parallelism_threads", lambda num_threads: None
-        )
+        use_one_thread("intra", session.patches)
+        use_one_thread("inter", session.patches)
+
+
+def use_one_thread(pool: str, patches: Patches) -> None:
+    patches.set_variable(f"TF_NUM_{pool.upper()}OP_THREADS", "1")
+    patches.set(tf.config.threading, f"set_{pool}_op_parallelism_threads", lambda num_threads: None)

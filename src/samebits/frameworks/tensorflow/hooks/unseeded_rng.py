@@ -22,9 +22,7 @@ _LARGEST = 2**31 - 1
 
 def attach(inside: Inside, session: Session, tracer: Tracer | None) -> None:
     def get_seed(original: Function, op_seed: Any) -> Any:
-        is_eager = context.executing_eagerly()
-        shared = context.global_seed() if is_eager else ops.get_default_graph().seed
-        if shared is None and op_seed is None:
+        if is_unseeded(op_seed):
             where = sites.locate()
             is_v1 = not ops.executing_eagerly_outside_functions()
             remedy = "tf.compat.v1.set_random_seed(0)" if is_v1 else "tf.random.set_seed(0)"
@@ -41,6 +39,11 @@ def attach(inside: Inside, session: Session, tracer: Tracer | None) -> None:
     inside.add_global(_GLOBAL, context.set_global_seed, _get_state, _set_state)
     session.patches.wrap(random_seed, "get_seed", get_seed)
     session.patches.wrap(stateful_random_ops, "non_deterministic_ints", from_entropy)
+
+
+def is_unseeded(op_seed: object) -> bool:
+    shared = context.global_seed() if context.executing_eagerly() else ops.get_default_graph().seed
+    return shared is None and op_seed is None
 
 
 def integers(seed: int, shape: Any, dtype: Any) -> Any:
