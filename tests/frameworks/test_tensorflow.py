@@ -171,10 +171,10 @@ def test_a_stage_that_keeps_no_order(through_options, line_of):
             options.deterministic = not through_options
 
             def load(x):
-                return 3 * tf.numpy_function(slow, [x + 1], tf.int64, stateful=False)
+                return tf.numpy_function(slow, [x], tf.int64, stateful=False)
 
             data = tf.data.Dataset.range(40).map(load, 8, is_ordered)  # stage
-            return next(iter(data.with_options(options).batch(40)))  # options
+            return list(data.with_options(options))  # options
 
         report = samebits.check(work)
     assert causes(report) == [
