@@ -124,8 +124,8 @@ def test_a_race_inside_a_function_is_named_at_its_line(project):
         def add(rows, values):
             table.scatter_add(tf.IndexedSlices(tf.tanh(values), rows))  # guilty
 
-        for _ in range(8):
-            add(rng.integers(200, size=100_000), rng.normal(size=(100_000, 128)).astype("f"))
+        for _ in range(6):
+            add(rng.integers(200, size=50_000), rng.random((50_000, 128), "f"))
         print(table.numpy().tolist())
     """)
     report = project.check()

@@ -47,6 +47,15 @@ INFOS = [info for info in op_db if info.name in NAMES]
 MOST_SAMPLES = 150
 
 
+@pytest.fixture(autouse=True)
+def one_thread():
+    """The samples are tiny, and more threads would only spin against the other tests."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(before)
+
+
 def samples_of(info, device, dtype):
     torch.manual_seed(0)
     wants_grad = info.supports_autograd and dtype in info.supported_backward_dtypes(device)

@@ -18,6 +18,7 @@ from samebits.causes.scheduling_order.inside import (
     FIRST_DONE,
     HOST_BUFFER,
     POOL,
+    PYTHON_STAGE,
     REFILLED,
     SHARED,
     STATEFUL_STAGE,
@@ -40,7 +41,7 @@ _SIGNS = {SHARED, REFILLED}  # which nothing can hold
 _DOUBTS = {
     REFILLED: "hands JAX a NumPy array that was refilled before its last reader had finished",
     UNORDERED_STAGE: "lets `tf.data` hand over elements in any order",
-    STATEFUL_STAGE: "runs random operations or Python code in parallel",
+    STATEFUL_STAGE: "runs random operations in parallel",
 }
 _WORDING = {
     "as_completed": Wording(
@@ -59,9 +60,13 @@ _WORDING = {
         "remove `deterministic=False`",
     ),
     STATEFUL_STAGE: Wording(
-        "the parallel calls of this `tf.data` stage race for the state of its random operations "
-        "or its Python code",
+        "the parallel calls of this `tf.data` stage race for the state of its random operations",
         "use `stateless_` random operations with a seed for each element, from `enumerate()`, or "
+        "remove `num_parallel_calls`",
+    ),
+    PYTHON_STAGE: Wording(
+        "the parallel calls of this `tf.data` stage race for the state of its Python code",
+        "give each element a generator of its own, seeded from its index in `enumerate()`, or "
         "remove `num_parallel_calls`",
     ),
     HOST_BUFFER: Wording(
@@ -89,7 +94,7 @@ class SchedulingOrder(Explainer):
         return {suspect.unit.source for suspect in sighted_in(CAUSE, case)} - _SIGNS
 
     def is_invasive(self, source: str) -> bool:
-        return source in (THREADS, TASKS, POOL, FIRST_DONE)
+        return source in (THREADS, TASKS, POOL, FIRST_DONE, PYTHON_STAGE)
 
     def suspects(self, case: Case, baseline: Trace) -> list[Suspect]:
         return [
@@ -97,7 +102,7 @@ class SchedulingOrder(Explainer):
         ]
 
     def is_likely(self, suspect: Suspect, difference: Difference) -> bool:
-        is_stage = suspect.unit.source in (STATEFUL_STAGE, UNORDERED_STAGE)
+        is_stage = suspect.unit.source in (PYTHON_STAGE, STATEFUL_STAGE, UNORDERED_STAGE)
         return is_stage or super().is_likely(suspect, difference)
 
     def doubt(self, run: Trace) -> str | None:
@@ -122,7 +127,7 @@ class SchedulingOrder(Explainer):
         return super().finding(suspect, case, confidence, evidence)
 
     def caveat(self, suspect: Suspect) -> str | None:
-        if suspect.unit.source not in (THREADS, TASKS, POOL, STATEFUL_STAGE):
+        if suspect.unit.source not in (THREADS, TASKS, POOL, STATEFUL_STAGE, PYTHON_STAGE):
             return None
         return f"the pin runs the jobs of {at(suspect.unit.file, suspect.unit.line)} one at a time"
 

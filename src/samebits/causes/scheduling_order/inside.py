@@ -20,6 +20,7 @@ CAUSE = "scheduling-order"
 SHARED = "shared"  # a global generator with more than one thread drawing from it
 # Holding these gives up parallelism, and can stall the program, so a pin must name their line.
 THREADS, TASKS, POOL, FIRST_DONE = "threads", "tasks", "pool", "wait"
+PYTHON_STAGE = "a tf.data stage that runs Python"
 HOST_BUFFER = "a NumPy array that JAX reads"
 REFILLED = "a NumPy array that changed while JAX was busy"
 UNORDERED_STAGE, STATEFUL_STAGE = "an unordered tf.data stage", "a stateful tf.data stage"

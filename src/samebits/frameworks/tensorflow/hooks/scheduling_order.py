@@ -8,7 +8,12 @@ from typing import Any
 from tensorflow.python.data.ops.dataset_ops import DatasetV2
 from tensorflow.python.ops import gen_dataset_ops, gen_experimental_dataset_ops
 
-from samebits.causes.scheduling_order.inside import STATEFUL_STAGE, UNORDERED_STAGE, Inside
+from samebits.causes.scheduling_order.inside import (
+    PYTHON_STAGE,
+    STATEFUL_STAGE,
+    UNORDERED_STAGE,
+    Inside,
+)
 from samebits.frameworks.tensorflow.graphs import program_of
 from samebits.frameworks.tensorflow.operations import kind_of
 from samebits.frameworks.tensorflow.tracer import Tracer
@@ -36,11 +41,13 @@ def attach(inside: Inside, session: Session, tracer: Tracer | None) -> None:
         if given.get("deterministic") == "false" and inside.keeps_order(UNORDERED_STAGE, where):
             given["deterministic"] = "true"
         kinds = _operations_of(given.get("f")) if "num_parallel_calls" in given else set()
-        # Most Python code in a stage has no state, so only a pin at its line slows it down.
-        holds = inside.keeps_order if any(map(_touches_state, kinds)) else inside.runs_in_turn
-        if any("PyFunc" in op or _touches_state(op) for op in kinds) and holds(
-            STATEFUL_STAGE, where
-        ):
+        if any(map(_touches_state, kinds)):
+            is_held = inside.keeps_order(STATEFUL_STAGE, where)
+        else:  # most Python code has no state, so only a pin at its line slows it down
+            is_held = any("PyFunc" in op for op in kinds) and inside.runs_in_turn(
+                PYTHON_STAGE, where
+            )
+        if is_held:
             given["num_parallel_calls"] = 1
         return original(**given)
 
