@@ -143,11 +143,9 @@ def _explained(
         report, case.lab.journal.deciding = report_of(conclusion.agreement), conclusion.agreement
     elif report.first_difference and not prescription.ignore:
         closer = zoom(case, report.first_difference, conclusion.contrast)
-        if (
-            conclusion.residual
-            and conclusion.residual.difference.spot.site == case.difference.spot.site
-        ):
-            conclusion.residual = replace(conclusion.residual, difference=closer.difference)
+        left = conclusion.residual
+        if left and left.difference.spot.site == case.difference.spot.site and closer is not case:
+            conclusion.residual = replace(left, difference=closer.difference)
         case = closer
     report.notes += conclusion.notes
     for file, line in dict.fromkeys(suspect.unit[2:] for suspect in conclusion.intended):

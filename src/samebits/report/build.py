@@ -127,11 +127,8 @@ def _also_differing(suspects: list[Suspect], first: Difference | None) -> list[D
 
 
 def _describe(difference: Difference, comparison: Comparison) -> FirstDifference:
-    difference = (
-        closest(difference)
-        if not comparison.ignored and not comparison.footing.origins
-        else difference
-    )
+    if not (comparison.ignored or comparison.footing.origins):
+        difference = closest(difference)
     shown = comparison.footing.shown(difference.a, difference.b)
     site, losses, other = shown.site, differing_losses(comparison), None
     if difference.kind == "paths" and difference.a and difference.b:

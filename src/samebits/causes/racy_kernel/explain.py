@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from weakref import WeakKeyDictionary
 
 from samebits.causes.explainer import Explainer, Refusal, Suspect, Wording, at_difference, is_at
@@ -35,35 +36,22 @@ class RacyKernel(Explainer):
 
     def __init__(self) -> None:
         self._races: WeakKeyDictionary[Lab, dict[Unit, tuple[Repeat, str]]] = WeakKeyDictionary()
-        self._tried: WeakKeyDictionary[Lab, set[Unit]] = WeakKeyDictionary()  # compiled calls
+        self._taken_apart: WeakKeyDictionary[Lab, set[Unit]] = WeakKeyDictionary()
 
     def prepare(self, case: Case) -> None:
-        races, spot = self._races.setdefault(case.lab, {}), case.difference.spot
-        tried, suspect = self._tried.setdefault(case.lab, set()), self._at_difference(case).unit
-        if case.difference.kind == "kernel" and suspect not in races and suspect not in tried:
-            tried.update([suspect] * is_compiled(suspect.source))
-            call = spot.site.op, int(spot.process.rows.call[spot.row])
-            try:
-                trace = case.lab.run(
-                    "repeating the operation", case.settings._replace(repeat=call), case.difference
-                )
-            except RunError as error:  # a replay may use up a batch that the program then misses
-                if error.trace is None:
-                    return
-                trace = error.trace
-            for process in trace.processes:
-                for repeat in process.all(Repeat):
-                    site = process.sites[repeat.site]
-                    unit = Unit(CAUSE, site.op, site.file, site.line)
-                    if repeat.distinct > 1 and (
-                        unit not in races or repeat.repeats > races[unit][0].repeats
-                    ):
-                        races[unit] = repeat, site.phase
-            has_inner = any(_switch_of(u) and not is_compiled(u.source) for u in races)
-            if has_inner and is_compiled(suspect.source):
-                races.pop(suspect, None)
-            varied = some([f"{short_op(unit.source)} varies" for unit in races])
-            case.lab.journal.conclude(varied or "it did not vary")
+        races, suspect = self._races.setdefault(case.lab, {}), self._at_difference(case).unit
+        taken_apart = self._taken_apart.setdefault(case.lab, set())
+        if case.difference.kind != "kernel" or suspect in races or suspect in taken_apart:
+            return
+        for unit, repeat, phase in _races_in(_repeated(case)):
+            if unit not in races or repeat.repeats > races[unit][0].repeats:
+                races[unit] = repeat, phase
+        has_inner = any(_switch_of(unit) and not is_compiled(unit.source) for unit in races)
+        if has_inner and is_compiled(suspect.source):  # one of its operations is the better answer
+            races.pop(suspect, None)
+            taken_apart.add(suspect)
+        varied = some([f"{short_op(unit.source)} varies" for unit in races])
+        case.lab.journal.conclude(varied or "it did not vary")
 
     def sources(self, case: Case) -> set[str]:
         return {unit.source for unit in self._races[case.lab]}
@@ -145,6 +133,23 @@ class RacyKernel(Explainer):
 
     def _at_difference(self, case: Case) -> Suspect:
         return at_difference(CAUSE, case.difference.spot.site.op, case.difference)
+
+
+def _repeated(case: Case) -> list[Process]:
+    spot = case.difference.spot
+    settings = case.settings._replace(repeat=(spot.site.op, int(spot.process.rows.call[spot.row])))
+    try:
+        return case.lab.run("repeating the operation", settings, case.difference).processes
+    except RunError as error:  # a replay may use up a batch that the program then misses
+        return error.trace.processes if error.trace else []
+
+
+def _races_in(processes: list[Process]) -> Iterator[tuple[Unit, Repeat, str]]:
+    for process in processes:
+        for repeat in process.all(Repeat):
+            if repeat.distinct > 1:
+                site = process.sites[repeat.site]
+                yield Unit(CAUSE, site.op, site.file, site.line), repeat, site.phase
 
 
 def _switch_of(unit: Unit) -> str | None:

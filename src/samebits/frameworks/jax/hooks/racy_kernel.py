@@ -35,6 +35,8 @@ def attach(inside: Inside, session: Session, calls: Calls | None) -> None:
 
         if not program.is_repeatable or not (plan := inside.repeats_at(call.origin.op, call.site)):
             return
+        # Another thread may be refilling the NumPy memory behind them.
+        args = jax.block_until_ready([arg.copy() if hasattr(arg, "copy") else arg for arg in args])
         repeats.repeat(call, lambda: _on_host(run(args)), plan)
         if not program.is_operation and inside.suspects(program.op):
             Replay(repeat_inner).run(program.closed, args, call.origin)
