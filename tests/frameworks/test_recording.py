@@ -120,6 +120,16 @@ def test_files_that_tensorflow_writes_itself_are_restored(project):
     assert [path.read_text() for path in paths] == ["mine"] * len(paths)
 
 
+def test_the_order_of_tensorflows_own_listings_is_varied(project):
+    for number in range(4):
+        project.write("", f"shards/{number}")
+    project.write("""
+        import tensorflow as tf
+        print(tf.constant([int(name[-1]) for name in tf.io.gfile.glob("shards/*")]))
+    """)
+    assert project.check("--quick", "--vary", "fs-order")["verdict"] == "diverged"
+
+
 def test_a_version_that_lacks_a_hook_is_refused(project):
     real = util.find_spec("jax").submodule_search_locations[0]
     project.write(

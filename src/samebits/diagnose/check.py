@@ -173,6 +173,9 @@ def _explained(
             next(filter(None, (e.last_resort(residual) for e in explainers())), None)
             or _unknown(residual)
         )
+    for finding in report.findings:  # both runs may have had each of its few results
+        if finding.cause == "racy-kernel" and finding.op:
+            report.cleared.pop(finding.op, None)
     return report
 
 
