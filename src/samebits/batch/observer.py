@@ -87,12 +87,12 @@ class Observer(Mode):
                     self._keeper.before_draw(generator)
                 if self._ambush and self._ambush[0].op == operator.name:
                     wanted, spring = self._ambush
-                    if self._next_spot(operator, list(tensors_in(given))) == wanted:
+                    if self._next_spot(operator, tensors_in(given)) == wanted:
                         spring(operator, args, kwargs)
             result = func(*args, **kwargs)
             if not (operator.is_view or operator.only_reshapes):
                 with torch._C._DisableTorchDispatch():
-                    self._note(operator, list(tensors_in(given)), [*tensors_in(result), *targets])
+                    self._note(operator, tensors_in(given), [*tensors_in(result), *targets])
             return result
 
     def _next_spot(self, operator: Operator, inputs: list[Tensor]) -> Spot | None:

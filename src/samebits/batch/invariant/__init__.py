@@ -88,7 +88,7 @@ class Invariant(Mode):
             form = _form_for(func)
             if form is None or self not in _active or _is_left_alone():
                 return func(*args, **kwargs)
-            tensors = list(tensors_in([args, list(kwargs.values())]))
+            tensors = tensors_in([args, list(kwargs.values())])
             if form is _decompose and all(
                 map(_is_plain, tensors)
             ):  # as in inference mode, where autograd has not done it
@@ -115,7 +115,7 @@ class Invariant(Mode):
             return result
 
     def above_autograd(self, op: Op, native: Function, arguments: Arguments) -> Any:
-        form, tensors = COMPOSITES.get(family_of(op)), list(tensors_in(list(arguments.values())))
+        form, tensors = COMPOSITES.get(family_of(op)), tensors_in(list(arguments.values()))
         if form is None or getattr(_thread, "is_native", False) or not self.is_in_this_thread():
             return native(arguments)
         try:
@@ -210,7 +210,7 @@ def _natively() -> Iterator[None]:
 
 @form_of("scaled_dot_product_attention", table=COMPOSITES)
 def _attention(op: Op, arguments: Arguments) -> Tensor:
-    tensors = list(tensors_in(list(arguments.values())))
+    tensors = tensors_in(list(arguments.values()))
     if arguments.dropout_p or not all(map(is_real, tensors)):
         raise DeclinedError
     with torch._C._DisableTorchDispatch(), torch.no_grad(), torch._C._DisableAutocast():

@@ -62,20 +62,20 @@ class Call:
         return of_call(self.key, [int(digest) for digest in self.digests])
 
     def site(self, kind: RowKind) -> int:
-        return self.recorder.site(self.name, kind, self.where, self.module, self.phase())
+        phase = self._phase or self.phase()
+        return self.recorder.site(self.name, kind, self.where, self.module, phase)
 
     def phase(self) -> Phase:
-        return self._context.settle_phase(self._phase, self.learned, self.needs_grad)
+        return self._phase or self._context.settle_phase(self.learned, self.needs_grad)
 
     def row(
-        self, kind: RowKind, tensor: Tensor, key: int, digest: Digest, inputs: Sequence[int] = ()
+        self, kind: RowKind, form: int, key: int, digest: Digest, inputs: Sequence[int] = ()
     ) -> Value:
         """Write a row that is not one of the call's outputs."""
-        return self.recorder.row(self.site(kind), self._form(tensor), key, digest, inputs), digest
+        return self.recorder.row(self.site(kind), form, key, digest, inputs), digest
 
-    def output(self, kind: RowKind, tensor: Tensor, key: int, digest: Digest) -> Value:
-        site, form = self.site(kind), self._form(tensor)
-        row = self.recorder.row(site, form, key, digest, self.inputs, self._later)
+    def output(self, kind: RowKind, form: int, key: int, digest: Digest) -> Value:
+        row = self.recorder.row(self.site(kind), form, key, digest, self.inputs, self._later)
         self._later = True
         return row, digest
 
@@ -85,7 +85,7 @@ class Call:
         storage: UntypedStorage = self.args[0].untyped_storage()
         return storage if storage.nbytes() > self.bytes_before else None
 
-    def _form(self, tensor: Tensor) -> int:
+    def form_of(self, tensor: Tensor) -> int:
         shape = () if tensor.is_nested else tensor.shape
         try:
             return self.recorder.form(tensor.dtype, shape, tensor.device)

@@ -9,10 +9,11 @@ from typing import Any
 import torch
 
 from samebits.cuda import rehearsal
+from samebits.frameworks.torch import digest
 from samebits.frameworks.torch.call import Call
 from samebits.frameworks.torch.operators import Operator, tensors_in
 from samebits.frameworks.torch.repro import Repro
-from samebits.frameworks.torch.tracer import Run, Tracer, state_of
+from samebits.frameworks.torch.tracer import Run, Tracer
 from samebits.probe.session import Session
 from samebits.probe.settings import UNSAVED, Capture
 from samebits.trace.digest import of_call
@@ -68,7 +69,7 @@ def _is_wanted(capture: Capture, operator: Operator, call: Call) -> bool:
     if capture.call == call.identity():
         return True
     generator = operator.generator_of(call) if operator.draws else None
-    inputs = [*map(int, call.digests), state_of(generator)] if generator else None
+    inputs = [*map(int, call.digests), digest.of_state(generator)] if generator else None
     return inputs is not None and capture.call == of_call(call.key, inputs)
 
 
@@ -82,4 +83,4 @@ def _restore_generator(repro: Repro, operator: Operator, call: Call) -> list[str
 def _results(operator: Operator, call: Call, result: Any) -> list[torch.Tensor]:
     if operator.scratch:
         result = [part for position, part in enumerate(result) if position not in operator.scratch]
-    return list(tensors_in(call.args[0] if result is None else result))
+    return tensors_in(call.args[0] if result is None else result)

@@ -57,7 +57,7 @@ class Collectives:
         return exchange.overwritten
 
     def after(self, call: Call, overwritten: list[Tensor], result: Any) -> None:
-        given = list(tensors_in([call.args, list(call.kwargs.values())]))
+        given = tensors_in([call.args, list(call.kwargs.values())])
         fresh = [t for t in tensors_in(result) if not any(t is other for other in given)]
         call.args, call.kwargs, call.blocks = (), {}, []  # the call outlives them
         for tensor in overwritten or fresh:
@@ -65,7 +65,7 @@ class Collectives:
 
     def _exchange(self, name: str, arguments: Arguments) -> Exchange:
         def named(*starts: str) -> list[Tensor]:
-            return list(tensors_in([v for k, v in arguments.items() if k.startswith(starts)]))
+            return tensors_in([v for k, v in arguments.items() if k.startswith(starts)])
 
         group = _group_of(arguments)
         rank, members, lane = group.rank(), group.size(), None

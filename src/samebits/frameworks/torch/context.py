@@ -9,6 +9,7 @@ import weakref
 from array import array
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from types import FrameType
 from typing import Any
 
@@ -26,9 +27,15 @@ _DATA_FOLDER = os.path.dirname(os.path.realpath(torch.utils.data.__file__)) + os
 _LABEL = "samebits"
 _RING = 1 << 17  # autograd nodes whose forward line is remembered
 
+_where = cache(Where)  # several times cheaper than making one
 _node_of = vars(torch._C.TensorBase)["grad_fn"].__get__  # unseen by a subclass
 _current_node = torch._C._current_autograd_node
 _next_sequence_number = torch._C._autograd._get_sequence_nr
+
+
+@cache
+def _loads_data(path: str) -> bool:
+    return path.startswith(_DATA_FOLDER)
 
 
 def run_closure(closure: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -72,13 +79,13 @@ class Context:
         self._forward_lines: weakref.WeakSet[_ForwardLines] = weakref.WeakSet()
 
     def locate(self) -> Location:
-        """The phase is None where the stack does not tell; see `settle_phase`."""
+        """Of the caller's caller. The phase is None where only `settle_phase` can tell."""
         node = _current_node()
         if node is not None:
             return self._locate_backward(node)
         if self._has_labels:
             self.label_last_results()
-        location = self._thread.location = self._walk(sys._getframe(1))
+        location = self._thread.location = self._walk(sys._getframe(2))
         if (newest := _next_sequence_number() - 1) >= 0:
             self._own_forward_lines().add(newest, location)
         return location
@@ -104,9 +111,7 @@ class Context:
         finally:
             self._callers.remove(lines)
 
-    def settle_phase(self, phase: Phase | None, learned: bool, needs_grad: bool) -> Phase:
-        if phase is not None:
-            return phase
+    def settle_phase(self, learned: bool, needs_grad: bool) -> Phase:
         if needs_grad and torch.is_grad_enabled():
             return "forward"
         if learned and self.after_backward:
@@ -116,11 +121,11 @@ class Context:
         return "forward" if learned else "data"
 
     def _locate_backward(self, node: Any) -> Location:
-        where, module, _ = self._walk(sys._getframe(2), inside_engine=True)
+        where, module, _ = self._walk(sys._getframe(3), inside_engine=True)
         if where.file is None:  # no hook or backward function of the user's is running
             label = node.metadata.get(_LABEL) if self._has_labels else None
             where, module, _ = (
-                label or self._forward_of(node._sequence_nr()) or self._walk(sys._getframe(2))
+                label or self._forward_of(node._sequence_nr()) or self._walk(sys._getframe(3))
             )
         return where, module, "backward"
 
@@ -158,7 +163,7 @@ class Context:
                 elif phase is None:
                     if code is STEP and not in_closure:
                         phase = "optimizer"
-                    elif path.startswith(_DATA_FOLDER):
+                    elif _loads_data(path):
                         phase = "data"
             elif owner is OURS:
                 in_closure = in_closure or code is run_closure.__code__
@@ -171,7 +176,7 @@ class Context:
         if phase is None and module is not None:
             phase, self.after_backward = "forward", False
         self.training_began |= phase is not None
-        return Where(file, line, library), module, phase
+        return _where(file, line, library), module, phase
 
     def _name_of(self, frame: FrameType) -> str:
         module = frame.f_locals["self"]

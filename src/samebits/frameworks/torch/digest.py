@@ -16,11 +16,12 @@ from samebits.probe.session import Session
 from samebits.trace import digest
 from samebits.trace.events import Note
 
-_PIECE_BYTES = 32 << 20  # the most that is ever copied at once
+_PIECE_BYTES = 4 << 20  # the most that is ever copied at once
 # One view of the whole address space: slicing it is several times cheaper than making a buffer
 # for each tensor, and `Tensor.numpy` would forbid resizing the tensor afterwards.
 _RAM = memoryview((ctypes.c_char * (sys.maxsize // 2)).from_address(1))
 _address = torch._C.TensorBase.data_ptr
+_has_storage = torch._C._has_storage
 _PLAIN_DISPATCH = Tensor.__torch_dispatch__
 _LOCAL_PARTS = {"DTensor": "_local_tensor", "AsyncCollectiveTensor": "elem"}
 
@@ -37,7 +38,7 @@ def is_dense(tensor: Tensor) -> bool:
     """Whether the tensor's values lie in its own storage, at its strides."""
     return (
         type(tensor).__torch_dispatch__ is _PLAIN_DISPATCH
-        and torch._C._has_storage(tensor)
+        and _has_storage(tensor)
         and not (tensor.is_meta or tensor.is_quantized or tensor.is_nested)
         and not tensor._is_zerotensor()
     )
@@ -80,28 +81,40 @@ def of_tensor(tensor: Tensor) -> Digest:
 
 
 def of_dense(tensor: Tensor) -> Digest:
+    return of_stored(
+        tensor, header_of(tensor.dtype, tensor.shape), tensor.untyped_storage().nbytes()
+    )
+
+
+def of_stored(tensor: Tensor, header: int, storage_bytes: int) -> Digest:
+    """For a caller that has looked at the dense tensor already."""
+    if not storage_bytes:  # a storage can be emptied under its tensor, as FSDP does
+        return header
     if tensor.is_cpu and not _is_portable:
-        return on_host(tensor)
-    header = _header(tensor.dtype, tensor.shape)
-    if not tensor.numel() or _is_freed(tensor):
+        return header ^ _of_values_on_host(tensor)
+    if not tensor.numel():
         return header
     with torch._C._DisableTorchDispatch(), torch._C._DisableFuncTorch():
         return buffer.add(tensor, header)
 
 
-def on_host(tensor: Tensor) -> int:
-    header = _header(tensor.dtype, tensor.shape)
-    if _is_freed(tensor):
-        return header
+def of_state(generator: torch.Generator) -> int:
+    state = generator.get_state()
+    return header_of(state.dtype, state.shape) ^ digest.of_bytes(bytes_of(state))
+
+
+def _of_values_on_host(tensor: Tensor) -> int:
     if tensor.is_contiguous() and not (tensor.is_conj() or tensor.is_neg()):
-        return header ^ digest.of_bytes(bytes_of(tensor))
+        return digest.of_bytes(bytes_of(tensor))
     hasher = digest.Hasher()
     with torch._C._DisableTorchDispatch(), torch.no_grad():
         for piece in pieces_of(tensor, _PIECE_BYTES // tensor.element_size()):
-            ordered = piece.resolve_conj().resolve_neg().contiguous()
+            # A piece of a large transpose lies on countless pages, so gather it as it lies first.
+            gathered = piece if piece is tensor else piece.clone()
+            ordered = gathered.resolve_conj().resolve_neg().contiguous()
             hasher.update(bytes_of(ordered))
     value: int = hasher.intdigest()
-    return header ^ value
+    return value
 
 
 def of_call(key: int, inputs: list[Digest]) -> Digest:
@@ -111,13 +124,8 @@ def of_call(key: int, inputs: list[Digest]) -> Digest:
 
 
 @lru_cache(maxsize=4096)
-def _header(dtype: torch.dtype, shape: torch.Size) -> int:
+def header_of(dtype: torch.dtype, shape: torch.Size) -> int:
     return digest.of_values((str(dtype), tuple(shape)))
-
-
-def _is_freed(tensor: Tensor) -> bool:
-    """A storage can be emptied under its tensor, as FSDP does; then there is nothing to read."""
-    return not tensor.untyped_storage().nbytes()
 
 
 def bytes_of(tensor: Tensor) -> memoryview:

@@ -29,10 +29,21 @@ _MAX_RECHECK_BYTES = 16 << 20  # or every batch would cost a pass over a NumPy d
 class Block:
     """What is known of one storage. It hangs on the storage, so it keeps nothing alive."""
 
-    __slots__ = ("awaited", "blank", "exposed", "inherited", "last", "learned", "owner", "views")
+    __slots__ = (
+        "awaited",
+        "blank",
+        "device",
+        "exposed",
+        "inherited",
+        "last",
+        "learned",
+        "owner",
+        "views",
+    )
 
-    def __init__(self, owner: object) -> None:
+    def __init__(self, owner: object, device: torch.device) -> None:
         self.owner = owner  # the recorder whose rows these are
+        self.device = device
         self.views: dict[Geometry, Value] = {}
         self.last: Value | None = None  # stands for every write so far
         self.exposed = False  # can change without an operation
@@ -61,7 +72,7 @@ class Ledger:
         storage: Any = tensor.untyped_storage()
         block: Block | None = getattr(storage, "_samebits", None)
         if block is None or block.owner is not self._session.recorder:
-            before, block = block, Block(self._session.recorder)
+            before, block = block, Block(self._session.recorder, tensor.device)
             if before is not None:  # from before a fork, or from an earlier call of a function
                 block.exposed, block.learned = before.exposed, before.learned
                 block.inherited = before.views
@@ -74,7 +85,7 @@ class Ledger:
             call.learned = True  # its history is not followed, so assume that it matters
             if (local := digest.local_part(tensor)) is not tensor:
                 return self.read(local, call, recheck)
-            return call.row("arrival", tensor, 0, _content(tensor))
+            return call.row("arrival", call.form_of(tensor), 0, _content(tensor))
         block, geometry = self.block(tensor), geometry_of(tensor)
         if block.awaited:
             if not recheck:  # taking a view is no sign that the collective is done
@@ -93,7 +104,7 @@ class Ledger:
         if known and not (block.exposed and recheck and _is_worth_rechecking(tensor)):
             return known
         if not known and block.inherited and geometry in block.inherited:
-            value = call.row("inherited", tensor, 0, block.inherited.pop(geometry)[1])
+            value = call.row("inherited", call.form_of(tensor), 0, block.inherited.pop(geometry)[1])
         else:
             content = digest.of_dense(tensor)
             if known and known[1] == content:  # never, for one that is still on its device
@@ -101,9 +112,10 @@ class Ledger:
             is_numpys = not tensor.untyped_storage().resizable()
             if content in self._left or (is_numpys and self._numpy_has_learned):
                 block.learned = call.learned = True
-            value = call.row("arrival", tensor, 0, content, [block.last[0]] if block.last else [])
+            before = [block.last[0]] if block.last else []
+            value = call.row("arrival", call.form_of(tensor), 0, content, before)
             block.exposed |= block.last is None
-        if block.last is None or _covers(tensor):
+        if block.last is None or tensor.nbytes >= tensor.untyped_storage().nbytes():
             block.last = value
         _remember(block, geometry, value)
         return value
@@ -117,7 +129,7 @@ class Ledger:
         is_part = tensor.numel() < size_before
         is_read = is_part or (block.exposed and _is_worth_rechecking(tensor))
         content = digest.of_dense(tensor) if is_read else digest.of_call(key, call.digests)
-        _remember(block, geometry, call.output("view", tensor, key, content))
+        _remember(block, geometry, call.output("view", call.form_of(tensor), key, content))
 
     def write(
         self,
@@ -128,25 +140,27 @@ class Ledger:
         kind: RowKind,
         content: Digest | None = None,
     ) -> None:
-        geometry = geometry_of(tensor)
-        value = call.output(
-            kind, tensor, key, digest.of_dense(tensor) if content is None else content
-        )
+        _, shape, _, dtype = geometry = geometry_of(tensor)
+        storage_bytes = tensor.untyped_storage().nbytes()
+        if content is None:
+            content = digest.of_stored(tensor, digest.header_of(dtype, shape), storage_bytes)
+        form = call.recorder.form(dtype, shape, block.device)
+        value = call.output(kind, form, key, content)
         if block.awaited:
             _take_awaited(block, geometry)
         before = block.last
         block.views, block.inherited = {geometry: value}, None
         block.learned |= call.learned
         block.blank = kind == "allocation"
-        if before is None or _covers(tensor):
+        if before is None or tensor.nbytes >= storage_bytes:
             block.last = value
         else:
             part = of_values(geometry)
             patched = digest.of_call(part, [before[1], value[1]])
-            block.last = call.row("patch", tensor, part, patched, [before[0], value[0]])
+            block.last = call.row("patch", form, part, patched, [before[0], value[0]])
 
     def write_unfollowed(self, tensor: Tensor, call: Call, key: int) -> None:
-        call.output("op", tensor, key, _content(tensor))
+        call.output("op", call.form_of(tensor), key, _content(tensor))
 
     def expect(self, tensor: Tensor, collective: Call) -> None:
         """A collective fills this tensor, later and from another thread."""
@@ -197,10 +211,6 @@ def _content(tensor: Tensor) -> Digest:
 
 def _is_worth_rechecking(tensor: Tensor) -> bool:
     return tensor.nbytes <= _MAX_RECHECK_BYTES or not tensor.is_cpu
-
-
-def _covers(tensor: Tensor) -> bool:
-    return tensor.nbytes >= tensor.untyped_storage().nbytes()
 
 
 def _remember(block: Block, geometry: Geometry, value: Value) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -129,7 +129,10 @@ class Operator:
         """The arguments that the call writes to."""
         if self._updates_if and not argument(args, kwargs, self._updates_if):
             return []
-        return list(tensors_in([argument(args, kwargs, slot) for slot in self.written]))
+        targets = []
+        for slot in self.written:
+            targets += tensors_in(argument(args, kwargs, slot))
+        return targets
 
     def unreadable(self, call: Call, result: Any) -> list[Tensor]:
         """Results whose bytes mean nothing, or have yet to come from a device."""
@@ -144,7 +147,7 @@ class Operator:
         """None on a device whose default generator cannot be reached."""
         if self.generator and (given := argument(call.args, call.kwargs, self.generator)):
             return given  # type: ignore[no-any-return]
-        first = next(tensors_in(call.args), None)
+        first = next(iter(tensors_in(call.args)), None)
         device = call.kwargs.get("device") or (
             torch.device("cpu") if first is None else first.device
         )
@@ -167,9 +170,9 @@ def copy_of(tensor: Tensor) -> Tensor:
     return tensor.new_empty_strided(tensor.shape, tensor.stride()).copy_(tensor)
 
 
-def tensors_in(value: object) -> Iterator[Tensor]:
+def tensors_in(value: object) -> list[Tensor]:
     if isinstance(value, Tensor):
-        yield value
-    elif isinstance(value, (list, tuple)):
-        for item in value:
-            yield from tensors_in(item)
+        return [value]
+    if isinstance(value, (list, tuple)):
+        return [tensor for item in value for tensor in tensors_in(item)]
+    return []

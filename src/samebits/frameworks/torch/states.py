@@ -133,8 +133,8 @@ def _rates(optimizer: Optimizer) -> str:
 
 def _generators() -> dict[str, int]:
     states = global_states()
-    states[f"{events.GENERATOR}:torch"] = digest.on_host(torch.default_generator.get_state())
+    states[f"{events.GENERATOR}:torch"] = digest.of_state(torch.default_generator)
     if torch.cuda.is_initialized():
         generator = torch.cuda.default_generators[torch.cuda.current_device()]
-        states[f"{events.GENERATOR}:torch.cuda"] = digest.on_host(generator.get_state())
+        states[f"{events.GENERATOR}:torch.cuda"] = digest.of_state(generator)
     return states

@@ -61,7 +61,7 @@ class Steps:
         if recorder and len(roots) == 1 and isinstance(loss := roots[0], Tensor):
             with inspecting(self._session):
                 if digest.is_dense(loss) and loss.numel() == 1 and loss.is_floating_point():
-                    recorder.event(Loss(recorder.mark.steps, torch._C.TensorBase.item(loss)))
+                    recorder.with_next(Loss(recorder.mark.steps, torch._C.TensorBase.item(loss)))
 
     def _create_optimizer(
         self, create: Function, optimizer: Optimizer, /, *args: Any, **kwargs: Any

@@ -254,8 +254,10 @@ class Tracer(Mode):
             self._ledger.write(tensor, self._ledger.block(tensor), call, call.key, "allocation")
 
     def _write(self, operator: Operator, call: Call, targets: list[Tensor], result: Any) -> None:
-        if type(result) is Tensor and not targets:
-            fresh = [result]
+        if not targets:
+            fresh = tensors_in(result)
+        elif result is targets[0]:
+            fresh = []
         else:
             fresh = [t for t in tensors_in(result) if not any(t is target for target in targets)]
         ledger = self._ledger
@@ -275,7 +277,7 @@ class Tracer(Mode):
             if position >= len(fresh) or not operator.is_builtin or block not in call.blocks:
                 ledger.write(tensor, block, call, key, "allocation" if operator.allocates else "op")
                 continue
-            source = next(tensors_in(call.args))
+            source = tensors_in(call.args)[0]
             if not digest.is_dense(source):
                 ledger.view(tensor, block, call, key, sys.maxsize)
             elif geometry_of(tensor) != geometry_of(source):
@@ -297,15 +299,11 @@ def _note_generator(operator: Operator, run: Run, call: Call) -> Any:
     generator = operator.generator_of(call)
     if generator is None:
         return run(call)
-    before = state_of(generator)
+    before = digest.of_state(generator)
     result = run(call)
-    if state_of(generator) != before:
+    if digest.of_state(generator) != before:
         recorder = call.recorder
         form = recorder.form("generator")
         call.inputs.append(recorder.row(call.site("generator"), form, 0, before, ()))
         call.drew = True
     return result
-
-
-def state_of(generator: torch.Generator) -> int:
-    return digest.on_host(generator.get_state())
