@@ -83,5 +83,5 @@ if __name__ == "__main__":
         try_to_read(sample, with_sound_checksums(sample, data), Path(scratch, "trace"))
 
     with tempfile.TemporaryDirectory() as scratch:
-        atheris.Setup([*sys.argv, "-max_len=32"], attempt)
+        atheris.Setup([*sys.argv, "-max_len=32", "-len_control=0"], attempt)
         atheris.Fuzz()

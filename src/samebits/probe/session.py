@@ -1,7 +1,5 @@
 """One stay of the probe in a process: its settings, its patches and its recorder."""
 
-from __future__ import annotations
-
 import os
 from collections import Counter
 from collections.abc import Callable

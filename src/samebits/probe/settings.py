@@ -1,7 +1,5 @@
 """What the launcher tells the probe, and the files through which they signal each other."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Sequence
@@ -150,7 +148,7 @@ class Settings(NamedTuple):
         return self.path
 
     @classmethod
-    def load(cls, path: str) -> Settings:
+    def load(cls, path: str) -> "Settings":
         with open(path, encoding="ascii") as file:
             fields = json.load(file)
         capture = fields["capture"] and Capture(*fields["capture"])

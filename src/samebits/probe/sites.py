@@ -1,7 +1,5 @@
 """Tells the user's code from everyone else's, and finds the user's line on a stack."""
 
-from __future__ import annotations
-
 import os
 import sys
 from collections.abc import Iterable

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from samebits.probe import files, processes, sites, threads, uploads
+from samebits.probe import processes, sites
 from samebits.probe.session import Session
 from samebits.probe.settings import Settings
 
@@ -18,8 +18,12 @@ def start(settings_path: str) -> None:
     processes.note_restarts(current)
     processes.note_task(current)
     if settings.trace is not None:
+        from samebits.probe import threads
+
         threads.follow(current)
     if settings.vault is not None:
+        from samebits.probe import files, uploads
+
         files.guard(current)
         uploads.block(current)
     current.install()

@@ -4,8 +4,6 @@ The probe fills it and the launcher empties it. Each path has one entry, a folde
 whole or not at all.
 """
 
-from __future__ import annotations
-
 import json
 import os
 import stat

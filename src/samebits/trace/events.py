@@ -1,9 +1,10 @@
 """What a trace holds, apart from the rows of operations.
 
 Events are stored as arrays, so a new field goes last and has a default.
-"""
 
-from __future__ import annotations
+Annotations are not postponed here or in the probe's other named tuples: compiling them as strings
+would add a fifth to the start of every probed Python.
+"""
 
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
