@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import traceback
 from collections.abc import Callable, Mapping
+from contextlib import closing
 from importlib import import_module
 from typing import Any
 
-from samebits.api.modes import Scope
 from samebits.errors import BadValueError, SamebitsError
+from samebits.probe.session import FIRST_NAME, Session
 from samebits.probe.settings import Settings
 from samebits.report.batch import add_findings
 from samebits.report.model import Fix, Report
@@ -35,8 +36,9 @@ def check_batch(
     # Only now, since importing samebits imports no framework.
     diagnosis = import_module("samebits.batch.diagnosis")
     inputs = diagnosis.Inputs(args if type(args) is tuple else (args,), kwargs or {}, batch_dim)
-    with (scope := Scope()):
-        scope._apply(Settings())  # keeps compilers out of our own functions
+    session = Session(Settings(), FIRST_NAME, began_with_process=False)
+    with closing(session.patches):
+        session.install()  # keeps compilers out of our own functions
         try:
             test, repro = diagnosis.diagnose(model, inputs)
         except SamebitsError as error:

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import os
+import sys
 import threading
 import warnings
 
+from samebits.arguments import check_seed
 from samebits.errors import BadValueError
 from samebits.probe import processes
 from samebits.probe.patches import Patches
 from samebits.probe.session import FIRST_NAME, Session
-from samebits.probe.settings import Pin, Settings, check_seed
+from samebits.probe.settings import Pin, Settings
 
 _KERNELS = (Pin("racy-kernel"),)
 _SEEDED = (
@@ -48,10 +50,10 @@ class Scope:
                 _in_force.remove(scope)
                 scope._undo.close()
 
-    def _apply(self, settings: Settings) -> Session:
-        session = Session(settings, FIRST_NAME, began_with_process=False)
+    def _apply(self, settings: Settings, gives_seeds: bool = False) -> Session:
+        session = Session(settings, _process_name(), began_with_process=False)
         self._undo.on_close(session.patches.close)
-        if settings.pins == _SEEDED:
+        if gives_seeds:
             processes.follow_forks(session)
         session.install()
         return session
@@ -60,7 +62,7 @@ class Scope:
         # An earlier scope's wrappers are reused, or a call in a loop would stack them without end.
         session = next((scope._seeding for scope in _in_force if scope._seeding), None)
         if session is None:
-            self._seeding = self._apply(Settings(seed=seed, pins=_SEEDED))
+            self._seeding = self._apply(Settings(seed=seed, pins=_SEEDED), gives_seeds=True)
             return
         session.restart_seeds(seed, self._undo)
         for name in session.generators:
@@ -68,6 +70,15 @@ class Scope:
 
 
 _in_force: list[Scope] = []
+
+
+def _process_name() -> str:
+    """A spawned worker runs the top of the script again, and must get streams of its own."""
+    if module := sys.modules.get("multiprocessing.process"):
+        process = module.current_process()
+        if getattr(process, "_inheriting", False):
+            return f"{FIRST_NAME}.{process.name}"
+    return FIRST_NAME
 
 
 def deterministic(seed: int | None = None) -> Scope:

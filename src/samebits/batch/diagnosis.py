@@ -25,10 +25,8 @@ from samebits.batch.trials import POSITION, RACE, RANDOM, SIZE, Failure, Trials
 from samebits.errors import SamebitsError
 from samebits.frameworks.torch.repro import Repro
 from samebits.probe.patches import Patches
-from samebits.trace.events import BatchTest
+from samebits.trace.events import CUDNN, EVAL, INVARIANT, KERNELS, BatchTest
 
-EVAL, CUDNN = "model.eval()", "torch.backends.cudnn.deterministic = True"
-KERNELS, INVARIANT = "samebits.deterministic()", "samebits.batch_invariant()"
 _DROPOUT_OFF = "dropout off"
 
 

@@ -20,6 +20,7 @@ from samebits.frameworks.torch.outcomes import inspecting
 from samebits.probe import sites
 from samebits.probe.patches import Function, Patches
 from samebits.probe.session import Session
+from samebits.probe.settings import BATCH
 from samebits.trace.events import BatchTest, Note
 
 _CALLS_WATCHED = 3
@@ -59,7 +60,7 @@ class Models:
             if self._session.settings.batch_test:
                 self._test(module, args, kwargs) if nth == 0 else None
                 return run(module, *args, **kwargs)
-            if "batch" in self._session.settings.vary:  # which says more
+            if BATCH in self._session.settings.vary:  # which says more
                 return run(module, *args, **kwargs)
             return self._run_watching(run, module, args, kwargs)
         finally:

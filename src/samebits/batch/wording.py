@@ -5,7 +5,7 @@ from __future__ import annotations
 from samebits.batch.locate import Culprit
 from samebits.batch.trials import MIXING, POSITION, RACE, RANDOM, SIZE, Failure
 from samebits.probe.sites import Where
-from samebits.trace.events import BatchFinding
+from samebits.trace.events import INVARIANT, BatchFinding
 
 _DEPENDS_ON = {
     MIXING: "the other samples' values",
@@ -30,7 +30,7 @@ def finding(failure: Failure, culprit: Culprit | None, cure: str | None) -> Batc
     there = f"this operation's result differs {gap}, and " if gap else ""
     evidence = f"{_experiment(failure)}: {there}the model's result differs {failure.gap}"
     is_rounding = failure.cause != RANDOM and (
-        "invariant" in (cure or "")
+        cure == INVARIANT
         or (gap or failure.gap).is_rounding
         or (failure.gap.is_rounding and failure.cause == SIZE)
     )

@@ -8,6 +8,7 @@ from functools import cache
 from typing import NamedTuple
 
 from samebits.causes.lab import Case
+from samebits.compare import Comparison
 from samebits.compare.difference import Difference, Kind
 from samebits.probe.settings import ANY_SOURCE, Pin, Place, Settings, Unit
 from samebits.registry import CAUSES, cause_module
@@ -52,6 +53,7 @@ class Explainer:
     can_vary = False  # with `--vary`
     needs_fresh_process = False
     python: str | None = None  # its whole pin as code
+    is_in_a_kernel = False  # so that the operation of its finding is not cleared
     is_rare = False  # when sighted, so try others first
     usual_signs: tuple[Kind, ...] = ()  # first differences that make it likelier
     repro_trial: str | None = None  # how a script shows it, if it lies in one operation
@@ -141,6 +143,10 @@ class Explainer:
 
     def without_experiments(self, case: Case) -> Finding | None:
         """A finding that experiments could only muddy."""
+        return None
+
+    def from_traces(self, comparison: Comparison) -> Finding | None:
+        """A finding for `diff`, which can run no experiment."""
         return None
 
     def last_resort(self, case: Case) -> Finding | None:

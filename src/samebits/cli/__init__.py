@@ -67,10 +67,12 @@ def _give_up(reason: str) -> NoReturn:
     from samebits.report.model import Report
 
     # A report of an earlier run must not pass for this one's. Its file may itself be the trouble.
-    if (target := target_of("--html", sys.argv[1:])) and not target.startswith("-"):
+    name, *arguments = sys.argv[1:] or [""]
+    command = samebits.commands.get(name, samebits)
+    if (target := target_of("--html", command, arguments)) and not target.startswith("-"):
         with suppress(Exception):
             write_page(target, Report(reason=reason))
-    if target := target_of("--json", sys.argv[1:]):
+    if target := target_of("--json", command, arguments):
         with suppress(SamebitsError, OSError):
             sys.exit(show(Report(reason=reason), target))
     warn(f"error: {reason}")

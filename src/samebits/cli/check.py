@@ -62,29 +62,30 @@ _SECONDS = 60.0
 def check(
     command: tuple[str, ...],
     json_file: str | None,
-    html_file: str | None = None,
-    save_repro: str | None = None,
-    runs: int = 2,
-    seconds: float | None = None,
-    steps: int | None = None,
-    full: bool = False,
-    vary: tuple[str, ...] = (),
-    before: str | None = None,
-    ignore: tuple[str, ...] = (),
-    quick: bool = False,
-    rehearse_cuda: bool = False,
-    fail_on_hazards: bool = False,
+    html_file: str | None,
+    save_repro: str | None,
+    runs: int,
+    seconds: float | None,
+    steps: int | None,
+    full: bool,
+    vary: tuple[str, ...],
+    before: str | None,
+    ignore: tuple[str, ...],
+    quick: bool,
+    rehearse_cuda: bool,
+    fail_on_hazards: bool,
 ) -> int:
     """Run COMMAND several times; report the cause, the line and a fix.
 
     Exits 0 for identical, 1 for diverged, and 2 when it cannot tell.
     """
+    from samebits.arguments import check_repro_folder
     from samebits.diagnose import check as diagnose
     from samebits.diagnose.lab import Extent, opened
     from samebits.diagnose.launch import resolve
     from samebits.diagnose.launchers import refuse_other_machines
     from samebits.diagnose.pins import parse_place
-    from samebits.probe.settings import Settings, check_repro_folder
+    from samebits.probe.settings import Settings
     from samebits.report.words import count
 
     if full and (seconds or steps):
@@ -117,8 +118,9 @@ def check(
 
 def _variations(lists: tuple[str, ...]) -> tuple[str, ...]:
     from samebits.causes.explainer import explainers
+    from samebits.probe.settings import BATCH
 
-    valid = [explainer.cause for explainer in explainers() if explainer.can_vary] + ["batch"]
+    valid = [explainer.cause for explainer in explainers() if explainer.can_vary] + [BATCH]
     chosen = tuple(name.strip() for names in lists for name in names.split(","))
     for name in chosen:
         if name not in valid:

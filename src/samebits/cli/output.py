@@ -59,21 +59,19 @@ html_option = click.option(
 )
 
 
-def target_of(option: str, arguments: Sequence[str]) -> str | None:
+def target_of(option: str, command: click.Command, arguments: Sequence[str]) -> str | None:
     """Where `--json` or `--html` points, for a failure that came before or during parsing."""
-    if not arguments or arguments[0] not in ("check", "diff", "demo"):
-        return None
-    for position, argument in enumerate(arguments):
-        if (
-            argument == "--"
-            or argument.endswith(".py")
-            or os.path.basename(argument).startswith("python")
-        ):
-            break  # the rest is the program's
-        if argument.startswith(f"{option}="):
-            return argument.removeprefix(f"{option}=")
-        if argument == option:
-            return next(iter(arguments[position + 1 :]), None)
+    options = [p for p in command.params if isinstance(p, click.Option) and not p.is_flag]
+    with_values = {name for known in options for name in known.opts}
+    runs_a_program = command.context_settings == TAKES_A_COMMAND
+    words = iter(arguments if option in with_values else ())
+    for word in words:
+        if word == "--" or (runs_a_program and not word.startswith("-")):
+            break  # the rest is the program's, and so are the files that it names
+        name, equals, attached = word.partition("=")
+        value = attached if equals or name not in with_values else next(words, None)
+        if name == option:
+            return value
     return None
 
 

@@ -24,7 +24,7 @@ _NO_SUCH_CALL = "this run made no such call on the same inputs"
     metavar="TRACE",
     help="The folder to create.",
 )
-@click.option("-f", "--force", is_flag=True, help="Overwrite a trace that is already there.")
+@click.option("--force", is_flag=True, help="Overwrite a trace that is already there.")
 @click.option(
     "--job", metavar="NAME", help="Join other machines' recordings of this job in one trace."
 )
@@ -71,12 +71,13 @@ def record(
 
     Nothing is pinned unless --pin or --seed is given; --seed alone pins what `run` would.
     """
+    from samebits.arguments import check_repro_folder, check_seed
     from samebits.diagnose.destination import make_trace_folder
     from samebits.diagnose.launch import resolve
     from samebits.diagnose.launchers import share_of
     from samebits.diagnose.pins import parse_pins, safe_pins
     from samebits.diagnose.repro import deliver, parse_call
-    from samebits.probe.settings import Settings, check_repro_folder, check_seed
+    from samebits.probe.settings import Settings
 
     if (save_repro is None) != (call is None) or (call and level != "ops"):
         raise SamebitsError(

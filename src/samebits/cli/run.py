@@ -41,8 +41,9 @@ def run(
     rehearse_cuda: bool,
 ) -> int:
     """Run COMMAND with causes pinned; without --pin, all that are safe everywhere."""
+    from samebits.arguments import check_seed
     from samebits.diagnose.pins import parse_pins, safe_pins
-    from samebits.probe.settings import Settings, check_seed
+    from samebits.probe.settings import Settings
 
     pins = parse_pins(pin) or safe_pins()
     status = pass_through(

@@ -10,11 +10,11 @@ from typing import Literal
 from samebits.compare import soundness
 from samebits.compare.difference import Difference
 from samebits.compare.exchanges import Exchanges
-from samebits.compare.footing import SAME, Footing, Place
+from samebits.compare.footing import SAME, Footing, Station
 from samebits.compare.origin import SURE, Root, Walker, difference_from
 from samebits.compare.outcomes import Aligner, Mismatch
 from samebits.compare.unlike import ResumedWalker, ValueWalker
-from samebits.probe.settings import Place as Line
+from samebits.probe.settings import Place
 from samebits.trace.reader import Trace
 
 Verdict = Literal["identical", "diverged", "inconclusive"]
@@ -27,8 +27,8 @@ class Comparison:
     difference: Difference | None
     reason: str | None  # why it cannot be told
     steps: int  # that matched
-    harmless: dict[Place, str]
-    ignored: Counter[Line]  # outcomes that differ because of each ignored line
+    harmless: dict[Station, str]
+    ignored: Counter[Place]  # outcomes that differ because of each ignored line
     uncompared: int
     footing: Footing
 
@@ -42,8 +42,8 @@ class Comparison:
 def compare(
     a: Trace,
     b: Trace,
-    ignore: Collection[Line] = (),
-    excused: Collection[Place] = (),
+    ignore: Collection[Place] = (),
+    excused: Collection[Station] = (),
     footing: Footing = SAME,
 ) -> Comparison:
     """`excused` names leaving values that a comparison at the ops level found harmless."""
@@ -51,10 +51,10 @@ def compare(
         return Comparison(a, b, None, unlike, 0, {}, Counter(), 0, footing)
 
     walker = ResumedWalker if footing.origins else Walker if footing.is_one_program else ValueWalker
-    exchanges, ignored = Exchanges(a, b), Counter[Line]()
+    exchanges, ignored = Exchanges(a, b), Counter[Place]()
 
     def differences(
-        aligner: Aligner, exchanges: Exchanges, ignored: Counter[Line]
+        aligner: Aligner, exchanges: Exchanges, ignored: Counter[Place]
     ) -> list[Difference]:
         firsts = (
             _first_that_matters(strand, walker(a, b, exchanges), ignore, ignored, footing)
@@ -75,21 +75,29 @@ def compare(
         reason = None  # two sound outcomes differ, whatever happened later
     elif not difference and not reason and not aligner.matched and not ignored:
         reason = soundness.why_no_outcome(b if any(p.outcomes for p in a.processes) else a)
-    steps = max(aligner.steps.values(), default=0)
+    steps = _steps_matched(aligner, is_cut=a.cut or b.cut)
     difference = None if reason else difference
     return Comparison(
         a, b, difference, reason, steps, aligner.harmless, ignored, aligner.uncompared, footing
     )
 
 
+def _steps_matched(aligner: Aligner, is_cut: bool) -> int:
+    """A cut may catch one rank behind the others, and the claim must hold for that one too."""
+    by_rank: Counter[int] = Counter()
+    for process, steps in aligner.steps.items():
+        by_rank[process.rank] = max(by_rank[process.rank], steps)
+    return (min if is_cut else max)(filter(None, by_rank.values()), default=0)
+
+
 def _first_that_matters(
     strand: Iterator[Mismatch],
     walker: Walker,
-    ignore: Collection[Line],
-    ignored: Counter[Line],
+    ignore: Collection[Place],
+    ignored: Counter[Place],
     footing: Footing,
 ) -> Difference | None:
-    culprits: set[Line] = set()
+    culprits: set[Place] = set()
     for mismatch in strand:
         roots = walker.roots(mismatch)
         lines = {line for root in roots for line in ignore if _starts_at(root, line)}
@@ -112,7 +120,7 @@ def _first_that_matters(
     return None
 
 
-def _starts_at(root: Root, line: Line) -> bool:
+def _starts_at(root: Root, line: Place) -> bool:
     return any(spot and line.matches(spot.site.file, spot.site.line) for spot in (root.a, root.b))
 
 

@@ -11,7 +11,7 @@ from functools import cache
 from itertools import product, takewhile
 
 from samebits.compare.environment import Change
-from samebits.compare.footing import Footing, Place, place_of, with_alias
+from samebits.compare.footing import Footing, Station, place_of, with_alias
 from samebits.trace import digest, sources
 from samebits.trace.events import SAVE, Site, Source
 from samebits.trace.reader import Trace
@@ -154,11 +154,11 @@ def _pair_lines(x: list[tuple[int, int]], y: list[tuple[int, int]]) -> dict[int,
     return matched
 
 
-def _pair_reads(one: _Files, other: _Files, edited: set[Line]) -> frozenset[Place]:
+def _pair_reads(one: _Files, other: _Files, edited: set[Line]) -> frozenset[Station]:
     """Pairs the remaining reads by their first values. Returns those that only one run added."""
     ours, theirs = _first_reads(one.trace), _first_reads(other.trace)
     spare = [place for place in ours if place not in theirs]
-    renamed: dict[Place, Place] = {}
+    renamed: dict[Station, Station] = {}
     for place in (place for place in theirs if place not in ours):
         values = theirs[place]  # either line may read more than the other
         twins = (own for own in spare if ours[own][0] in values or values[0] in ours[own])
@@ -179,8 +179,8 @@ def _pair_reads(one: _Files, other: _Files, edited: set[Line]) -> frozenset[Plac
     return frozenset(p for p in spare + added if p[1:] in edited and (trains or p[0] != SAVE))
 
 
-def _first_reads(trace: Trace) -> dict[Place, list[int]]:
-    reads: dict[Place, list[int]] = defaultdict(list)
+def _first_reads(trace: Trace) -> dict[Station, list[int]]:
+    reads: dict[Station, list[int]] = defaultdict(list)
     for process in sorted(trace.processes, key=lambda process: process.rank):
         for outcome in process.outcomes:
             if outcome.optimizer is None:

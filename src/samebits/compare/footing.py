@@ -12,22 +12,22 @@ from samebits.trace.process import Process
 if TYPE_CHECKING:
     from samebits.compare.difference import Spot
 
-Place = tuple[str, str | None, int | None]  # operation, file, line
+Station = tuple[str, str | None, int | None]  # an operation, and its file and line
 
 
 class Aliased(Site):
     """A site that the other run knows by another file or line."""
 
-    alias: Place
+    alias: Station
 
 
-def with_alias(site: Site, alias: Place) -> Site:
+def with_alias(site: Site, alias: Station) -> Site:
     aliased = Aliased(*site)
     aliased.alias = alias
     return aliased
 
 
-def place_of(site: Site) -> Place:
+def place_of(site: Site) -> Station:
     """Equal for sites of two runs that correspond."""
     return site.alias if isinstance(site, Aliased) else (site.op, site.file, site.line)
 
@@ -35,7 +35,7 @@ def place_of(site: Site) -> Place:
 @dataclass(frozen=True)
 class Footing:
     is_one_program: bool = True  # else the same values may come from other operations
-    one_sided: frozenset[Place] = frozenset()  # reads on lines that only one run's source has
+    one_sided: frozenset[Station] = frozenset()  # reads on lines that only one run's source has
     outdated: frozenset[tuple[Process, str | None]] = frozenset()  # not on this disk as it ran
     edited: frozenset[tuple[str | None, int | None]] = frozenset()  # as `place_of` gives them
     # For a resumed run and its uninterrupted twin.

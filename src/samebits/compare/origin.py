@@ -8,7 +8,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 from functools import cache
-from itertools import permutations, zip_longest
+from itertools import permutations, takewhile, zip_longest
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -59,6 +60,7 @@ class Walker:
         self._traces, self.exchanges = (a, b), exchanges
         self._lockstep = cache(Lockstep)
         self._lookup = cache(Lookup)
+        self._deciders: dict[tuple[Spot | None, Spot | None], Pair] = {}  # by the parting
         self._parting = cache(self._find_parting)
         self._equal_draws = cache(self._find_equal_draws)
 
@@ -76,12 +78,17 @@ class Walker:
             spot = a or b
             assert spot is not None
             a, b = self._parting(one, other, spot.step) or (a, b)
-            return [Root(SURE, ((a or b or spot).row,), "paths", a, b)]
+            pending: list[Root | Pair] = [Root(SURE, ((a or b or spot).row,), "paths", a, b)]
+        else:
+            pending = list(self._beginnings(Pair(a, b)))
         roots: list[Root] = []
-        pending = list(self._beginnings(Pair(a, b)))
         while pending:
             if isinstance(found := pending.pop(), Root):
                 roots.append(found)
+                if found.kind == "paths" and (
+                    decider := self._deciders.pop((found.a, found.b), None)
+                ):
+                    pending.append(decider)
                 continue
             one, other = found.a.process, found.b.process
             start = Stop(found.a.row, found.b.row, found.needed_at)
@@ -226,10 +233,32 @@ class Walker:
         self, one: Process, other: Process, step: int
     ) -> tuple[Spot | None, Spot | None] | None:
         """The first operations at which the main threads differ, in this step."""
+        last = None
         for a, b in zip_longest(self._lookup(one).path(step), self._lookup(other).path(step)):
             if a is None or b is None or place_of(a.site) != place_of(b.site):
+                if last and (decider := _differing_flag(*last)):
+                    self._deciders[a, b] = decider
                 return a, b
+            last = a, b
         return None
+
+
+def _differing_flag(a: Spot, b: Spot) -> Pair | None:
+    """A single number among the results of the last operation before the runs part.
+
+    A framework branches on such a flag with no outcome, as a gradient scaler does to skip a step.
+    """
+    ours, theirs = (_results_of(spot) for spot in (a, b))
+    for x, y in reversed(list(zip(ours, theirs, strict=False))):
+        if prod(x.form.shape) == 1 and x.site.kind == "op" and x.digest != y.digest:
+            return Pair(x, y)
+    return None
+
+
+def _results_of(first: Spot) -> list[Spot]:
+    process = first.process
+    rows = takewhile(process.rows.later.__getitem__, range(first.row + 1, process.row_count))
+    return [first, *(Spot.at(process, row) for row in rows)]
 
 
 def difference_from(root: Root, mismatch: Mismatch, footing: Footing) -> Difference:

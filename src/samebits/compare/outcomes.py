@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import NamedTuple
 
-from samebits.compare.footing import Footing, Place, place_of
+from samebits.compare.footing import Footing, Station, place_of
 from samebits.compare.pairing import pair_processes, pool_workers
 from samebits.trace.events import SAVE, Outcome, Site
 from samebits.trace.process import Process
@@ -55,18 +55,22 @@ class Aligner:
     """Walks both runs. What it counts and excuses is complete once its strands are exhausted."""
 
     def __init__(
-        self, a: Trace, b: Trace, excused: Collection[Place], footing: Footing, sets_aside: bool
+        self, a: Trace, b: Trace, excused: Collection[Station], footing: Footing, sets_aside: bool
     ) -> None:
         """With `sets_aside`, values that derive from no parameter do not count in a training."""
         self.steps: Counter[Process] = Counter()
         self.matched = 0
-        self.harmless: dict[Place, str] = {}
+        self.harmless: dict[Station, str] = {}
         self.uncompared = 0
         self._arrivals: dict[Process, set[int]] = {}
         self._traces = a, b
         self._excused, self._footing = excused, footing
-        self._trains = sets_aside and all(
-            any(process.steps for process in trace.processes) for trace in (a, b)
+        self._has_one_level = len({p.start.level for p in a.processes + b.processes}) <= 1
+        # The steps level cannot tell what is learned, so beside it nothing may be set aside.
+        self._trains = (
+            sets_aside
+            and self._has_one_level
+            and all(any(process.steps for process in trace.processes) for trace in (a, b))
         )
 
     def strands(self) -> Iterator[Iterator[Mismatch]]:
@@ -101,12 +105,12 @@ class Aligner:
 
     def _that_matter(self, a: list[Process], b: list[Process]) -> tuple[list[Seen], list[Seen]]:
         kept: tuple[list[Seen], list[Seen]] = [], []
-        aside: tuple[dict[Place, list[int]], ...] = defaultdict(list), defaultdict(list)
+        aside: tuple[dict[Station, list[int]], ...] = defaultdict(list), defaultdict(list)
         for run, processes in enumerate((a, b)):
             for seen in (
                 Seen(process, outcome)
                 for process in processes
-                for outcome in self._footing.outcomes_of(process)
+                for outcome in self._outcomes_of(process)
             ):
                 place = place_of(seen.site)
                 is_aside = place in self._excused or (self._trains and not seen.outcome.learned)
@@ -121,6 +125,16 @@ class Aligner:
             if not (first and second) or any(x != y for x, y in zip(first, second, strict=False)):
                 self.harmless[place] = "differs between the runs, but derives from no parameter"
         return kept
+
+    def _outcomes_of(self, process: Process) -> Sequence[Outcome]:
+        outcomes = self._footing.outcomes_of(process)
+        if self._has_one_level:
+            return outcomes
+        # One that only the ops level sees leaves the counts of steps and reads as they were.
+        marks = [(0, 0), *((outcome.steps, outcome.reads) for outcome in outcomes)]
+        return [
+            o for o, before in zip(outcomes, marks, strict=False) if (o.steps, o.reads) != before
+        ]
 
     def _in_order(
         self,

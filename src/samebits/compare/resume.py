@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import islice, pairwise
 from typing import NamedTuple
 
-from samebits.compare.footing import Footing, Place, place_of
+from samebits.compare.footing import Footing, Station, place_of
 from samebits.compare.pairing import pair_processes
 from samebits.errors import TraceError
 from samebits.trace.events import OPTIMIZER, PARAMETERS, SAMPLE, Outcome
@@ -50,7 +50,7 @@ def _shared(whole: Process, resumed: Process, step: int) -> tuple[list[Outcome],
     return whole.outcomes[i:], later
 
 
-def _read_at(process: Process, index: int) -> Place:
+def _read_at(process: Process, index: int) -> Station:
     return place_of(process.sites[process.outcomes[index].site])
 
 

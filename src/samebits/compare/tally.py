@@ -14,7 +14,7 @@ from samebits.trace.process import Process
 from samebits.trace.reader import Trace
 
 
-class Suspect(NamedTuple):
+class Differing(NamedTuple):
     """A site at which equal inputs gave different outputs."""
 
     first: Spot
@@ -27,13 +27,13 @@ class Tally:
     processes: int = 0
     devices: list[str] = field(default_factory=list)
     cleared: dict[str, int] = field(default_factory=dict)
-    suspects: list[Suspect] = field(default_factory=list)
+    suspects: list[Differing] = field(default_factory=list)
 
 
 def tally(a: Trace, b: Trace) -> Tally:
     """A rank's calls pair by operation and inputs, whatever their thread, process or order."""
     busy_a, busy_b = ([p for p in t.processes if p.row_count or p.outcomes] for t in (a, b))
-    ops, passed, failed, suspects = 0, Counter[str](), set[str](), list[Suspect]()
+    ops, passed, failed, suspects = 0, Counter[str](), set[str](), list[Differing]()
     for rank in sorted(a.ranks):  # one at a time, to bound the memory
         ours, theirs = ([p for p in trace.ranks.get(rank, ()) if p.row_count] for trace in (a, b))
         if ours and theirs:
@@ -50,7 +50,7 @@ def _count_calls(process: Process) -> int:
 
 def _judge(
     a: list[Process], b: list[Process], passed: Counter[str], failed: set[str]
-) -> list[Suspect]:
+) -> list[Differing]:
     """Adds to `passed` and `failed`."""
     kernels = [(process.rows, process.rows_of_kind("op")) for process in b]
     calls = np.sort(np.concatenate([rows.call[chosen] for rows, chosen in kernels]))
@@ -72,5 +72,5 @@ def _judge(
         )
         _, firsts, counts = np.unique(rows.site[unequal], return_index=True, return_counts=True)
         for first, count in sorted(zip(firsts.tolist(), counts.tolist(), strict=True)):
-            suspects.append(Suspect(Spot.at(process, int(unequal[first])), count))
+            suspects.append(Differing(Spot.at(process, int(unequal[first])), count))
     return suspects

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from samebits.causes.lab import Lab, RunError
-from samebits.diagnose.fix import INVARIANT, Prescription
+from samebits.diagnose.fix import Prescription
 from samebits.probe.settings import Pin
 from samebits.report.batch import add_findings
 from samebits.report.model import Report
-from samebits.trace.events import BatchTest, Note
+from samebits.trace.events import EVAL, INVARIANT, BatchTest, Note
 
-_EVAL = "model.eval()"  # which no command can do
 _DROPOUT = "the program trains, so its models were tried on other batches with dropout off"
 
 
@@ -31,7 +30,8 @@ def vary_batches(report: Report, lab: Lab, prescription: Prescription, quick: bo
     if not failed or quick:
         return
     statements = {statement for test in failed for statement in test.fix}
-    if is_open or _EVAL in statements or not all(test.is_verified for test in failed):
+    # No command can put a model into evaluation mode.
+    if is_open or EVAL in statements or not all(test.is_verified for test in failed):
         if report.fix:
             report.fix.verified = False
             report.notes.append("the fix is not verified: it leaves the dependence on the batch")
@@ -39,4 +39,5 @@ def vary_batches(report: Report, lab: Lab, prescription: Prescription, quick: bo
     prescription.is_batch_invariant = INVARIANT in statements
     prescription.add([Pin("racy-kernel")] * bool(statements - {INVARIANT}))
     prescription.conditions |= purpose
+    prescription.failed_models = {test.model for test in failed}
     prescription.propose(report)

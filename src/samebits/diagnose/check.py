@@ -16,7 +16,7 @@ from samebits.diagnose.investigation import investigate
 from samebits.diagnose.repro import capturing
 from samebits.diagnose.trials import Conclusion
 from samebits.diagnose.zoom import zoom
-from samebits.probe.settings import Place
+from samebits.probe.settings import BATCH, Place
 from samebits.report.build import is_simulated, report_of
 from samebits.report.hazards import hazards_of
 from samebits.report.model import Finding, GpuHazard, Report
@@ -39,7 +39,7 @@ def check(lab: Lab, options: Options, command: Sequence[str] | None = None) -> R
     prescription = Prescription(lab, command, options.ignore)
     with capturing(lab, options.repro_folder) as save_script:
         report = _between_runs(lab, options, prescription)
-        if "batch" in lab.settings.vary and report.verdict != "inconclusive":
+        if BATCH in lab.settings.vary and report.verdict != "inconclusive":
             vary_batches(report, lab, prescription, options.quick)
         save_script(report)
     return report
@@ -173,8 +173,9 @@ def _explained(
             next(filter(None, (e.last_resort(residual) for e in explainers())), None)
             or _unknown(residual)
         )
+    in_kernels = {explainer.cause for explainer in explainers() if explainer.is_in_a_kernel}
     for finding in report.findings:  # both runs may have had each of its few results
-        if finding.cause == "racy-kernel" and finding.op:
+        if finding.cause in in_kernels and finding.op:
             report.cleared.pop(finding.op, None)
     return report
 

@@ -6,7 +6,7 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from samebits.causes.racy_kernel.explain import collective_finding
+from samebits.causes.explainer import explainers
 from samebits.compare import Comparison, compare, edits, resume
 from samebits.compare.environment import ARGUMENTS, changes_between
 from samebits.diagnose import changes as environment
@@ -51,8 +51,8 @@ def _diff(a: Trace, b: Trace) -> tuple[Report, Comparison]:
     report.findings = unrestored(comparison, states, has_other_cause=bool(blamed))
     if blamed and (not report.findings or difference.kind == "kernel"):
         report.findings.append(blamed)
-    if not report.findings and (collective := collective_finding(comparison)):
-        report.findings.append(collective)
+    if not report.findings:
+        report.findings += filter(None, (e.from_traces(comparison) for e in explainers()))
     if not report.findings and footing.origins:
         report.notes.append(_OTHER_STATE)
     elif not report.findings:

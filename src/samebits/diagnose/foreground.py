@@ -73,10 +73,7 @@ def steering(settings: Settings) -> list[str]:
 
 def _warnings(settings: Settings) -> Iterator[str]:
     if not launch.words_from_probe(settings, TRACED):
-        yield (
-            "the probe did not load in any Python that the command ran "
-            f"({launch.why_not_loaded(settings)})"
-        )
+        yield launch.why_not_loaded(settings)
         return
     for suffix in WARNED, FAILED:
         yield from launch.words_from_probe(settings, suffix).values()

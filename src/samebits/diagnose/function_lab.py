@@ -4,28 +4,24 @@ from __future__ import annotations
 
 import copy
 import os
-import sys
 import traceback
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import fields, is_dataclass
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
-import numpy as np
-import numpy.random  # so that its global generator has a state before the first call
+import numpy.random  # noqa: F401  # so that its global generator has a state before the first call
 
 from samebits.causes.lab import RunError
 from samebits.compare.difference import Difference
 from samebits.compare.soundness import problems_of
 from samebits.diagnose import launch
+from samebits.diagnose.results import record_result
 from samebits.errors import SamebitsError
-from samebits.probe import processes, sites, threads
+from samebits.probe import processes, threads
 from samebits.probe.session import FIRST_NAME, GlobalGenerator, Session
 from samebits.probe.settings import Settings
 from samebits.report.journal import Journal
-from samebits.trace import digest
 from samebits.trace.reader import Trace
 
 
@@ -78,7 +74,7 @@ class FunctionLab:
             processes.Endings(session)
             threads.follow(session)
             session.install()
-            _record_result(session, self._function(*args, **kwargs), set())
+            record_result(session, self._function(*args, **kwargs))
         finally:
             session.recorder.finish()
             session.patches.close()
@@ -95,35 +91,3 @@ def _with_fresh_arrays(value: Any) -> Any:
         with suppress(RuntimeError):  # a tensor in the middle of a graph
             return copy.deepcopy(value)
     return value
-
-
-def _record_result(session: Session, value: Any, seen: set[int]) -> None:
-    assert session.recorder is not None
-    if (plain := _digest_of_plain(value)) is not None:
-        session.recorder.outcome(
-            session.recorder.site("return", "outcome", sites.locate()), plain, []
-        )
-    elif id(value) not in seen and not any(o.returned(value) for o in session.outcomes.values()):
-        for part in _parts(value):
-            _record_result(session, part, seen | {id(value)})
-
-
-def _parts(value: Any) -> Iterable[object]:
-    if isinstance(value, (list, tuple, Mapping)):
-        return value.values() if isinstance(value, Mapping) else value
-    if is_dataclass(value) and not isinstance(value, type):
-        return [getattr(value, field.name) for field in fields(value)]
-    # A library's objects are full of timers and addresses.
-    file = getattr(sys.modules.get(type(value).__module__), "__file__", None)
-    is_users = sites.owners[file][0] is sites.USER if file else type(value).__module__ == "__main__"
-    return (
-        getattr(value, "__dict__", {}).values()
-        if is_users or type(value) is SimpleNamespace
-        else ()
-    )
-
-
-def _digest_of_plain(value: object) -> int | None:
-    if isinstance(value, (np.ndarray, np.generic)) and not value.dtype.hasobject:
-        return digest.of_values((str(value.dtype), value.shape, digest.of_bytes(value.tobytes())))
-    return digest.of_values(value) if isinstance(value, (int, float, complex, str, bytes)) else None

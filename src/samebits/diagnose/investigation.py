@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from samebits.causes.explainer import explainer_of, explainers
 from samebits.causes.lab import Case, RunError
-from samebits.diagnose.trials import Conclusion, Round, Source
+from samebits.diagnose.trials import Conclusion, Holdable, Round
 from samebits.probe.settings import Place
 
 
@@ -35,10 +35,10 @@ def investigate(case: Case, ignore: Collection[Place]) -> Conclusion:
 
 class _Agenda:
     def __init__(self) -> None:
-        self.held: set[Source] = set()
-        self.waiting: set[Source] = set()
+        self.held: set[Holdable] = set()
+        self.waiting: set[Holdable] = set()
         self.notes: list[str] = []
-        self._met: set[Source] = set()
+        self._met: set[Holdable] = set()
         self._one_cause_at_a_time = False
 
     def add_from(self, case: Case) -> None:
@@ -52,7 +52,7 @@ class _Agenda:
         self._met |= new
         self.waiting |= new
 
-    def take(self) -> set[Source]:
+    def take(self) -> set[Holdable]:
         gentle = {
             (c, source) for c, source in self.waiting if not explainer_of(c).is_invasive(source)
         }
@@ -63,7 +63,7 @@ class _Agenda:
         self.waiting -= batch
         return batch
 
-    def refuse(self, batch: set[Source], error: RunError) -> None:
+    def refuse(self, batch: set[Holdable], error: RunError) -> None:
         """The program broke with these held. Find out which cause it was, and go on without it."""
         cause, *others = {cause for cause, _ in batch}
         if others:

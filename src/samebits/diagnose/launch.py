@@ -113,7 +113,8 @@ def words_from_probe(settings: Settings, suffix: str) -> dict[str, str]:
 
 
 def why_not_loaded(settings: Settings) -> str:
-    return next(iter(words_from_probe(settings, UNLOADED).values()), _PROBE_ADVICE)
+    why = next(iter(words_from_probe(settings, UNLOADED).values()), _PROBE_ADVICE)
+    return f"the probe did not load in any Python that the command ran ({why})"
 
 
 def seal(
@@ -128,10 +129,7 @@ def seal(
     files = sorted(Path(settings.trace).glob(f"*{frames.PROCESS_SUFFIX}"))
     found = list(words_from_probe(settings, FAILED).values())
     if not files:
-        found.append(
-            "the probe did not load in any Python that the command ran "
-            f"({why_not_loaded(settings)})"
-        )
+        found.append(why_not_loaded(settings))
     sizes = {file.name: file.stat().st_size for file in files}
     writer = Writer(os.path.join(settings.trace, frames.MANIFEST))
     words, folder = command_without_secrets(command), os.path.realpath(".")

@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
+from samebits.arguments import check_repro_folder
 from samebits.causes.explainer import explainers
 from samebits.causes.lab import Lab, RunError
 from samebits.compare import Comparison
@@ -22,7 +23,6 @@ from samebits.probe.settings import (
     Capture,
     Place,
     Settings,
-    check_repro_folder,
 )
 from samebits.report.model import Report, Repro
 

@@ -17,7 +17,7 @@ from samebits.probe.settings import ANY_SOURCE, Place, Settings
 from samebits.registry import CAUSES
 from samebits.trace.reader import Trace
 
-Source = tuple[str, str]  # a cause and one of its sources
+Holdable = tuple[str, str]  # a cause and one of its sources
 
 _TRIAL = 2  # the variant that is sure to differ from a held value
 _SECOND_CHANCES = 2  # for a suspect that may have agreed by luck
@@ -38,7 +38,7 @@ class Conclusion:
 class Round:
     """One baseline, and the trials against it."""
 
-    def __init__(self, case: Case, held: set[Source], ignore: Collection[Place]) -> None:
+    def __init__(self, case: Case, held: set[Holdable], ignore: Collection[Place]) -> None:
         self._case, self._ignore = case, ignore
         self._settings = case.settings._replace(held=tuple(sorted(held)))
         self._baseline = case.lab.run("holding every suspect still", self._settings)
@@ -142,7 +142,7 @@ class Round:
         for explainer in explainers():
             own = [suspect for suspect in guilty if suspect.unit.cause == explainer.cause]
             others = [suspect for suspect in guilty if suspect not in own]
-            if explainer.distorts and own and others:
+            if explainer.distorts and own and (others or self._residual):
                 settings = self._settings._replace(
                     held=tuple(held for held in self._settings.held if held[0] != explainer.cause)
                 )

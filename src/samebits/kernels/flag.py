@@ -79,8 +79,7 @@ def hold_on(patches: Patches) -> None:
     patches.set(vars(type(torch.backends.cudnn))["benchmark"], "setter", lambda wanted: None)
     patches.wrap(torch._C, "_set_cudnn_benchmark", lambda original, wanted: None)
     if TORCH < (2, 10) and "CUBLAS_WORKSPACE_CONFIG" not in os.environ:
-        os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"
-        patches.on_close(lambda: os.environ.pop("CUBLAS_WORKSPACE_CONFIG", None))
+        patches.set_variable("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
 
 
 def _turn_off(setting: str, patches: Patches) -> None:

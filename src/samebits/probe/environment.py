@@ -13,7 +13,7 @@ from samebits.trace.events import Fact, Scope
 
 Describer = Callable[[], Iterable[Fact]]
 
-# The only variables that a trace ever holds.
+# With the few that adapters add, the only variables that a trace ever holds.
 VARIABLES: dict[Scope, tuple[str, ...]] = {
     "cpu": (
         "ATEN_CPU_CAPABILITY",

@@ -1,6 +1,6 @@
 """Names each process alike in every run, carries the probe into children, and records endings.
 
-A name is the path of launches: `main-0.fork-1` is the second child that the first Python forked.
+A name is the path of launches: `main-0.fork1` is the second child that the first Python forked.
 """
 
 from __future__ import annotations

@@ -33,7 +33,7 @@ from samebits.trace.events import (
     Start,
     World,
 )
-from samebits.trace.redaction import without_secrets
+from samebits.trace.redaction import of_error
 from samebits.trace.writer import Writer
 
 _FLUSH_SECONDS = 0.5  # the launcher tells work from waiting by the growth of the file
@@ -254,7 +254,7 @@ class Recorder:
             except Exception as failure:
                 self.fail(failure)
             self.flush()
-            self.event(End(error and without_secrets(error), cut))
+            self.event(End(error and of_error(error), cut))
             self.active = False
             if error is None:
                 self._settings.signal(f"{os.getpid()}{FINISHED}")

@@ -5,7 +5,6 @@ import os
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from samebits.errors import BadValueError
 from samebits.trace.events import Level
 
 SETTINGS_VARIABLE = "SAMEBITS_SETTINGS"  # the path of the settings file, in the control folder
@@ -33,30 +32,7 @@ UNSAVED = "unsaved"  # instead of them; holds the reason
 ZOOMED = ".npz"  # beside the trace of a process that zoomed: gradients, and how exact it was
 
 ANY_SOURCE = "*"
-
-MAX_SEED = 2**32 - 1  # NumPy's limit, and the hash seed's
-
-
-def check_seed(seed: object) -> int:
-    text = str(seed)
-    if not (text.isascii() and text.isdigit() and int(text) <= MAX_SEED):
-        raise BadValueError(
-            f"{seed!r} is not a valid seed: choose a whole number from 0 to {MAX_SEED}"
-        )
-    return int(text)
-
-
-def check_repro_folder(folder: str) -> str:
-    """Refuse now rather than after the runs."""
-    for name in SCRIPT, TENSORS:
-        if os.path.lexists(path := os.path.join(folder, name)):
-            raise BadValueError(f"{path} already exists: remove it, or choose another folder")
-    nearest = os.path.abspath(folder)
-    while not os.path.lexists(nearest):
-        nearest = os.path.dirname(nearest)
-    if not (os.path.isdir(nearest) and os.access(nearest, os.W_OK)):
-        raise BadValueError(f"cannot save a script in {folder}")
-    return os.path.abspath(folder)
+BATCH = "batch"  # what can be varied beside the causes
 
 
 class Place(NamedTuple):

@@ -10,7 +10,7 @@ from samebits.probe import sites
 from samebits.probe.patches import Function
 from samebits.probe.session import Session
 from samebits.trace.events import Failure
-from samebits.trace.redaction import without_secrets
+from samebits.trace.redaction import of_error
 
 
 def follow(session: Session) -> None:
@@ -36,7 +36,7 @@ def follow(session: Session) -> None:
     def crash(original: Function, error: Any, /) -> None:
         recorder = session.recorder
         if recorder and recorder.is_thread_computing() and error.exc_type is not SystemExit:
-            what = without_secrets(repr(error.exc_value))
+            what = of_error(repr(error.exc_value))
             recorder.once(Failure(f"one of the program's threads crashed: {what}"))
         original(error)
 

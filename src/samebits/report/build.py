@@ -13,7 +13,7 @@ from samebits.compare.origin import unshared_errors
 from samebits.compare.outcomes import ONE_SIDED
 from samebits.compare.pairing import pair_processes
 from samebits.compare.soundness import missing_ranks_of
-from samebits.compare.tally import Suspect, tally
+from samebits.compare.tally import Differing, tally
 from samebits.compare.values import closest, has_equal_forward_pass
 from samebits.probe.settings import Place
 from samebits.registry import is_compiled
@@ -21,6 +21,7 @@ from samebits.report.hazards import hazards_of
 from samebits.report.model import (
     Compared,
     DifferingOperation,
+    Display,
     Finding,
     FirstDifference,
     LossDrift,
@@ -63,9 +64,12 @@ def report_of(comparison: Comparison, ignore: Collection[Place] = ()) -> Report:
         also_differing=_also_differing(counts.suspects, difference),
         resumed_at=footing.resumed_at,
     )
-    report._outdated = _outdated_lines(comparison)
-    report._has_ranks = len(a.ranks) > 1
-    report._has_one_sided_reads = ONE_SIDED in comparison.harmless.values()
+    report._display = Display(
+        outdated=_outdated_lines(comparison),
+        has_ranks=len(a.ranks) > 1,
+        has_one_sided_reads=ONE_SIDED in comparison.harmless.values(),
+        has_ignored_outcomes=bool(comparison.ignored),
+    )
     return report
 
 
@@ -129,7 +133,9 @@ def _outdated_lines(comparison: Comparison) -> set[tuple[str | None, int | None]
     return lines[True] - lines[False]
 
 
-def _also_differing(suspects: list[Suspect], first: Difference | None) -> list[DifferingOperation]:
+def _also_differing(
+    suspects: list[Differing], first: Difference | None
+) -> list[DifferingOperation]:
     calls: Counter[tuple[str, str | None, int | None]] = Counter()
     for spot, number in suspects:
         if not (

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from samebits.arguments import check_repro_folder
 from samebits.errors import SamebitsError
-from samebits.probe.settings import SCRIPT, check_repro_folder
+from samebits.probe.settings import SCRIPT
 from samebits.trace.events import UnderFlag, Varies
 
 SCHEMA = 1
@@ -131,6 +132,16 @@ class Repro(_Fields):
     command: list[str] | None
 
 
+@dataclass(frozen=True)
+class Display:
+    """What the terminal and the page need to know beyond the JSON."""
+
+    outdated: Set[tuple[str | None, int | None]] = frozenset()  # lines not on disk as they ran
+    has_ranks: bool = False
+    has_one_sided_reads: bool = False
+    has_ignored_outcomes: bool = False
+
+
 @dataclass
 class Report:
     """What a check or a comparison found."""
@@ -154,8 +165,7 @@ class Report:
     repro: Repro | None = None
 
     def __post_init__(self) -> None:
-        self._outdated: set[tuple[str | None, int | None]] = set()  # lines not on disk as they ran
-        self._has_one_sided_reads = self._has_ranks = False
+        self._display = Display()
         # What writes a script into a folder, or why nothing can.
         self._repro: Callable[[str], None] | str = "only a report of check_batch() holds one"
 

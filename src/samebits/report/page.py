@@ -29,7 +29,7 @@ def render(
     report: Report, comparison: Comparison | None = None, experiments: Sequence[Experiment] = ()
 ) -> str:
     def excerpt(file: str | None, line: int | None) -> list[Line]:
-        if line is None or (file, line) in report._outdated:
+        if line is None or (file, line) in report._display.outdated:
             return []
         near = source_lines(file, line - _CONTEXT, line + _CONTEXT)
         return [Line(n, text, n == line) for n, text in near.items()] if line in near else []

@@ -29,7 +29,8 @@ def extent(report: Report) -> str:
     """What follows the word "identical"."""
     start = f" from step {report.resumed_at}" if report.resumed_at else ""
     if report.complete:
-        shared = " that both versions have" * report._has_one_sided_reads
+        shared = " that both versions have" * report._display.has_one_sided_reads
+        shared += " that was not ignored" * report._display.has_ignored_outcomes
         return f"{start}{' on' * bool(start)}: every outcome{shared} matched, bit for bit"
     last = report.compared.steps + (report.resumed_at or 0)
     reach = f"through step {last}" if last else "as far as the runs went"
@@ -39,7 +40,7 @@ def extent(report: Report) -> str:
 def context(report: Report, first: FirstDifference) -> str:
     phase = "backward of this line" if first.phase == "backward" else first.phase
     parts = [f"step {first.step}", phase, *[f"module {first.module}"] * bool(first.module)]
-    return ", ".join(parts + [f"rank {first.rank}"] * bool(first.rank or report._has_ranks))
+    return ", ".join(parts + [f"rank {first.rank}"] * bool(first.rank or report._display.has_ranks))
 
 
 def facts(first: FirstDifference) -> str:

@@ -99,7 +99,11 @@ def _excerpt(report: Report, file: str | None, line: int | None, context: str = 
             ("   --> ", _GUTTER), printable(at(file, line) + (f"  ({context})" if context else ""))
         )
     ]
-    near = source_lines(file, line, line) if line and (file, line) not in report._outdated else {}
+    near = (
+        source_lines(file, line, line)
+        if line and (file, line) not in report._display.outdated
+        else {}
+    )
     if source := printable("".join(near.values()).strip()):
         bar = Text("     |", _GUTTER)
         lines += [bar, Text.assemble((f"{line:>4} | ", _GUTTER), source), bar]

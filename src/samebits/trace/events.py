@@ -195,6 +195,11 @@ class BatchFinding(NamedTuple):
     is_located: bool
 
 
+# What a batch test's fix is made of.
+EVAL, CUDNN = "model.eval()", "torch.backends.cudnn.deterministic = True"
+KERNELS, INVARIANT = "samebits.deterministic()", "samebits.batch_invariant()"
+
+
 class BatchTest(NamedTuple):
     """A model was tried on other batches."""
 

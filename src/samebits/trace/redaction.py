@@ -9,6 +9,7 @@ from itertools import pairwise
 
 HIDDEN = "<hidden>"
 
+_LONGEST_ERROR = 300
 _SHORTEST = 8  # a shorter value of a variable would match innocent text
 _WORD = r"(?:token|secret|passw(?:or)?d|passphrase|pass|pwd|credential|auth|authorization|key)s?"
 _NAME = rf"(?i:{_WORD}(?:[_.-][\w.-]*)?)"  # the end of one; `tokenizer` is none
@@ -32,6 +33,11 @@ def without_secrets(text: str) -> str:
     for pattern in _PATTERNS:
         text = re.sub(pattern, rf"\1{HIDDEN}", text)
     return text
+
+
+def of_error(text: str) -> str:
+    """Later lines, and long ones, often quote the program's data."""
+    return without_secrets(text.partition("\n")[0])[:_LONGEST_ERROR]
 
 
 def command_without_secrets(words: Sequence[str]) -> list[str]:

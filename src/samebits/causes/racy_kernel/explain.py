@@ -37,7 +37,7 @@ _IN_TURN = ", and have it run one operation at a time, as the thread-count pin d
 
 class RacyKernel(Explainer):
     cause = CAUSE
-    is_safe_everywhere = True
+    is_safe_everywhere = is_in_a_kernel = True
     pins_a_place = False
     repro_trial = "repeat"
     python = "samebits.deterministic()"
@@ -129,7 +129,10 @@ class RacyKernel(Explainer):
         return None
 
     def without_experiments(self, case: Case) -> Finding | None:
-        return collective_finding(case.comparison)
+        return _collective_finding(case.comparison)
+
+    def from_traces(self, comparison: Comparison) -> Finding | None:
+        return _collective_finding(comparison)
 
     def last_resort(self, case: Case) -> Finding | None:
         suspect = self._at_difference(case)
@@ -145,7 +148,7 @@ class RacyKernel(Explainer):
         return at_difference(CAUSE, case.difference.spot.site.op, case.difference)
 
 
-def collective_finding(comparison: Comparison) -> Finding | None:
+def _collective_finding(comparison: Comparison) -> Finding | None:
     """One rank cannot repeat a collective, and no pin reaches into one."""
     difference = comparison.difference
     if not difference or (difference.kind, difference.spot.site.kind) != ("kernel", "received"):

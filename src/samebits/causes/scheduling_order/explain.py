@@ -29,7 +29,7 @@ from samebits.causes.scheduling_order.inside import (
 from samebits.compare.difference import Difference
 from samebits.probe.settings import Pin
 from samebits.report.model import Confidence, Finding
-from samebits.report.words import at
+from samebits.report.words import at, source_lines
 from samebits.trace.reader import Trace
 
 _OWN_GENERATOR = "give each task a generator of its own, seeded from the task's index"
@@ -114,7 +114,8 @@ class SchedulingOrder(Explainer):
     def word(self, suspect: Suspect, case: Case) -> Wording:
         if suspect.unit.source == SHARED:
             return Wording(
-                f"threads take turns at {suspect.detail} here, in no fixed order", _OWN_GENERATOR
+                f"threads take turns at {suspect.detail} here, in no fixed order",
+                f"{_OWN_GENERATOR}, and collect the results by index rather than as they finish",
             )
         return _WORDING.get(suspect.unit.source, _RACING)
 
@@ -122,7 +123,8 @@ class SchedulingOrder(Explainer):
         self, suspect: Suspect, case: Case, confidence: Confidence, evidence: str
     ) -> Finding:
         if suspect.unit.source in (THREADS, TASKS, POOL) and (shared := _shared_draw(case)):
-            evidence += f" (the threads start at {at(suspect.unit.file, suspect.unit.line)})"
+            start = at(suspect.unit.file, suspect.unit.line)
+            evidence += f" (what was held is the order of the jobs that start at {start})"
             suspect = shared
         return super().finding(suspect, case, confidence, evidence)
 
@@ -143,11 +145,19 @@ class SchedulingOrder(Explainer):
         return self.finding(shared, case, "likely", evidence)
 
 
+def _only_waits(draw: Suspect) -> bool:
+    """A random pause changes which job finishes first, but none of their values."""
+    _, _, file, line = draw.unit
+    return "sleep(" in "".join(source_lines(file, line or 0, line or 0).values())
+
+
 def _shared_draw(case: Case) -> Suspect | None:
+    if case.difference.kind in ("order", "choice"):  # both runs drew the same values
+        return None
     draws = [
         s
         for s in sighted_in(CAUSE, case)
-        if s.unit.source == SHARED and s.step <= case.difference.step
+        if s.unit.source == SHARED and s.step <= case.difference.step and not _only_waits(s)
     ]
     if not draws and case.difference.kind == "draw" and not case.difference.spot.site.main_thread:
         return replace(at_difference(CAUSE, SHARED, case.difference), detail="one generator")

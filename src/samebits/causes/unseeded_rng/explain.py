@@ -110,7 +110,9 @@ class UnseededRng(Explainer):
         if case.difference.kind == "kernel":
             return None
         for suspect in reversed(sighted_in(CAUSE, case)):
-            if suspect.unit.source == SECRETS and suspect.step <= case.difference.step:
+            # Libraries use it for names and tokens, which reach no result.
+            is_users = suspect.unit.source == SECRETS and suspect.library is None
+            if is_users and suspect.step <= case.difference.step:
                 evidence = (
                     "it ran before the first difference; samebits never makes `secrets` "
                     "predictable, so it was not tested"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import os
 import sys
 from collections.abc import Iterator
@@ -19,6 +18,7 @@ from samebits.frameworks.jax.arrays import content_of, is_array
 from samebits.frameworks.jax.backlog import Backlog
 from samebits.frameworks.jax.calls import Calls
 from samebits.frameworks.jax.leaving import Leaving
+from samebits.frameworks.live import instances_of
 from samebits.probe.patches import Patches
 from samebits.probe.session import Session
 from samebits.trace.events import Fact
@@ -43,9 +43,8 @@ def attach(session: Session, support: Support) -> None:
 
 def _spare_existing(patches: Patches, kind: type) -> None:
     """Lets every call of a checked function find Flax's variables as the first one did."""
-    # By type, since `isinstance` would wake every lazy proxy in the process.
-    for item in gc.get_objects():
-        if issubclass(type(item), kind) and is_array(value := item.get_raw_value()):
+    for item in instances_of(kind):
+        if is_array(value := item.get_raw_value()):
             with suppress(RuntimeError):  # it has been donated; a copy, since it yet may be
                 patches.on_close(partial(item.set_raw_value, value.copy()))
 

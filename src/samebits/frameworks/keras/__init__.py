@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import gc
 import sys
 from contextlib import nullcontext
 from typing import Any
 
 from samebits.errors import SamebitsError
+from samebits.frameworks.live import instances_of
 from samebits.probe.patches import Function
 from samebits.probe.session import Session
 
@@ -24,8 +24,7 @@ def attach(session: Session) -> None:
 
 def _spare_existing(session: Session, keras: Any) -> None:
     """A checked function that trained an existing model would find it changed the next time."""
-    # By type, since `isinstance` would wake every lazy proxy in the process.
-    models = [item for item in gc.get_objects() if issubclass(type(item), keras.Model)]
+    models = instances_of(keras.Model)
 
     def train(original: Function, model: Any, /, *args: Any, **kwargs: Any) -> Any:
         if any(model is existing for existing in models):

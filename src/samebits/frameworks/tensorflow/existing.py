@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import gc
 from functools import partial
 
 from tensorflow.python.framework import errors
 from tensorflow.python.ops.resource_variable_ops import BaseResourceVariable
 
+from samebits.frameworks.live import instances_of
 from samebits.frameworks.tensorflow import tensors
 from samebits.frameworks.tensorflow.tracer import describe
 from samebits.probe.patches import Patches
@@ -15,9 +15,8 @@ from samebits.probe.sites import Where
 
 
 def spare(patches: Patches) -> None:
-    # By type, since `isinstance` would wake every lazy proxy in the process.
-    for item in gc.get_objects():
-        if issubclass(type(item), BaseResourceVariable) and "_handle" in vars(item):
+    for item in instances_of(BaseResourceVariable):
+        if "_handle" in vars(item):
             describe(item, Where())
             if tensors.variable_of(handle := item._handle):
                 try:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 from functools import partial
 from typing import Any, NoReturn
 
@@ -10,6 +9,7 @@ import torch
 from torch.optim.optimizer import Optimizer, register_optimizer_step_pre_hook
 
 from samebits.errors import SamebitsError
+from samebits.frameworks.live import instances_of
 from samebits.frameworks.torch import digest
 from samebits.frameworks.torch.call import Call
 from samebits.frameworks.torch.operators import Operator
@@ -20,10 +20,7 @@ from samebits.trace.events import Failure
 
 
 def spare(session: Session, tracer: Tracer | None) -> None:
-    # By type, since `isinstance` would wake every lazy proxy in the process.
-    found = [
-        item for item in gc.get_objects() if issubclass(type(item), (torch.nn.Module, Optimizer))
-    ]
+    found = instances_of(torch.nn.Module, Optimizer)
     modules = [
         item for item in found if isinstance(item, torch.nn.Module) and "_buffers" in vars(item)
     ]

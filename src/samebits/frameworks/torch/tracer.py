@@ -24,7 +24,7 @@ from samebits.probe.patches import Function
 from samebits.probe.session import Session
 from samebits.trace.digest import of_bytes
 from samebits.trace.events import Note, Raised
-from samebits.trace.redaction import without_secrets
+from samebits.trace.redaction import of_error
 
 Run = Callable[[Call], Any]
 Hook = Callable[[Operator, Run, Call], Any]
@@ -285,7 +285,7 @@ class Tracer(Mode):
 
 
 def _note_error(call: Call, error: Exception) -> None:
-    message = without_secrets(str(error).partition("\n")[0])[:300]
+    message = of_error(str(error))
     call.recorder.event(Raised(call.site("op"), call.recorder.rows, type(error).__name__, message))
 
 
