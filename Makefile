@@ -97,4 +97,4 @@ bench: $(READY) $(OTHERS)/ready
 	$(BIN)/python benchmarks/batch_speed.py --device $(DEVICE)
 
 rates: $(READY)
-	$(BIN)/python benchmarks/rates.py
+	$(BIN)/python benchmarks/rates.py --at-once 2

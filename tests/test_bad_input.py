@@ -44,6 +44,14 @@ def test_json_is_all_of_stdout_even_on_failure(project, arguments):
     assert report["reason"]
 
 
+@pytest.mark.parametrize("option", ["--json", "--html"])
+def test_a_file_that_the_program_names_is_not_taken_for_our_report(project, option):
+    config = project.write("the user's", "config")
+    done = project.run("samebits", "check", "--runs", "0", "bash", "job.sh", option, "config")
+    assert done.returncode == 2
+    assert config.read_text() == "the user's"
+
+
 WORKS = "import os, subprocess, sys, torch; print(torch.ones(2).sum().item())\n"
 CHILD = "import time, torch; torch.ones(1).item(); "
 

@@ -332,3 +332,14 @@ def test_a_program_whose_only_outcome_is_a_comparison(project):
         print(torch.equal(model(x)[:1], model(x[:1])))
     """)
     assert project.check("--vary", "batch")["fix"]["verified"]
+
+
+def test_a_fix_under_which_the_model_cannot_be_tried_is_not_verified(project):
+    project.write("""
+        import torch
+        torch.manual_seed(0)
+        model, x = torch.nn.Linear(512, 512), torch.randn(8, 512)
+        is_fixed = torch.equal(x[:1] @ model.weight.T, (x @ model.weight.T)[:1])
+        print((x if is_fixed else model(x)).sum().item())
+    """)
+    assert not project.check("--vary", "batch")["fix"]["verified"]

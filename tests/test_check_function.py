@@ -5,7 +5,9 @@ import random
 import threading
 import time
 import uuid
+from collections import deque
 from concurrent import futures
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -220,6 +222,58 @@ def test_an_existing_model_may_be_evaluated_and_differentiated():
 def test_a_function_that_raises_or_gives_nothing_is_inconclusive():
     assert "ZeroDivisionError" in samebits.check(lambda: 1 / 0).reason
     assert "no tensors" in samebits.check(lambda: None).reason
+
+
+class ArrayLike:
+    __slots__ = ("value",)
+
+    def __init__(self, value):
+        self.value = value
+
+    def __array__(self, dtype=None, copy=None):
+        return np.array([self.value])
+
+
+@pytest.mark.parametrize(
+    "holder",
+    [
+        lambda n: {n, "other"},
+        lambda n: {n: 1.0},
+        lambda n: deque([n]),
+        lambda n: np.array([n, "text"], object),
+        lambda n: np.array([n, [1]], object),
+        Fraction,
+        ArrayLike,
+    ],
+)
+def test_every_part_of_a_result_counts(holder):
+    assert check_runs(lambda run: (torch.ones(1), holder(run))).verdict == "diverged"
+    assert check_runs(lambda run: (torch.ones(1), holder(1))).verdict == "identical"
+
+
+def test_a_part_that_cannot_be_compared_is_named():
+    report = samebits.check(lambda: (torch.ones(1), threading.Event()))
+    assert any("`Event`, which was not compared" in note for note in report.notes)
+
+
+def test_a_random_pause_is_not_blamed_for_the_order_of_threads(line_of):
+    def gather():
+        shards = []
+
+        def work(index):
+            time.sleep(random.random() / 100)  # pause
+            shards.append(torch.full((2,), index))
+
+        threads = [threading.Thread(target=work, args=(index,)) for index in range(6)]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+        return torch.cat(shards)
+
+    (finding,) = samebits.check(gather).findings
+    assert finding.cause == "scheduling-order"
+    assert finding.line != line_of("pause")
 
 
 @pytest.mark.parametrize(("fn", "runs"), [(3, 2), (print, 1)])

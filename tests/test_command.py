@@ -64,7 +64,8 @@ def test_ignore_passes_over_one_line_but_not_the_next(project):
     report = project.check("--quick", "--ignore", intended, "--ignore", "train.py:99")
     assert report["first_difference"]["line"] == project.line("not intended")
     assert any("train.py:99 was never reached" in note for note in report["notes"])
-    assert project.check("--ignore", intended, "--ignore", other)["verdict"] == "identical"
+    done = project.run("samebits", "check", "--ignore", intended, "--ignore", other, "train.py")
+    assert done.stdout.startswith("identical: every outcome that was not ignored matched")
 
 
 def test_the_package_behind_dash_m_is_the_users_and_a_library_is_named(project):

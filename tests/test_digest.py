@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import torch
 from hypothesis import assume, given, settings
@@ -5,6 +6,8 @@ from hypothesis import strategies as st
 
 from samebits.frameworks.torch import digest
 from samebits.frameworks.torch.digest import of_tensor
+from samebits.probe.generators import global_states
+from samebits.trace.digest import of_bytes, of_values
 
 DTYPES = [
     torch.uint8,
@@ -87,6 +90,13 @@ def test_a_large_strided_tensor_is_copied_in_chunks(monkeypatch):
     monkeypatch.setattr(digest, "_PIECE_BYTES", 64)
     tensor = torch.randn(3, 50, 7).permute(2, 0, 1)
     assert of_tensor(tensor) == of_tensor(tensor.contiguous())
+
+
+def test_numpys_generator_is_read_where_its_state_lies():
+    for _ in range(2):
+        np.random.rand()
+        _, words, position, *_ = np.random.get_state()
+        assert of_values((of_bytes(words.tobytes()), position)) in global_states().values()
 
 
 @pytest.mark.filterwarnings("ignore")

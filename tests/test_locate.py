@@ -101,6 +101,20 @@ def test_an_extra_turn_of_a_loop_is_a_parting(line_of):
     assert (first.line, first.other_run.line) == (line_of("done"), line_of("again"))
 
 
+def test_a_step_that_a_scaler_skips_in_one_run_is_followed_to_the_overflow(line_of):
+    def program(run):
+        weight = torch.ones(3, requires_grad=True)
+        optimizer, scaler = torch.optim.SGD([weight], lr=0.1), torch.amp.GradScaler("cpu")
+        for step in range(3):
+            x = torch.full((3,), 1e38 if run % 2 and step == 1 else 1.0)  # overflows
+            optimizer.zero_grad()
+            scaler.scale((weight * x).mean()).backward()
+            scaler.step(optimizer)
+            scaler.update()
+
+    assert check_runs(program).first_difference.line == line_of("overflows")
+
+
 @pytest.mark.parametrize("phase", ["setup", "data", "forward", "optimizer"])
 def test_phases_are_told_apart_with_no_module_and_no_optimizer(phase):
     def program(run):
@@ -262,6 +276,16 @@ def test_a_timer_in_a_tensor_is_a_note():
     report = samebits.check(train, (each_step,))
     assert report.verdict == "identical"
     assert any("derives from no parameter" in note for note in report.notes)
+
+
+@pytest.mark.parametrize("result_differs", [False, True])
+def test_a_line_that_logs_a_timer_too_is_still_verified(result_differs):
+    def program(run):
+        model = train(lambda step, x, model: x + np.random.default_rng().random())
+        for value in torch.tensor(float(run)), model(torch.ones(4)) + run * result_differs:
+            value.item()
+
+    assert check_runs(program).fix.verified != result_differs
 
 
 def test_a_value_from_a_parameter_still_matters_after_a_trip_through_numpy():

@@ -217,3 +217,20 @@ def test_deterministic_before_the_import_gives_each_worker_its_own_stream(projec
     first, second = (project.run("python", "train.py").stdout.split() for _ in "ab")
     assert first == second
     assert len(set(first)) == 9
+
+
+def test_deterministic_at_the_top_gives_each_spawned_worker_its_own_stream(project):
+    project.write("""
+        import multiprocessing, random, samebits
+        samebits.deterministic(1)
+        def work():
+            print(random.random(), random.Random().random(), flush=True)
+        if __name__ == "__main__":
+            work()
+            for _ in range(2):
+                (worker := multiprocessing.get_context("spawn").Process(target=work)).start()
+                worker.join()
+    """)
+    first, second = (project.run("python", "train.py").stdout.split() for _ in "ab")
+    assert first == second
+    assert len(set(first)) == 6

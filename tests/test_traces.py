@@ -55,6 +55,13 @@ def test_levels_are_compared_on_what_they_share(traces):
     assert (first.op, first.step, first.inputs_equal) == ("step", 1, None)
 
 
+def test_what_only_one_level_sees_or_sets_aside_is_no_difference(project):
+    project.write(PROGRAM + "print(torch.ones(2).sum().item(), torch.equal(weight, weight))")
+    ops = project.record("ops", "train.py", "1")
+    steps = project.record("steps", "--level", "steps", "train.py", "1")
+    assert samebits.diff(ops, steps).verdict == samebits.diff(steps, ops).verdict == "identical"
+
+
 def test_a_missing_process_or_trace_is_named(traces, copy, project):
     next(copy.glob("*.process")).unlink()
     assert "is missing" in project.report("diff", str(copy), str(copy))["reason"]

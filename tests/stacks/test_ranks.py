@@ -206,6 +206,22 @@ def test_the_steps_level_admits_that_it_cannot_tell_the_rank(project):
     assert any("may only have received" in note for note in report["notes"])
 
 
+def test_cut_runs_are_identical_only_as_far_as_every_rank_went(project):
+    project.write("""
+        import os, tempfile, torch, torch.distributed as dist
+        store, rank = f"file://{tempfile.mkdtemp()}/store", int(os.fork() == 0)
+        dist.init_process_group("gloo", init_method=store, rank=rank, world_size=2)
+        optimizer = torch.optim.SGD([x := torch.ones(2, requires_grad=True)], lr=0.1)
+        for step in range(2 if rank else 10**9):
+            x.sum().backward()
+            optimizer.step()
+            if step == 1:
+                dist.barrier()
+    """)
+    report = project.check("--steps", "4")
+    assert (report["verdict"], report["compared"]["steps"]) == ("identical", 2)
+
+
 ENDLESS = """
     import os, signal, sys, torch, torch.distributed as dist
     if os.environ["RANK"] == "1" and "early" in sys.argv:

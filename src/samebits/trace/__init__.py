@@ -1,4 +1,4 @@
 """The trace format, described in docs/trace-format.md.
 
-Only `reader` may import third-party packages: the rest loads inside the user's process.
+What writes a trace loads inside the user's process, so it imports neither NumPy nor msgspec.
 """

@@ -129,10 +129,16 @@ class RacyKernel(Explainer):
         return None
 
     def without_experiments(self, case: Case) -> Finding | None:
-        return _collective_finding(case.comparison)
+        return self.from_traces(case.comparison)
 
     def from_traces(self, comparison: Comparison) -> Finding | None:
-        return _collective_finding(comparison)
+        """One rank cannot repeat a collective, and no pin reaches into one."""
+        found = comparison.difference
+        if not found or (found.kind, found.spot.site.kind) != ("kernel", "received"):
+            return None
+        summary = f"`{found.spot.site.op}` gave different results from identical inputs"
+        evidence = "every rank that took part put in the same bits in both runs"
+        return finding_at(comparison, CAUSE, summary, evidence, _COLLECTIVE)
 
     def last_resort(self, case: Case) -> Finding | None:
         suspect = self._at_difference(case)
@@ -146,16 +152,6 @@ class RacyKernel(Explainer):
 
     def _at_difference(self, case: Case) -> Suspect:
         return at_difference(CAUSE, case.difference.spot.site.op, case.difference)
-
-
-def _collective_finding(comparison: Comparison) -> Finding | None:
-    """One rank cannot repeat a collective, and no pin reaches into one."""
-    difference = comparison.difference
-    if not difference or (difference.kind, difference.spot.site.kind) != ("kernel", "received"):
-        return None
-    summary = f"`{difference.spot.site.op}` gave different results from identical inputs"
-    evidence = "every rank that took part put in the same bits in both runs"
-    return finding_at(comparison, CAUSE, summary, evidence, _COLLECTIVE)
 
 
 def _repeated(case: Case) -> list[Process]:
