@@ -65,7 +65,7 @@ class Tracer(Mode):
         patches, recorder = self._session.patches, self._session.recorder
         self.enter_new_threads(patches)
         hide_deliveries(patches)
-        patches.wrap(threading.Thread, "_delete", self._end_thread)
+        patches.wrap(threading.Thread, "_bootstrap_inner", self._run_thread)
         patches.wrap(torch._prims_common, "alert_not_deterministic", self._alert)
         if recorder is not None and not recorder.on_main_thread():
             recorder.once(
@@ -77,9 +77,9 @@ class Tracer(Mode):
             return
         self.enter_this_thread(patches)
 
-    def _end_thread(self, original: Function, thread: threading.Thread) -> None:
-        self._context.label_last_results()
-        original(thread)
+    def _run_thread(self, run: Function, thread: threading.Thread) -> None:
+        run(thread)
+        self._context.label_last_results()  # `join` still waits for this
 
     def _alert(self, alert: Function, kernel: str) -> None:
         """torchvision refuses in Python, before any operation is dispatched."""
