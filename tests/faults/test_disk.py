@@ -88,6 +88,8 @@ def test_a_check_with_the_nth_write_failing_loses_nothing(project, failing, last
         done, _ = failing(words, nth, nth + lasting)
         report = json.loads(done.stdout)
         assert report["verdict"] == "diverged" or report["reason"], nth
+        if "could not put back" in (report["reason"] or ""):  # no room for the other version
+            assert "recovered checkpoint" in project.run("samebits", "run", "true").stderr
         assert checkpoint.read_text() == "original", nth
 
 
