@@ -67,6 +67,25 @@ def test_it_follows_the_batch_through_reshapes(op, cause, line_of):
     assert (finding.difference_at_op, finding.difference_at_output) == (2**-23, 2**-13)
 
 
+@torch.library.custom_op("tests::with_tail", mutates_args=())
+def with_tail(x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    return x.clone(), tail(x)
+
+
+def gated(x):
+    """As a GRU does, it writes the sound part of a tensor in place before it reads the rest."""
+    sound, rest = tail(torch.stack([x, x + 1])).unsafe_chunk(2)
+    return (sound.mul_(0) + rest.add_(0.0))[0]
+
+
+@pytest.mark.parametrize(
+    ("model", "op"), [(gated, "tests::tail"), (lambda x: with_tail(x)[1] * 2, "tests::with_tail")]
+)
+def test_an_operation_is_not_blamed_for_an_input_that_differed(model, op):
+    finding = only(samebits.check_batch(model, torch.rand(15, 5)))
+    assert (finding.cause, finding.op) == ("batch-position", op)
+
+
 def test_a_real_product_is_found_and_fixed():
     model, x = nn.Sequential(nn.ReLU(), nn.Linear(512, 512)).eval(), torch.randn(8, 512)
     report = samebits.check_batch(model, x)

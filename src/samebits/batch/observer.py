@@ -13,6 +13,7 @@ from torch import Tensor
 from samebits.batch.keeper import Keeper
 from samebits.frameworks.torch.context import Context
 from samebits.frameworks.torch.digest import is_dense
+from samebits.frameworks.torch.memory import Geometry, geometry_of
 from samebits.frameworks.torch.operators import Operator, tensors_in
 from samebits.kernels.modes import Mode, decompose
 from samebits.probe.sites import Where
@@ -21,7 +22,7 @@ _operator = cache(Operator)
 
 
 class Spot(NamedTuple):
-    """Names the same call in runs of different batches."""
+    """Names the same result of the same call in runs of different batches."""
 
     op: str
     where: Where
@@ -30,12 +31,14 @@ class Spot(NamedTuple):
 
 
 class Step(NamedTuple):
+    """One result of a call."""
+
     spot: Spot
     inputs: list[int]  # earlier steps
     mark: Any
 
 
-Look = Callable[[Spot, Tensor], Any]  # gives a step its mark, from its first result
+Look = Callable[[Spot, Tensor], Any]  # gives a step its mark, from its result
 Ambush = tuple[Spot, Callable[[Operator, Sequence[Any], dict[str, Any]], None]]  # before that call
 
 
@@ -62,8 +65,9 @@ class Observer(Mode):
             self._stamp(tensor, -1)
 
     def writers_of(self, tensors: Iterable[Tensor]) -> list[int]:
-        """The steps that last wrote these. An input has -1."""
-        return [step for _, step in filter(None, map(self._stamp_of, tensors)) if step is not None]
+        """The steps whose results these may still hold. An input has -1."""
+        parts = filter(None, map(self._stamps_of, tensors))
+        return [step for stamps in parts for step in stamps.values() if step is not None]
 
     def __torch_dispatch__(
         self,
@@ -81,7 +85,7 @@ class Observer(Mode):
             targets = operator.targets(args, kwargs) if operator.written else []
             with torch._C._DisableTorchDispatch():
                 for tensor in targets:
-                    if is_dense(tensor) and not self._stamp_of(tensor):
+                    if is_dense(tensor) and not self._stamps_of(tensor):
                         self._keeper.before_write(tensor)
                 for generator in (value for value in given if isinstance(value, torch.Generator)):
                     self._keeper.before_draw(generator)
@@ -103,26 +107,26 @@ class Observer(Mode):
         return Spot(operator.name, where, module, self._counts[operator.name, where, module] + 1)
 
     def _note(self, operator: Operator, inputs: list[Tensor], results: list[Tensor]) -> None:
-        sources, step = self.writers_of(inputs), None
-        if (
-            self._look
-            and results
-            and is_dense(results[0])
-            and (spot := self._next_spot(operator, inputs))
-        ):
-            self._counts[spot[:3]], step = spot.nth, len(self.steps)
-            mark = None if operator.allocates else self._look(spot, results[0])
-            self.steps.append(Step(spot, [n for n in sources if n >= 0], mark))
-        for tensor in results:
+        sources = [n for n in self.writers_of(inputs) if n >= 0]
+        for tensor in {id(result): result for result in results if is_dense(result)}.values():
+            step = None
+            if self._look and (spot := self._next_spot(operator, inputs)):
+                self._counts[spot[:3]], step = spot.nth, len(self.steps)
+                mark = None if operator.allocates else self._look(spot, tensor)
+                self.steps.append(Step(spot, sources, mark))
             self._stamp(tensor, step)
 
     def _stamp(self, tensor: Tensor, step: int | None) -> None:
         """Marks memory as made, or already kept, during this call."""
         if is_dense(tensor):
-            tensor.untyped_storage()._samebits_step = self._token, step  # type: ignore[attr-defined]
+            storage = tensor.untyped_storage()
+            # Beside a part, such as one gate of a recurrent cell, lies what was written before.
+            stamps = (tensor.nbytes < storage.nbytes() and self._stamps_of(tensor)) or {}
+            stamps[geometry_of(tensor)] = step
+            storage._samebits_steps = self._token, stamps  # type: ignore[attr-defined]
 
-    def _stamp_of(self, tensor: Tensor) -> tuple[object, int | None] | None:
-        stamp = (
-            getattr(tensor.untyped_storage(), "_samebits_step", None) if is_dense(tensor) else None
-        )
-        return stamp if stamp and stamp[0] is self._token else None
+    def _stamps_of(self, tensor: Tensor) -> dict[Geometry, int | None] | None:
+        if not is_dense(tensor):
+            return None
+        token, stamps = getattr(tensor.untyped_storage(), "_samebits_steps", (None, None))
+        return stamps if token is self._token else None
