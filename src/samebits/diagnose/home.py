@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import platform
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -18,9 +17,9 @@ from samebits.errors import SamebitsError
 
 DISPLACED = "displaced"  # in a check's folder: files that may be the user's
 REMADE = "remade"  # and those that a run made again while an earlier run's were hidden
+HOST = platform.node().replace(" ", "") or "local"  # a cluster shares its home folders
 _BULK = 10**9  # bytes
 _CHECKS_KEPT = 5
-_HOST = platform.node().replace(" ", "") or "local"  # a cluster shares its home folders
 
 
 def home() -> Path:
@@ -29,30 +28,11 @@ def home() -> Path:
     return Path(os.environ.get("SAMEBITS_HOME") or Path(state, "samebits")).resolve()
 
 
-@contextmanager
-def alone_in(project: str, on_wait: Callable[[], None]) -> Iterator[None]:
-    """Two checks in one folder would each take the other's files for the user's own."""
-    import filelock
-
-    with _advising():
-        name = hashlib.sha256(os.fsencode(f"{_HOST} {project}")).hexdigest()[:32]
-        lock = filelock.FileLock(_made("locks") / name)
-        try:
-            lock.acquire(timeout=0)
-        except filelock.Timeout:
-            on_wait()
-            lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()
-
-
 def new_check_folder() -> Path:
     """Named after its owner, so that others can tell whether it is still in use."""
-    with _advising():
+    with advising():
         prefix = f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}-"
-        folder = Path(tempfile.mkdtemp(prefix=prefix, dir=_made("checks")))
+        folder = Path(tempfile.mkdtemp(prefix=prefix, dir=subfolder("checks")))
         (folder / "owner").write_text(_identity(os.getpid()))
     ended = abandoned_checks()
     for old in ended:
@@ -87,13 +67,14 @@ def _remove_all_but_displaced(check: Path) -> None:
         check.rmdir()
 
 
-def _made(name: str) -> Path:
+def subfolder(name: str) -> Path:
     (folder := home() / name).mkdir(parents=True, exist_ok=True, mode=0o700)
     return folder
 
 
 @contextmanager
-def _advising() -> Iterator[None]:
+def advising() -> Iterator[None]:
+    """Turns a failure to write here into advice."""
     try:
         yield
     except OSError as error:
@@ -109,7 +90,7 @@ def abandoned_checks() -> list[Path]:
         with suppress(OSError, ValueError, IndexError):
             identity = owner.read_text()
             host, pid, _ = identity.split()
-            if host == _HOST and _identity(int(pid)) != identity:
+            if host == HOST and _identity(int(pid)) != identity:
                 folders.append(owner.parent)
     return folders
 
@@ -119,6 +100,6 @@ def _identity(pid: int) -> str:
         process = psutil.Process(pid)
         if process.status() == psutil.STATUS_ZOMBIE:
             return ""
-        return f"{_HOST} {pid} {process.create_time() - psutil.boot_time():.1f}"
+        return f"{HOST} {pid} {process.create_time() - psutil.boot_time():.1f}"
     except psutil.Error:
         return ""

@@ -16,7 +16,8 @@ from samebits.causes.lab import RunError
 from samebits.compare.difference import Difference
 from samebits.compare.soundness import crash_of, problems_of
 from samebits.diagnose import launchers, limits, logs, restore
-from samebits.diagnose.home import alone_in, new_check_folder, remove_traces, warning_of_bulk
+from samebits.diagnose.home import new_check_folder, remove_traces, warning_of_bulk
+from samebits.diagnose.lock import alone_in
 from samebits.diagnose.supervise import Allowance, supervise
 from samebits.probe import start
 from samebits.probe.paths import is_within

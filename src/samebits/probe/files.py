@@ -11,9 +11,10 @@ from typing import Any
 
 from samebits.probe import file_events, vault
 from samebits.probe.brake import Brake
+from samebits.probe.caches import is_cache
 from samebits.probe.file_events import CLOSED, WRITING
 from samebits.probe.patches import Function
-from samebits.probe.paths import descriptor_path, entry_path, is_cache, is_within
+from samebits.probe.paths import descriptor_path, entry_path, is_within
 from samebits.probe.session import Session
 from samebits.probe.settings import FAILED
 

@@ -1,4 +1,4 @@
-"""Paths as the file guard needs them: real, absolute, and told apart from library caches."""
+"""Paths as the file guard needs them: real and absolute."""
 
 from __future__ import annotations
 
@@ -6,31 +6,9 @@ import os
 import sys
 from typing import Any
 
-_OWN_CACHES = {"__pycache__", "site-packages"}
-_CACHES = {*_OWN_CACHES, "dist-packages", ".cache", ".triton", ".nv"}
-_GENERATED = "torchinductor_", "__autograph_generated_file"
-# People point these at folders that also hold their runs, so only the libraries' parts count.
-_CACHES_UNDER = {
-    "HF_HOME": ("hub", "datasets", "modules", "xet"),
-    "TORCH_HOME": ("hub", "kernels"),
-    "XDG_CACHE_HOME": ("huggingface", "torch", "torch_extensions", "matplotlib"),
-}
-
 
 def is_within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
-
-
-def is_cache(path: str, project: str) -> bool:
-    for variable, names in _CACHES_UNDER.items():
-        root = os.environ.get(variable)
-        if root and any(is_within(path, os.path.realpath(os.path.join(root, n))) for n in names):
-            return not is_within(path, project) or is_within(os.path.realpath(root), project)
-    # The project itself may lie under a folder with a cache's name.
-    inside = is_within(path, project)
-    parts = (os.path.relpath(path, project) if inside else path).split(os.sep)
-    caches = _OWN_CACHES if inside else _CACHES
-    return any(part in caches or part.startswith(_GENERATED) for part in parts)
 
 
 def entry_path(path: Any, folder: int | None = None) -> str:
