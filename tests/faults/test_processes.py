@@ -102,6 +102,21 @@ def test_gigabytes_of_invalid_text_are_not_kept(project, tmp_path):
     assert log.stat().st_size < 20e6
 
 
+def test_a_trimmed_log_has_no_gap_in_its_end(project, tmp_path):
+    project.write("""
+        import os
+        for number in range(200_000):
+            os.write(1, b"%999d\\n" % number)
+        os._exit(1)
+    """)
+    project.check()
+    (log,) = tmp_path.glob("home/checks/*/*.log")
+    notice, _partial, *lines = log.read_text().splitlines()
+    assert "dropped the earlier output" in notice
+    assert len(lines) > 1000
+    assert list(map(int, lines)) == list(range(200_000 - len(lines), 200_000))
+
+
 def test_two_checks_in_one_folder_take_turns(project):
     project.write(f"{CLEAN}; assert open('log').read() == ''; open('log', 'a').write('a run')")
     log = project.write("", "log")

@@ -3,21 +3,29 @@
 from __future__ import annotations
 
 import os
-from contextlib import suppress
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 _SHOWN_LINES, _SHOWN_BYTES = 15, 4000
 _MOST_BYTES, _KEPT_BYTES = 16 << 20, 1 << 20
+_PATIENCE = 5.0  # seconds; a process that escaped the run may hold the pipe open for good
 
 
-def trim(log: Path) -> None:
-    """Keep a program that prints without end from filling the disk. Its writers must append."""
-    with suppress(OSError):
-        if log.stat().st_size > _MOST_BYTES:
-            kept = _last_bytes(log, _KEPT_BYTES)
-            with log.open("ab", buffering=0) as file:
-                file.truncate(0)
-                file.write(b"[samebits dropped the earlier output]\n" + kept)
+@contextmanager
+def pipe_to(log: Path) -> Iterator[int]:
+    """A descriptor to print to. The log has one writer, so trimming it never loses its end."""
+    file = log.open("ab", buffering=0)
+    reading, writing = os.pipe()
+    copier = threading.Thread(target=_copy, args=(reading, file, log), daemon=True)
+    copier.start()
+    try:
+        yield writing
+    finally:
+        os.close(writing)
+        copier.join(_PATIENCE)
 
 
 def end_of(log: Path) -> str:
@@ -26,6 +34,17 @@ def end_of(log: Path) -> str:
     if not lines:
         return ""
     return f"\nthe end of its output, from {log}:" + "".join(f"\n  | {line}" for line in lines)
+
+
+def _copy(reading: int, file: BinaryIO, log: Path) -> None:
+    with file, open(reading, "rb", buffering=0) as pipe:
+        while chunk := pipe.read(1 << 16):
+            with suppress(OSError):  # on a full disk too, the program must not block
+                file.write(chunk)
+                if file.tell() > _MOST_BYTES:
+                    kept = _last_bytes(log, _KEPT_BYTES)
+                    file.truncate(0)
+                    file.write(b"[samebits dropped the earlier output]\n" + kept)
 
 
 def _last_bytes(log: Path, count: int) -> bytes:

@@ -55,7 +55,7 @@ def supervise(
     allowance: Allowance,
     on_tick: Callable[[float], None],
 ) -> Ending:
-    with warded(settings.control), log.open("ab") as output:
+    with warded(settings.control), logs.pipe_to(log) as output:
         program = launch.start(
             command,
             settings,
@@ -70,7 +70,6 @@ def supervise(
         try:
             while (status := program.poll()) is None and not watch.is_over():
                 on_tick(watch.seconds)
-                logs.trim(log)
                 time.sleep(_POLL)
             deadline = time.monotonic() + _STRAGGLERS
             while status == 0 and tree.refresh() and time.monotonic() < deadline:
@@ -78,7 +77,6 @@ def supervise(
         finally:
             tree.kill()
             program.wait()
-    logs.trim(log)
     problems = [
         f"a process that used a framework (pid {pid}) ran without the probe "
         f"({launch.why_not_loaded(settings)})"
