@@ -36,8 +36,9 @@ def line_up(a: Trace, b: Trace) -> tuple[Footing, list[Change]]:
 
 
 def _alias_sites(one: Files, other: Files, pairs: dict[str, str], other_run: str) -> set[Line]:
-    """Returns the edited lines, but none of a file that only one run came to."""
+    """Returns the edited lines."""
     lines: dict[Line, Line] = {}
+    # A file that only one run has is never among these: that run alone may have come to it.
     edited: set[Line] = set()
     for theirs, ours in pairs.items():
         matched, home = pair_lines(one.texts(ours), other.texts(theirs)), one.on_disk[ours] or ours

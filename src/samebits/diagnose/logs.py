@@ -37,6 +37,7 @@ def end_of(log: Path) -> str:
 
 
 def _copy(reading: int, file: BinaryIO, log: Path) -> None:
+    """Trims as it goes, or a program that prints without end would fill the disk."""
     with file, open(reading, "rb", buffering=0) as pipe:
         while chunk := pipe.read(1 << 16):
             with suppress(OSError):  # on a full disk too, the program must not block
