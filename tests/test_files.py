@@ -147,8 +147,9 @@ def test_the_next_start_recovers_from_a_kill(project):
 def test_a_file_that_cannot_be_set_aside_ends_the_run(project):
     large = project.write("x" * 2_000_000, "large")
     project.write("""
-        import resource
-        resource.setrlimit(resource.RLIMIT_FSIZE, (1_000_000, 1_000_000))  # as a full disk would
+        import os, resource
+        limit = 1_000_000, 1_000_000  # on the check, as a full disk would be
+        resource.prlimit(os.getppid(), resource.RLIMIT_FSIZE, limit)
         try:
             open("large", "w").close()
         finally:

@@ -14,6 +14,8 @@ class Framework(NamedTuple):
     zooms: bool = False  # it can look inside a compiled call, and hand over gradients
 
 
+FILE_HOOKS = "samebits.workspace.hooks"  # what the probe attaches in a check of a command
+
 FRAMEWORKS = {
     "torch": Framework("PyTorch", "aten", "libtorch", companions=("samebits.batch",)),
     "tensorflow": Framework(

@@ -29,10 +29,9 @@ from samebits.errors import SamebitsError
 @click.version_option(__version__, prog_name="samebits")
 def samebits() -> None:
     """Find why two runs of a deep-learning program differ, and fix it."""
-    from samebits.diagnose.restore import recover
+    from samebits.workspace.recovery import recover
 
-    for note in recover():
-        warn(note)
+    recover(warn)
 
 
 def main() -> NoReturn:
@@ -65,14 +64,17 @@ def _origin(error: Exception) -> str:
 
 def _give_up(reason: str) -> NoReturn:
     from samebits.report.model import Report
+    from samebits.workspace.reports import is_free
 
     # A report of an earlier run must not pass for this one's. Its file may itself be the trouble.
     name, *arguments = sys.argv[1:] or [""]
     command = samebits.commands.get(name, samebits)
-    if (target := target_of("--html", command, arguments)) and not target.startswith("-"):
+    target = target_of("--html", command, arguments)
+    if target and not target.startswith("-") and is_free(target):
         with suppress(Exception):
             write_page(target, Report(reason=reason))
-    if target := target_of("--json", command, arguments):
+    target = target_of("--json", command, arguments)
+    if target == "-" or (target and not target.startswith("-") and is_free(target)):
         with suppress(SamebitsError, OSError):
             sys.exit(show(Report(reason=reason), target))
     warn(f"error: {reason}")

@@ -102,10 +102,11 @@ def check(
     with opened(resolve(command), extent, conditions, before, progress, warn) as lab:
         report = diagnose.check(lab, options, command)
         report.runs_launched = lab.runs
-        report.notes += lab.notes()
+        report.notes += lab.workspace.summary()
         if html_file:  # while the traces are there
             write_page(html_file, report, lab.journal.deciding, lab.journal.experiments)
-    status = show(report, json_file)
+        progress("")
+        status = show(report, json_file)
     if (
         fail_on_hazards
         and status == 0

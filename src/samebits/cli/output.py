@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 import click
 
 from samebits.errors import SamebitsError
+from samebits.workspace import reports
 
 if TYPE_CHECKING:
     from samebits.compare import Comparison
@@ -34,10 +35,8 @@ def _check_target(
     """Refuse now rather than after the runs."""
     if target == "-" and parameter.name == "html_file":
         raise SamebitsError("--html needs the name of a file")
-    if target not in (None, "-"):
-        folder = os.path.dirname(os.path.abspath(str(target)))
-        if os.path.isdir(str(target)) or not os.access(folder, os.W_OK):
-            raise SamebitsError(f"cannot write the report to {target}")
+    if target and target != "-":
+        reports.check_target(target)
     return target
 
 
@@ -90,8 +89,7 @@ def show(report: Report, json_file: str | None) -> int:
         console = Console(color_system=None) if os.environ.get("NO_COLOR") else Console()
         console.print(render(report), soft_wrap=True)
         if json_file:
-            with open(json_file, "w", encoding="ascii") as file:
-                file.write(text)
+            reports.write(json_file, text)
     return _EXIT_CODES[report.verdict]
 
 
@@ -103,9 +101,7 @@ def write_page(
 ) -> None:
     from samebits.report.page import render
 
-    text = render(report, comparison, experiments)
-    with open(file, "w", encoding="utf-8") as page:
-        page.write(text)
+    reports.write(file, render(report, comparison, experiments))
 
 
 def warn(message: str) -> None:

@@ -10,10 +10,10 @@ from contextlib import suppress
 
 from samebits.diagnose import launch, launchers
 from samebits.diagnose.destination import SCRATCH
-from samebits.diagnose.home import home
 from samebits.diagnose.pins import as_text
 from samebits.probe import start
 from samebits.probe.settings import FAILED, REACHED, TRACED, WARNED, Settings
+from samebits.workspace.home import home
 
 
 def run(command: list[str], settings: Settings) -> tuple[int, list[str]]:

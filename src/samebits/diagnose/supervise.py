@@ -24,6 +24,7 @@ from samebits.probe.settings import (
     Settings,
 )
 from samebits.trace import frames
+from samebits.workspace.runs import ProtectedRun
 
 _POLL = 0.03
 _LOOK_AROUND = 0.2  # between scans of the process table
@@ -51,22 +52,23 @@ def supervise(
     command: list[str],
     settings: Settings,
     environment: dict[str, str],
+    protection: ProtectedRun,
     log: Path,
     allowance: Allowance,
     on_tick: Callable[[float], None],
 ) -> Ending:
-    with warded(settings.control), logs.pipe_to(log) as output:
+    with warded(settings.control, protection.end_marker), logs.pipe_to(log) as output:
         program = launch.start(
             command,
             settings,
-            environment,
+            environment | protection.environment,
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=subprocess.STDOUT,
             start_new_session=True,  # or Ctrl-C would set off the program's own handlers
         )
         tree = Tree(settings.control, program.pid)
-        watch = _Watch(settings, tree, allowance)
+        watch = _Watch(settings, tree, allowance, protection)
         try:
             while (status := program.poll()) is None and not watch.is_over():
                 on_tick(watch.seconds)
@@ -83,14 +85,17 @@ def supervise(
         for pid in tree.framework_users() - watch.traced()
     ]
     launch.seal(command, settings, status, problems)
-    return Ending(watch.seconds, watch.given_up)
+    return Ending(watch.seconds, protection.failure or watch.given_up)
 
 
 class _Watch:
-    def __init__(self, settings: Settings, tree: Tree, allowance: Allowance) -> None:
+    def __init__(
+        self, settings: Settings, tree: Tree, allowance: Allowance, protection: ProtectedRun
+    ) -> None:
         self.given_up: str | None = None
+        self._protection = protection
         self._settings, self._tree, self._allowance = settings, tree, allowance
-        self._began = self._now = time.monotonic()
+        self._began = self._now = time.monotonic() - protection.seconds_copying
         self._looked = self._grew = -_IDLE
         self._size = 0
         self._work = 0.0
@@ -114,7 +119,7 @@ class _Watch:
             self._look_for_dead_ranks()
             self._look_for_life()
             self._tree.watch_for_frameworks(self.traced())
-        if self._signals(FAILED):
+        if self._signals(FAILED) or self._protection.failure:
             return True
         return self._has_halted() or self._has_worked_enough() or self._is_hopeless()
 
@@ -166,7 +171,7 @@ class _Watch:
             self._death = launch.words_from_probe(self._settings, RANK)[min(dead)], self._now
 
     def _count_work(self) -> None:
-        before, self._now = self._now, time.monotonic()
+        before, self._now = self._now, time.monotonic() - self._protection.seconds_copying
         assert self._settings.trace is not None
         with os.scandir(self._settings.trace) as entries:
             size = sum(e.stat().st_size for e in entries if e.name.endswith(frames.PROCESS_SUFFIX))

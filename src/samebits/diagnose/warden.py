@@ -6,12 +6,14 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 
 @contextmanager
-def warded(control: str) -> Iterator[None]:
+def warded(control: str, end_marker: Path) -> Iterator[None]:
+    """If this process dies in the block, the run is ended and then the marker is touched."""
     with subprocess.Popen(
-        [sys.executable, "-m", __name__, control],
+        [sys.executable, "-m", __name__, control, end_marker],
         cwd=control,
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
@@ -30,3 +32,4 @@ if __name__ == "__main__":
     from samebits.diagnose.tree import Tree
 
     Tree(sys.argv[1]).kill()
+    Path(sys.argv[2]).touch()

@@ -49,10 +49,10 @@ class Brake:
         # `finally` blocks. So wait: the launcher freezes all processes and then kills them.
         with self._parking:
             recorder.finish(cut=True)
-            self.wait_to_be_killed(self._name + PARKED)
+            self._wait_to_be_killed(self._name + PARKED)
 
-    def wait_to_be_killed(self, signal: str, text: str = "") -> None:
-        self._settings.signal(signal, text)
+    def _wait_to_be_killed(self, signal: str) -> None:
+        self._settings.signal(signal)
         if not os.path.exists(os.path.join(self._settings.control, signal)):
             _exit(1)  # nobody would come
         while True:

@@ -109,8 +109,7 @@ class Settings(NamedTuple):
     batch_test: Literal["training", "inference"] | None = None  # on each model's first batch
     repeat: tuple[str, int] | None = None  # an operation to repeat, and its call's key
     zoom: Zoom | None = None
-    vault: str | None = None  # where originals of the user's files go
-    project: str = ""  # the folder in which the check began
+    guards: tuple[str, ...] = ()  # addresses at which to announce changes to files
     spares_existing_models: bool = False  # a function is checked, in the process that has them
     leftovers: tuple[str, ...] = ()  # what earlier runs created
 

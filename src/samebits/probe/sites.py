@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from types import FrameType
 from typing import NamedTuple
 
-from samebits.probe.caches import is_generated_code
 from samebits.trace.sources import mark_of
 
 USER, LIBRARY, FRAMEWORK, STDLIB, OURS = "user", "library", "framework", "stdlib", "ours"
@@ -51,11 +50,17 @@ class _Owners(dict[str, tuple[str, str]]):
             path.startswith(_folder_of(name)) for name in self.frameworks if name in sys.modules
         ):
             return FRAMEWORK
-        if is_generated_code(path) or _is_console_script(path):
+        if _is_generated_code(path) or _is_console_script(path):
             return STDLIB
         if (package := installed_package(path)) is not None:
             return USER if package == _main_package else LIBRARY
         return STDLIB if path.startswith(_STDLIB_FOLDER) else USER
+
+
+def _is_generated_code(path: str) -> bool:
+    if cache := os.environ.get("TORCHINDUCTOR_CACHE_DIR"):
+        return path.startswith(os.path.realpath(cache) + os.sep)
+    return f"{os.sep}torchinductor_" in path
 
 
 def _is_console_script(path: str) -> bool:

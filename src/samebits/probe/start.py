@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from importlib import import_module
+
 from samebits.probe import processes, sites
 from samebits.probe.session import Session
 from samebits.probe.settings import Settings
+from samebits.registry import FILE_HOOKS
 
 current: Session | None = None
 
@@ -21,9 +24,9 @@ def start(settings_path: str) -> None:
         from samebits.probe import threads
 
         threads.follow(current)
-    if settings.vault is not None:
-        from samebits.probe import files, uploads
+    if settings.guards:
+        from samebits.probe import uploads
 
-        files.guard(current)
+        import_module(FILE_HOOKS).attach(current)
         uploads.block(current)
     current.install()

@@ -28,22 +28,23 @@ class Inside:
             for supported in os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks:
                 supported.add(os.stat)
             session.patches.on_import("safetensors", self._hook_safetensors)
+            session.patches.on_import("h5py", self._hook_h5py)
 
     def _audit(self, event: str, args: tuple[Any, ...]) -> None:
         if (
             event == "open" and not args[2] & (os.O_WRONLY | os.O_TRUNC)
         ) or event == "sqlite3.connect":
-            self._notice(args[0], READ)
+            self.notice(args[0], READ)
         elif event in ("os.listdir", "os.scandir") and not isinstance(args[0], int):
             folder = args[0] or "."
             if sites.is_importing(sites.caller()) or sites.caller().f_code.co_name == "_fill_cache":
                 return
             for path in [folder, *self._by_parent.get(os.path.realpath(os.fsdecode(folder)), [])]:
-                self._notice(path, LISTED)
+                self.notice(path, LISTED)
 
     def _look(self, original: Function, /, *args: Any, **kwargs: Any) -> Any:
         if args and not self._is_our_own_call():
-            self._notice(args[0], LOOKED)
+            self.notice(args[0], LOOKED)
         return original(*args, **kwargs)
 
     def _is_our_own_call(self) -> bool:
@@ -54,12 +55,21 @@ class Inside:
 
     def _hook_safetensors(self, module: Any) -> None:
         def open_file(cls: type, /, *args: Any, **kwargs: Any) -> Any:
-            self._notice(args[0] if args else kwargs.get("filename"), READ)
+            self.notice(args[0] if args else kwargs.get("filename"), READ)
             return cls(*args, **kwargs)
 
         self._session.patches.wrap(module, "safe_open", open_file)
 
-    def _notice(self, path: object, how: str) -> None:
+    def _hook_h5py(self, module: Any) -> None:
+        def open_file(original: Function, file: Any, /, *args: Any, **kwargs: Any) -> None:
+            if (*args[1:], kwargs.get("mode", "r"))[0] != "w":
+                self.notice((*args, kwargs.get("name"))[0], READ)
+            original(file, *args, **kwargs)
+
+        self._session.patches.wrap(module.File, "__init__", open_file)
+
+    def notice(self, path: object, how: str) -> None:
+        """Note that the program looks at a path in one of the WAYS, if an earlier run made it."""
         if not isinstance(path, (str, bytes, os.PathLike)):
             return
         try:

@@ -9,7 +9,7 @@ import tensorflow as tf
 from tensorflow.python.framework import config
 
 from samebits.frameworks.arrays.support import Support
-from samebits.frameworks.tensorflow import autograph, existing, files, is_in_use
+from samebits.frameworks.tensorflow import autograph, existing, is_in_use
 from samebits.frameworks.tensorflow.backward import Backward
 from samebits.frameworks.tensorflow.eager import Eager
 from samebits.frameworks.tensorflow.functions import Functions
@@ -24,8 +24,6 @@ from samebits.trace.events import Fact
 def attach(session: Session, support: Support) -> None:
     autograph.follow(session.patches)
     session.describers.append(_describe)
-    if session.settings.vault is not None:
-        files.announce_writes(session.patches)
     tracer = None
     if session.recorder is not None:
         tracer = Tracer(session)

@@ -11,7 +11,6 @@ from samebits.frameworks.torch import (
     digest,
     environment,
     existing,
-    files,
     graphs,
     regions,
     roles,
@@ -29,8 +28,6 @@ from samebits.trace.events import Simulated
 
 def attach(session: Session) -> None:
     compiler.keep_out_of_dynamo(session)
-    if session.settings.vault is not None:
-        files.announce_writes(session.patches)
     environment.follow(session)
     tracer = None
     if session.recorder is not None:

@@ -1,4 +1,4 @@
-"""Lets one check at a time work in a folder."""
+"""Keeps two samebits commands from working on the same files at once."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from samebits.diagnose.home import HOST, advising, subfolder
+from samebits.workspace.home import HOST, advising, subfolder
 
 
 @contextmanager
@@ -27,3 +27,12 @@ def alone_in(project: str, on_wait: Callable[[], None]) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+@contextmanager
+def recovering() -> Iterator[None]:
+    """Two commands that start together must not both put back a killed check's files."""
+    import filelock
+
+    with filelock.FileLock(subfolder("locks") / f"recovery-{HOST}"):
+        yield

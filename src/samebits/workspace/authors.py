@@ -1,0 +1,280 @@
+"""Tells what a run wrote from what the user, or another job, saved meanwhile.
+
+A file is the run's while it is as the run left it. While the run holds it open, the closes are
+counted: one more than the run had opens is someone else's.
+"""
+
+from __future__ import annotations
+
+import os
+import stat
+import time
+from dataclasses import dataclass, field
+
+from samebits.workspace import inotify
+from samebits.workspace.paths import Inode, inode_of, is_within, moved, status_of
+from samebits.workspace.vault import Vault
+
+_MOST_WATCHES = 2000  # of the 8,192 that older systems give a user
+_LAST_CLOSES = 1.0  # seconds for the threads of a killed process to let go of its files
+
+
+@dataclass(eq=False)
+class Version:
+    """A file as the run left it."""
+
+    inode: Inode
+    state: list[int] | None = None  # size, mtime and, if known, ctime; None while it is written
+    is_shared: bool = False  # someone else has written to it as well
+    is_written: bool = False  # rather than only opened or moved
+    is_whole: bool = False  # the run began it empty
+    is_watched: bool = True  # no other writer on this machine can have gone unseen
+    writers: int = 0
+    paths: list[str] = field(default_factory=list)  # where it may be, while it has writers
+
+
+@dataclass
+class _Change:
+    """Calls that are under way on one path."""
+
+    is_new: bool
+    inode: Inode | None = None  # of what was there
+    count: int = 0
+    is_written: bool = False
+    is_whole: bool = False
+    is_watched: bool = True
+
+
+class Authors:
+    """The versions that one run made. They go into the vault's journal."""
+
+    def __init__(self, vault: Vault) -> None:
+        self._vault = vault
+        self._versions: dict[Inode, Version] = {}
+        self._changes: dict[str, _Change] = {}
+        self._inotify = inotify.Inotify()
+        self._watched: dict[int, Version] = {}  # oldest first
+        self._open: set[Version] = set()
+
+    def version_of(self, status: os.stat_result) -> Version | None:
+        """The run's version, if the file is still that."""
+        version = self._versions.get(self._key(status))
+        if version is None or version.is_shared:
+            return None
+        if version.state is None or stat.S_ISDIR(status.st_mode):
+            return version
+        return version if _state(status)[: len(version.state)] == version.state else None
+
+    def is_runs(self, path: str, status: os.stat_result) -> bool:
+        """Whether nobody else is known to have written to it since the run took it over."""
+        if path in self._changes and not self.is_shared(status):
+            return True
+        return self.is_new(path) or self.version_of(status) is not None
+
+    def is_new(self, path: str) -> bool:
+        """Whether the run is creating it right now."""
+        return path in self._changes and self._changes[path].is_new
+
+    def is_shared(self, status: os.stat_result) -> bool:
+        """Whether someone else was seen writing to one of the run's files."""
+        version = self._versions.get(self._key(status))
+        return version is not None and version.is_shared
+
+    def has_written(self, status: os.stat_result) -> bool:
+        """Whether the run has changed the file's bytes."""
+        version = self.version_of(status)
+        return version is not None and version.is_written
+
+    def take_over(self, status: os.stat_result) -> None:
+        """From now on, changes to this file are the run's."""
+        version = self._version(status)
+        version.is_shared = version.is_written = version.is_whole = False
+        self._settle(version, status)
+
+    def begin(
+        self, path: str, *, writes: bool = False, empties: bool = False, is_watched: bool = True
+    ) -> None:
+        """The run is about to create, open or change what is at the path."""
+        if path not in self._changes:
+            status = status_of(path)
+            self._changes[path] = _Change(status is None, status and inode_of(status))
+            self._vault.record("changing", path, True)
+        change = self._changes[path]
+        change.count += 1
+        change.is_written |= writes
+        change.is_whole |= empties
+        change.is_watched &= is_watched
+
+    def made(self, path: str) -> None:
+        """Like `begin`, for what the run has just created."""
+        self._changes[path] = _Change(is_new=True, count=1, is_written=True)
+
+    def end(self, path: str, *, has_opened: bool = False) -> None:
+        """The call is over. If it opened the file for writing, its close is still to come."""
+        if (change := self._changes.get(path)) is None:
+            return
+        self.catch_up()
+        change.count -= 1
+        if status := status_of(path):
+            version = self._adopt(change, status)
+            if has_opened:
+                self._count_writer(version, path)
+            self._settle(version, None if change.count else status)
+        if not change.count:
+            self._drop(path)
+
+    def wrote(self, status: os.stat_result) -> None:
+        """The run is about to write through a descriptor that it has."""
+        version = self._version(status)
+        version.is_written = True
+        self._save(version)
+
+    def before_renaming(self, path: str, target: str | None) -> None:
+        """The file is about to move, or to gain or lose a name, all of which changes its ctime."""
+        if (status := status_of(path)) is None:
+            return
+        is_folder = stat.S_ISDIR(status.st_mode)
+        for changing in [p for p in self._changes if is_within(p, path)] if is_folder else [path]:
+            if changing in self._changes:
+                self._leave_unfinished(changing)
+        if (version := self.version_of(status)) and version.state:
+            version.state = version.state[:2]
+            self._save(version)
+        for version in self._open if target else ():
+            inside = [place for place in version.paths if is_within(place, path)]
+            version.paths += [moved(place, path, str(target)) for place in inside]
+
+    def after_renaming(self, path: str) -> None:
+        """Note the new ctime."""
+        if (status := status_of(path)) and (version := self.version_of(status)):
+            if version.writers and self._inotify.watch(path) is None:  # its folder may be new
+                version.is_watched = False
+            self._settle(version, status)
+
+    def catch_up(self) -> None:
+        """Take in the writes and closes that have happened."""
+        for number, kind in self._inotify.events():
+            if kind & inotify.OVERFLOWED:
+                for each in self._watched.values():
+                    each.is_watched = False
+            elif version := self._watched.get(number):
+                self._notice(version, number, kind)
+
+    def finish(self) -> None:
+        """The run's processes are gone, so any later change is someone else's."""
+        deadline = time.monotonic() + _LAST_CLOSES
+        self.catch_up()
+        while self._open and time.monotonic() < deadline:
+            time.sleep(0.01)
+            self.catch_up()
+        for path in list(self._changes):
+            self._leave_unfinished(path)
+
+    def close(self) -> None:
+        """Stop watching."""
+        self._inotify.close()
+
+    def _key(self, status: os.stat_result) -> Inode:
+        return inode_of(status)
+
+    def _notice(self, version: Version, number: int, kind: int) -> None:
+        if kind & inotify.GONE:
+            del self._watched[number]
+            self._open.discard(version)
+            if self._versions.get(version.inode) is version:  # another file may get its inode
+                del self._versions[version.inode]
+                self._vault.record("version", version.inode[1], None)
+        elif not version.writers:
+            if not any(change.inode == version.inode for change in self._changes.values()):
+                version.is_shared = True
+                self._save(version)
+        elif kind & inotify.CLOSED:
+            version.writers -= 1
+            if not version.writers:
+                self._open.discard(version)
+                found = filter(None, map(status_of, version.paths))
+                self._settle(
+                    version, next((s for s in found if inode_of(s) == version.inode), None)
+                )
+
+    def _count_writer(self, version: Version, path: str) -> None:
+        if len(self._watched) >= _MOST_WATCHES:
+            idle = next((n for n, each in self._watched.items() if not each.writers), None)
+            if idle is not None:
+                self._inotify.forget(idle)
+                del self._watched[idle]
+        version.paths = [*version.paths, path] if version.writers else [path]
+        version.writers += 1
+        if (number := self._inotify.watch(path)) is None:
+            version.is_watched = False
+        else:
+            self._watched[number] = version
+            self._open.add(version)
+
+    def _adopt(self, change: _Change, status: os.stat_result) -> Version:
+        if change.is_new:  # its inode may have been another file's
+            self._versions.pop(self._key(status), None)
+        version = self._version(status)
+        version.is_written |= change.is_written
+        version.is_whole |= change.is_whole or change.is_new
+        version.is_watched &= change.is_watched
+        change.is_new = False
+        return version
+
+    def _leave_unfinished(self, path: str) -> None:
+        if status := status_of(path):
+            self._settle(self._adopt(self._changes[path], status), None)
+        self._drop(path)
+
+    def _drop(self, path: str) -> None:
+        del self._changes[path]
+        self._vault.record("changing", path, False)
+
+    def _version(self, status: os.stat_result) -> Version:
+        key = self._key(status)
+        if key not in self._versions:
+            self._versions[key] = Version(key)
+        return self._versions[key]
+
+    def _settle(self, version: Version, status: os.stat_result | None) -> None:
+        version.state = _state(status) if status and not version.writers else None
+        self._save(version)
+
+    def _save(self, version: Version) -> None:
+        facts = version.state, version.is_shared, version.is_written, version.is_whole
+        self._vault.record("version", version.inode[1], facts)
+
+
+class RecordedAuthors(Authors):
+    """What the journal tells of a run whose check was killed."""
+
+    def __init__(self, vault: Vault, ended: float) -> None:
+        super().__init__(vault)
+        self._ended = ended
+        for inode, facts in vault.records["version"].items():
+            if facts:
+                state, is_shared, is_written, is_whole = facts
+                self._versions[0, inode] = Version(
+                    (0, inode), state, is_shared, is_written, is_whole, is_watched=False
+                )
+        for path, is_changing in vault.records["changing"].items():
+            if is_changing and (status := status_of(path)):
+                self._settle(self._version(status), None)
+                vault.record("changing", path, False)
+
+    def version_of(self, status: os.stat_result) -> Version | None:
+        """A file that the run had open is someone else's if it has changed since the run ended."""
+        version = super().version_of(status)
+        if version and version.state is None and stat.S_ISREG(status.st_mode):
+            if status.st_ctime > self._ended:
+                return None
+            version.is_written, version.is_whole = True, False
+            self._settle(version, status)
+        return version
+
+    def _key(self, status: os.stat_result) -> Inode:
+        return 0, status.st_ino  # a restart can renumber the devices
+
+
+def _state(status: os.stat_result) -> list[int]:
+    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]

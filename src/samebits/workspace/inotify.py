@@ -1,0 +1,56 @@
+"""Learns from Linux when a file is written and closed, by whichever process of this machine."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import struct
+from collections.abc import Iterator
+from contextlib import suppress
+
+MODIFIED, CLOSED, OVERFLOWED, GONE = 0x2, 0x8, 0x4000, 0x8000
+_EVENT = struct.Struct("iIII")
+_BUFFER = 1 << 16
+
+
+class Inotify:
+    """A set of watches. Where there is no inotify, or none is left, `watch` gives None."""
+
+    def __init__(self) -> None:
+        self._descriptor = -1
+        with suppress(AttributeError, OSError, TypeError):
+            self._library = ctypes.CDLL(None)
+            self._descriptor = self._library.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
+
+    def watch(self, file: str) -> int | None:
+        """The number under which the file's events will come."""
+        # Linux merges equal events that follow each other. The folder's come in between.
+        if self._descriptor < 0 or self._add(os.path.dirname(file), CLOSED) < 0:
+            return None
+        number = self._add(file, MODIFIED | CLOSED)
+        return number if number >= 0 else None
+
+    def forget(self, number: int) -> None:
+        """Give a watch back."""
+        self._library.inotify_rm_watch(self._descriptor, number)
+
+    def events(self) -> Iterator[tuple[int, int]]:
+        """Each watch's number and what happened, in order, until none is waiting."""
+        with suppress(BlockingIOError):
+            while self._descriptor >= 0:
+                data, offset = os.read(self._descriptor, _BUFFER), 0
+                while offset < len(data):
+                    number, kind, _, length = _EVENT.unpack_from(data, offset)
+                    offset += _EVENT.size + length
+                    yield number, kind
+                if len(data) < _BUFFER // 2:  # that was all, and a busy writer would keep us here
+                    return
+
+    def close(self) -> None:
+        """Give all watches back."""
+        if self._descriptor >= 0:
+            os.close(self._descriptor)
+            self._descriptor = -1
+
+    def _add(self, path: str, kinds: int) -> int:
+        return int(self._library.inotify_add_watch(self._descriptor, os.fsencode(path), kinds))

@@ -1,0 +1,259 @@
+"""The user's files over the runs of one check."""
+
+from __future__ import annotations
+
+import os
+import stat
+import tempfile
+import time
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from samebits.workspace import preload, protocol, risks, scratch
+from samebits.workspace.authors import Authors
+from samebits.workspace.guard import Guard, Permit
+from samebits.workspace.home import VAULTS, advising, home, subfolder
+from samebits.workspace.notes import Notes, name_of
+from samebits.workspace.paths import is_within, outermost, status_of
+from samebits.workspace.protocol import Request
+from samebits.workspace.restore import Restoration
+from samebits.workspace.server import Server
+from samebits.workspace.signals import uninterrupted
+from samebits.workspace.vault import ENDED, JOURNAL, Vault
+
+_READ_AND_REWRITTEN = (
+    "the program reads {} and also rewrites it: each run of the check began from the original, but "
+    "a real second run would start elsewhere"
+)
+_OTHER_NAMES = (
+    "warning: a run rewrote {} and then removed it. It is put back, but its other hard links may "
+    "keep what the run wrote"
+)
+_HIDDEN = "{}, which an earlier run created, was taken away for an experiment and then put back"
+
+
+class FileUse(NamedTuple):
+    """The real paths that one run used, without libraries' caches.
+
+    Written and created paths are those that existed at the run's end, under their names then.
+    """
+
+    read: frozenset[str]  # files
+    written: frozenset[str]  # files, new or not
+    created: frozenset[str]  # files, folders and links
+
+
+class Workspace:
+    """Protects the user's files in each run of a check, and remembers what the runs created."""
+
+    def __init__(self, check: Path, project: str, warn: Callable[[str], object]) -> None:
+        self.check, self.project = check, project
+        self.notes = Notes(check)
+        self.own: dict[str, os.stat_result] = {}  # what runs created, as they left it
+        self.library: Path | None = None
+        self._why_limited: str | None = None
+        self._warn, self._warned = warn, set[str]()
+        self._created: dict[str, None] = {}  # without what is inside a created folder
+        self._put_back: dict[str, None] = {}
+        try:
+            with advising():
+                self.library = preload.find(subfolder("lib"))
+        except preload.UnavailableError as error:
+            self._why_limited = str(error)
+
+    def warn_of(self, command: Sequence[str]) -> None:
+        """Tell the user what this command can change without protection."""
+        for warning in risks.of_command(command, self._why_limited):
+            self.warn_once(warning)
+
+    def warn_once(self, warning: str) -> None:
+        """Tell the user at once, unless they have been told."""
+        if warning not in self._warned:
+            self._warned.add(warning)
+            self._warn(warning)
+
+    def leftovers(self) -> tuple[str, ...]:
+        """What earlier runs created and is still there. A folder stands for all in it."""
+        self._created = dict.fromkeys(filter(os.path.lexists, self._created))
+        return tuple(self._created)
+
+    @contextmanager
+    def protecting(self, name: str, hidden: Collection[str] = ()) -> Iterator[ProtectedRun]:
+        """Protect the files while one run's processes live, and restore them after the block."""
+        with ExitStack() as resources:
+            run = ProtectedRun(self, self.check / VAULTS / name, resources)
+            try:
+                run.start(hidden)
+                yield run
+            finally:
+                with uninterrupted():
+                    self._restore(run)
+
+    def summary(self) -> list[str]:
+        """All that was moved, kept aside or left behind, for the caller to show."""
+        notes = self.notes.as_text()
+        if self._put_back:
+            listed = self.notes.listing(outermost(self._put_back), "put-back.txt")
+            notes.append(f"the runs changed, and samebits put back: {listed}")
+        if created := [path for path in self.leftovers() if not self._is_temporary(path)]:
+            listed = self.notes.listing(created, "created.txt")
+            notes.append(f"the runs created, and samebits left in place: {listed}")
+        if self._why_limited:
+            notes.append(f"only what Python code writes was protected, since {self._why_limited}")
+        return notes
+
+    def _restore(self, run: ProtectedRun) -> None:
+        run.stop()
+        own = run.own_files()
+        restoration = Restoration(run.vault, run.authors, self.notes)
+        for path in run.guard.left_under_other_names:
+            self.notes.add(_OTHER_NAMES, path)
+        restoration.run()
+        for original in restoration.put_back:
+            if original.is_hidden:
+                own[original.home] = self.own.get(original.home)
+                continue
+            self._put_back[original.home] = None
+            if original in run.guard.read_first and not stat.S_ISDIR(original.mode):
+                self.notes.add(_READ_AND_REWRITTEN, original.home)
+        self.own = {}
+        for path, before in sorted(own.items()):
+            if before and (now := status_of(path)):
+                self._created[path] = None
+                self.own |= {path: now} if _is_unchanged(before, now) else {}
+        self._created = dict.fromkeys(outermost(self._created))
+
+    def _is_temporary(self, path: str) -> bool:
+        folders = os.path.realpath(tempfile.gettempdir()), "/dev/shm"
+        return any(is_within(path, f) for f in folders) and not is_within(path, self.project)
+
+
+class ProtectedRun:
+    """One run's protection. Its processes must be started with `environment`."""
+
+    def __init__(self, workspace: Workspace, folder: Path, resources: ExitStack) -> None:
+        self.environment: dict[str, str] = {}
+        self.addresses: tuple[str, ...] = ()  # for Python's own hooks
+        self.failure: str | None = None  # why the run cannot go on
+        self.seconds_copying = 0.0  # for which the program had to wait
+        self.end_marker = folder / ENDED  # to be touched if the check dies and the run is ended
+        self._workspace = workspace
+        self._server: Server | None = None
+        self._earlier: set[str] = set()  # what earlier runs created
+        self._is_stopping = False
+        self._busy_since, self._next_heartbeat = time.monotonic(), 0.0
+        with advising():
+            folder.mkdir(parents=True)
+            self.vault = resources.enter_context(closing(Vault(folder)))
+        self.authors = resources.enter_context(closing(Authors(self.vault)))
+        self._scratch = scratch.make()
+        resources.callback(scratch.remove, self._scratch)
+        ours = [self._scratch, *(str(home() / name) for name in ("checks", "lib", "locks"))]
+        self.guard = Guard(self.vault, self.authors, workspace.project, ours, self._on_progress)
+
+    def start(self, hidden: Collection[str]) -> None:
+        """Take away the hidden paths, and begin to listen."""
+        self.vault.record("scratch", 0, self._scratch)
+        for path, left in self._workspace.own.items():
+            now = status_of(path)
+            # A file with two names may be one of the user's under the other.
+            is_alone = now and (now.st_nlink == 1 or stat.S_ISDIR(now.st_mode))
+            if now and is_alone and _is_unchanged(left, now, with_ctime=True):
+                self.guard.created.add(path)
+                self.authors.take_over(now)
+        for path in hidden:
+            self._workspace.notes.add(_HIDDEN, path)
+            self.guard.hide(path)
+        self._earlier = set(self.guard.created)
+        socket = os.path.join(self._scratch, "socket")
+        self._server = Server(socket, self._on_request, self._on_tick, self._on_failure)
+        outer = os.environ.get(protocol.ADDRESSES_VARIABLE, "").split(os.pathsep)
+        self.addresses = self._server.address, *filter(None, outer)
+        self.environment[protocol.ADDRESSES_VARIABLE] = os.pathsep.join(self.addresses)
+        theirs = os.environ.get("LD_PRELOAD", "")
+        if self._workspace.library and protocol.LIBRARY_PREFIX not in theirs:
+            link = Path(self._scratch, self._workspace.library.name)
+            link.symlink_to(self._workspace.library)
+            self.environment["LD_PRELOAD"] = f"{theirs}:{link}".lstrip(":")
+
+    def stop(self) -> None:
+        """Stop listening. The run's processes must have ended."""
+        if self._is_stopping:
+            return
+        self._is_stopping = True
+        if self._server:
+            self._server.stop()
+        self.vault.must_record = False
+        self.authors.finish()
+        with suppress(OSError):
+            self.end_marker.touch()
+
+    def files(self) -> FileUse:
+        """Stop listening, and list what the run used. The files stay until the block ends."""
+        self.stop()
+        created = (path for path in self._created() if path not in self._earlier)
+        written = filter(os.path.isfile, self.guard.written)
+        return FileUse(frozenset(self.guard.read), frozenset(written), frozenset(created))
+
+    def own_files(self) -> dict[str, os.stat_result | None]:
+        """What this and earlier runs created, by where it will be after the restoration."""
+        homes = {original.home for original in self.vault.originals}
+        found = {self.guard.home_of(path): status for path, status in self._created().items()}
+        return {path: status for path, status in found.items() if path not in homes}
+
+    def _created(self) -> dict[str, os.stat_result]:
+        users = {(path, each.inode) for each in self.vault.originals for path in each.places}
+        found = ((path, status_of(path)) for path in self.guard.created)
+        return {
+            path: status
+            for path, status in found
+            if status and (path, status.st_ino) not in users and self.authors.version_of(status)
+        }
+
+    def _on_request(self, request: Request) -> Permit:
+        self._beat()
+        self._busy_since = time.monotonic()
+        if request.action == protocol.EXECUTE:
+            if (warning := risks.of_program(request.path)) and not self.guard.is_exempt(
+                request.path
+            ):
+                self._workspace.warn_once(warning)
+            return Permit()
+        return self.guard.before(request)
+
+    def _on_tick(self) -> None:
+        self._beat()
+        self.authors.catch_up()
+
+    def _beat(self) -> None:
+        """Recovery takes the journal's time for the last at which the run was alive."""
+        if time.monotonic() > self._next_heartbeat:
+            self._next_heartbeat = time.monotonic() + 1
+            os.utime(self.vault.folder / JOURNAL)
+
+    def _on_progress(self) -> None:
+        if self._is_stopping:
+            raise InterruptedError  # nobody waits for this copy any more
+        self._beat()
+        before, self._busy_since = self._busy_since, time.monotonic()
+        self.seconds_copying += self._busy_since - before
+
+    def _on_failure(self, request: Request | None, error: Exception) -> None:
+        if self._is_stopping:
+            return
+        why = error.strerror if isinstance(error, OSError) and error.strerror else repr(error)
+        path = request and (request.other if request.action == protocol.RENAME else request.path)
+        what = f"{name_of(path)!r}, which" if path else "a file that"
+        self.failure = (
+            f"the run was ended before it changed {what} could not be set aside in {home()} "
+            f"({why}): SAMEBITS_HOME chooses another folder"
+        )
+
+
+def _is_unchanged(before: os.stat_result, now: os.stat_result, with_ctime: bool = False) -> bool:
+    if stat.S_ISDIR(before.st_mode):
+        return stat.S_ISDIR(now.st_mode)
+    facts = "st_size", "st_mtime_ns", *["st_ctime_ns"] * with_ctime
+    return all(getattr(before, fact) == getattr(now, fact) for fact in facts)

@@ -1,0 +1,29 @@
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def operate(tmp_path_factory):
+    built = tmp_path_factory.mktemp("operate") / "operate"
+    subprocess.run(["cc", "-w", "-o", built, Path(__file__).with_name("operate.c")], check=True)
+    return built
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    """samebits's own folder, for checks in the test's process."""
+    monkeypatch.setenv("SAMEBITS_HOME", str(tmp_path / "home"))
+    return tmp_path / "home"
+
+
+@pytest.fixture
+def far_home(tmp_path, monkeypatch):
+    """The same on another file system, where no hard link reaches."""
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        assert os.stat(folder).st_dev != tmp_path.stat().st_dev
+        monkeypatch.setenv("SAMEBITS_HOME", folder)
+        yield Path(folder)

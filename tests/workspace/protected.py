@@ -1,0 +1,48 @@
+"""Runs commands under a check's protection, without the rest of a check."""
+
+import itertools
+import os
+import subprocess
+import tempfile
+from contextlib import contextmanager
+
+from samebits.diagnose import launch
+from samebits.probe.settings import Settings
+from samebits.workspace.home import new_check_folder
+from samebits.workspace.runs import Workspace
+
+
+class Protected:
+    def __init__(self, folder, is_preloaded=True):
+        self.folder, self.warnings = folder, []
+        self.workspace = Workspace(new_check_folder(), str(folder), self.warnings.append)
+        assert self.workspace.library, "the library was not built"
+        if not is_preloaded:
+            self.workspace.library = None
+        self._numbers = itertools.count(1)
+
+    @contextmanager
+    def start(self, *command, hidden=(), env=None):
+        """Gives the process and its protection. The files are restored after the block."""
+        with self.workspace.protecting(f"run-{next(self._numbers)}", hidden) as run:
+            control = tempfile.mkdtemp(dir=self.workspace.check)
+            with launch.start(
+                list(map(os.fspath, command)),
+                Settings(control=control, guards=run.addresses),
+                run.environment | (env or {}),
+                cwd=self.folder,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                text=True,
+            ) as process:
+                yield process, run
+
+    def run(self, *command, **options):
+        """Gives what the command printed, and the files that it used."""
+        with self.start(*command, **options) as (process, run):
+            output, _ = process.communicate(timeout=120)
+            assert (process.returncode, run.failure) == (0, None)
+            return output, run.files()
+
+    def notes(self):
+        return "\n".join(self.workspace.summary())
