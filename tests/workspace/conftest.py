@@ -4,6 +4,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from protected import Protected
 
 
 @pytest.fixture(scope="session")
@@ -27,3 +28,10 @@ def far_home(tmp_path, monkeypatch):
         assert os.stat(folder).st_dev != tmp_path.stat().st_dev
         monkeypatch.setenv("SAMEBITS_HOME", folder)
         yield Path(folder)
+
+
+@pytest.fixture
+def protected(project, home, monkeypatch):
+    """The project's folder, under protection."""
+    monkeypatch.chdir(project.folder)
+    return Protected(project.folder)

@@ -3,7 +3,9 @@
 import itertools
 import os
 import subprocess
+import sys
 import tempfile
+import textwrap
 from contextlib import contextmanager
 
 from samebits.diagnose import launch
@@ -46,3 +48,15 @@ class Protected:
 
     def notes(self):
         return "\n".join(self.workspace.summary())
+
+    def python(self, source, **options):
+        return self.run(*python(source), **options)
+
+    def kept_bytes(self):
+        """The room that copies take in the check's folder. A hard link takes none."""
+        copies = self.workspace.check.glob("originals/*/*.copy")
+        return sum(copy.stat().st_blocks * 512 for copy in copies)
+
+
+def python(source):
+    return sys.executable, "-c", textwrap.dedent(source)

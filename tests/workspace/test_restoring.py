@@ -1,0 +1,190 @@
+"""Whoever in a run changes a file, it is put back. What does not change is not copied."""
+
+import os
+import socket
+import sqlite3
+import stat
+import subprocess
+from contextlib import closing
+
+import pytest
+from operations import snapshot
+from protected import Protected, python
+
+from samebits.workspace import guard
+
+BOTH_WAYS = pytest.mark.parametrize("is_preloaded", [True, False], ids=["library", "hooks"])
+
+
+def make_database(path, mode="delete"):
+    with closing(sqlite3.connect(path)) as database:
+        database.executescript(
+            f"pragma journal_mode={mode}; create table t(x); insert into t values (1)"
+        )
+
+
+@BOTH_WAYS
+def test_a_copy_with_the_same_size_and_time(project, home, is_preloaded):
+    for name, text in ("best", "precious"), ("new", "replaced"):
+        os.utime(project.write(text, name), (1e9, 1e9))
+    Protected(project.folder, is_preloaded).python("import shutil; shutil.copy2('new', 'best')")
+    assert (project.folder / "best").read_text() == "precious"
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "mv last previous; echo new > last",
+        "cp last previous; rm last",
+        "env -i /bin/sh -c 'echo new > last; /bin/rm previous'",
+        "LD_PRELOAD=libm.so.6 sh -c 'echo new > last'; unset LD_PRELOAD; rm previous",
+        "tar cf all.tar last previous; gzip last; echo new > previous; tar xf all.tar",
+    ],
+)
+def test_a_shell_script_in_a_whole_check(project, script):
+    project.write("a week's run", "last")
+    project.write("the run before", "previous")
+    before = snapshot(project.folder)
+    notes = project.check(command=["sh", "-ec", script])["notes"]
+    assert before.items() <= snapshot(project.folder).items()
+    assert "the runs changed, and samebits put back: last, previous" in notes
+
+
+@pytest.mark.parametrize("mode", ["delete", "wal"])
+@pytest.mark.parametrize(
+    ("is_preloaded", "connection"),
+    [
+        (True, "sqlite3.connect('file:my%20runs.db', uri=True)"),
+        (False, "sqlite3.connect('file:my%20runs.db', uri=True)"),
+        (True, "sqlite3.connect(':memory:').execute('attach \"my runs.db\" as old').connection"),
+    ],
+)
+def test_a_database_that_is_left_open(project, home, is_preloaded, connection, mode):
+    make_database(project.folder / "my runs.db", mode)
+    before = snapshot(project.folder)
+    Protected(project.folder, is_preloaded).python(f"""
+        import os, sqlite3
+        database = {connection}
+        database.executescript("delete from t; begin; insert into t values (2)")
+        os._exit(0)
+    """)
+    assert snapshot(project.folder) == before
+
+
+def test_what_is_only_read_moved_or_removed_is_not_copied(project, protected):
+    for name in "opened", "moved", "removed", "replaced", "folder/inside":
+        os.truncate(project.write("the user's", name), guard.LARGE + 1)
+    make_database(project.folder / "runs.db")
+    before = snapshot(project.folder)
+    program = python("""
+        import os, sqlite3
+        open("opened", "r+b").read()
+        sqlite3.connect("runs.db").execute("select * from t").fetchall()
+        os.rename("moved", "elsewhere")
+        os.remove("removed")
+        open("new", "w").close()
+        os.replace("new", "replaced")
+        os.rename("folder", "renamed")
+    """)
+    with protected.start(*program) as (process, _):
+        assert (process.wait(), protected.kept_bytes()) == (0, 0)
+    assert snapshot(project.folder) == before
+
+
+def test_the_holes_of_a_sparse_file_are_not_copied(project, protected):
+    os.truncate(store := project.write("the user's", "data.mdb"), 1 << 40)  # as LMDB makes it
+    with protected.start(*python("open('data.mdb', 'r+').write('new')")) as (process, _):
+        assert process.wait() == 0
+        assert 0 < protected.kept_bytes() < 1 << 24
+    with store.open() as file:
+        assert (file.read(10), store.stat().st_size) == ("the user's", 1 << 40)
+    assert store.stat().st_blocks * 512 < 1 << 24
+    store.unlink()
+
+
+@BOTH_WAYS
+def test_pipes_sockets_and_devices_are_not_read(project, home, is_preloaded, monkeypatch):
+    monkeypatch.chdir(project.folder)
+    os.mkfifo("pipe")
+    os.symlink("/dev/zero", "endless")
+    with socket.socket(socket.AF_UNIX) as server:
+        server.bind("socket")
+    pipe = os.open("pipe", os.O_RDWR | os.O_NONBLOCK)
+    os.write(pipe, b"waiting, ")
+    Protected(project.folder, is_preloaded).python("""
+        import os
+        for name in "pipe", "endless", "/dev/null":
+            open(name, "w").write("written")
+        os.rename("pipe", "renamed")
+        os.remove("socket")
+    """)
+    assert os.read(pipe, 100) == b"waiting, written"
+    os.close(pipe)
+    assert stat.S_ISFIFO(os.stat("pipe").st_mode)
+    assert sorted(os.listdir()) == ["endless", "pipe"]
+
+
+@BOTH_WAYS
+def test_a_run_lists_what_it_read_wrote_and_created(project, home, is_preloaded):
+    for name in "data", "log", "untouched":
+        project.write("the user's", name)
+    protected = Protected(project.folder, is_preloaded)
+    program = """
+        import os
+        open("data").read()
+        open("log", "a").write("more")
+        os.makedirs("out", exist_ok=True)
+        open("out/unfinished", "w").close()
+        os.replace("out/unfinished", "out/model")
+        open("scratch", "w").close()
+        os.remove("scratch")
+    """
+
+    def use():
+        prefix = f"{project.folder}/"
+        return [
+            {path.removeprefix(prefix) for path in paths if path.startswith(prefix)}
+            for paths in protected.python(program)[1]
+        ]
+
+    assert use() == [{"data"}, {"log", "out/model"}, {"out", "out/model"}]
+    assert use() == [{"data"}, {"log", "out/model"}, set()]
+
+
+def test_a_long_list_of_files_goes_into_a_file(project, protected):
+    protected.run("touch", *(names := [f"new-{number:02}" for number in range(30)]))
+    listing = protected.workspace.check / "created.txt"
+    assert protected.notes().endswith(f"new-19 and more, all listed in {listing}")
+    assert listing.read_text().split() == [str(project.folder / name) for name in names]
+
+
+@BOTH_WAYS
+def test_names_with_any_bytes(project, home, is_preloaded):
+    names = ["two\nlines", "{braces}", "größe 1", os.fsdecode(b"latin-\xe9"), "-rf", "x" * 255]
+    for name in names:
+        project.write("the user's", name)
+    before, protected = snapshot(project.folder), Protected(project.folder, is_preloaded)
+    protected.python("import os; [open(name, 'w').close() for name in os.listdir()]")
+    assert snapshot(project.folder) == before
+    assert "{braces}" in protected.notes()
+
+
+def test_a_check_inside_a_check(project):
+    checkpoint = project.write("original", "checkpoint")
+    inner = "samebits check sh -c 'echo inner > checkpoint'; cp checkpoint seen"
+    project.check(command=["sh", "-c", f"echo outer > checkpoint; {inner}"])
+    assert (project.folder / "seen").read_text() == "outer\n"
+    assert checkpoint.read_text() == "original"
+
+
+def test_a_user_who_is_not_root_gets_back_what_the_run_locked(project):
+    project.write("the user's", "results/table")
+    project.write("the user's", "read-only").chmod(0o444)
+    before = snapshot(project.folder)
+    script = "echo new > results/table; chmod 0 results/table results; rm -f read-only"
+    # Root keeps its name, but loses its right to pass over permissions.
+    as_user = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] * (os.getuid() == 0)
+    assert subprocess.run([*as_user, "test", "-w", project.folder / "read-only"]).returncode == 1
+    done = project.run(*as_user, "samebits", "check", "sh", "-ec", script)
+    assert "put back: read-only, results/table" in done.stdout
+    assert snapshot(project.folder) == before
