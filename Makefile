@@ -30,7 +30,8 @@ $(CUDA_READY): pyproject.toml
 $(OTHERS)/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(OTHERS)
 	$(OTHERS)/bin/python -m pip install --quiet --constraint constraints.txt --editable . \
-		flax jax keras optax pytest pytest-xdist tensorflow-cpu
+		flax jax keras optax pytest pytest-xdist tensorflow-cpu \
+		duckdb lmdb opencv-python-headless pyarrow safetensors
 	$(OTHERS)/bin/python -m pip install --quiet --constraint constraints.txt --upgrade \
 		--target $(OTHERS)/torch torch
 	touch $@

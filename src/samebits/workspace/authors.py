@@ -214,10 +214,12 @@ class Authors:
     def _adopt(self, change: _Change, status: os.stat_result) -> Version:
         if change.is_new:  # its inode may have been another file's
             self._versions.pop(self._key(status), None)
+        # The run wrote it under another name, and moved it here with a call that nobody saw.
+        is_moved_here = inode_of(status) != change.inode and self._key(status) in self._versions
         version = self._version(status)
         version.is_written |= change.is_written
         version.is_whole |= change.is_whole or change.is_new
-        version.is_watched &= change.is_watched
+        version.is_watched &= change.is_watched or is_moved_here
         change.is_new = False
         return version
 

@@ -116,10 +116,8 @@ class Guard:
         home = self.home_of(path)
         if action in (protocol.TRUNCATE, protocol.ATTRIBUTES) or self.is_exempt(home):
             return Permit()
-        database, dash, suffix = home.rpartition("-")
-        is_journal = dash + suffix in protocol.SQLITE_JOURNALS and database in self._homes
-        if is_journal and home not in self._homes:
-            self._mark_changed([self._add(home)])  # or SQLite would replay it into the original
+        if database_of(home) in self._homes and home not in self._homes:
+            self._mark_changed([self._add(home)])  # or it would be replayed into the original
         self.created.add(path)
         if action in _OPENS:
             self.written.add(path)
@@ -357,6 +355,12 @@ class Guard:
     def _keep_content(self, names: list[Original], path: str) -> None:
         if names and not self._vault.has_copy(names[0]):
             content.copy(path, self._vault.copy_path(names[0]), self._on_progress)
+
+
+def database_of(path: str) -> str | None:
+    """The database whose journal this would be, by its name."""
+    endings = (ending for ending in protocol.JOURNALS if path.endswith(ending))
+    return next((path.removesuffix(ending) for ending in endings), None)
 
 
 def _can_write(path: str, status: os.stat_result) -> bool:

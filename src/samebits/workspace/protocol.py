@@ -10,6 +10,7 @@ from typing import NamedTuple
 ADDRESSES_VARIABLE = "SAMEBITS_GUARDS"  # one for each check around the program, innermost first
 CACHE_VARIABLES = "HF_HOME", "TORCH_HOME", "XDG_CACHE_HOME"
 SQLITE_JOURNALS = "-journal", "-wal", "-shm"  # beside a database, after its name
+JOURNALS = *SQLITE_JOURNALS, ".wal"  # the last is DuckDB's
 LIBRARY_PREFIX = "samebits-preload-"
 
 # Ways to open a file.

@@ -16,7 +16,7 @@ from pathlib import Path
 from samebits.errors import SamebitsError
 from samebits.workspace import content
 from samebits.workspace.authors import Authors
-from samebits.workspace.guard import LARGE
+from samebits.workspace.guard import LARGE, database_of
 from samebits.workspace.home import DISPLACED
 from samebits.workspace.notes import Notes
 from samebits.workspace.other_writers import OtherWriters
@@ -135,7 +135,7 @@ class Restoration:
 
     def _remove_journal(self, journal: Original) -> None:
         home = journal.home
-        is_needed = home.rpartition("-")[0] in self._left_to_others
+        is_needed = database_of(home) in self._left_to_others
         if os.path.lexists(home) and not is_needed and self._others.furthest(home) < 0:
             self._make_way(home, journal)
 
