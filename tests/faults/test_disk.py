@@ -37,7 +37,9 @@ def library(tmp_path_factory):
 @pytest.fixture
 def failing(project, library, tmp_path):
     """Runs samebits with some writes failing. Gives the process, and how many writes it tried."""
-    counter, disk = tmp_path / "counter", tmp_path / "disk"
+    # A check leaves caches alone, and would put back a counter that lay elsewhere.
+    counter, disk = tmp_path / ".cache" / "counter", tmp_path / "disk"
+    counter.parent.mkdir()
     (disk / "tmp").mkdir(parents=True)
     project.env |= {"SAMEBITS_HOME": str(disk / "home"), "TMPDIR": str(disk / "tmp")}
 

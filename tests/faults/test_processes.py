@@ -127,9 +127,9 @@ def test_two_checks_in_one_folder_take_turns(project):
 
 
 def test_old_checks_go_but_what_they_displaced_stays(project, tmp_path):
-    project.write("original", "log")
-    project.write("import os; file = open('log', 'w'); file.write('x'); file.flush(); os._exit(0)")
-    project.check()
+    project.write("open('log', 'w').write('x')")
+    with project.write("original", "log").open("r+"):  # so that either may have written
+        project.check()
     (displaced,) = tmp_path.glob("home/checks/*/displaced/*/log")
     for _ in range(7):
         project.check(command=["true"])

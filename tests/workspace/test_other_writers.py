@@ -1,6 +1,7 @@
 """What the user or another job saves during a check is neither undone nor lost."""
 
 import os
+import subprocess
 
 from protected import python
 
@@ -99,3 +100,15 @@ def test_a_file_saved_into_a_folder_that_the_run_created_is_not_taken_for_the_ru
     during_a_run(protected, "import os; os.mkdir('out')", lambda: theirs.write_text("a save"))
     protected.python("import shutil; shutil.rmtree('out')")
     assert theirs.read_text() == "a save"
+
+
+def test_a_busy_job_loses_no_line_and_does_not_hold_up_the_run(project, protected):
+    busy = python("for n in range(10**9): open('log', 'a').write(f'{n} ')")
+    with subprocess.Popen(busy, cwd=project.folder) as job:
+        try:
+            project.wait_for("log")
+            protected.python("for _ in range(200): open('log', 'a').write('ours ')")
+        finally:
+            job.kill()
+    theirs = (project.folder / "log").read_text().replace("ours ", "").split()
+    assert theirs == [str(n) for n in range(len(theirs))]

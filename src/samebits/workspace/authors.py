@@ -185,7 +185,8 @@ class Authors:
                 del self._versions[version.inode]
                 self._vault.record("version", version.inode[1], None)
         elif not version.writers:
-            if not any(change.inode == version.inode for change in self._changes.values()):
+            is_ours = any(change.inode == version.inode for change in self._changes.values())
+            if not is_ours and not version.is_shared:
                 version.is_shared = True
                 self._save(version)
         elif kind & inotify.CLOSED:

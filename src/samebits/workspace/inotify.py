@@ -10,7 +10,7 @@ from contextlib import suppress
 
 MODIFIED, CLOSED, OVERFLOWED, GONE = 0x2, 0x8, 0x4000, 0x8000
 _EVENT = struct.Struct("iIII")
-_BUFFER = 1 << 16
+_FIONREAD = 0x541B  # asks how many bytes are waiting
 
 
 class Inotify:
@@ -35,16 +35,15 @@ class Inotify:
         self._library.inotify_rm_watch(self._descriptor, number)
 
     def events(self) -> Iterator[tuple[int, int]]:
-        """Each watch's number and what happened, in order, until none is waiting."""
-        with suppress(BlockingIOError):
-            while self._descriptor >= 0:
-                data, offset = os.read(self._descriptor, _BUFFER), 0
-                while offset < len(data):
-                    number, kind, _, length = _EVENT.unpack_from(data, offset)
-                    offset += _EVENT.size + length
-                    yield number, kind
-                if len(data) < _BUFFER // 2:  # that was all, and a busy writer would keep us here
-                    return
+        """Each watch's number and what happened, in order. Later events wait for the next call."""
+        size = ctypes.c_int()
+        if self._descriptor >= 0:
+            self._library.ioctl(self._descriptor, _FIONREAD, ctypes.byref(size))
+        data, offset = os.read(self._descriptor, size.value) if size.value else b"", 0
+        while offset < len(data):
+            number, kind, _, length = _EVENT.unpack_from(data, offset)
+            offset += _EVENT.size + length
+            yield number, kind
 
     def close(self) -> None:
         """Give all watches back."""
