@@ -92,6 +92,7 @@ bench: $(READY) $(OTHERS)/ready
 	$(BIN)/python benchmarks/diff_speed.py
 	$(BIN)/python benchmarks/scale.py
 	$(BIN)/python benchmarks/start_up.py
+	$(BIN)/python benchmarks/file_costs.py
 	$(BIN)/python benchmarks/many_ranks.py
 	$(BIN)/python benchmarks/check_time.py
 	$(BIN)/python benchmarks/kernel_speed.py --device $(DEVICE)

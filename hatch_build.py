@@ -12,13 +12,13 @@ FOLDER = Path("src", "samebits", "workspace", "preload")
 class BuildPreload(BuildHookInterface):
     def initialize(self, version, build_data):
         preload = runpy.run_path(str(self.root / FOLDER / "__init__.py"))
-        for outdated in (self.root / FOLDER).glob("*.so"):
-            outdated.unlink()
         try:
             library = preload["build"](self.root / FOLDER)
         except preload["UnavailableError"] as error:
             self.app.display_warning(f"samebits is built without its C library: {error}")
             return
+        for outdated in set(library.parent.glob("*.so")) - {library}:
+            outdated.unlink()
         system = sysconfig.get_platform().replace("-", "_").replace(".", "_")
         build_data["artifacts"].append((FOLDER / library.name).as_posix())
         build_data.update(pure_python=False, tag=f"py3-none-{system}")

@@ -32,6 +32,13 @@ def project(tmp_path):
     return Project(folder, tmp_path / "home")
 
 
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    """samebits's own folder, for checks in the test's process."""
+    monkeypatch.setenv("SAMEBITS_HOME", str(tmp_path / "home"))
+    return tmp_path / "home"
+
+
 @pytest.fixture(scope="module")
 def shared_project(tmp_path_factory):
     """For recordings that several tests compare."""

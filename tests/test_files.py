@@ -3,27 +3,19 @@
 import http.server
 import os
 import sqlite3
+import sys
 import threading
 import time
 from contextlib import closing
 
 from helpers import causes
+from workspace.operations import snapshot
+from workspace.protected import Protected
 
 OUTCOME = "print(torch.ones(1).item())"
 
 
-def snapshot(folder):
-    return {
-        path.relative_to(folder): (
-            os.readlink(path) if path.is_symlink() else path.is_file() and path.read_bytes(),
-            path.lstat().st_mode,
-            path.is_file() and not path.is_symlink() and path.lstat().st_mtime_ns,
-        )
-        for path in folder.rglob("*")
-    }
-
-
-def test_every_kind_of_change_is_undone(project):
+def test_every_kind_of_change_is_undone_with_the_library_and_without(project, home):
     names = "w a r+ low cut gone from to np.npy pt st h5 jit mode pointed "
     names += "old/a old/deep/b moved/c copied "
     names += "swapped/d previous/e current/e mapped log kept"
@@ -75,10 +67,13 @@ def test_every_kind_of_change_is_undone(project):
     assert report["verdict"] == "identical", report["reason"]
     after = snapshot(project.folder)
     assert {path: after.get(path) for path in before} == before
-    assert {str(path) for path in after.keys() - before.keys()} == {"fresh.txt"}
+    assert after.keys() - before.keys() == {"fresh.txt"}
     notes = "\n".join(report["notes"])
     assert "left in place: fresh.txt" in notes
     assert "reads w and also rewrites it" in notes
+
+    Protected(project.folder, is_preloaded=False).run(sys.executable, "train.py")
+    assert snapshot(project.folder) == after
 
 
 def test_a_database_cut_in_mid_use_keeps_its_rows(project):

@@ -4,6 +4,7 @@ import json
 from importlib import util
 
 import pytest
+from workspace.protected import Protected
 
 MODELS = """
     import os, zlib
@@ -103,7 +104,7 @@ def test_memory_does_not_grow_with_the_run(project):
     assert int(done.stdout) < 4000, done.stderr
 
 
-def test_files_that_tensorflow_writes_itself_are_restored(project):
+def test_files_that_tensorflow_writes_itself_are_restored(project, home):
     project.write("""
         import tensorflow as tf
         saved = tf.train.Checkpoint(value=tf.Variable([1.0, 2.0]))
@@ -117,6 +118,8 @@ def test_files_that_tensorflow_writes_itself_are_restored(project):
     names = "model.index", "model.data-00000-of-00001", "notes.txt", "image.png", "renamed.txt"
     paths = [project.write("mine", name) for name in (*names, "logs/old/events")]
     assert project.check()["verdict"] == "identical"
+    assert [path.read_text() for path in paths] == ["mine"] * len(paths)
+    Protected(project.folder, is_preloaded=False).run(sys.executable, "train.py")
     assert [path.read_text() for path in paths] == ["mine"] * len(paths)
 
 

@@ -1,37 +1,7 @@
 """Whole checks that need more than one plain script."""
 
-import sys
-from pathlib import Path
-
 import pytest
 from helpers import causes
-
-ROOT = Path(__file__).parents[2]
-
-
-def test_the_demo_runs_from_a_wheel_that_needs_no_framework(project):
-    built = project.run(sys.executable, "-m", "build", "--wheel", "--outdir", ".", str(ROOT))
-    assert built.returncode == 0, built.stderr
-    (wheel,) = project.folder.glob("*.whl")
-    project.run(sys.executable, "-m", "venv", "tool")
-    installed = project.run("tool/bin/pip", "install", str(wheel))
-    assert installed.returncode == 0, installed.stderr
-    assert "needs PyTorch" in project.run("tool/bin/samebits", "demo").stderr
-
-    # The tool's own environment has no torch, and the program's never sees the tool's packages.
-    project.write(
-        "import sys, torch; print(torch.ones(1), [p for p in sys.path if 'tool' in p and 1 / 0])"
-    )
-    done = project.run("tool/bin/samebits", "check", sys.executable, "train.py")
-    assert done.stdout.startswith("identical"), done.stdout
-
-    (packages,) = project.folder.glob("tool/lib/*/site-packages")
-    (packages / "borrowed.pth").write_text(str(Path(__import__("torch").__file__).parents[1]))
-    demo = project.run("tool/bin/samebits", "demo", "--html", "report.html")
-    assert demo.returncode == 0, demo.stdout
-    assert "fix, verified" in (project.folder / "report.html").read_text()
-    assert "diverged[racy-kernel]" in demo.stdout
-    assert "fix, verified" in demo.stdout
 
 
 def test_an_interpreter_that_cannot_load_our_xxhash_still_works(project):

@@ -15,13 +15,6 @@ def operate(tmp_path_factory):
 
 
 @pytest.fixture
-def home(tmp_path, monkeypatch):
-    """samebits's own folder, for checks in the test's process."""
-    monkeypatch.setenv("SAMEBITS_HOME", str(tmp_path / "home"))
-    return tmp_path / "home"
-
-
-@pytest.fixture
 def far_home(tmp_path, monkeypatch):
     """The same on another file system, where no hard link reaches."""
     with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
