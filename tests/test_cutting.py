@@ -78,6 +78,7 @@ def test_an_interrupt_stops_every_child(project, number):
     project.wait_for("training")
     check.send_signal(number)
     _, errors = check.communicate(timeout=60)
-    assert (check.returncode, errors.strip()) == (2, "samebits: error: interrupted")
+    note = "samebits: the runs created, and samebits left in place: training"
+    assert (check.returncode, errors.strip()) == (2, f"{note}\n\nsamebits: error: interrupted")
     assert not project.survivors()
     assert not (project.folder / "saved").exists()

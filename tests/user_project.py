@@ -14,6 +14,12 @@ import psutil
 BIN = Path(sys.executable).parent
 
 
+def hear_signals():
+    """A shell's background job ignores SIGINT, and one under nohup SIGHUP."""
+    for number in signal.SIGINT, signal.SIGHUP:
+        signal.signal(number, signal.SIG_DFL)
+
+
 class Project:
     """A user's folder, with samebits run from it as a user would."""
 
@@ -55,8 +61,7 @@ class Project:
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
-            # A shell's background job inherits an ignored SIGINT.
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+            preexec_fn=hear_signals,
         )
 
     def report(self, *arguments, env=None):

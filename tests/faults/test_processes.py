@@ -127,9 +127,13 @@ def test_two_checks_in_one_folder_take_turns(project):
 
 
 def test_old_checks_go_but_what_they_displaced_stays(project, tmp_path):
-    project.write("open('log', 'w').write('x')")
-    with project.write("original", "log").open("r+"):  # so that either may have written
-        project.check()
+    project.write("original", "log")
+    project.write("""
+        import os  # The child opens the file unseen, so nobody can tell who else did.
+        opens = os.POSIX_SPAWN_OPEN, 1, "log", os.O_WRONLY | os.O_TRUNC, 0
+        os.waitpid(os.posix_spawnp("printf", ["printf", "x"], os.environ, file_actions=[opens]), 0)
+    """)
+    project.check()
     (displaced,) = tmp_path.glob("home/checks/*/displaced/*/log")
     for _ in range(7):
         project.check(command=["true"])

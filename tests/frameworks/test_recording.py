@@ -1,6 +1,7 @@
 """Recording leaves the program's bits, memory and files alone, and refuses what it cannot see."""
 
 import json
+import sys
 from importlib import util
 
 import pytest

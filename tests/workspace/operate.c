@@ -9,7 +9,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-static int put(FILE *file, const char *text) { return !file || fputs(text, file) < 0 || fclose(file); }
+static int put(FILE *file, const char *text) {
+    return !file || fputs(text, file) < 0 || fclose(file);
+}
 
 int main(int count, char **words) {
     const char *kind = words[1], *path = words[2], *other = words[3], *text = words[4];
@@ -18,6 +20,7 @@ int main(int count, char **words) {
     IF("write") return put(fopen(path, "w"), text);
     IF("append") return put(fopen(path, "a"), text);
     IF("update") return put(fdopen(open(path, O_RDWR), "r+"), text);
+    IF("print") return dprintf(open(path, O_RDWR), "%s%.0f", text, 1.0) < 0;
     IF("map") {
         int file = open(path, O_RDWR);
         if (file < 0 || lseek(file, 0, SEEK_END) < size) return 1;

@@ -3,8 +3,10 @@
 import json
 import os
 import shutil
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 FILES = "a", "b", "c", "d/a", "d/b", "d/e/a", "f/a", "f/b"
@@ -25,6 +27,13 @@ def populate(folder):
     (folder / "to-a").symlink_to("a")
     (folder / "to-d").symlink_to("d")
     (folder / "also-b").hardlink_to(folder / "b")
+
+
+def make_database(path, mode="delete"):
+    with closing(sqlite3.connect(path)) as database:
+        database.executescript(
+            f"pragma journal_mode={mode}; create table t(x); insert into t values (1)"
+        )
 
 
 def put(path, mode, content):
@@ -79,7 +88,7 @@ SHELL = (
     "touch $1",
     "mkdir $1",
 )
-C = "write append update map replace truncate remove rename exchange link chmod".split()  # noqa: SIM905
+C = "write append update print map replace truncate remove rename exchange link chmod".split()  # noqa: SIM905
 
 
 def sequence(random, languages, length=14):

@@ -77,3 +77,25 @@ def test_a_hard_link_that_the_vault_cannot_reach_is_warned_of(project, far_home)
     protected.run("sh", "-c", "echo new > first; rm first")
     assert first.read_text() == "original"
     assert "its other hard links may keep what the run wrote" in protected.notes()
+
+
+def test_a_child_that_becomes_another_user_goes_on_with_a_warning(project, protected):
+    # Only root can, but the library tells of the attempt in either case.
+    output, _ = protected.python("""
+        import contextlib, os, subprocess
+        with contextlib.suppress(PermissionError):
+            os.setuid(65534)
+        print(subprocess.run(["/bin/mkdir", "/absent/folder"], cwd="/").returncode)
+    """)
+    assert output == "1\n"
+    assert "is run as another user" in protected.warnings[0]
+
+
+def test_without_the_library_what_a_child_puts_in_a_temporary_folder_is_the_runs(project, home):
+    output, _ = Protected(project.folder, is_preloaded=False).python("""
+        import subprocess, tempfile
+        with tempfile.TemporaryDirectory() as folder:
+            subprocess.run(["touch", f"{folder}/frame"])
+        print(folder, end="")
+    """)
+    assert not Path(output).exists()

@@ -16,7 +16,7 @@ import pytest
 from operations import populate, sequence, snapshot, text
 from protected import Protected
 
-from samebits.workspace import guard
+from samebits.workspace import content
 from samebits.workspace.paths import is_within
 
 ALL = "python", "shell", "c"
@@ -85,9 +85,9 @@ def test_the_program_does_as_without_us_and_all_is_put_back(
     cases, stride, request, monkeypatch, where, is_preloaded, large
 ):
     request.getfixturevalue(where)
-    monkeypatch.setattr(guard, "LARGE", large)
+    monkeypatch.setattr(content, "LARGE", large)
     for generator, folder in cases(range(0, SEEDS, stride(10))):
-        if where == "far_home":  # a limit, which test_restoring.py shows
+        if where == "far_home":  # a limit, which test_limits.py shows
             (folder / "also-b").unlink()
         shutil.copytree(folder, twin := folder.with_name(f"{folder.name}-plain"), symlinks=True)
         if where == "home":
@@ -104,6 +104,8 @@ def test_the_program_does_as_without_us_and_all_is_put_back(
 
         steps += (more := sequence(generator, languages))  # among what the first run created
         protected.run(*program(more))
+        if where == "far_home" and "other hard links" in protected.notes():
+            continue  # the same limit, for a link that the first run made
         assert_restored(folder, before, steps)
         if where == "home":
             assert (folder / "b").samefile(folder / "also-b"), story(folder, steps)
@@ -113,7 +115,7 @@ def test_the_program_does_as_without_us_and_all_is_put_back(
             assert any(listed), story(folder / name, steps)
 
 
-def save_as_the_user(generator, folder, content, expected):
+def save_as_the_user(generator, folder, saved, expected):
     path = folder / generator.choice(operations.NAMES)
     if path.is_dir() or not path.parent.is_dir() or (path.is_symlink() and not path.exists()):
         return
@@ -121,11 +123,11 @@ def save_as_the_user(generator, folder, content, expected):
     if how != "append" and path.exists():
         expected -= set(re.findall(rb"<[^<>]*>", path.read_bytes()))  # the user's own doing
     if how == "rename":
-        operations.put(folder / "edited", "w", content)
+        operations.put(folder / "edited", "w", saved)
         os.replace(folder / "edited", path)
     else:
-        operations.put(path, how[0], content)
-    expected.add(content.rstrip(".").encode())
+        operations.put(path, how[0], saved)
+    expected.add(saved.rstrip(".").encode())
     return how, path
 
 
@@ -167,7 +169,8 @@ def dying(folder, generator, files, most, *command):
 
 
 @pytest.mark.parametrize(
-    ("files", "most"), [("guard.py authors.py content.py", 2500), ("restore.py content.py", 500)]
+    ("files", "most"),
+    [("guard.py originals.py authors.py content.py", 2500), ("restore.py content.py", 500)],
 )
 def test_a_check_dies_at_any_line_and_so_does_its_recovery(
     cases, stride, home, project, files, most

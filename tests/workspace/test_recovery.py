@@ -51,8 +51,10 @@ def test_what_a_killed_check_of_the_first_release_held_comes_back(project, tmp_p
     about = [str(checkpoint), "file", 0o644, [1, 1], [1, 8, 1], ""]
     (entry / "about.json").write_text(json.dumps(about))
     (entry / "original").write_text("original")
+    (entry / "foreign").write_text("a colleague's")
     if is_taken:
         checkpoint.write_text("the run's, or not")
     told = next_command(project)
-    kept = project.folder / ("checkpoint.samebits-original" if is_taken else "checkpoint")
-    assert (kept.read_text(), kept.name in told) == ("original", True)
+    found = {path.read_text(): path.name for path in project.folder.iterdir()}
+    assert found.keys() == {"original", "a colleague's", *["the run's, or not"] * is_taken}
+    assert all(name in told for name in found.values())

@@ -2,25 +2,17 @@
 
 import os
 import socket
-import sqlite3
 import stat
 import subprocess
-from contextlib import closing
+from pathlib import Path
 
 import pytest
-from operations import snapshot
+from operations import make_database, snapshot
 from protected import Protected, python
 
-from samebits.workspace import guard
+from samebits.workspace import content
 
 BOTH_WAYS = pytest.mark.parametrize("is_preloaded", [True, False], ids=["library", "hooks"])
-
-
-def make_database(path, mode="delete"):
-    with closing(sqlite3.connect(path)) as database:
-        database.executescript(
-            f"pragma journal_mode={mode}; create table t(x); insert into t values (1)"
-        )
 
 
 @BOTH_WAYS
@@ -73,7 +65,7 @@ def test_a_database_that_is_left_open(project, home, is_preloaded, connection, m
 
 def test_what_is_only_read_moved_or_removed_is_not_copied(project, protected):
     for name in "opened", "moved", "removed", "replaced", "folder/inside":
-        os.truncate(project.write("the user's", name), guard.LARGE + 1)
+        os.truncate(project.write("the user's", name), content.LARGE + 1)
     make_database(project.folder / "runs.db")
     before = snapshot(project.folder)
     program = python("""
@@ -188,3 +180,53 @@ def test_a_user_who_is_not_root_gets_back_what_the_run_locked(project):
     done = project.run(*as_user, "samebits", "check", "sh", "-ec", script)
     assert "put back: read-only, results/table" in done.stdout
     assert snapshot(project.folder) == before
+
+
+def test_a_script_that_empties_its_temporary_folder(project, tmp_path):
+    (temporary := tmp_path / "tmp").mkdir()
+    checkpoint = project.write("original", "checkpoint")
+    script = 'rm -rf "$TMPDIR"; rm checkpoint; touch done'
+    project.check(command=["sh", "-ec", script], env={"TMPDIR": str(temporary)})
+    assert (checkpoint.read_text(), (project.folder / "done").exists()) == ("original", True)
+
+
+def test_nothing_is_moved_into_the_folder_above_the_project(project, tmp_path, protected):
+    project.write("the user's", "last")
+    before = snapshot(project.folder), tmp_path.stat().st_mtime_ns
+    protected.run("sh", "-c", 'touch .; rmdir "$PWD"; mv last previous')
+    assert (snapshot(project.folder), tmp_path.stat().st_mtime_ns) == before
+
+
+def test_a_hidden_folder_goes_with_its_caches_and_comes_back(project, protected):
+    protected.run("sh", "-c", "mkdir -p made/__pycache__; echo 1 > made/__pycache__/code")
+    before = snapshot(project.folder)
+    protected.run("test", "!", "-e", "made", hidden=protected.workspace.leftovers())
+    assert snapshot(project.folder) == before
+
+
+def test_a_program_built_with_the_address_sanitizer(project, protected):
+    checkpoint = project.write("original", "checkpoint")
+    source = Path(__file__).with_name("operate.c")
+    project.run("cc", "-w", "-fsanitize=address", "-o", "sanitized", source, check=True)
+    no_tracing = {"ASAN_OPTIONS": "detect_leaks=0"}  # containers forbid it
+    protected.run("./sanitized", "write", "checkpoint", "-", "new", env=no_tracing)
+    assert checkpoint.read_text() == "original"
+
+
+@pytest.mark.parametrize("away", ["mv last previous", "rm -r last"])
+def test_a_new_checkpoint_is_not_mixed_into_the_one_that_it_replaced(project, protected, away):
+    project.write("the user's", "last/model.bin")
+    before = snapshot(project.folder)
+    protected.run("sh", "-c", f"{away}; mkdir -p last/more; touch last/model.bin last/more/new")
+    assert snapshot(project.folder) == before
+    assert "created" not in protected.notes()
+
+
+@pytest.mark.parametrize("clears", ["rm -rf scratch/*", "mv scratch old"])
+def test_a_run_that_would_take_away_the_originals_is_ended(project, clears):
+    checkpoint = project.write("original", "checkpoint")
+    displaced = project.write("only copy", "scratch/home/checks/earlier/displaced/1/log")
+    command = ["sh", "-c", f"echo new > checkpoint; {clears}"]
+    report = project.check(command=command, env={"SAMEBITS_HOME": "scratch/home"})
+    assert "the folder in which samebits keeps your originals" in report["reason"]
+    assert (checkpoint.read_text(), displaced.read_text()) == ("original", "only copy")

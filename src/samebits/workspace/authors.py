@@ -12,6 +12,7 @@ import time
 from dataclasses import dataclass, field
 
 from samebits.workspace import inotify
+from samebits.workspace.other_writers import is_open_for_writing
 from samebits.workspace.paths import Inode, inode_of, is_within, moved, status_of
 from samebits.workspace.vault import Vault
 
@@ -29,7 +30,9 @@ class Version:
     is_written: bool = False  # rather than only opened or moved
     is_whole: bool = False  # the run began it empty
     is_watched: bool = True  # no other writer on this machine can have gone unseen
+    has_watch: bool = False  # so any write to it is heard of
     writers: int = 0
+    idle_opens: int = 0  # uncounted ones, with no write since
     paths: list[str] = field(default_factory=list)  # where it may be, while it has writers
 
 
@@ -63,9 +66,11 @@ class Authors:
             return None
         if version.state is None or stat.S_ISDIR(status.st_mode):
             return version
-        return version if _state(status)[: len(version.state)] == version.state else None
+        # Only the ctime shows a write that kept the size and the mtime, but a chmod moves it too.
+        state = version.state[:2] if version.has_watch else version.state
+        return version if _state(status)[: len(state)] == state else None
 
-    def is_runs(self, path: str, status: os.stat_result) -> bool:
+    def belongs_to_run(self, path: str, status: os.stat_result) -> bool:
         """Whether nobody else is known to have written to it since the run took it over."""
         if path in self._changes and not self.is_shared(status):
             return True
@@ -129,6 +134,14 @@ class Authors:
         version.is_written = True
         self._save(version)
 
+    def before_destroying(self, path: str, status: os.stat_result) -> None:
+        """If a file that seems closed is still open, the close was of someone else's save."""
+        version = self.version_of(status)
+        seems_closed = version and version.has_watch and not version.writers
+        if version and seems_closed and path not in self._changes and is_open_for_writing(path):
+            version.writers = 1
+            self._share(version)
+
     def before_renaming(self, path: str, target: str | None) -> None:
         """The file is about to move, or to gain or lose a name, all of which changes its ctime."""
         if (status := status_of(path)) is None:
@@ -156,7 +169,7 @@ class Authors:
         for number, kind in self._inotify.events():
             if kind & inotify.OVERFLOWED:
                 for each in self._watched.values():
-                    each.is_watched = False
+                    each.is_watched = each.has_watch = False
             elif version := self._watched.get(number):
                 self._notice(version, number, kind)
 
@@ -164,7 +177,7 @@ class Authors:
         """The run's processes are gone, so any later change is someone else's."""
         deadline = time.monotonic() + _LAST_CLOSES
         self.catch_up()
-        while self._open and time.monotonic() < deadline:
+        while any(each.is_watched for each in self._open) and time.monotonic() < deadline:
             time.sleep(0.01)
             self.catch_up()
         for path in list(self._changes):
@@ -178,38 +191,57 @@ class Authors:
         return inode_of(status)
 
     def _notice(self, version: Version, number: int, kind: int) -> None:
+        is_expected = any(change.inode == version.inode for change in self._changes.values())
         if kind & inotify.GONE:
-            del self._watched[number]
-            self._open.discard(version)
+            self._stop_watching(number)
             if self._versions.get(version.inode) is version:  # another file may get its inode
                 del self._versions[version.inode]
                 self._vault.record("version", version.inode[1], None)
-        elif not version.writers:
-            is_ours = any(change.inode == version.inode for change in self._changes.values())
-            if not is_ours and not version.is_shared:
-                version.is_shared = True
-                self._save(version)
-        elif kind & inotify.CLOSED:
-            version.writers -= 1
-            if not version.writers:
-                self._open.discard(version)
-                found = filter(None, map(status_of, version.paths))
-                self._settle(
-                    version, next((s for s in found if inode_of(s) == version.inode), None)
-                )
+        elif kind & inotify.OPENED:
+            version.idle_opens += not is_expected
+        elif kind & inotify.CLOSED_AFTER_READING:
+            version.idle_opens = max(0, version.idle_opens - 1)
+        elif kind & inotify.MODIFIED:
+            version.idle_opens = 0
+            if not version.writers and not is_expected:
+                self._share(version)
+        elif version.idle_opens:  # most likely a viewer, which opens a database for writing too
+            version.idle_opens -= 1
+            version.is_watched &= not version.writers
+        elif version.writers:
+            self._count_close(version)
+        elif not is_expected:
+            self._share(version)
+
+    def _share(self, version: Version) -> None:
+        if not version.is_shared:
+            version.is_shared = True
+            self._save(version)
+
+    def _stop_watching(self, number: int) -> None:
+        version = self._watched.pop(number)
+        version.has_watch = False
+        self._open.discard(version)
+
+    def _count_close(self, version: Version) -> None:
+        version.writers -= 1
+        if not version.writers:
+            self._open.discard(version)
+            found = filter(None, map(status_of, version.paths))
+            self._settle(version, next((s for s in found if inode_of(s) == version.inode), None))
 
     def _count_writer(self, version: Version, path: str) -> None:
         if len(self._watched) >= _MOST_WATCHES:
             idle = next((n for n, each in self._watched.items() if not each.writers), None)
             if idle is not None:
                 self._inotify.forget(idle)
-                del self._watched[idle]
+                self._stop_watching(idle)
         version.paths = [*version.paths, path] if version.writers else [path]
         version.writers += 1
         if (number := self._inotify.watch(path)) is None:
             version.is_watched = False
         else:
-            self._watched[number] = version
+            self._watched[number], version.has_watch = version, True
             self._open.add(version)
 
     def _adopt(self, change: _Change, status: os.stat_result) -> Version:

@@ -1,6 +1,7 @@
-"""Where libraries keep the files that they download or generate, which are not the user's."""
+"""Where programs keep what they download, generate or need for a moment."""
 
 import os
+import tempfile
 from collections.abc import Sequence
 
 from samebits.workspace.paths import is_within
@@ -28,3 +29,9 @@ def is_cache(path: str, project: str, roots: Sequence[str]) -> bool:
     parts = (path[len(project) :] if inside else path).split(os.sep)
     names = _OWN_CACHES if inside else _CACHES
     return any(part in names or part.startswith(_GENERATED) for part in parts)
+
+
+def is_temporary(path: str, project: str) -> bool:
+    """Whether a path is in the system's temporary folders, and not in the project."""
+    folders = os.path.realpath(tempfile.gettempdir()), "/dev/shm"
+    return any(is_within(path, folder) for folder in folders) and not is_within(path, project)

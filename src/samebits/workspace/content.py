@@ -9,7 +9,13 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import BinaryIO
 
+LARGE = 16 << 20  # bytes
 _CHUNK = 1 << 20
+
+
+def is_large(status: os.stat_result) -> bool:
+    """Whether a file is too large to be copied only as a precaution."""
+    return status.st_size > LARGE
 
 
 def copy(source: str, target: str, on_progress: Callable[[], object] = lambda: None) -> None:

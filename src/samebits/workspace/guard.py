@@ -8,14 +8,17 @@ from __future__ import annotations
 
 import os
 import stat
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from samebits.errors import SamebitsError
 from samebits.workspace import content, protocol
 from samebits.workspace.authors import Authors
-from samebits.workspace.caches import is_cache
+from samebits.workspace.caches import is_cache, is_temporary
+from samebits.workspace.databases import INDEX, WRITE_AHEAD_LOGS, database_of
+from samebits.workspace.home import DISPLACED
+from samebits.workspace.originals import Originals
 from samebits.workspace.paths import (
     Inode,
     inode_of,
@@ -28,7 +31,6 @@ from samebits.workspace.paths import (
 from samebits.workspace.protocol import Request
 from samebits.workspace.vault import Original, Vault
 
-LARGE = 16 << 20  # bytes; a smaller file is copied even when that is only a precaution
 _OPENS = protocol.OPEN, protocol.REWRITE, protocol.APPEND, protocol.UPDATE
 
 
@@ -49,6 +51,7 @@ class Guard:
         project: str,
         ours: Sequence[str],
         on_progress: Callable[[], object],
+        has_library: bool,
     ) -> None:
         self.read: set[str] = set()
         self.written: set[str] = set()
@@ -57,22 +60,26 @@ class Guard:
         self.left_under_other_names: set[str] = set()  # written, removed, and out of our reach
         self._vault, self._authors = vault, authors
         self._project, self._ours, self._on_progress = project, ours, on_progress
-        self._by_inode: dict[Inode, list[Original]] = defaultdict(list)
-        self._homes: set[str] = set()
-        self._moved_folders: list[Original] = []
+        self._has_library = has_library
+        self._originals = Originals(vault, authors)
         self._cache_roots: Sequence[str] = Request("", "").cache_roots
 
     def before(self, request: Request) -> Permit:
-        """Make a change safe. Raises OSError if it cannot be."""
+        """Make a change safe. Raises OSError or SamebitsError if it cannot be."""
         action, path, other, is_watched, self._cache_roots = request
+        self._authors.catch_up()
         if action == protocol.READ:
             if not self.is_exempt(path):
                 self.read.add(path)
             return Permit()
-        self._authors.catch_up()
         if action == protocol.WRITE:
             device, inode = map(int, other.split())
-            return self._write((device, inode))
+            return self._write(path, (device, inode))
+        if action in (protocol.REMOVE, protocol.RENAME) and self._vault.is_endangered_by(path):
+            raise SamebitsError(
+                "the run was ended before it moved or deleted the folder in which samebits keeps "
+                "your originals"
+            )
         if action in (protocol.RENAME, protocol.EXCHANGE):
             return self._rename(path, other, action == protocol.EXCHANGE)
         if action == protocol.LINK:
@@ -87,42 +94,63 @@ class Guard:
             return self._create(path, action, is_watched)
         return self._change(path, status, action, is_watched)
 
+    def adopt(self, path: str, status: os.stat_result) -> None:
+        """Count something that is already there as the run's own."""
+        self.created.add(path)
+        self._authors.take_over(status)
+
     def hide(self, path: str) -> None:
         """Take away a file, or a folder with all in it, until the run's files are restored."""
         if is_folder(path):
             for name in os.listdir(path):
                 self.hide(os.path.join(path, name))
-        self.created.discard(path)
-        for original in self._lose_name(path):
+        if status := status_of(path):
+            self._originals.ensure(path, status)
+        for original in self._keep_before_unlink(path):
             original.is_hidden, original.places = True, []
             self._vault.save(original)
             os.rmdir(path) if stat.S_ISDIR(original.mode) else os.remove(path)
 
+    def still_created(self) -> dict[str, os.stat_result]:
+        """What the run created or adopted, and is still as the run left it."""
+        users = {(path, each.inode) for each in self._vault.originals for path in each.places}
+        found = ((path, status_of(path)) for path in self.created)
+        return {
+            path: status
+            for path, status in found
+            if status and (path, status.st_ino) not in users and self._authors.version_of(status)
+        }
+
+    def to_stay(self) -> dict[str, os.stat_result]:
+        """Those that the restoration will leave, by where they will be then."""
+        found = {self.home_of(path): status for path, status in self.still_created().items()}
+        return {path: found[path] for path in found.keys() - self._originals.latest.keys()}
+
     def home_of(self, path: str) -> str:
         """Where a path will be once the user's folders have their names back."""
-        for parent in parents(path) if self._moved_folders else ():
-            for folder in self._moved_folders:
-                if parent in folder.places and folder.is_at(parent):
-                    return moved(path, parent, folder.home)
-        return path
+        return self._originals.home_of(path)
 
     def is_exempt(self, path: str) -> bool:
         """Whether the path belongs to samebits, to the system or to a library's cache."""
         if any(is_within(path, folder) for folder in (*self._ours, "/proc", "/sys")):
-            return True
+            return DISPLACED not in path.split(os.sep)
         return is_cache(path, self._project, self._cache_roots)
 
     def _create(self, path: str, action: str, is_watched: bool) -> Permit:
         home = self.home_of(path)
         if action in (protocol.TRUNCATE, protocol.ATTRIBUTES) or self.is_exempt(home):
             return Permit()
-        if database_of(home) in self._homes and home not in self._homes:
-            self._mark_changed([self._add(home)])  # or it would be replayed into the original
+        is_companion = database_of(home) in self._originals.latest
+        if is_companion and home not in self._originals.latest:
+            self._mark_changed([self._originals.add_absent(home)])
+        if action != protocol.OPEN:
+            self._before_logging(path)
         self.created.add(path)
         if action in _OPENS:
             self.written.add(path)
         self._authors.begin(path, writes=True, is_watched=is_watched)
-        return Permit(lambda has_worked: self._end(path, has_worked and action in _OPENS))
+        is_deferred = is_companion and action == protocol.OPEN  # to learn of its first write
+        return Permit(lambda worked: self._end(path, worked and action in _OPENS), is_deferred)
 
     def _made(self, path: str) -> Permit:
         if not self.is_exempt(self.home_of(path)):
@@ -137,10 +165,14 @@ class Guard:
         writes = action != protocol.ATTRIBUTES
         if action == protocol.CREATE or (writes and not _can_write(path, status)):
             return Permit()  # it will fail, or it is a pipe or a device
-        names = self._by_inode.get(inode_of(status), [])
+        if path.endswith(INDEX) and database_of(path) in self._originals.latest:
+            return Permit()
+        if action in (protocol.REWRITE, protocol.TRUNCATE):
+            self._authors.before_destroying(path, status)
+        names = self._originals.of(inode_of(status))
         # An append destroys nothing, and another copy for each row would fill the disk.
         if not (action == protocol.APPEND and names and self._authors.is_shared(status)):
-            names = self._take(path, status)
+            names = self._ensure_original(path, status)
         if not names and path not in self.created:
             return Permit()
         is_deferred = action == protocol.OPEN and bool(names) and not self._vault.has_copy(names[0])
@@ -148,6 +180,7 @@ class Guard:
             self._mark_changed(names)
             if writes:
                 self._keep_content(names, path)
+                self._before_logging(path)
                 self.written.add(path)
         self._authors.begin(
             path,
@@ -157,17 +190,29 @@ class Guard:
         )
         return Permit(lambda worked: self._end(path, worked and action in _OPENS), is_deferred)
 
-    def _write(self, inode: Inode) -> Permit:
-        for original in self._by_inode.get(inode, []):
-            for path in *original.places, self._vault.link_path(original):
-                if (status := status_of(path)) and inode_of(status) == inode:
-                    names = self._take(path, status) if path in original.places else [original]
-                    self._mark_changed(names)
-                    self._keep_content(names, path)
-                    self._authors.wrote(status)
-                    self.written.update(original.places)
-                    return Permit()
+    def _write(self, path: str, inode: Inode) -> Permit:
+        """The first write through a descriptor whose open was deferred."""
+        names = self._originals.of(inode)
+        links = list(map(self._vault.link_path, names))
+        for place in path, *(place for each in names for place in each.places), *links:
+            if names and (status := status_of(place)) and inode_of(status) == inode:
+                if place not in links:
+                    names = self._ensure_original(place, status)
+                self._mark_changed(names)
+                self._keep_content(names, place)
+                self._authors.wrote(status)
+                self.written.update(place for each in names for place in each.places)
+                break
+        self._before_logging(path)
         return Permit()
+
+    def _before_logging(self, path: str) -> None:
+        """Copy the database whose log this is: whoever opens it next may replay the log."""
+        database = database_of(path) if path.endswith(WRITE_AHEAD_LOGS) else None
+        if database and (status := status_of(database)) and self._originals.of(inode_of(status)):
+            names = self._originals.of(inode_of(status))
+            self._mark_changed(names)
+            self._keep_content(names, database)
 
     def _closed(self, path: str, inode: str) -> Permit:
         status = status_of(path)
@@ -176,13 +221,13 @@ class Guard:
         return Permit()
 
     def _end(self, path: str, has_opened: bool) -> None:
-        self._notice_new_file(path)
+        self._originals.notice_new_file(path)
         self._authors.end(path, has_opened=has_opened)
 
     def _remove(self, path: str) -> Permit:
         if not _can_rename(path):
             return Permit()
-        losing = self._lose_name(path)
+        losing = self._keep_before_unlink(path)
         if not losing and path not in self.created:
             return Permit()
         return Permit(lambda _: self._after_renaming(losing, path))
@@ -190,33 +235,42 @@ class Guard:
     def _rename(self, source: str, target: str, is_exchange: bool) -> Permit:
         if not (_can_rename(source) and _is_writable(os.path.dirname(target))):
             return Permit()
-        if (there := status_of(target)) and os.path.samestat(os.lstat(source), there):
+        here = os.lstat(source)
+        if (there := status_of(target)) and os.path.samestat(here, there):
             return Permit()  # it does nothing
         moves = (
             [(source, target), (target, source)] if is_exchange and there else [(source, target)]
         )
-        affected = [] if is_exchange else self._lose_name(target)
+        affected = [] if is_exchange else self._keep_before_unlink(target)
+        moved_before = {each for each in self._originals.of(inode_of(here)) if each.is_moved}
         # All is worked out before anything is noted, or an exchange would undo itself.
         for note in [self._plan_move(old, new, affected) for old, new in moves]:
             note()
-        return Permit(lambda _: self._after_renaming(affected, source, target))
+
+        def then(_: bool) -> None:
+            for original in set(self._originals.of(inode_of(here))) - moved_before:
+                if source in original.places and original.is_at(source):  # the call failed
+                    original.is_moved = False
+            self._after_renaming(affected, source, target)
+
+        return Permit(then)
 
     def _plan_move(self, source: str, target: str, affected: list[Original]) -> Callable[[], None]:
+        """Keep what a rename endangers. Gives a function that notes the new places."""
         status = os.lstat(source)
         has_inside = stat.S_ISDIR(status.st_mode)
-        names = self._take(source, status)
+        names = self._ensure_original(source, status)
         mover = next((original for original in names if source in original.places), None)
         if mover:
             mover.is_moved = True
             self._mark_changed([mover])
-            if has_inside and mover not in self._moved_folders:
-                self._moved_folders.append(mover)
-            if stat.S_ISREG(status.st_mode) and status.st_size <= LARGE:
+            if has_inside:
+                self._originals.follow(mover)
+            if stat.S_ISREG(status.st_mode) and not content.is_large(status):
                 with suppress(PermissionError):  # in case someone saves over its new name
                     self._keep_content(names, source)
         elif source not in self.created and not self.is_exempt(self.home_of(target)):
-            self.created.add(source)  # it comes out of a cache
-            self._authors.take_over(status)
+            self.adopt(source, status)  # it comes out of a cache
         self._authors.before_renaming(source, target)
 
         def following(paths: set[str] | list[str]) -> list[str]:
@@ -241,6 +295,7 @@ class Guard:
     def _after_renaming(self, affected: list[Original], *paths: str) -> None:
         for original in affected:
             original.places = list(filter(original.is_at, original.places))
+            original.is_removed = not original.places
             self._vault.save(original)
             if original.places:  # it was not removed after all
                 with suppress(FileNotFoundError):
@@ -256,7 +311,7 @@ class Guard:
             return Permit()
         if (status := status_of(source)) is None:  # a file that has no name yet
             return self._create(target, protocol.CREATE, is_watched)
-        names = self._take(source, status)  # it can now be written under the other name
+        names = self._ensure_original(source, status)  # it can now be written under the other name
         if not self.is_exempt(self.home_of(target)):
             self.created.add(target)
             if not names and source not in self.created:
@@ -264,11 +319,14 @@ class Guard:
         self._authors.before_renaming(source, None)
         return Permit(lambda _: self._after_renaming([], source, target))
 
-    def _lose_name(self, path: str) -> list[Original]:
+    def _keep_before_unlink(self, path: str) -> list[Original]:
         """Keep what is at the path, if it is the user's. Gives its original."""
         if (status := status_of(path)) is None:
             return []
-        losing = [original for original in self._take(path, status) if path in original.places]
+        self._authors.before_destroying(path, status)
+        losing = [each for each in self._ensure_original(path, status) if path in each.places]
+        for original in losing:
+            original.is_removed = True
         self._mark_changed(losing)
         self._authors.before_renaming(path, None)
         for original in losing if stat.S_ISREG(status.st_mode) else ():
@@ -278,72 +336,31 @@ class Guard:
                 pass
             except OSError:  # another file system, most likely
                 if status.st_nlink > 1 and self._authors.has_written(status):
-                    self.left_under_other_names.add(original.home)
+                    self.left_under_other_names.add(original.path)
                 self._keep_content([original], path)
         return losing
 
-    def _take(self, path: str, status: os.stat_result) -> list[Original]:
-        """Make sure that what is at the path is the run's own or has an original.
+    def _ensure_original(self, path: str, status: os.stat_result) -> list[Original]:
+        """Make sure that what is at the path has an original, unless it is not the user's.
 
         Gives the originals of all the user's names for that file.
         """
-        self._notice_new_file(path)
-        names = self._by_inode.get(inode_of(status), [])
-        is_runs = self._authors.is_runs(path, status)
-        is_known = any(path in original.places for original in names)
-        if not is_known and (
-            (is_runs and path in self.created) or self.is_exempt(self.home_of(path))
-        ):
+        self._originals.notice_new_file(path)
+        names = self._originals.of(inode_of(status))
+        if not any(path in each.places for each in names) and not self._is_users(path, status):
             return names
-        if names and self._is_another_version(names, is_runs):
-            self._let_go(inode_of(status))  # that one is kept as well
-            names, is_known = [], False
-        if not is_known:
-            names = self._add_name(path, status, names)
-        for original in names:
-            if not (is_runs and original.is_changed):
-                original.describe(status)
-                self._vault.save(original)
-        if not is_runs:
-            self._authors.take_over(status)
-        return names
-
-    def _is_another_version(self, names: list[Original], is_runs: bool) -> bool:
-        """Whether someone else has saved over these originals, or has a new file at their inode."""
-        if self._vault.has_copy(names[0]):
-            return not is_runs
-        places = (
-            (name, at) for name in names for at in (*name.places, self._vault.link_path(name))
-        )
-        return not any(name.is_at(place) for name, place in places)
-
-    def _add_name(self, path: str, status: os.stat_result, names: list[Original]) -> list[Original]:
-        original = self._add(self.home_of(path))
-        original.describe(status)
-        original.places = [path]
-        original.target = os.readlink(path) if stat.S_ISLNK(status.st_mode) else ""
-        if changed := next((name for name in names if name.is_changed), None):
-            for fact in "mode", "owner", "times", "size", "is_changed":
-                setattr(original, fact, getattr(changed, fact))
-        original.content = names[0].content if names else original.content
-        self._vault.save(original)
         self.created.discard(path)
-        self._by_inode[inode_of(status)] = [*names, original]
-        return [*names, original]
+        return self._originals.ensure(path, status)
 
-    def _add(self, home: str) -> Original:
-        self._homes.add(home)
-        return self._vault.add(home)
-
-    def _notice_new_file(self, path: str) -> None:
-        """It may have the inode of one that was removed."""
-        if self._authors.is_new(path) and (status := status_of(path)):
-            self._let_go(inode_of(status))
-
-    def _let_go(self, inode: Inode) -> None:
-        for original in self._by_inode.pop(inode, []):
-            original.inode, original.places = 0, []
-            self._vault.save(original)
+    def _is_users(self, path: str, status: os.stat_result) -> bool:
+        if path in self.created and self._authors.belongs_to_run(path, status):
+            return False
+        home = self.home_of(path)
+        # Python's hooks do not see a child fill a temporary folder.
+        is_childs = not self._has_library and is_temporary(home, self._project)
+        return not (
+            self.is_exempt(home) or (is_childs and self.created.intersection(parents(home)))
+        )
 
     def _mark_changed(self, originals: list[Original]) -> None:
         for original in originals:
@@ -355,12 +372,6 @@ class Guard:
     def _keep_content(self, names: list[Original], path: str) -> None:
         if names and not self._vault.has_copy(names[0]):
             content.copy(path, self._vault.copy_path(names[0]), self._on_progress)
-
-
-def database_of(path: str) -> str | None:
-    """The database whose journal this would be, by its name."""
-    endings = (ending for ending in protocol.JOURNALS if path.endswith(ending))
-    return next((path.removesuffix(ending) for ending in endings), None)
 
 
 def _can_write(path: str, status: os.stat_result) -> bool:

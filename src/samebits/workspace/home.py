@@ -24,14 +24,14 @@ _CHECKS_KEPT = 5
 
 
 def home() -> Path:
-    """Not a cache folder: it may hold the only copy of a user's file."""
+    """samebits's own folder. It is no cache, since it may hold the only copy of a user's file."""
     state = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state"
     return Path(os.environ.get("SAMEBITS_HOME") or Path(state, "samebits")).resolve()
 
 
 def new_check_folder() -> Path:
-    """Named after its owner, so that others can tell whether it is still in use."""
-    with advising():
+    """Make a folder for a check, with a note of the process that owns it, and remove old ones."""
+    with explaining_write_errors():
         prefix = f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}-"
         folder = Path(tempfile.mkdtemp(prefix=prefix, dir=subfolder("checks")))
         (folder / "owner").write_text(_identity(os.getpid()))
@@ -74,7 +74,7 @@ def subfolder(name: str) -> Path:
 
 
 @contextmanager
-def advising() -> Iterator[None]:
+def explaining_write_errors() -> Iterator[None]:
     """Turns a failure to write here into advice."""
     try:
         yield

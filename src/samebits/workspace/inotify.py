@@ -8,7 +8,9 @@ import struct
 from collections.abc import Iterator
 from contextlib import suppress
 
-MODIFIED, CLOSED, OVERFLOWED, GONE = 0x2, 0x8, 0x4000, 0x8000
+MODIFIED, CLOSED, CLOSED_AFTER_READING, OPENED = 0x2, 0x8, 0x10, 0x20
+OVERFLOWED, GONE = 0x4000, 0x8000
+_MOST_FOLDERS = 500
 _EVENT = struct.Struct("iIII")
 _FIONREAD = 0x541B  # asks how many bytes are waiting
 
@@ -18,6 +20,7 @@ class Inotify:
 
     def __init__(self) -> None:
         self._descriptor = -1
+        self._folders: dict[int, None] = {}  # their watches, the least recently used first
         with suppress(AttributeError, OSError, TypeError):
             self._library = ctypes.CDLL(None)
             self._descriptor = self._library.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
@@ -25,9 +28,13 @@ class Inotify:
     def watch(self, file: str) -> int | None:
         """The number under which the file's events will come."""
         # Linux merges equal events that follow each other. The folder's come in between.
-        if self._descriptor < 0 or self._add(os.path.dirname(file), CLOSED) < 0:
+        if self._descriptor < 0 or (folder := self._add(os.path.dirname(file), CLOSED)) < 0:
             return None
-        number = self._add(file, MODIFIED | CLOSED)
+        self._folders[folder] = self._folders.pop(folder, None)
+        if len(self._folders) > _MOST_FOLDERS:
+            del self._folders[oldest := next(iter(self._folders))]
+            self.forget(oldest)
+        number = self._add(file, MODIFIED | CLOSED | CLOSED_AFTER_READING | OPENED)
         return number if number >= 0 else None
 
     def forget(self, number: int) -> None:

@@ -7,15 +7,15 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from samebits.workspace.home import HOST, advising, subfolder
+from samebits.workspace.home import HOST, explaining_write_errors, subfolder
 
 
 @contextmanager
 def alone_in(project: str, on_wait: Callable[[], None]) -> Iterator[None]:
-    """Two checks in one folder would each take the other's files for the user's own."""
+    """Wait for other checks in the folder, which would take our runs' files for the user's."""
     import filelock
 
-    with advising():
+    with explaining_write_errors():
         name = hashlib.sha256(os.fsencode(f"{HOST} {project}")).hexdigest()[:32]
         lock = filelock.FileLock(subfolder("locks") / name)
         try:
@@ -31,7 +31,7 @@ def alone_in(project: str, on_wait: Callable[[], None]) -> Iterator[None]:
 
 @contextmanager
 def recovering() -> Iterator[None]:
-    """Two commands that start together must not both put back a killed check's files."""
+    """Wait for any other command that is putting back a killed check's files."""
     import filelock
 
     with filelock.FileLock(subfolder("locks") / f"recovery-{HOST}"):

@@ -55,4 +55,4 @@ class Notes:
 
 def name_of(path: str) -> str:
     """A path as a message shows it."""
-    return printable(short_path(path) or path)
+    return printable(short_path(path) or path).replace("\n", "\\n")

@@ -1,4 +1,4 @@
-"""Asks the system about other processes that hold a file open, once a run's own are gone."""
+"""Asks the system about other processes that hold a file open."""
 
 from __future__ import annotations
 
@@ -16,43 +16,43 @@ _LOCAL = {"btrfs", "ext2", "ext3", "ext4", "f2fs", "overlay", "tmpfs", "xfs", "z
 
 
 class OtherWriters:
-    """Looks at the mounts and the processes once, and only when asked."""
+    """Says who else may write to a file. It lists the mounts and the processes at most once."""
 
     def are_ruled_out(self, path: str) -> bool:
         """Whether it is certain that nobody has the file open for writing."""
         mounts = [folder for folder in self._mounts if is_within(path, folder)]
-        return bool(mounts) and self._mounts[max(mounts, key=len)] in _LOCAL and _can_lease(path)
+        is_local = bool(mounts) and self._mounts[max(mounts, key=len)] in _LOCAL
+        return is_local and is_open_for_writing(path) is False
 
-    def furthest(self, path: str) -> int:
-        """The furthest position at which a process has the file open for writing, or else -1."""
-        return -1 if _can_lease(path) else self._positions.get(path, -1)
+    def are_seen(self, path: str) -> bool:
+        """Whether a process is known to have the file open for writing."""
+        # A lease can also be refused for a moment after the run's own processes have died.
+        return is_open_for_writing(path) is not False and path in self._open_files
 
     @cached_property
     def _mounts(self) -> dict[str, str]:
         return {mount.mountpoint: mount.fstype for mount in psutil.disk_partitions(all=True)}
 
     @cached_property
-    def _positions(self) -> dict[str, int]:
-        positions: dict[str, int] = {}
+    def _open_files(self) -> set[str]:
+        paths: set[str] = set()
         for process in psutil.process_iter() if sys.platform == "linux" else ():
             with suppress(psutil.Error, OSError):
-                for file in process.open_files():
-                    if file.mode != "r":
-                        positions[file.path] = max(file.position, positions.get(file.path, 0))
-        return positions
+                paths.update(file.path for file in process.open_files() if file.mode != "r")
+        return paths
 
 
-def _can_lease(path: str) -> bool:
-    """Linux grants a lease for reading only on a file that is not open for writing."""
+def is_open_for_writing(path: str) -> bool | None:
+    """Whether a process of this machine has the file open for writing. None if nothing tells."""
     if sys.platform != "linux":
-        return False
+        return None
     import fcntl
 
     try:
         with open(path, "rb") as file:
             # A writer that comes now is announced by a signal, and the default one is fatal.
             fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
-            fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
-    except OSError:
-        return False
-    return True
+            fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)  # refused while there is a writer
+    except OSError as error:
+        return isinstance(error, BlockingIOError) or None
+    return False

@@ -9,8 +9,6 @@ from typing import NamedTuple
 
 ADDRESSES_VARIABLE = "SAMEBITS_GUARDS"  # one for each check around the program, innermost first
 CACHE_VARIABLES = "HF_HOME", "TORCH_HOME", "XDG_CACHE_HOME"
-SQLITE_JOURNALS = "-journal", "-wal", "-shm"  # beside a database, after its name
-JOURNALS = *SQLITE_JOURNALS, ".wal"  # the last is DuckDB's
 LIBRARY_PREFIX = "samebits-preload-"
 
 # Ways to open a file.
@@ -20,7 +18,7 @@ REWRITE = "rewrite"  # emptying it
 APPEND = "append"
 UPDATE = "update"
 
-WRITE = "write"  # the second path is the file's device and inode
+WRITE = "write"  # the path is empty for a removed file; the second is its device and inode
 TRUNCATE = "truncate"
 ATTRIBUTES = "attributes"  # mode, owner or times
 CREATE = "create"  # anything that is not opened for writing, such as a folder
@@ -30,6 +28,7 @@ RENAME = "rename"
 EXCHANGE = "exchange"
 LINK = "link"
 EXECUTE = "execute"
+CHANGE_USER = "user"  # after which the process cannot reach the check; the path is its program
 
 # After an action, if the sender cannot report how the call went. It may say CLOSED later.
 UNWATCHED = " unwatched"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import shutil
+import stat
 import time
 from collections.abc import Callable
 from contextlib import closing, suppress
@@ -21,9 +22,8 @@ from samebits.workspace.restore import Restoration
 from samebits.workspace.signals import uninterrupted
 from samebits.workspace.vault import ENDED, JOURNAL, Vault
 
-_DYING = (
-    10.0  # seconds after the journal's last sign of life in which the run may still have written
-)
+_DYING = 10.0  # seconds after its last sign of life in which a run may still have written
+_OLD_KINDS = {"folder": stat.S_IFDIR, "link": stat.S_IFLNK}
 
 
 def recover(tell: Callable[[str], object]) -> None:
@@ -60,7 +60,7 @@ def _recover(check: Path, notes: Notes) -> None:
                 try:
                     restoration.run()
                 finally:
-                    if homes := outermost({each.home: None for each in restoration.put_back}):
+                    if homes := outermost({each.path: None for each in restoration.put_back}):
                         listed = notes.listing(homes, "put-back.txt")
                         notes.add("recovered {} from a check that was killed", listed)
 
@@ -85,9 +85,15 @@ def _convert(old: Path, folder: Path) -> None:
     (folder / ENDED).touch()
     with closing(Vault(folder)) as vault:
         for about in old.glob("*/about.json"):
-            path, kind, *_ = json.loads(about.read_bytes())
-            kept = about.with_name("original")
-            if kind in ("file", "hidden") and os.path.lexists(kept):
+            path, kind, mode, _, _, target = json.loads(about.read_bytes())
+            if kind in _OLD_KINDS:
+                original = vault.add(path)
+                original.mode, original.target = _OLD_KINDS[kind] | mode, target
+                original.times = (time.time_ns(),) * 2
+                original.owner = about.stat().st_uid, about.stat().st_gid
+                original.is_changed = True
+                vault.save(original)
+            for kept in filter(os.path.lexists, map(about.with_name, ("original", "foreign"))):
                 original = vault.add(path)
                 original.describe(kept.lstat())
                 original.inode, original.is_changed = 0, True

@@ -8,23 +8,24 @@ from __future__ import annotations
 import os
 import shutil
 import stat
+from collections.abc import Iterable
 from contextlib import suppress
-from enum import Enum
 from itertools import count
 from pathlib import Path
 
 from samebits.errors import SamebitsError
 from samebits.workspace import content
 from samebits.workspace.authors import Authors
-from samebits.workspace.guard import LARGE, database_of
+from samebits.workspace.authorship import Author, author_of
+from samebits.workspace.databases import database_of
 from samebits.workspace.home import DISPLACED
 from samebits.workspace.notes import Notes
 from samebits.workspace.other_writers import OtherWriters
-from samebits.workspace.paths import is_folder, parents
+from samebits.workspace.paths import is_folder, moved, parents
 from samebits.workspace.vault import Original, Vault
 
 _BOTH_KEPT = (
-    "warning: something else changed {} during the check; both are kept: its version is in place, "
+    "warning: something else changed or still writes {}; both are kept: it stays as it is now, "
     "and the one from before is {}"
 )
 _BOTH_ADDED = "warning: something else added to {} during the check, so the runs' lines stay in it"
@@ -33,15 +34,15 @@ _DISPLACED = (
     "be deleted if you miss nothing"
 )
 _MADE_WAY = "warning: something else saved {} where a folder of yours belongs; it is now {}"
-_LOST = "warning: a run renamed {}, and something else then moved or replaced it"
-
-
-class Author(Enum):
-    """Who wrote what is in a file now."""
-
-    RUN = "the run alone"
-    UNSURE = "the run, and perhaps someone else"
-    OTHER = "someone else"
+_IN_USE = (
+    "warning: something else uses the database {}, so the runs' changes stay in it; the one from "
+    "before is {}"
+)
+_SAVED_ELSEWHERE = "warning: a run renamed {} to {}, which stays, since something else wrote to it"
+_LOST = (
+    "warning: {} could not be put back: a run renamed it, and something else then moved, replaced "
+    "or deleted it"
+)
 
 
 class Restoration:
@@ -53,9 +54,10 @@ class Restoration:
         self._check = vault.folder.parents[1]
         self._others = OtherWriters()
         self._changed = [original for original in vault.originals if original.is_changed]
-        self._latest = {original.home: original for original in vault.originals}
-        self._folders = {each.home for each in self._changed if stat.S_ISDIR(each.mode)}
-        self._left_to_others: set[str] = set()
+        self._latest = {original.path: original for original in vault.originals}
+        self._folders = {each.path for each in self._changed if stat.S_ISDIR(each.mode)}
+        gone = {each.path for each in self._changed if each.is_moved or each.is_removed}
+        self._gone = self._folders & gone
         self._reverted = set(vault.records["reverting"])  # the numbers of their copies
         self._by_inode: dict[int, list[Original]] = {}
         for original in filter(lambda each: stat.S_ISREG(each.mode), vault.originals):
@@ -64,55 +66,91 @@ class Restoration:
     def run(self) -> None:
         """Restore all and remove the vault, or raise SamebitsError and leave what is not back."""
         self._vault.must_record = False
-        self._park()
-        failures: dict[str, str] = {}
-        # Folders come before what is in them, and a name's last version before its earlier ones.
-        for original in sorted(self._changed, key=lambda each: (each.home, -each.number)):
-            if original.is_back or failures.keys() & {original.home, *parents(original.home)}:
-                continue
+        if not self._vault.records["parked"]:
+            self._leave_shared_databases()
             try:
-                self._restore(original)
-            except OSError as error:
-                kept = self._kept_as(original) or self._vault.folder
-                failures[original.home] = f"({error.strerror}); its original is kept in {kept}"
-            else:
-                original.is_back = True
-                self._vault.save(original)
-        if failures:
-            told = (f"{home} {failure}" for home, failure in failures.items())
-            raise SamebitsError("could not put back " + ", nor ".join(told))
+                self._park()
+            except SamebitsError:
+                self._restore_all(filter(self._has_stayed, self._changed))
+                raise
+        self._restore_all(self._changed)
         for home in sorted(self._folders, reverse=True):
             if is_folder(home) and stat.S_ISDIR(self._latest[home].mode):
                 _set_attributes(self._latest[home], home)
         self._vault.close()
         shutil.rmtree(self._vault.folder)
 
+    def _leave_shared_databases(self) -> None:
+        """A database and its logs go back together or not at all, or it would be corrupted."""
+        groups: dict[Original, list[Original]] = {}
+        for companion in self._changed:
+            database = self._latest.get(database_of(companion.path) or "")
+            if database and self._has_stayed(database) and not companion.is_moved:
+                groups.setdefault(database, [database]).append(companion)
+        for database, members in groups.items():
+            untouched = (each for each in members if each.copy_number not in self._reverted)
+            present = filter(os.path.lexists, (each.path for each in untouched if not each.is_back))
+            if any(self._others.are_seen(p) or self._author(p) is Author.OTHER for p in present):
+                self._leave_database(database, members)
+
+    def _leave_database(self, database: Original, members: list[Original]) -> None:
+        if self._vault.has_copy(database):
+            beside = _free_name(database.path, "original")
+            self._notes.add(_IN_USE, database.path, beside)
+            for each in members:
+                copy = self._vault.copy_path(each)
+                if kept := copy if os.path.exists(copy) else self._kept_as(each):
+                    content.copy(kept, moved(each.path, database.path, beside))
+        for each in members:
+            each.is_back = True
+            self._vault.save(each)
+
+    def _has_stayed(self, original: Original) -> bool:
+        is_file = stat.S_ISREG(original.mode)
+        return is_file and not original.is_moved and original.is_at(original.path)
+
+    def _restore_all(self, originals: Iterable[Original]) -> None:
+        failures: dict[str, str] = {}
+        # Folders come before what is in them, and a name's last version before its earlier ones.
+        for original in sorted(originals, key=lambda each: (each.path, -each.number)):
+            if original.is_back or failures.keys() & {original.path, *parents(original.path)}:
+                continue
+            try:
+                self._restore(original)
+            except OSError as error:
+                kept = self._kept_as(original) or self._vault.folder
+                failures[original.path] = f"({error.strerror}); its original is kept in {kept}"
+            else:
+                original.is_back = True
+                self._vault.save(original)
+        if failures:
+            told = (f"{home} {failure}" for home, failure in failures.items())
+            raise SamebitsError("could not put back " + ", nor ".join(told))
+
     def _park(self) -> None:
         """Take all that was renamed out of the way first, since two may have swapped names."""
-        if self._vault.records["parked"]:
-            return
         present = [(path, each) for each in self._changed for path in each.places]
         for path, original in sorted(present, key=lambda pair: pair[0]):
             if stat.S_ISDIR(original.mode) and original.is_at(path):
-                _let_us_in(path)
+                _make_accessible(path)
         for path, original in sorted(present, key=lambda pair: pair[0], reverse=True):
             parking = self._parking(original)
             if original.is_moved and original.is_at(path) and not os.path.lexists(parking):
                 try:
                     if self._vault.has_copy(original) and not self._revert(original, path):
-                        continue  # someone else saved it under its new name, which it keeps
-                    os.makedirs(os.path.dirname(parking), exist_ok=True)
+                        self._notes.add(_SAVED_ELSEWHERE, original.path, path)
+                        continue
                     self._rename(path, parking)
                 except OSError as error:
                     raise SamebitsError(
-                        f"could not put back {original.home} ({error.strerror}); it is now {path}"
+                        f"could not put back {original.path} ({error.strerror}); it is now {path}"
                     ) from error
         self._vault.record("parked", 0, True)
 
     def _parking(self, original: Original) -> str:
         """A name on its own file system, in a folder that stays where it is."""
-        above = [parent for parent in parents(original.home) if parent in self._folders]
-        folder = os.path.dirname(above[-1] if above else original.home)
+        above = [parent for parent in parents(original.path) if parent in self._gone]
+        folder = os.path.dirname(above[-1] if above else original.path)
         run = f"{self._check.name}-{self._vault.folder.name}"
         return os.path.join(folder, f".samebits-{run}-{original.number}")
 
@@ -125,7 +163,8 @@ class Restoration:
 
     def _restore(self, original: Original) -> None:
         if not original.mode:
-            self._remove_journal(original)
+            if os.path.lexists(original.path):  # what the run left beside a database
+                self._make_way(original.path, original)
         elif stat.S_ISDIR(original.mode):
             self._restore_folder(original)
         elif stat.S_ISREG(original.mode):
@@ -133,31 +172,40 @@ class Restoration:
         else:
             self._restore_other(original)
 
-    def _remove_journal(self, journal: Original) -> None:
-        home = journal.home
-        is_needed = database_of(home) in self._left_to_others
-        if os.path.lexists(home) and not is_needed and self._others.furthest(home) < 0:
-            self._make_way(home, journal)
-
     def _restore_folder(self, original: Original) -> None:
-        home, parked = original.home, self._parking(original)
+        home, parked = original.path, self._parking(original)
         if os.path.lexists(home) and not is_folder(home) and not self._make_way(home, original):
             beside = _free_name(home, "saved")
             self._notes.add(_MADE_WAY, home, beside)
             os.rename(home, beside)
-        if os.path.lexists(parked):
+        if home in self._gone and is_folder(home) and not original.is_at(home):
+            self._empty(home, original)
+        if original.is_moved and original.places and not os.path.lexists(parked):
+            if not original.is_at(home):
+                self._notes.add(_LOST, home)
+        elif os.path.lexists(parked):
             if os.path.lexists(home):
                 self._merge(home, parked, original)
-            self._move(parked, home)
+            self._rename(parked, home)
             self.put_back.append(original)
         elif not os.path.lexists(home):
             os.makedirs(home)
             self.put_back.append(original)
-        _let_us_in(home)
+        if is_folder(home):
+            _make_accessible(home)
+
+    def _empty(self, folder: str, original: Original) -> None:
+        """Remove the run's files from a folder that took the user's name, lest the two be mixed."""
+        _make_accessible(folder)
+        for path in (os.path.join(folder, name) for name in os.listdir(folder)):
+            if is_folder(path):
+                self._empty(path, original)
+            if path not in self._latest and not (is_folder(path) and os.listdir(path)):
+                self._make_way(path, original)
 
     def _merge(self, new: str, old: str, original: Original) -> None:
         """Empty a folder that took the name of the user's into that one."""
-        _let_us_in(new)
+        _make_accessible(new)
         for name in os.listdir(new):
             source, target = os.path.join(new, name), os.path.join(old, name)
             if is_folder(source) and is_folder(target):
@@ -172,7 +220,7 @@ class Restoration:
         os.rmdir(new)
 
     def _restore_file(self, original: Original) -> None:
-        home, kept = original.home, self._kept_as(original)
+        home, kept = original.path, self._kept_as(original)
         copy = self._vault.copy_path(original)
         if original.is_at(home) and self._latest[home] is original:
             self._restore_in_place(original)
@@ -194,14 +242,14 @@ class Restoration:
         self.put_back.append(original)
 
     def _restore_in_place(self, original: Original) -> None:
-        home, before = original.home, os.lstat(original.home)
+        home, before = original.path, os.lstat(original.path)
         if not self._vault.has_copy(original):
-            if self._author(home, original) is Author.OTHER:
+            if self._author(home) is Author.OTHER:
                 return
         elif not self._revert(original, home):
             self._put_beside(original, self._vault.copy_path(original))
             return
-        if (parked := self._parking(original)) and os.path.lexists(parked):
+        if os.path.lexists(parked := self._parking(original)):
             os.remove(parked)  # the run gave it its old name as a second one
         _set_attributes(original, home)
         if os.lstat(home).st_ctime_ns != before.st_ctime_ns:
@@ -217,22 +265,22 @@ class Restoration:
         if content.is_equal(copy, path):
             return True
         # An earlier attempt may have left it half done, which would pass for someone else's.
-        is_retry = original.content in self._reverted
-        author = Author.UNSURE if is_retry else self._author(path, original)
+        is_retry = original.copy_number in self._reverted
+        author = Author.UNSURE if is_retry else self._author(path)
         if author is Author.OTHER:
             if stat.S_IMODE(os.lstat(path).st_mode) != mode:
                 os.chmod(path, mode)
             return False
         if author is Author.UNSURE:
-            self._displace(path, original.home)
-        self._reverted.add(original.content)
-        self._vault.record("reverting", original.content, True)
+            self._displace(path, original.path)
+        self._reverted.add(original.copy_number)
+        self._vault.record("reverting", original.copy_number, True)
         content.overwrite(copy, path)
         return True
 
     def _restore_other(self, original: Original) -> None:
         """A link or a pipe is made anew. A socket is of no use without its process."""
-        home, parked = original.home, self._parking(original)
+        home, parked = original.path, self._parking(original)
         is_link, is_parked = stat.S_ISLNK(original.mode), os.path.lexists(parked)
         if is_link and os.path.islink(home) and os.readlink(home) == original.target:
             if is_parked:
@@ -240,7 +288,7 @@ class Restoration:
         elif is_parked or is_link or (stat.S_ISFIFO(original.mode) and not original.is_at(home)):
             if os.path.lexists(home) and not self._make_way(home, original):
                 home = _free_name(home, "original")
-                self._notes.add(_BOTH_KEPT, original.home, home)
+                self._notes.add(_BOTH_KEPT, original.path, home)
             os.makedirs(os.path.dirname(home), exist_ok=True)
             if is_parked:
                 os.rename(parked, home)
@@ -252,8 +300,8 @@ class Restoration:
         _set_attributes(original, home)
 
     def _put_beside(self, original: Original, kept: str) -> None:
-        home = original.home
-        self._left_to_others.add(home)
+        """Leave someone else's version in place, with the original next to it if that differs."""
+        home = original.path
         is_file = os.path.isfile(home) and not os.path.islink(home)
         is_first = not os.path.lexists(f"{home}.samebits-original")
         if is_file and content.is_equal(home, kept):
@@ -275,22 +323,22 @@ class Restoration:
             os.makedirs(os.path.dirname(path), exist_ok=True)
             content.copy(kept, path)
         else:
-            self._move(kept, path)
+            self._rename(kept, path)
         _set_attributes(original, path)
 
     def _make_way(self, path: str, original: Original) -> bool:
         """Remove what the run put in the place of the user's. False if that is someone else's."""
-        if path == original.home and self._latest[path] is not original:
+        if path == original.path and self._latest[path] is not original:
             return False
         inside = [path]
         for parent, folders, files in os.walk(path) if is_folder(path) else ():
             inside += [os.path.join(parent, name) for name in folders + files]
         judged = [each for each in inside if not self._is_spare_name(each)]
-        authors = {each: self._author(each, original) for each in judged}
+        authors = {each: self._author(each) for each in judged}
         if Author.OTHER in authors.values():
             return False
         for each in filter(is_folder, inside):
-            _let_us_in(each)
+            _make_accessible(each)
         for each in reversed(inside):
             if authors.get(each) is Author.UNSURE:
                 self._displace(each, each)
@@ -301,29 +349,14 @@ class Restoration:
     def _is_spare_name(self, path: str) -> bool:
         """Whether it is a further name for a file that we have restored, and so seems changed."""
         for original in self._by_inode.get(os.lstat(path).st_ino, ()):
-            kept = self._kept_as(original) if original.content in self._reverted else None
-            for name in filter(None, (original.home if original.is_back else None, kept)):
+            kept = self._kept_as(original) if original.copy_number in self._reverted else None
+            for name in filter(None, (original.path if original.is_back else None, kept)):
                 if name != path and original.is_at(name) and os.path.samefile(name, path):
                     return True
         return False
 
-    def _author(self, path: str, original: Original) -> Author:
-        self._authors.catch_up()
-        status = os.lstat(path)
-        if (version := self._authors.version_of(status)) is None:
-            return Author.OTHER
-        if not stat.S_ISREG(status.st_mode):
-            return Author.RUN
-        is_settled = version.state is not None
-        if is_settled and not version.is_written:
-            return Author.RUN
-        if is_settled and version.is_watched and self._others.are_ruled_out(path):
-            return Author.RUN
-        if self._others.furthest(path) > original.size:
-            return Author.OTHER
-        # Keeping each run's checkpoint would fill the disk, and nobody else adds to one.
-        is_checkpoint = is_settled and version.is_whole and status.st_size > LARGE
-        return Author.RUN if is_checkpoint else Author.UNSURE
+    def _author(self, path: str) -> Author:
+        return author_of(path, self._authors, self._others)
 
     def _displace(self, path: str, name: str) -> None:
         """Keep a copy for good, unless the check has the very same already."""
@@ -340,17 +373,14 @@ class Restoration:
             if content.is_equal(str(kept), path):
                 return
 
-    def _move(self, source: str, target: str) -> None:
-        os.makedirs(os.path.dirname(target), exist_ok=True)
-        self._rename(source, target)
-
     def _rename(self, source: str, target: str) -> None:
+        os.makedirs(os.path.dirname(target), exist_ok=True)
         self._authors.before_renaming(source, None)
         os.rename(source, target)
 
 
 def _set_attributes(original: Original, path: str) -> None:
-    """As far as we may: a file that we can write need not be ours."""
+    """Set the owner, mode and times as far as we may: a file that we can write need not be ours."""
     status = os.lstat(path)
     with suppress(PermissionError, AttributeError):
         if [status.st_uid, status.st_gid] != list(original.owner):
@@ -363,7 +393,7 @@ def _set_attributes(original: Original, path: str) -> None:
             os.utime(path, ns=(access, modification), follow_symlinks=not os.path.islink(path))
 
 
-def _let_us_in(folder: str) -> None:
+def _make_accessible(folder: str) -> None:
     if not os.access(folder, os.R_OK | os.W_OK | os.X_OK):
         with suppress(PermissionError):
             os.chmod(folder, os.lstat(folder).st_mode | stat.S_IRWXU)

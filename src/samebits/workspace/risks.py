@@ -13,9 +13,10 @@ from functools import cache
 
 from samebits.workspace.notes import name_of
 
+ANOTHER_USER = "run as another user"
 _PYTHON = re.compile(r"(i?python|pypy)[\d.]*[tw]?(\.exe)?")
 _HARMLESS = "ldconfig", "ldconfig.real"  # Python runs it to find libraries
-_ADVICE = "and may change your files again in each run: copy what matters first"
+_ADVICE = "Each run does it again: stop the check and copy what matters"
 _ELF_64 = b"\x7fELF\x02\x01"
 _PROGRAM_INTERPRETER = 3
 
@@ -29,7 +30,7 @@ def of_command(command: Sequence[str], why_limited: str | None) -> list[str]:
         return []
     return [
         f"warning: only what Python code writes is protected here, since {why_limited}. What "
-        f"{name_of(command[0])} and other programs overwrite, move or delete is not put back, "
+        f"{name_of(command[0])} and other programs overwrite, move or delete is not put back. "
         + _ADVICE
     ]
 
@@ -41,11 +42,16 @@ def of_program(path: str) -> str | None:
         return None
     with suppress(OSError, struct.error):
         if kind := _kind_that_escapes(path):
-            return (
-                f"warning: {name_of(path)} is {kind}, so what it overwrites, moves or deletes is "
-                "not protected or put back, " + _ADVICE
-            )
+            return warning(path, kind)
     return None
+
+
+def warning(path: str, kind: str) -> str:
+    """The warning for a program of a kind that the preloaded library cannot watch."""
+    return (
+        f"warning: {name_of(path)} is {kind}, so what it overwrites, moves or deletes is not put "
+        "back. " + _ADVICE
+    )
 
 
 def _is_python(program: str) -> bool:
@@ -69,7 +75,7 @@ def _kind_that_escapes(path: str) -> str | None:
     if not stat.S_ISREG(status.st_mode):
         return None
     if status.st_mode & stat.S_ISUID and status.st_uid != os.getuid():
-        return "run as another user"
+        return ANOTHER_USER
     with open(path, "rb") as file:
         start = file.read(1 << 13)
     if not start.startswith(_ELF_64):

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import os
 import stat
-import tempfile
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from samebits.errors import SamebitsError
 from samebits.workspace import preload, protocol, risks, scratch
 from samebits.workspace.authors import Authors
+from samebits.workspace.caches import is_temporary
 from samebits.workspace.guard import Guard, Permit
-from samebits.workspace.home import VAULTS, advising, home, subfolder
+from samebits.workspace.home import VAULTS, explaining_write_errors, home, subfolder
 from samebits.workspace.notes import Notes, name_of
-from samebits.workspace.paths import is_within, outermost, status_of
+from samebits.workspace.other_writers import is_open_for_writing
+from samebits.workspace.paths import outermost, status_of
 from samebits.workspace.protocol import Request
 from samebits.workspace.restore import Restoration
 from samebits.workspace.server import Server
@@ -35,7 +37,7 @@ _HIDDEN = "{}, which an earlier run created, was taken away for an experiment an
 
 
 class FileUse(NamedTuple):
-    """The real paths that one run used, without libraries' caches.
+    """The real paths that one run used, without installed packages and other usual caches.
 
     Written and created paths are those that existed at the run's end, under their names then.
     """
@@ -58,7 +60,7 @@ class Workspace:
         self._created: dict[str, None] = {}  # without what is inside a created folder
         self._put_back: dict[str, None] = {}
         try:
-            with advising():
+            with explaining_write_errors():
                 self.library = preload.find(subfolder("lib"))
         except preload.UnavailableError as error:
             self._why_limited = str(error)
@@ -97,37 +99,37 @@ class Workspace:
         if self._put_back:
             listed = self.notes.listing(outermost(self._put_back), "put-back.txt")
             notes.append(f"the runs changed, and samebits put back: {listed}")
-        if created := [path for path in self.leftovers() if not self._is_temporary(path)]:
+        if created := [path for path in self.leftovers() if not is_temporary(path, self.project)]:
             listed = self.notes.listing(created, "created.txt")
             notes.append(f"the runs created, and samebits left in place: {listed}")
         if self._why_limited:
-            notes.append(f"only what Python code writes was protected, since {self._why_limited}")
+            notes.append(
+                "what other programs and most compiled libraries write was not protected, since "
+                + self._why_limited
+            )
         return notes
 
     def _restore(self, run: ProtectedRun) -> None:
         run.stop()
-        own = run.own_files()
+        own: dict[str, os.stat_result | None] = {**run.guard.to_stay()}
         restoration = Restoration(run.vault, run.authors, self.notes)
         for path in run.guard.left_under_other_names:
             self.notes.add(_OTHER_NAMES, path)
         restoration.run()
+        own = {path: left for path, left in own.items() if _is_still_at(path, left)}
         for original in restoration.put_back:
             if original.is_hidden:
-                own[original.home] = self.own.get(original.home)
+                own[original.path] = self.own.get(original.path)
                 continue
-            self._put_back[original.home] = None
+            self._put_back[original.path] = None
             if original in run.guard.read_first and not stat.S_ISDIR(original.mode):
-                self.notes.add(_READ_AND_REWRITTEN, original.home)
+                self.notes.add(_READ_AND_REWRITTEN, original.path)
         self.own = {}
         for path, before in sorted(own.items()):
             if before and (now := status_of(path)):
                 self._created[path] = None
                 self.own |= {path: now} if _is_unchanged(before, now) else {}
         self._created = dict.fromkeys(outermost(self._created))
-
-    def _is_temporary(self, path: str) -> bool:
-        folders = os.path.realpath(tempfile.gettempdir()), "/dev/shm"
-        return any(is_within(path, f) for f in folders) and not is_within(path, self.project)
 
 
 class ProtectedRun:
@@ -144,25 +146,29 @@ class ProtectedRun:
         self._earlier: set[str] = set()  # what earlier runs created
         self._is_stopping = False
         self._busy_since, self._next_heartbeat = time.monotonic(), 0.0
-        with advising():
+        with explaining_write_errors():
             folder.mkdir(parents=True)
             self.vault = resources.enter_context(closing(Vault(folder)))
         self.authors = resources.enter_context(closing(Authors(self.vault)))
         self._scratch = scratch.make()
         resources.callback(scratch.remove, self._scratch)
         ours = [self._scratch, *(str(home() / name) for name in ("checks", "lib", "locks"))]
-        self.guard = Guard(self.vault, self.authors, workspace.project, ours, self._on_progress)
+        self.guard = Guard(
+            self.vault,
+            self.authors,
+            workspace.project,
+            ours,
+            self._on_progress,
+            bool(workspace.library),
+        )
 
     def start(self, hidden: Collection[str]) -> None:
         """Take away the hidden paths, and begin to listen."""
         self.vault.record("scratch", 0, self._scratch)
         for path, left in self._workspace.own.items():
             now = status_of(path)
-            # A file with two names may be one of the user's under the other.
-            is_alone = now and (now.st_nlink == 1 or stat.S_ISDIR(now.st_mode))
-            if now and is_alone and _is_unchanged(left, now, with_ctime=True):
-                self.guard.created.add(path)
-                self.authors.take_over(now)
+            if now and _is_unchanged(left, now, with_ctime=True) and not _is_shared(path, now):
+                self.guard.adopt(path, now)
         for path in hidden:
             self._workspace.notes.add(_HIDDEN, path)
             self.guard.hide(path)
@@ -174,9 +180,8 @@ class ProtectedRun:
         self.environment[protocol.ADDRESSES_VARIABLE] = os.pathsep.join(self.addresses)
         theirs = os.environ.get("LD_PRELOAD", "")
         if self._workspace.library and protocol.LIBRARY_PREFIX not in theirs:
-            link = Path(self._scratch, self._workspace.library.name)
-            link.symlink_to(self._workspace.library)
-            self.environment["LD_PRELOAD"] = f"{theirs}:{link}".lstrip(":")
+            library = scratch.plain_name(self._workspace.library, self._scratch)
+            self.environment["LD_PRELOAD"] = f"{theirs}:{library}".lstrip(":")
 
     def stop(self) -> None:
         """Stop listening. The run's processes must have ended."""
@@ -193,42 +198,28 @@ class ProtectedRun:
     def files(self) -> FileUse:
         """Stop listening, and list what the run used. The files stay until the block ends."""
         self.stop()
-        created = (path for path in self._created() if path not in self._earlier)
+        created = (path for path in self.guard.still_created() if path not in self._earlier)
         written = filter(os.path.isfile, self.guard.written)
         return FileUse(frozenset(self.guard.read), frozenset(written), frozenset(created))
-
-    def own_files(self) -> dict[str, os.stat_result | None]:
-        """What this and earlier runs created, by where it will be after the restoration."""
-        homes = {original.home for original in self.vault.originals}
-        found = {self.guard.home_of(path): status for path, status in self._created().items()}
-        return {path: status for path, status in found.items() if path not in homes}
-
-    def _created(self) -> dict[str, os.stat_result]:
-        users = {(path, each.inode) for each in self.vault.originals for path in each.places}
-        found = ((path, status_of(path)) for path in self.guard.created)
-        return {
-            path: status
-            for path, status in found
-            if status and (path, status.st_ino) not in users and self.authors.version_of(status)
-        }
 
     def _on_request(self, request: Request) -> Permit:
         self._beat()
         self._busy_since = time.monotonic()
-        if request.action == protocol.EXECUTE:
-            if (warning := risks.of_program(request.path)) and not self.guard.is_exempt(
-                request.path
-            ):
-                self._workspace.warn_once(warning)
-            return Permit()
-        return self.guard.before(request)
+        action, path = request.action, request.path
+        if action == protocol.CHANGE_USER:
+            self._workspace.warn_once(risks.warning(path, risks.ANOTHER_USER))
+        elif action != protocol.EXECUTE:
+            return self.guard.before(request)
+        elif not self.guard.is_exempt(path) and (warning := risks.of_program(path)):
+            self._workspace.warn_once(warning)
+        return Permit()
 
     def _on_tick(self) -> None:
         self._beat()
         self.authors.catch_up()
 
     def _beat(self) -> None:
-        """Recovery takes the journal's time for the last at which the run was alive."""
+        """Touch the journal, so that a recovery can tell when the run was last alive."""
         if time.monotonic() > self._next_heartbeat:
             self._next_heartbeat = time.monotonic() + 1
             os.utime(self.vault.folder / JOURNAL)
@@ -243,6 +234,9 @@ class ProtectedRun:
     def _on_failure(self, request: Request | None, error: Exception) -> None:
         if self._is_stopping:
             return
+        if isinstance(error, SamebitsError):
+            self.failure = f"{error}, {home()}: SAMEBITS_HOME chooses another folder"
+            return
         why = error.strerror if isinstance(error, OSError) and error.strerror else repr(error)
         path = request and (request.other if request.action == protocol.RENAME else request.path)
         what = f"{name_of(path)!r}, which" if path else "a file that"
@@ -250,6 +244,17 @@ class ProtectedRun:
             f"the run was ended before it changed {what} could not be set aside in {home()} "
             f"({why}): SAMEBITS_HOME chooses another folder"
         )
+
+
+def _is_still_at(path: str, status: os.stat_result | None) -> bool:
+    now = status_of(path)
+    return bool(now and status and os.path.samestat(now, status))
+
+
+def _is_shared(path: str, status: os.stat_result) -> bool:
+    """Whether a file may be the user's under another name, or hold another job's lines."""
+    is_file = stat.S_ISREG(status.st_mode)
+    return is_file and (status.st_nlink > 1 or bool(is_open_for_writing(path)))
 
 
 def _is_unchanged(before: os.stat_result, now: os.stat_result, with_ctime: bool = False) -> bool:

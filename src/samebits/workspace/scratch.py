@@ -1,20 +1,25 @@
-"""A private folder with a short, plain name, for a run's socket and a link to the library."""
+"""A private folder with a short, plain name, for a run's socket."""
 
 from __future__ import annotations
 
 import os
 import shutil
 import tempfile
-
-_LONGEST = 60  # a socket's whole path may have 104 bytes
+from pathlib import Path
 
 
 def make() -> str:
-    """LD_PRELOAD splits at spaces and colons, so neither is in its name."""
-    usual = os.path.realpath(tempfile.gettempdir())
-    is_fit = len(os.fsencode(usual)) <= _LONGEST and not {" ", ":"} & set(usual)
-    parent = usual if is_fit or os.name != "posix" else os.path.realpath("/tmp")
-    return tempfile.mkdtemp(prefix="samebits-", dir=parent)
+    """Make the folder. It is hidden and outside TMPDIR, which job scripts like to empty."""
+    parent = "/tmp" if os.name == "posix" and os.access("/tmp", os.W_OK) else None
+    return os.path.realpath(tempfile.mkdtemp(prefix=".samebits-", dir=parent))
+
+
+def plain_name(library: Path, folder: str) -> Path:
+    """A path to the library without the spaces and colons at which LD_PRELOAD splits."""
+    if not {" ", ":"} & set(str(library)):
+        return library
+    (link := Path(folder, library.name)).symlink_to(library)
+    return link
 
 
 def remove(folder: str | None) -> None:

@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from samebits.workspace.paths import status_of
+from samebits.workspace.paths import is_within, status_of
 
 ENDED = "ended"  # a file that appears once no process of the run is left
 JOURNAL = "journal"
@@ -26,8 +26,8 @@ class Original:
     """One of the user's files, folders or links, as the run found it."""
 
     number: int
-    home: str  # where it belongs
-    content: int  # the number of its copy, which the names of one file share
+    path: str  # where it belongs
+    copy_number: int  # which the names of one file share
     inode: int = 0  # 0 once someone else's version has taken it over
     mode: int = 0  # with its type; 0 for a name that was free, and must be again
     owner: tuple[int, int] = (0, 0)
@@ -37,6 +37,7 @@ class Original:
     places: list[str] = field(default_factory=list)  # where it may be now; a rename can fail
     is_changed: bool = False  # rather than only opened
     is_moved: bool = False
+    is_removed: bool = False
     is_hidden: bool = False  # an earlier run's, which the check itself took away
     is_back: bool = False
 
@@ -78,9 +79,9 @@ class Vault:
             if self.must_record:
                 raise
 
-    def add(self, home: str) -> Original:
+    def add(self, path: str) -> Original:
         """A new original, to be described and then saved."""
-        original = Original(len(self.originals), home, len(self.originals))
+        original = Original(len(self.originals), path, len(self.originals))
         self.originals.append(original)
         return original
 
@@ -90,7 +91,7 @@ class Vault:
 
     def copy_path(self, original: Original) -> str:
         """Where its bytes are kept, once they were about to change."""
-        return f"{self.folder}{os.sep}{original.content}.copy"
+        return f"{self.folder}{os.sep}{original.copy_number}.copy"
 
     def link_path(self, original: Original) -> str:
         """Where the file itself is kept, once its name was about to go."""
@@ -99,6 +100,10 @@ class Vault:
     def has_copy(self, original: Original) -> bool:
         """Whether its bytes are safe from a write."""
         return os.path.exists(self.copy_path(original))
+
+    def is_endangered_by(self, path: str) -> bool:
+        """Whether moving or deleting the path would take away the vault, or part of it."""
+        return is_within(path, str(self.folder)) or is_within(str(self.folder), path)
 
     def close(self) -> None:
         """Close the journal."""

@@ -26,7 +26,7 @@ class Client:
 
     def tell(self, action: str, path: str, other: str = "") -> None:
         """Say what is about to happen to an absolute path, and return once that is safe."""
-        if path.startswith(self._ours):
+        if path.startswith(self._ours) and action != protocol.REMOVE:
             return
         roots = (os.environ.get(name) for name in protocol.CACHE_VARIABLES)
         fields = [action + protocol.UNWATCHED, path, other]
@@ -60,6 +60,8 @@ class Client:
                 connection.connect(("127.0.0.1", int(port)) if port.isdecimal() else address)
                 connection.sendall(os.fsencode("\0".join([address, *fields, ""])))
                 return not waits or connection.recv(1) == protocol.GO
+            except PermissionError:  # the program has become another user
+                return True
             except (ConnectionError, FileNotFoundError):
                 return not waits
 

@@ -14,6 +14,7 @@ from typing import Any
 
 from samebits.probe.patches import Function, Patches
 from samebits.workspace import protocol
+from samebits.workspace.databases import SQLITE_COMPANIONS
 from samebits.workspace.hooks.client import Client
 from samebits.workspace.paths import entry_path
 
@@ -146,7 +147,7 @@ class _Hooks:
             real = os.path.realpath(name)
             if os.path.isfile(real):
                 self._client.tell(protocol.READ, real)
-            for suffix in "", *protocol.SQLITE_JOURNALS:
+            for suffix in "", *SQLITE_COMPANIONS:
                 self._client.tell(protocol.UPDATE, real + suffix)
 
 

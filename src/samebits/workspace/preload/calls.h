@@ -62,13 +62,19 @@ static struct change before_stream(const char *name, const char *mode) {
 
 static struct change before_rename(int from, const char *old, int to, const char *new, int flags) {
     struct stat status;
-    if (flags & NO_REPLACE && !SYS(newfstatat, to, new, &status, AT_SYMLINK_NOFOLLOW)) return NOTHING;
+    if (flags & NO_REPLACE && !SYS(newfstatat, to, new, &status, AT_SYMLINK_NOFOLLOW))
+        return NOTHING;
     return before_two(flags & EXCHANGE ? "exchange" : "rename", from, old, false, to, new);
 }
 
 static struct change before_map(int protection, int flags, int descriptor) {
     bool writes = protection & PROT_WRITE && flags & MAP_SHARED && !(flags & MAP_ANONYMOUS);
     return writes ? before_write(descriptor) : NOTHING;
+}
+
+static struct change before_becoming(int user) {
+    bool is_another = user > 0 && user != SYS(geteuid, 0, 0, 0, 0);
+    return is_another ? before("user", HERE, "/proc/self/exe", true) : NOTHING;
 }
 
 static struct change before_system_call(long number, long a, long b, long c, long d, long e) {
@@ -86,9 +92,10 @@ static struct change before_system_call(long number, long a, long b, long c, lon
     case SYS_renameat: return before_rename(a, second, c, (char *)d, 0);
     case SYS_renameat2: return before_rename(a, second, c, (char *)d, e);
     case SYS_unlinkat: return before("remove", a, second, false);
-    case SYS_write: case SYS_pwrite64: return before_write(a);
+    case SYS_truncate: return before("truncate", AT_FDCWD, first, true);
+    case SYS_write: case SYS_writev: case SYS_pwrite64: case SYS_ftruncate: return before_write(a);
     case SYS_copy_file_range: return before_write(c);
     case SYS_mmap: return before_map(c, d, e);
-    default: return (void)first, NOTHING;
+    default: return NOTHING;
     }
 }

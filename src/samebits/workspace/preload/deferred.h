@@ -23,11 +23,12 @@ static int slot_of(const struct stat *status) {
     return -1;
 }
 
-static struct change ask_to_write(const struct stat *status) {
-    char file[48], *end = put_number(file, status->st_dev);
+static struct change ask_to_write(int descriptor, const struct stat *status) {
+    char path[PATH_MAX], file[48], *end = put_number(file, status->st_dev);
     *end++ = ' ';
     put_number(end, status->st_ino);
-    return ask("write", "", file);
+    resolve(descriptor, NULL, true, path);
+    return ask("write", path, file);
 }
 
 static void defer(int descriptor) {
@@ -41,14 +42,14 @@ static void defer(int descriptor) {
             return;
         }
     }
-    if (ask_to_write(&status).error) end_the_process();
+    if (ask_to_write(descriptor, &status).error) end_the_process();
 }
 
 static struct change before_write(int descriptor) {
     struct stat status;
     int slot = slots_used && is_open_both_ways(descriptor, &status) ? slot_of(&status) : -1;
     if (slot < 0) return NOTHING;
-    struct change change = ask_to_write(&status);
+    struct change change = ask_to_write(descriptor, &status);
     if (!change.error) deferred[slot].inode = 0;
     return change;
 }
@@ -61,7 +62,8 @@ static void count_inherited_as_written(void) {
         for (char *entry = entries; entry < entries + size; entry += *(short *)(entry + 16)) {
             struct stat status;
             const char *name = entry + 19;
-            if (*name != '.' && is_open_both_ways(atoi(name), &status)) ask_to_write(&status);
+            if (*name != '.' && is_open_both_ways(atoi(name), &status))
+                ask_to_write(atoi(name), &status);
         }
     SYS(close, folder, 0, 0, 0);
 }

@@ -15,12 +15,12 @@ static function find(const char *name) {
 }
 
 // The real function is looked up at the start, since dlsym takes the loader's lock.
-#define DEFINE(name)                                                             \
-    static function next_##name;                                                 \
-    __attribute__((constructor)) static void find_##name(void) {                 \
-        next_##name = find(#name);                                               \
-    }                                                                            \
-    long hook_##name(long, long, long, long, long, long) __asm__(#name);         \
+#define DEFINE(name)                                                     \
+    static function next_##name;                                         \
+    __attribute__((constructor)) static void find_##name(void) {         \
+        next_##name = find(#name);                                       \
+    }                                                                    \
+    long hook_##name(long, long, long, long, long, long) __asm__(#name); \
     long hook_##name(long a, long b, long c, long d, long e, long f)
 
 // Another library's constructor may run before ours.

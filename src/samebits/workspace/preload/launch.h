@@ -58,10 +58,10 @@ static long launch(function next, long arguments[6], int position) {
     return next(arguments[0], arguments[1], arguments[2], arguments[3], arguments[4], arguments[5]);
 }
 
-#define HOOK_LAUNCH(name, position, folder, program, searches)          \
-    DEFINE(name) {                                                      \
-        if (!library) return NEXT(name)(a, b, c, d, e, f); \
-        tell_of_program(folder, program, searches);                     \
+#define HOOK_LAUNCH(name, position, folder, program, searches)           \
+    DEFINE(name) {                                                       \
+        if (!library) return NEXT(name)(a, b, c, d, e, f);               \
+        tell_of_program(folder, program, searches);                      \
         return launch(NEXT(name), (long[]){a, b, c, d, e, f}, position); \
     }
 HOOK_LAUNCH(execve, 2, HERE, A, false)
@@ -73,34 +73,35 @@ HOOK_LAUNCH(posix_spawnp, 5, HERE, B, true)
 DEFINE(execv) { return hook_execve(a, b, (long)environ, 0, 0, 0); }
 DEFINE(execvp) { return hook_execvpe(a, b, (long)environ, 0, 0, 0); }
 
-#define HOOK_LAUNCH_LIST(name, hook, environment)                        \
-    long hook_##name(long, char *, ...) __asm__(#name);                  \
-    long hook_##name(long program, char *first, ...) {                   \
-        va_list rest;                                                    \
-        size_t count = 1;                                                \
-        va_start(rest, first);                                           \
-        for (char *word = first; word; word = va_arg(rest, char *)) count++; \
-        va_end(rest);                                                    \
-        char *words[count];                                              \
-        va_start(rest, first);                                           \
+#define HOOK_LAUNCH_LIST(name, hook, environment)                                       \
+    long hook_##name(long, char *, ...) __asm__(#name);                                 \
+    long hook_##name(long program, char *first, ...) {                                  \
+        va_list rest;                                                                   \
+        size_t count = 1;                                                               \
+        va_start(rest, first);                                                          \
+        for (char *word = first; word; word = va_arg(rest, char *)) count++;            \
+        va_end(rest);                                                                   \
+        char *words[count];                                                             \
+        va_start(rest, first);                                                          \
         for (size_t i = 0; i < count; i++) words[i] = i ? va_arg(rest, char *) : first; \
-        long variables = (long)(environment);                            \
-        va_end(rest);                                                    \
-        return hook(program, (long)words, variables, 0, 0, 0);           \
+        long variables = (long)(environment);                                           \
+        va_end(rest);                                                                   \
+        return hook(program, (long)words, variables, 0, 0, 0);                          \
     }
 HOOK_LAUNCH_LIST(execl, hook_execve, environ)
 HOOK_LAUNCH_LIST(execlp, hook_execvpe, environ)
 HOOK_LAUNCH_LIST(execle, hook_execve, va_arg(rest, char **))
 
 // These take the process's own environment, and may allocate.
-#define HOOK_SHELL(name)                                                             \
-    DEFINE(name) {                                                                   \
-        if (library) {                                               \
-            char preload[preload_size(environ)];                                     \
+#define HOOK_SHELL(name)                                                                      \
+    DEFINE(name) {                                                                            \
+        if (library) {                                                                        \
+            tell_of_program(HERE, "/bin/sh", false);                                          \
+            char preload[preload_size(environ)];                                              \
             setenv("LD_PRELOAD", preload_variable(environ, preload) + strlen(PRELOAD), true); \
-            setenv("SAMEBITS_GUARDS", guards + strlen(GUARDS), false);               \
-        }                                                                            \
-        return NEXT(name)(a, b);                                                     \
+            setenv("SAMEBITS_GUARDS", guards + strlen(GUARDS), false);                        \
+        }                                                                                     \
+        return NEXT(name)(a, b);                                                              \
     }
 HOOK_SHELL(system)
 HOOK_SHELL(popen)

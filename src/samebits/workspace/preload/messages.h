@@ -50,11 +50,12 @@ static long send_to(int check, const char *const fields[6]) {
     long socket = SYS(socket, AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, 0);
     if (socket < 0) return socket;
     struct iovec parts[7] = {{checks[check].sun_path, strlen(checks[check].sun_path) + 1}};
-    for (int i = 0; i < 6; i++) parts[i + 1] = (struct iovec){(char *)fields[i], strlen(fields[i]) + 1};
+    for (int i = 0; i < 6; i++)
+        parts[i + 1] = (struct iovec){(char *)fields[i], strlen(fields[i]) + 1};
     struct msghdr message = {.msg_iov = parts, .msg_iovlen = 7};
-    // If either fails, no answer comes.
-    SYS(connect, socket, &checks[check], sizeof *checks, 0);
-    SYS(sendmsg, socket, &message, MSG_NOSIGNAL, 0);
+    if (SYS(connect, socket, &checks[check], sizeof *checks, 0) == -EACCES)
+        return SYS(close, socket, 0, 0, 0), -EACCES;
+    SYS(sendmsg, socket, &message, MSG_NOSIGNAL, 0);  // after any other failure, no answer comes
     return socket;
 }
 
@@ -83,6 +84,7 @@ static struct change ask(const char *action, const char *path, const char *other
     for (int check = 0; check < check_count && !change.error; check++) {
         long socket = send_to(check, fields);
         char answer = 0;
+        if (socket == -EACCES) continue;  // we are another user now, which the check has warned of
         if (socket < 0) {
             change.error = -socket;
         } else if (SYS(read, socket, &answer, 1, 0) < 1) {

@@ -4,6 +4,8 @@
 #include "hook.h"
 #include "launch.h"
 
+enum { CLONE_FILE = 0x40049409, CLONE_RANGE = 0x4020940d };  // ioctl's requests
+
 #define FOLLOWS(flags) (!((flags) & AT_SYMLINK_NOFOLLOW))
 
 #define GUARDED(name, announcement, call, failure, worked, descriptor)       \
@@ -46,6 +48,21 @@ HOOK_AND_64(sendfile, before_write(a))
 HOOK_AND_64(aio_write, before_write(*(int *)a))
 HOOK(copy_file_range, before_write(c))
 HOOK(splice, before_write(c))
+HOOK(ioctl, (int)b == CLONE_FILE || (int)b == CLONE_RANGE ? before_write(a) : NOTHING)
+HOOK(vdprintf, before_write(a))
+HOOK(__vdprintf_chk, before_write(a))
+#define HOOK_PRINT(name, ...)                                 \
+    int hook_##name(__VA_ARGS__, char *, ...) __asm__(#name); \
+    int hook_##name(__VA_ARGS__, char *format, ...) {         \
+        va_list rest;                                         \
+        va_start(rest, format);                               \
+        int result = print_list(descriptor, format, rest);    \
+        va_end(rest);                                         \
+        return result;                                        \
+    }
+int print_list(int, char *, va_list) __asm__("vdprintf");
+HOOK_PRINT(dprintf, int descriptor)
+HOOK_PRINT(__dprintf_chk, int descriptor, int strictness)
 // From these on, stdio may write.
 HOOK_STREAM(fdopen, *B == 'r' && !strchr(B, '+') ? NOTHING : before_write(a))
 HOOK(dup2, (int)b <= 2 ? before_write(a) : NOTHING)
@@ -92,6 +109,14 @@ HOOK(removexattr, before("attributes", HERE, A, true))
 HOOK(lremovexattr, before("attributes", HERE, A, false))
 HOOK(fremovexattr, before("attributes", a, NULL, true))
 
+HOOK(setuid, before_becoming(a))
+HOOK(seteuid, before_becoming(a))
+HOOK(setreuid, before_becoming(b))
+HOOK(setresuid, before_becoming(b))
+
+// AddressSanitizer otherwise refuses to start behind another library.
+const char *__asan_default_options(void) { return "verify_asan_link_order=0"; }
+
 // Allocators call these while they start, when dlsym, which allocates, would call them back.
 static long map(function next, long a, long b, long c, long d, long e, long f) {
     if (next) return next(a, b, c, d, e, f);
@@ -109,19 +134,19 @@ long hook_syscall(long number, long a, long b, long c, long d, long e, long f) {
 }
 
 // These choose the name themselves, so it can only be told afterwards.
-#define HOOK_TEMPORARY(name, action, worked)                                         \
-    DEFINE(name) {                                                                   \
-        long result = NEXT(name)(a, b, c);                                           \
-        if (is_checked() && (worked)) after(before(action, HERE, A, false), true, -1); \
-        return result;                                                               \
+#define HOOK_TEMPORARY(name, worked)                                                   \
+    DEFINE(name) {                                                                     \
+        long result = NEXT(name)(a, b, c);                                             \
+        if (is_checked() && (worked)) after(before("made", HERE, A, false), true, -1); \
+        return result;                                                                 \
     }
 #define HOOK_TEMPORARY_FILE(name) \
-    HOOK_TEMPORARY(name, "made", (int)result >= 0) HOOK_TEMPORARY(name##64, "made", (int)result >= 0)
+    HOOK_TEMPORARY(name, (int)result >= 0) HOOK_TEMPORARY(name##64, (int)result >= 0)
 HOOK_TEMPORARY_FILE(mkstemp)
 HOOK_TEMPORARY_FILE(mkstemps)
 HOOK_TEMPORARY_FILE(mkostemp)
 HOOK_TEMPORARY_FILE(mkostemps)
-HOOK_TEMPORARY(mkdtemp, "made", result)
+HOOK_TEMPORARY(mkdtemp, result)
 
 // The child opens it later, inside the C library, so nobody learns when that is over.
 DEFINE(posix_spawn_file_actions_addopen) {
