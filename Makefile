@@ -7,6 +7,8 @@ CUDA_BIN := .venv-cuda/bin
 CUDA_READY := .venv-cuda/ready
 # TensorFlow, Keras and JAX. PyTorch lies in a folder apart, for the tests that mix them.
 OTHERS := .venv-others
+# Installing compiles these.
+PRELOAD := $(wildcard src/samebits/workspace/preload/*.[ch])
 # ALL=1 adds the slow variants that CI leaves out.
 PYTEST := -m pytest -n 2 --dist worksteal $(if $(ALL),--exhaustive)
 CORE := --ignore tests/slow --ignore tests/cuda_build --ignore tests/gpu --ignore tests/versions \
@@ -14,10 +16,10 @@ CORE := --ignore tests/slow --ignore tests/cuda_build --ignore tests/gpu --ignor
 # The oldest and the newest PyTorch that are tested. Each takes 6 GB.
 VERSIONS := 2.9.1 2.14.1
 
-.PHONY: demo test test-slow test-stacks test-faults test-frameworks test-cuda-build \
+.PHONY: demo test test-all test-slow test-stacks test-faults test-frameworks test-cuda-build \
 	test-versions test-gpu lint bench rates
 
-$(READY): pyproject.toml constraints.txt
+$(READY): pyproject.toml constraints.txt $(PRELOAD)
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[torch,dev]'
 	touch $@
@@ -47,6 +49,9 @@ demo: $(READY)
 test: $(READY)
 	$(BIN)/python -m compileall -q src
 	$(BIN)/python $(PYTEST) $(CORE)
+
+test-all:
+	$(MAKE) --keep-going ALL=1 lint test test-frameworks test-stacks test-slow test-faults test-cuda-build
 
 test-slow: $(READY)
 	$(BIN)/python -m compileall -q src

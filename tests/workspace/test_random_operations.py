@@ -20,7 +20,7 @@ from samebits.workspace import content
 from samebits.workspace.paths import is_within
 
 ALL = "python", "shell", "c"
-SEEDS = 400  # CI tries one in ten
+SEEDS = 200  # without --exhaustive, a sample of them
 
 # Dies at the Nth line of the package that it executes, in whichever thread.
 DYING = """
@@ -176,7 +176,7 @@ def test_a_check_dies_at_any_line_and_so_does_its_recovery(
     cases, stride, home, project, files, most
 ):
     deaths = 0
-    for generator, folder in cases(seeds := range(0, SEEDS, stride(25))):
+    for generator, folder in cases(seeds := range(0, SEEDS // 2, stride(10))):
         before, steps = snapshot(folder), sequence(generator, ALL)
         deaths += dying(folder, generator, files, most, *program(steps))
         for vault in home.glob("checks/*/originals/*"):

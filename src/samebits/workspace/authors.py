@@ -72,7 +72,8 @@ class Authors:
 
     def belongs_to_run(self, path: str, status: os.stat_result) -> bool:
         """Whether nobody else is known to have written to it since the run took it over."""
-        if path in self._changes and not self.is_shared(status):
+        is_changing = path in self._changes or self._is_changing(inode_of(status))
+        if is_changing and not self.is_shared(status):
             return True
         return self.is_new(path) or self.version_of(status) is not None
 
@@ -142,6 +143,12 @@ class Authors:
             version.writers = 1
             self._share(version)
 
+    def before_arriving(self, path: str) -> None:
+        """Something is about to get this name, so an earlier attempt to create it has failed."""
+        for changing in [each for each in self._changes if is_within(each, path)]:
+            if not os.path.lexists(changing):
+                self._drop(changing)
+
     def before_renaming(self, path: str, target: str | None) -> None:
         """The file is about to move, or to gain or lose a name, all of which changes its ctime."""
         if (status := status_of(path)) is None:
@@ -190,8 +197,11 @@ class Authors:
     def _key(self, status: os.stat_result) -> Inode:
         return inode_of(status)
 
+    def _is_changing(self, inode: Inode) -> bool:
+        return any(change.inode == inode for change in self._changes.values())
+
     def _notice(self, version: Version, number: int, kind: int) -> None:
-        is_expected = any(change.inode == version.inode for change in self._changes.values())
+        is_expected = self._is_changing(version.inode)
         if kind & inotify.GONE:
             self._stop_watching(number)
             if self._versions.get(version.inode) is version:  # another file may get its inode
@@ -258,7 +268,10 @@ class Authors:
 
     def _leave_unfinished(self, path: str) -> None:
         if status := status_of(path):
-            self._settle(self._adopt(self._changes[path], status), None)
+            change = self._changes[path]
+            version = self._adopt(change, status)
+            version.writers += not change.is_watched  # its close can no longer be heard of
+            self._settle(version, None)
         self._drop(path)
 
     def _drop(self, path: str) -> None:

@@ -235,6 +235,7 @@ class Guard:
     def _rename(self, source: str, target: str, is_exchange: bool) -> Permit:
         if not (_can_rename(source) and _is_writable(os.path.dirname(target))):
             return Permit()
+        self._authors.before_arriving(target)
         here = os.lstat(source)
         if (there := status_of(target)) and os.path.samestat(here, there):
             return Permit()  # it does nothing
@@ -311,6 +312,7 @@ class Guard:
             return Permit()
         if (status := status_of(source)) is None:  # a file that has no name yet
             return self._create(target, protocol.CREATE, is_watched)
+        self._authors.before_arriving(target)
         names = self._ensure_original(source, status)  # it can now be written under the other name
         if not self.is_exempt(self.home_of(target)):
             self.created.add(target)

@@ -21,7 +21,7 @@ from samebits.workspace.databases import database_of
 from samebits.workspace.home import DISPLACED
 from samebits.workspace.notes import Notes
 from samebits.workspace.other_writers import OtherWriters
-from samebits.workspace.paths import is_folder, moved, parents
+from samebits.workspace.paths import entry_path, is_folder, moved, parents
 from samebits.workspace.vault import Original, Vault
 
 _BOTH_KEPT = (
@@ -180,7 +180,7 @@ class Restoration:
             os.rename(home, beside)
         if home in self._gone and is_folder(home) and not original.is_at(home):
             self._empty(home, original)
-        if original.is_moved and original.places and not os.path.lexists(parked):
+        if original.is_moved and not original.is_removed and not os.path.lexists(parked):
             if not original.is_at(home):
                 self._notes.add(_LOST, home)
         elif os.path.lexists(parked):
@@ -329,6 +329,8 @@ class Restoration:
     def _make_way(self, path: str, original: Original) -> bool:
         """Remove what the run put in the place of the user's. False if that is someone else's."""
         if path == original.path and self._latest[path] is not original:
+            return False
+        if entry_path(path) != path:  # a link has come in its way, and leads to another file
             return False
         inside = [path]
         for parent, folders, files in os.walk(path) if is_folder(path) else ():
