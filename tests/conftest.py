@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 from user_project import Project
 
@@ -12,6 +14,10 @@ def pytest_collection_modifyitems(config, items):
         left_out = [item for item in items if item.get_closest_marker("exhaustive")]
         config.hook.pytest_deselected(items=left_out)
         items[:] = [item for item in items if item not in left_out]
+
+
+def pytest_collection_finish():
+    gc.freeze()  # each run of `samebits.check(fn)` scans all objects, and imports make millions
 
 
 @pytest.fixture
