@@ -5,19 +5,20 @@ READY := .venv/ready
 # PyTorch's CUDA build, with Triton and torchvision. It runs without a GPU, but takes 6 GB.
 CUDA_BIN := .venv-cuda/bin
 CUDA_READY := .venv-cuda/ready
-# TensorFlow, Keras and JAX. PyTorch lies in a folder apart, for the tests that mix them.
+# TensorFlow, Keras, JAX and libraries that write files. PyTorch lies in a folder apart, for the
+# tests that mix them.
 OTHERS := .venv-others
 # Installing compiles these.
 PRELOAD := $(wildcard src/samebits/workspace/preload/*.[ch])
-# ALL=1 adds the slow variants that CI leaves out.
+# ALL=1 adds the slowest variants of tests.
 PYTEST := -m pytest -n 2 --dist worksteal $(if $(ALL),--exhaustive)
 CORE := --ignore tests/slow --ignore tests/cuda_build --ignore tests/gpu --ignore tests/versions \
 	--ignore tests/frameworks --ignore tests/stacks --ignore tests/faults
 # The oldest and the newest PyTorch that are tested. Each takes 6 GB.
 VERSIONS := 2.9.1 2.14.1
 
-.PHONY: demo test test-all test-slow test-stacks test-faults test-frameworks test-cuda-build \
-	test-versions test-gpu lint bench rates
+.PHONY: demo test test-sample test-all test-slow test-stacks test-faults test-frameworks \
+	test-cuda-build test-versions test-gpu lint bench rates
 
 $(READY): pyproject.toml constraints.txt $(PRELOAD)
 	$(PYTHON) -m venv .venv
@@ -29,13 +30,16 @@ $(CUDA_READY): pyproject.toml
 	$(CUDA_BIN)/python -m pip install --quiet --editable '.[test]' torch==2.14.1 torchvision==0.29.1
 	touch $@
 
-$(OTHERS)/ready: pyproject.toml constraints.txt
+$(OTHERS)/ready: pyproject.toml constraints.txt $(PRELOAD)
 	$(PYTHON) -m venv $(OTHERS)
 	$(OTHERS)/bin/python -m pip install --quiet --constraint constraints.txt --editable . \
 		flax jax keras optax pytest pytest-xdist tensorflow-cpu \
 		duckdb lmdb opencv-python-headless pyarrow safetensors
+	touch $@
+
+$(OTHERS)/torch/ready: $(OTHERS)/ready
 	$(OTHERS)/bin/python -m pip install --quiet --constraint constraints.txt --upgrade \
-		--target $(OTHERS)/torch torch
+		--target $(@D) torch
 	touch $@
 
 .venv-torch-%/ready: pyproject.toml
@@ -49,6 +53,11 @@ demo: $(READY)
 test: $(READY)
 	$(BIN)/python -m compileall -q src
 	$(BIN)/python $(PYTEST) $(CORE)
+
+test-sample: $(READY) $(OTHERS)/ready
+	$(BIN)/python -m compileall -q src
+	$(BIN)/python $(PYTEST) @tests/sample.txt
+	$(OTHERS)/bin/python $(PYTEST) @tests/frameworks/sample.txt
 
 test-all:
 	$(MAKE) --keep-going ALL=1 lint test test-frameworks test-stacks test-slow test-faults test-cuda-build
@@ -65,7 +74,7 @@ test-faults: $(READY)
 	$(BIN)/python -m compileall -q src
 	$(BIN)/python $(PYTEST) tests/faults
 
-test-frameworks: $(OTHERS)/ready
+test-frameworks: $(OTHERS)/torch/ready
 	$(OTHERS)/bin/python -m compileall -q src
 	$(OTHERS)/bin/python $(PYTEST) tests/frameworks
 

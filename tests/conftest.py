@@ -6,7 +6,7 @@ from user_project import Project
 
 def pytest_addoption(parser):
     parser.addoption("--device", default="cpu", help="where the tests of the kernels run")
-    parser.addoption("--exhaustive", action="store_true", help="every variant, not CI's sample")
+    parser.addoption("--exhaustive", action="store_true", help="the slowest variants too")
 
 
 def pytest_collection_modifyitems(config, items):
