@@ -29,7 +29,7 @@ def test_a_wheel_needs_no_framework_and_no_compiler(project):
     built = project.run(sys.executable, "-m", "build", "--wheel", "--outdir", ".", str(ROOT))
     assert built.returncode == 0, built.stderr
     (wheel,) = project.folder.glob("*.whl")
-    project.env["CC"] = "absent-cc"
+    project.env["CC"] = "/absent/cc"
     install(project, str(wheel))
     assert "needs PyTorch" in project.run("tool/bin/samebits", "demo").stderr
 
@@ -45,7 +45,7 @@ def test_a_wheel_needs_no_framework_and_no_compiler(project):
 
 
 @pytest.mark.exhaustive
-@pytest.mark.parametrize("compiler", ["cc", "absent-cc"])
+@pytest.mark.parametrize("compiler", ["cc", "/absent/cc"])
 def test_from_a_git_url(project, compiler):
     """It installs the last commit."""
     project.env["CC"] = compiler

@@ -37,7 +37,7 @@ def test_a_missing_library_is_compiled_on_first_use(project, home, uncompiled):
 
 @pytest.mark.parametrize(
     ("compiler", "reason"),
-    [("absent-cc", "there is no C compiler `absent-cc`"), ("false", "compiler `false` failed")],
+    [("/absent/cc", "there is no C compiler `/absent/cc`"), ("false", "compiler `false` failed")],
 )
 def test_without_a_compiler_only_a_command_that_is_not_python_is_warned_of(
     tmp_path, home, uncompiled, monkeypatch, compiler, reason
