@@ -343,6 +343,7 @@ def test_vary_batch_with_no_model_is_inconclusive(project):
     assert "called no model" in project.check("--vary", "batch")["reason"]
 
 
+@pytest.mark.exhaustive
 def test_a_program_whose_only_outcome_is_a_comparison(project):
     project.write("""
         import torch
@@ -353,6 +354,7 @@ def test_a_program_whose_only_outcome_is_a_comparison(project):
     assert project.check("--vary", "batch")["fix"]["verified"]
 
 
+@pytest.mark.exhaustive
 def test_a_fix_under_which_the_model_cannot_be_tried_is_not_verified(project):
     project.write("""
         import torch

@@ -84,8 +84,8 @@ def test_another_job_writes_into_the_middle_of_a_file_that_it_holds_open(project
     with table.open("r+b") as theirs:
         writes = "file = open('table', 'r+'); file.write('ours'); file.flush()"
         during_a_run(protected, writes, lambda: os.pwrite(theirs.fileno(), b"jobs", 4))
-    assert table.read_text() == "oursjobs"
-    assert (project.folder / "table.samebits-original").read_text() == "." * 8
+    assert table.read_text() == "." * 8
+    assert (protected.workspace.check / "displaced/1/table").read_text() == "oursjobs"
 
 
 def test_a_write_that_nobody_can_tell_from_the_runs_is_kept_from_each_run(project, home):
@@ -136,6 +136,14 @@ def test_a_look_at_a_database_is_no_save(project, protected, mode, then):
     assert (os.listdir(), rows_in("runs.db")) == (["runs.db"], [(1,)])
 
 
+def test_a_database_is_put_back_under_an_idle_connection(protected):
+    make_database("runs.db")
+    with closing(sqlite3.connect("runs.db")) as idle:
+        protected.python(f"{DELETES}; db.executescript('insert into t values (2)')")
+        assert idle.execute("select x from t").fetchall() == [(1,)]
+    assert os.listdir() == ["runs.db"]
+
+
 def test_a_viewer_that_keeps_the_runs_log_costs_no_row(project, protected):
     make_database("runs.db", "wal")
     with closing(sqlite3.connect("runs.db")) as viewer:
@@ -171,7 +179,7 @@ def test_another_jobs_lines_in_a_file_that_a_run_created(project, protected):
 
         during_a_run(protected, "held = open('log', 'a')", save)
         protected.python("open('log', 'w').close()")
-    assert (project.folder / "log.samebits-original").read_text() == "theirs\n"
+    assert b"theirs\n" in [path.read_bytes() for path in project.folder.iterdir()]
 
 
 def test_the_user_renames_a_file_that_the_run_is_yet_to_write(project, protected):
@@ -192,8 +200,11 @@ def test_a_log_that_the_run_rotates_under_another_job(project, protected):
 
 @pytest.mark.parametrize("statement", ["select x from t", "delete from t"])
 @pytest.mark.parametrize("is_lasting", [True, False], ids=["connected all along", "once"])
-def test_another_job_commits_to_a_database_that_the_run_uses(protected, statement, is_lasting):
-    make_database("runs.db", "wal")
+@pytest.mark.parametrize("mode", ["delete", "wal"])
+def test_another_job_commits_to_a_database_that_the_run_uses(
+    protected, statement, is_lasting, mode
+):
+    make_database("runs.db", mode)
 
     def commit(row):
         with closing(sqlite3.connect("runs.db")) as once:

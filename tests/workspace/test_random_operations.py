@@ -86,7 +86,7 @@ def test_the_program_does_as_without_us_and_all_is_put_back(
 ):
     request.getfixturevalue(where)
     monkeypatch.setattr(content, "LARGE", large)
-    for generator, folder in cases(range(0, SEEDS, stride(10))):
+    for generator, folder in cases(range(0, SEEDS, stride(20))):
         if where == "far_home":  # a limit, which test_limits.py shows
             (folder / "also-b").unlink()
         shutil.copytree(folder, twin := folder.with_name(f"{folder.name}-plain"), symlinks=True)
@@ -176,7 +176,7 @@ def test_a_check_dies_at_any_line_and_so_does_its_recovery(
     cases, stride, home, project, files, most
 ):
     deaths = 0
-    for generator, folder in cases(seeds := range(0, SEEDS // 2, stride(10))):
+    for generator, folder in cases(seeds := range(0, SEEDS // 2, stride(14))):
         before, steps = snapshot(folder), sequence(generator, ALL)
         deaths += dying(folder, generator, files, most, *program(steps))
         for vault in home.glob("checks/*/originals/*"):

@@ -9,9 +9,11 @@ from __future__ import annotations
 import os
 import stat
 import time
+from collections import Counter
 from dataclasses import dataclass, field
 
 from samebits.workspace import inotify
+from samebits.workspace.databases import ROLLBACK_JOURNAL
 from samebits.workspace.other_writers import is_open_for_writing
 from samebits.workspace.paths import Inode, inode_of, is_within, moved, status_of
 from samebits.workspace.vault import Vault
@@ -58,6 +60,7 @@ class Authors:
         self._inotify = inotify.Inotify()
         self._watched: dict[int, Version] = {}  # oldest first
         self._open: set[Version] = set()
+        self._open_journals = Counter[str]()
 
     def version_of(self, status: os.stat_result) -> Version | None:
         """The run's version, if the file is still that."""
@@ -173,12 +176,14 @@ class Authors:
 
     def catch_up(self) -> None:
         """Take in the writes and closes that have happened."""
-        for number, kind in self._inotify.events():
+        for number, kind, path in self._inotify.events():
             if kind & inotify.OVERFLOWED:
                 for each in self._watched.values():
                     each.is_watched = each.has_watch = False
             elif version := self._watched.get(number):
                 self._notice(version, number, kind)
+            elif path.endswith(ROLLBACK_JOURNAL):
+                self._notice_commit(path)
 
     def finish(self) -> None:
         """The run's processes are gone, so any later change is someone else's."""
@@ -223,6 +228,14 @@ class Authors:
         elif not is_expected:
             self._share(version)
 
+    def _notice_commit(self, journal: str) -> None:
+        """Another job need never close a database, but each of its commits closes a journal."""
+        database = status_of(journal.removesuffix(ROLLBACK_JOURNAL))
+        if self._open_journals[journal]:
+            self._open_journals[journal] -= 1
+        elif database and (version := self.version_of(database)):
+            self._share(version)
+
     def _share(self, version: Version) -> None:
         if not version.is_shared:
             version.is_shared = True
@@ -248,6 +261,8 @@ class Authors:
                 self._stop_watching(idle)
         version.paths = [*version.paths, path] if version.writers else [path]
         version.writers += 1
+        if path.endswith(ROLLBACK_JOURNAL):
+            self._open_journals[path] += 1
         if (number := self._inotify.watch(path)) is None:
             version.is_watched = False
         else:

@@ -19,7 +19,7 @@ class Author(Enum):
     OTHER = "someone else"  # it stays
 
 
-def author_of(path: str, authors: Authors, others: OtherWriters) -> Author:
+def author_of(path: str, original_size: int, authors: Authors, others: OtherWriters) -> Author:
     """Who wrote what is at the path."""
     authors.catch_up()
     status = os.lstat(path)
@@ -32,7 +32,7 @@ def author_of(path: str, authors: Authors, others: OtherWriters) -> Author:
         return Author.RUN
     if is_settled and version.is_watched and others.are_ruled_out(path):
         return Author.RUN
-    if others.are_seen(path):
+    if others.furthest(path) > original_size:  # it has added to the file
         return Author.OTHER
     # Keeping each run's checkpoint would fill the disk, and nobody else adds to one.
     is_checkpoint = is_settled and version.is_whole and content.is_large(status)

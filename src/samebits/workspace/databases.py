@@ -1,7 +1,8 @@
 """The files that a database keeps beside itself, and replays into itself when it is opened."""
 
 INDEX = "-shm"  # shared memory: SQLite rebuilds it, and an old one would mislead its other users
-SQLITE_COMPANIONS = "-journal", "-wal", INDEX  # after the database's name
+ROLLBACK_JOURNAL = "-journal"  # written for each commit, unless there is a write-ahead log
+SQLITE_COMPANIONS = ROLLBACK_JOURNAL, "-wal", INDEX  # after the database's name
 WRITE_AHEAD_LOGS = "-wal", ".wal"  # SQLite's and DuckDB's
 
 

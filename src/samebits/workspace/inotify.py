@@ -20,7 +20,7 @@ class Inotify:
 
     def __init__(self) -> None:
         self._descriptor = -1
-        self._folders: dict[int, None] = {}  # their watches, the least recently used first
+        self._folders: dict[int, str] = {}  # by their watches, the least recently used first
         with suppress(AttributeError, OSError, TypeError):
             self._library = ctypes.CDLL(None)
             self._descriptor = self._library.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
@@ -30,7 +30,8 @@ class Inotify:
         # Linux merges equal events that follow each other. The folder's come in between.
         if self._descriptor < 0 or (folder := self._add(os.path.dirname(file), CLOSED)) < 0:
             return None
-        self._folders[folder] = self._folders.pop(folder, None)
+        self._folders.pop(folder, None)
+        self._folders[folder] = os.path.dirname(file)
         if len(self._folders) > _MOST_FOLDERS:
             del self._folders[oldest := next(iter(self._folders))]
             self.forget(oldest)
@@ -41,8 +42,11 @@ class Inotify:
         """Give a watch back."""
         self._library.inotify_rm_watch(self._descriptor, number)
 
-    def events(self) -> Iterator[tuple[int, int]]:
-        """Each watch's number and what happened, in order. Later events wait for the next call."""
+    def events(self) -> Iterator[tuple[int, int, str]]:
+        """Each watch's number and what happened, in order. Later events wait for the next call.
+
+        The third item is empty, or the path of any file that was closed beside a watched one.
+        """
         size = ctypes.c_int()
         if self._descriptor >= 0:
             self._library.ioctl(self._descriptor, _FIONREAD, ctypes.byref(size))
@@ -50,7 +54,8 @@ class Inotify:
         while offset < len(data):
             number, kind, _, length = _EVENT.unpack_from(data, offset)
             offset += _EVENT.size + length
-            yield number, kind
+            name = os.fsdecode(data[offset - length : offset].rstrip(b"\0"))
+            yield number, kind, name and os.path.join(self._folders.get(number, ""), name)
 
     def close(self) -> None:
         """Give all watches back."""

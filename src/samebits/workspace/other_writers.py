@@ -24,22 +24,23 @@ class OtherWriters:
         is_local = bool(mounts) and self._mounts[max(mounts, key=len)] in _LOCAL
         return is_local and is_open_for_writing(path) is False
 
-    def are_seen(self, path: str) -> bool:
-        """Whether a process is known to have the file open for writing."""
-        # A lease can also be refused for a moment after the run's own processes have died.
-        return is_open_for_writing(path) is not False and path in self._open_files
+    def furthest(self, path: str) -> int:
+        """The furthest position at which a process has the file open for writing, or else -1."""
+        return -1 if is_open_for_writing(path) is False else self._positions.get(path, -1)
 
     @cached_property
     def _mounts(self) -> dict[str, str]:
         return {mount.mountpoint: mount.fstype for mount in psutil.disk_partitions(all=True)}
 
     @cached_property
-    def _open_files(self) -> set[str]:
-        paths: set[str] = set()
+    def _positions(self) -> dict[str, int]:
+        positions: dict[str, int] = {}
         for process in psutil.process_iter() if sys.platform == "linux" else ():
             with suppress(psutil.Error, OSError):
-                paths.update(file.path for file in process.open_files() if file.mode != "r")
-        return paths
+                for file in process.open_files():
+                    if file.mode != "r":
+                        positions[file.path] = max(file.position, positions.get(file.path, 0))
+        return positions
 
 
 def is_open_for_writing(path: str) -> bool | None:

@@ -25,7 +25,7 @@ from samebits.workspace.paths import entry_path, is_folder, moved, parents
 from samebits.workspace.vault import Original, Vault
 
 _BOTH_KEPT = (
-    "warning: something else changed or still writes {}; both are kept: it stays as it is now, "
+    "warning: something else changed {} during the check; both are kept: it stays as it is now, "
     "and the one from before is {}"
 )
 _BOTH_ADDED = "warning: something else added to {} during the check, so the runs' lines stay in it"
@@ -88,10 +88,16 @@ class Restoration:
             if database and self._has_stayed(database) and not companion.is_moved:
                 groups.setdefault(database, [database]).append(companion)
         for database, members in groups.items():
-            untouched = (each for each in members if each.copy_number not in self._reverted)
-            present = filter(os.path.lexists, (each.path for each in untouched if not each.is_back))
-            if any(self._others.are_seen(p) or self._author(p) is Author.OTHER for p in present):
+            if any(self._is_in_use(each, is_companion=each is not database) for each in members):
                 self._leave_database(database, members)
+
+    def _is_in_use(self, member: Original, is_companion: bool) -> bool:
+        """A connection that holds only the database open takes no harm from a restoration."""
+        path = member.path
+        if member.is_back or member.copy_number in self._reverted or not os.path.lexists(path):
+            return False
+        is_held = is_companion and self._others.furthest(path) >= 0
+        return is_held or self._author(path, member) is Author.OTHER
 
     def _leave_database(self, database: Original, members: list[Original]) -> None:
         if self._vault.has_copy(database):
@@ -244,7 +250,7 @@ class Restoration:
     def _restore_in_place(self, original: Original) -> None:
         home, before = original.path, os.lstat(original.path)
         if not self._vault.has_copy(original):
-            if self._author(home) is Author.OTHER:
+            if self._author(home, original) is Author.OTHER:
                 return
         elif not self._revert(original, home):
             self._put_beside(original, self._vault.copy_path(original))
@@ -266,7 +272,7 @@ class Restoration:
             return True
         # An earlier attempt may have left it half done, which would pass for someone else's.
         is_retry = original.copy_number in self._reverted
-        author = Author.UNSURE if is_retry else self._author(path)
+        author = Author.UNSURE if is_retry else self._author(path, original)
         if author is Author.OTHER:
             if stat.S_IMODE(os.lstat(path).st_mode) != mode:
                 os.chmod(path, mode)
@@ -336,7 +342,7 @@ class Restoration:
         for parent, folders, files in os.walk(path) if is_folder(path) else ():
             inside += [os.path.join(parent, name) for name in folders + files]
         judged = [each for each in inside if not self._is_spare_name(each)]
-        authors = {each: self._author(each) for each in judged}
+        authors = {each: self._author(each, original) for each in judged}
         if Author.OTHER in authors.values():
             return False
         for each in filter(is_folder, inside):
@@ -357,8 +363,8 @@ class Restoration:
                     return True
         return False
 
-    def _author(self, path: str) -> Author:
-        return author_of(path, self._authors, self._others)
+    def _author(self, path: str, original: Original) -> Author:
+        return author_of(path, original.size, self._authors, self._others)
 
     def _displace(self, path: str, name: str) -> None:
         """Keep a copy for good, unless the check has the very same already."""
