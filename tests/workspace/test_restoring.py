@@ -63,6 +63,23 @@ def test_a_database_that_is_left_open(project, home, is_preloaded, connection, m
     assert snapshot(project.folder) == before
 
 
+@pytest.mark.parametrize("mode", ["delete", "wal"])
+def test_a_database_that_the_runs_processes_share(project, protected, mode):
+    make_database("runs.db", mode)
+    before = snapshot(project.folder)
+    protected.python("""
+        import os, sqlite3, subprocess, sys
+        held = sqlite3.connect("runs.db")
+        child = "import sqlite3; sqlite3.connect('runs.db').executescript('vacuum')"
+        for _ in range(3):
+            held.executescript("delete from t")
+            subprocess.run([sys.executable, "-c", child], check=True)
+        os._exit(0)
+    """)
+    assert snapshot(project.folder) == before
+    assert "something else" not in protected.notes()
+
+
 def test_what_is_only_read_moved_or_removed_is_not_copied(project, protected):
     for name in "opened", "moved", "removed", "replaced", "folder/inside":
         os.truncate(project.write("the user's", name), content.LARGE + 1)

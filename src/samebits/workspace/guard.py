@@ -165,7 +165,8 @@ class Guard:
         writes = action != protocol.ATTRIBUTES
         if action == protocol.CREATE or (writes and not _can_write(path, status)):
             return Permit()  # it will fail, or it is a pipe or a device
-        if path.endswith(INDEX) and database_of(path) in self._originals.latest:
+        is_index = path.endswith(INDEX) and database_of(path) in self._originals.latest
+        if is_index and path not in self.created:
             return Permit()
         if action in (protocol.REWRITE, protocol.TRUNCATE):
             self._authors.before_destroying(path, status)
