@@ -123,12 +123,10 @@ class Guard:
 
     def to_stay(self) -> dict[str, os.stat_result]:
         """Those that the restoration will leave, by where they will be then."""
-        found = {self.home_of(path): status for path, status in self.still_created().items()}
+        found = {
+            self._originals.home_of(path): status for path, status in self.still_created().items()
+        }
         return {path: found[path] for path in found.keys() - self._originals.latest.keys()}
-
-    def home_of(self, path: str) -> str:
-        """Where a path will be once the user's folders have their names back."""
-        return self._originals.home_of(path)
 
     def is_exempt(self, path: str) -> bool:
         """Whether the path belongs to samebits, to the system or to a library's cache."""
@@ -137,7 +135,7 @@ class Guard:
         return is_cache(path, self._project, self._cache_roots)
 
     def _create(self, path: str, action: str, is_watched: bool) -> Permit:
-        home = self.home_of(path)
+        home = self._originals.home_of(path)
         if action in (protocol.TRUNCATE, protocol.ATTRIBUTES) or self.is_exempt(home):
             return Permit()
         is_companion = database_of(home) in self._originals.latest
@@ -153,7 +151,7 @@ class Guard:
         return Permit(lambda worked: self._end(path, worked and action in _OPENS), is_deferred)
 
     def _made(self, path: str) -> Permit:
-        if not self.is_exempt(self.home_of(path)):
+        if not self.is_exempt(self._originals.home_of(path)):
             self.created.add(path)
             self._authors.made(path)
             if is_file := os.path.isfile(path):
@@ -210,7 +208,7 @@ class Guard:
     def _before_logging(self, path: str) -> None:
         """Copy the database whose log this is: whoever opens it next may replay the log."""
         database = database_of(path) if path.endswith(WRITE_AHEAD_LOGS) else None
-        if database and (status := status_of(database)) and self._originals.of(inode_of(status)):
+        if database and (status := status_of(database)):
             names = self._originals.of(inode_of(status))
             self._mark_changed(names)
             self._keep_content(names, database)
@@ -271,7 +269,7 @@ class Guard:
             if stat.S_ISREG(status.st_mode) and not content.is_large(status):
                 with suppress(PermissionError):  # in case someone saves over its new name
                     self._keep_content(names, source)
-        elif source not in self.created and not self.is_exempt(self.home_of(target)):
+        elif source not in self.created and not self.is_exempt(self._originals.home_of(target)):
             self.adopt(source, status)  # it comes out of a cache
         self._authors.before_renaming(source, target)
 
@@ -315,7 +313,7 @@ class Guard:
             return self._create(target, protocol.CREATE, is_watched)
         self._authors.before_arriving(target)
         names = self._ensure_original(source, status)  # it can now be written under the other name
-        if not self.is_exempt(self.home_of(target)):
+        if not self.is_exempt(self._originals.home_of(target)):
             self.created.add(target)
             if not names and source not in self.created:
                 self._authors.take_over(status)
@@ -358,7 +356,7 @@ class Guard:
     def _is_users(self, path: str, status: os.stat_result) -> bool:
         if path in self.created and self._authors.belongs_to_run(path, status):
             return False
-        home = self.home_of(path)
+        home = self._originals.home_of(path)
         # Python's hooks do not see a child fill a temporary folder.
         is_childs = not self._has_library and is_temporary(home, self._project)
         return not (

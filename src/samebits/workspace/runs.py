@@ -111,12 +111,14 @@ class Workspace:
 
     def _restore(self, run: ProtectedRun) -> None:
         run.stop()
-        own: dict[str, os.stat_result | None] = {**run.guard.to_stay()}
+        to_stay = run.guard.to_stay()
         restoration = Restoration(run.vault, run.authors, self.notes)
         for path in run.guard.left_under_other_names:
             self.notes.add(_OTHER_NAMES, path)
         restoration.run()
-        own = {path: left for path, left in own.items() if _is_still_at(path, left)}
+        own: dict[str, os.stat_result | None] = {
+            path: left for path, left in to_stay.items() if _is_still_at(path, left)
+        }
         for original in restoration.put_back:
             if original.is_hidden:
                 own[original.path] = self.own.get(original.path)
@@ -246,9 +248,9 @@ class ProtectedRun:
         )
 
 
-def _is_still_at(path: str, status: os.stat_result | None) -> bool:
+def _is_still_at(path: str, status: os.stat_result) -> bool:
     now = status_of(path)
-    return bool(now and status and os.path.samestat(now, status))
+    return bool(now and os.path.samestat(now, status))
 
 
 def _is_shared(path: str, status: os.stat_result) -> bool:
