@@ -6,7 +6,7 @@ import time
 from workload import training_step
 
 import samebits
-from samebits.frameworks.torch.forecast import Forecast
+from samebits.frameworks.torch.recording.forecast import Forecast
 
 STEPS = {"mlp": 500, "cnn": 15, "transformer": 15}
 is_on = True

@@ -8,9 +8,9 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 import samebits
-from samebits import kernels
-from samebits.kernels import overrides
-from samebits.kernels.catalogue import REPLACEMENTS
+from samebits.frameworks.torch import kernels
+from samebits.frameworks.torch.kernels import overrides
+from samebits.frameworks.torch.kernels.catalogue import REPLACEMENTS
 from samebits.probe.patches import Patches
 
 

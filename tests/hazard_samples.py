@@ -5,7 +5,7 @@ from functools import partial
 import torch
 from torch.nn import functional as F
 
-from samebits.kernels.overrides import TORCH
+from samebits.frameworks.torch.kernels.overrides import TORCH
 
 
 def randn(*shape):

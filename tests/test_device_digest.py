@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from torch._subclasses import FakeTensorMode
 
 import samebits
-from samebits.cuda import buffer, portable
-from samebits.cuda.buffer import Buffer
 from samebits.frameworks.torch import digest
+from samebits.frameworks.torch.cuda import buffer, portable
+from samebits.frameworks.torch.cuda.buffer import Buffer
 
 
 def digest_of(tensor):
@@ -96,7 +96,7 @@ def test_a_kernel_that_fails_is_replaced_by_the_plain_form():
 
 TRAINING = """
     import os, numpy as np, torch
-    from samebits.cuda.buffer import Buffer
+    from samebits.frameworks.torch.cuda.buffer import Buffer
     drain, drains = Buffer.drain, []
     Buffer.drain = lambda self: (drains.append(1), drain(self))
     torch.manual_seed(0)

@@ -11,10 +11,10 @@ from torch import nn
 from torch.nn import functional as F
 
 import samebits
-from samebits.cuda.hazards import HAZARDS
-from samebits.frameworks.torch import forecast
-from samebits.kernels import flag
-from samebits.kernels.overrides import TORCH
+from samebits.frameworks.torch.cuda.hazards import HAZARDS
+from samebits.frameworks.torch.kernels import flag
+from samebits.frameworks.torch.kernels.overrides import TORCH
+from samebits.frameworks.torch.recording import forecast
 
 ROWS = {row.call: row for row in HAZARDS}
 

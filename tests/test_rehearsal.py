@@ -10,8 +10,8 @@ from hazard_samples import MAKERS, randint, randn, sample
 from torch.nn import functional as F
 
 import samebits
-from samebits.cuda.hazards import HAZARDS
-from samebits.kernels import flag
+from samebits.frameworks.torch.cuda.hazards import HAZARDS
+from samebits.frameworks.torch.kernels import flag
 
 ROWS = {row.call: row for row in HAZARDS}
 CLASHES = (

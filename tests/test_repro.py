@@ -10,7 +10,7 @@ from safetensors.torch import load_file
 from torch import nn
 
 import samebits
-from samebits.frameworks.torch.repro import Repro
+from samebits.frameworks.torch.repro.script import Repro
 from samebits.probe.sites import Where
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import samebits
-from samebits.report.model import EnvironmentChange
+from samebits.report.fields import EnvironmentChange
 from samebits.trace import frames
 from samebits.trace.file import File
 

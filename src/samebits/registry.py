@@ -1,29 +1,42 @@
-"""The causes and frameworks that samebits knows. Each is one package and one line here."""
+"""The causes and frameworks that samebits knows. Each is one package and one entry here."""
 
 from importlib import import_module
 from typing import Any, Literal, NamedTuple
 
 
 class Framework(NamedTuple):
+    """What is known of a framework without importing it."""
+
     title: str
     namespace: str | None = None  # of its operations, if it has any of its own
     library: str | None = None  # marks a process as using it
-    companions: tuple[str, ...] = ()  # packages beside the adapter that attach themselves too
-    switch: str | None = None  # makes its kernels repeat, if that works only for all at once
-    overlaps: bool = False  # the operations of a compiled call run side by side
+    switch: str | None = None  # advice that makes its kernels repeat, if only all at once can
+    serial_pin: str | None = None  # stops the operations of a compiled call running side by side
     zooms: bool = False  # it can look inside a compiled call, and hand over gradients
+
+
+class Cause(NamedTuple):
+    """How a cause can be pinned and varied."""
+
+    pins: tuple[Literal["everywhere", "at a line"], ...] = ()
+    is_pinned_by_default: bool = False  # by `samebits run`
+    python: str | None = None  # the call that pins it everywhere
+    can_vary: bool = False  # with `--vary`
+    needs_fresh_process: bool = False  # to be held or pinned
+    script_trial: str | None = None  # how a saved script shows it, if it lies in one operation
+    is_in_a_kernel: bool = False
 
 
 FILE_HOOKS = "samebits.workspace.hooks"  # what the probe attaches in a check of a command
 
 FRAMEWORKS = {
-    "torch": Framework("PyTorch", "aten", "libtorch", companions=("samebits.batch",)),
+    "torch": Framework("PyTorch", "aten", "libtorch"),
     "tensorflow": Framework(
         "TensorFlow",
         "tf",
         "libtensorflow_framework",
         switch="call `tf.config.experimental.enable_op_determinism()` at the start",
-        overlaps=True,
+        serial_pin="thread-count",
         zooms=True,
     ),
     "jax": Framework(
@@ -31,7 +44,7 @@ FRAMEWORKS = {
         "jax",
         "libjax_common",
         switch="on a GPU, set `XLA_FLAGS=--xla_gpu_deterministic_ops=true`",
-        overlaps=True,
+        serial_pin="thread-count",
         zooms=True,
     ),
     "keras": Framework("Keras"),
@@ -41,31 +54,41 @@ _TORCH_COMPILE = Framework(
     "torch.compile", "torch", switch="call `samebits.deterministic()` before anything is compiled"
 )
 
-CAUSES = (
-    "persistent-state",
-    "racy-kernel",
-    "unseeded-rng",
-    "uninitialized-memory",
-    "hash-order",
-    "fs-order",
-    "thread-count",
-    "scheduling-order",
-    "clock",
-    "memory-pressure",
-)
+# Where nothing else tells suspects apart, they are tried in this order.
+CAUSES = {
+    "persistent-state": Cause(needs_fresh_process=True),
+    "racy-kernel": Cause(
+        ("everywhere",),
+        True,
+        "samebits.deterministic()",
+        script_trial="repeat",
+        is_in_a_kernel=True,
+    ),
+    "unseeded-rng": Cause(("everywhere", "at a line"), True, "samebits.deterministic(seed=0)"),
+    "uninitialized-memory": Cause(("everywhere", "at a line"), True),
+    "hash-order": Cause(("everywhere",), True, needs_fresh_process=True),
+    "fs-order": Cause(("everywhere", "at a line"), True, can_vary=True),
+    "thread-count": Cause(
+        ("everywhere",), can_vary=True, needs_fresh_process=True, script_trial="threads"
+    ),
+    "scheduling-order": Cause(("everywhere", "at a line"), True),
+    "clock": Cause(("at a line",)),
+    "memory-pressure": Cause(),
+}
 
 
 def framework_of(op: str) -> Framework | None:
-    """None for an extension's operation, and for an outcome."""
+    """Find whose operation this is. An extension's operation and an outcome have none."""
     namespace = op.partition("::")[0].partition(".")[0]
     known = *FRAMEWORKS.values(), _TORCH_COMPILE
     return next((found for found in known if found.namespace == namespace), None)
 
 
 def is_compiled(op: str) -> bool:
-    """A whole function or graph, named like `jax.jit::train_step`."""
+    """Tell whether this is a whole function or graph, named like `jax.jit::train_step`."""
     return "::" in op and "." in op.partition("::")[0]
 
 
 def cause_module(cause: str, side: Literal["inside", "explain"]) -> Any:
+    """Import the half of a cause that runs in the program, or the half that runs in samebits."""
     return import_module(f"samebits.causes.{cause.replace('-', '_')}.{side}")

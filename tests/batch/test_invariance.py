@@ -15,7 +15,7 @@ from torch.nn import functional as F
 from torch.utils._pytree import tree_leaves
 
 import samebits
-from samebits.batch.invariant import groups
+from samebits.frameworks.torch.batch.invariant import groups
 
 
 class With(nn.Module):

@@ -9,8 +9,8 @@ from torch._subclasses import FakeTensorMode
 from torchvision import ops
 
 import samebits
-from samebits.cuda.hazards import HAZARDS
-from samebits.kernels import regions
+from samebits.frameworks.torch.cuda.hazards import HAZARDS
+from samebits.frameworks.torch.kernels import regions
 
 
 def boxes(r, count):

@@ -5,11 +5,11 @@ import triton
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
-from samebits.cuda import portable_triton
+from samebits.frameworks.torch.cuda import portable_triton
 
 INTERPRETED = """
     import torch
-    from samebits.cuda import buffer, portable, portable_triton
+    from samebits.frameworks.torch.cuda import buffer, portable, portable_triton
 
     assert buffer.fastest_adder(torch.device("cpu")) is portable_triton.add
     torch.manual_seed(0)

@@ -19,7 +19,7 @@ DIFFERS_LAST = """
 CLEAN = "import torch; print(torch.ones(2))"
 IMPATIENT = """
 from samebits import cli
-from samebits.diagnose import supervise
+from samebits.run import supervise
 supervise._STALL = 2
 cli.main()
 """

@@ -4,8 +4,8 @@ import pytest
 import torch
 
 import samebits
-from samebits.cuda import buffer, portable
-from samebits.cuda.buffer import Buffer
+from samebits.frameworks.torch.cuda import buffer, portable
+from samebits.frameworks.torch.cuda.buffer import Buffer
 
 
 def test_triton_is_used_and_agrees_with_the_cpu():

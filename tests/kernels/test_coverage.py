@@ -11,10 +11,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 import samebits
-from samebits.cuda.hazards import HAZARDS, assess, hazards_of
-from samebits.kernels import flag, overrides
-from samebits.kernels.catalogue import REPLACEMENTS, DeclinedError
-from samebits.kernels.overrides import Arguments, family_of
+from samebits.frameworks.torch.cuda.hazards import HAZARDS, assess, hazards_of
+from samebits.frameworks.torch.kernels import flag, overrides
+from samebits.frameworks.torch.kernels.catalogue import REPLACEMENTS, DeclinedError
+from samebits.frameworks.torch.kernels.overrides import Arguments, family_of
 
 ROWS = {row.call: row for row in HAZARDS}
 REPLACED = [call for call in MAKERS if ROWS[call].replaced]

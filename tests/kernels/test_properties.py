@@ -11,9 +11,9 @@ from hazard_samples import MAKERS, sample
 from torch.nn import functional as F
 from torch.utils._pytree import tree_map_only
 
-from samebits.cuda.hazards import HAZARDS
-from samebits.kernels import sampling, statistics, tensors
-from samebits.kernels.overrides import TORCH
+from samebits.frameworks.torch.cuda.hazards import HAZARDS
+from samebits.frameworks.torch.kernels import sampling, statistics, tensors
+from samebits.frameworks.torch.kernels.overrides import TORCH
 
 TRIALS = 40
 REPLACED = [

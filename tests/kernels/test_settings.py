@@ -13,8 +13,8 @@ from torch.nn import functional as F
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import samebits
-from samebits.kernels import flag
-from samebits.kernels.overrides import TORCH
+from samebits.frameworks.torch.kernels import flag
+from samebits.frameworks.torch.kernels.overrides import TORCH
 
 
 def settings():

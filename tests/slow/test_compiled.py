@@ -6,8 +6,8 @@ from comparing import as_cuda, assert_alike, bits, replaced, values_and_gradient
 from hazard_samples import MAKERS, sample
 
 import samebits
-from samebits.cuda.hazards import HAZARDS
-from samebits.kernels import catalogue
+from samebits.frameworks.torch.cuda.hazards import HAZARDS
+from samebits.frameworks.torch.kernels import catalogue
 
 # Dynamo takes no sparse tensor, and attention has no kernel of ours.
 CALLS = [

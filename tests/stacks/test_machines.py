@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from samebits.diagnose.destination import make_trace_folder
-from samebits.diagnose.launchers import Share
+from samebits.run.destination import make_trace_folder
+from samebits.run.launchers import Share
 from samebits.trace.events import Node
 
 PROGRAM = """

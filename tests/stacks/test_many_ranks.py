@@ -4,7 +4,7 @@ import many_ranks
 import pytest
 
 import samebits
-from samebits.trace import shelf
+from samebits.trace import memory
 
 
 @pytest.fixture(scope="module")
@@ -26,5 +26,5 @@ def test_every_rank_is_compared(jobs):
 
 def test_letting_ranks_go_from_memory_changes_nothing(jobs, monkeypatch):
     whole = samebits.diff(*jobs).to_dict()
-    monkeypatch.setattr(shelf, "_BUDGET", 0)
+    monkeypatch.setattr(memory, "_BUDGET", 0)
     assert samebits.diff(*jobs).to_dict() == whole

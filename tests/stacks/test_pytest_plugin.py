@@ -100,7 +100,8 @@ def test_the_plugin_is_inert_until_used(project):
 
         def test_modules():
             ours = {name for name in sys.modules if name.startswith("samebits")}
-            assert ours == {"samebits", "samebits.runners", "samebits.runners.pytest_plugin"}
+            package = "samebits.integrations"
+            assert ours == {"samebits", package, package + ".pytest_plugin"}
             assert not {"torch", "numpy", "rich", "click"} & set(sys.modules)
     """
     project.write(program, "test_it.py")

@@ -8,8 +8,8 @@ import tempfile
 import textwrap
 from contextlib import contextmanager
 
-from samebits.diagnose import launch
-from samebits.probe.settings import Settings
+from samebits.probe.settings import Settings, Supervision
+from samebits.run import launch
 from samebits.workspace.home import new_check_folder
 from samebits.workspace.runs import Workspace
 
@@ -30,7 +30,7 @@ class Protected:
             control = tempfile.mkdtemp(dir=self.workspace.check)
             with launch.start(
                 list(map(os.fspath, command)),
-                Settings(control=control, guards=run.addresses),
+                Settings(control, supervision=Supervision(guards=run.addresses)),
                 run.environment | (env or {}),
                 cwd=self.folder,
                 stdin=subprocess.PIPE,

@@ -70,7 +70,7 @@ def test_a_system_without_unix_sockets(project, home, monkeypatch):
     assert checkpoint.read_text() == "original"
 
 
-def test_a_hard_link_that_the_vault_cannot_reach_is_warned_of(project, far_home):
+def test_a_hard_link_that_the_backup_cannot_reach_is_warned_of(project, far_home):
     first = project.write("original", "first")
     (project.folder / "second").hardlink_to(first)
     protected = Protected(project.folder)

@@ -179,8 +179,8 @@ def test_a_check_dies_at_any_line_and_so_does_its_recovery(
     for generator, folder in cases(seeds := range(0, SEEDS // 2, stride(14))):
         before, steps = snapshot(folder), sequence(generator, ALL)
         deaths += dying(folder, generator, files, most, *program(steps))
-        for vault in home.glob("checks/*/originals/*"):
-            (vault / "ended").touch()  # as a whole check's watching process does
+        for backup in home.glob("checks/*/originals/*"):
+            (backup / "ended").touch()  # as a whole check's watching process does
         dying(folder, generator, "restore.py content.py", 300)
         done = project.run("samebits", "run", "true")
         assert "an earlier check" not in done.stderr, story(folder, steps)

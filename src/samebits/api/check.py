@@ -3,22 +3,18 @@
 from __future__ import annotations
 
 import inspect
-import tempfile
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
-from samebits.diagnose import check as diagnose
-from samebits.diagnose.function_lab import FunctionLab
 from samebits.errors import BadValueError
+from samebits.report.fields import UNKNOWN
 from samebits.report.model import Report
+from samebits.workflows.check import check_function
 
 _BLIND_SPOTS = (
     "one process cannot reveal hash-order, thread-count, fs-order, persistent-state, the process "
-    "id "
-    "as a seed, or unseeded-rng in a global generator or in one made before the call: use "
-    "`samebits "
-    "check` on the whole program for those, and to protect the files that it writes"
+    "id as a seed, or unseeded-rng in a global generator or in one made before the call: use "
+    "`samebits check` on the whole program for those, and to protect the files that it writes"
 )
 _CARRIED_OVER = (
     "whatever the function uses up outside itself, such as a private generator or an iterator, "
@@ -48,13 +44,10 @@ def check(
     if not isinstance(runs, int) or runs < 2:
         raise BadValueError(f"runs must be a whole number of at least 2, not {runs!r}")
     arguments = tuple(args) if isinstance(args, (tuple, list)) else (args,)
-    with tempfile.TemporaryDirectory(prefix="samebits-") as folder:
-        lab = FunctionLab(fn, arguments, dict(kwargs or {}), Path(folder))
-        report = diagnose.check(lab, diagnose.Options(runs))
-    report.runs_launched = lab.runs
+    report = check_function(fn, arguments, dict(kwargs or {}), runs)
     if report.fix and not report.fix.python:
         report.fix = None  # its pins need `samebits run`
-    if any(finding.cause == "unknown" for finding in report.findings):
+    if any(finding.cause == UNKNOWN for finding in report.findings):
         report.notes.append(_CARRIED_OVER)
     report.notes += [_BLIND_SPOTS] * (report.verdict != "inconclusive")
     return report

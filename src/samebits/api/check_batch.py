@@ -8,11 +8,12 @@ from contextlib import closing
 from importlib import import_module
 from typing import Any
 
+from samebits.diagnose.batch_findings import add_findings
 from samebits.errors import BadValueError, SamebitsError
 from samebits.probe.session import FIRST_NAME, Session
 from samebits.probe.settings import Settings
-from samebits.report.batch import add_findings
-from samebits.report.model import Fix, Report
+from samebits.report.fields import Fix
+from samebits.report.model import Report
 
 
 def check_batch(
@@ -34,7 +35,7 @@ def check_batch(
     if type(batch_dim) is not int:
         raise BadValueError(f"batch_dim must be a whole number, not {batch_dim!r}")
     # Only now, since importing samebits imports no framework.
-    diagnosis = import_module("samebits.batch.diagnosis")
+    diagnosis = import_module("samebits.frameworks.torch.batch.diagnosis")
     inputs = diagnosis.Inputs(args if type(args) is tuple else (args,), kwargs or {}, batch_dim)
     session = Session(Settings(), FIRST_NAME, began_with_process=False)
     with closing(session.patches):

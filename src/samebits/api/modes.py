@@ -12,14 +12,14 @@ from samebits.errors import BadValueError
 from samebits.probe import processes
 from samebits.probe.patches import Patches
 from samebits.probe.session import FIRST_NAME, Session
-from samebits.probe.settings import Pin, Settings
+from samebits.probe.settings import Modes, Settings
+from samebits.registry import CAUSES
+from samebits.remedies.pins import DEFAULT_PINS, KERNEL_PINS
 
-_KERNELS = (Pin("racy-kernel"),)
-_SEEDED = (
-    Pin("unseeded-rng"),
-    Pin("uninitialized-memory"),
-    Pin("fs-order"),
-    Pin("scheduling-order"),
+_SEEDED = tuple(
+    pin
+    for pin in DEFAULT_PINS
+    if pin not in KERNEL_PINS and not CAUSES[pin.cause].needs_fresh_process
 )
 _TOO_LATE = (
     "samebits.deterministic() cannot fix the order of sets, since Python chose its hash seed as it "
@@ -50,8 +50,8 @@ class Scope:
                 _in_force.remove(scope)
                 scope._undo.close()
 
-    def _apply(self, settings: Settings, gives_seeds: bool = False) -> Session:
-        session = Session(settings, _process_name(), began_with_process=False)
+    def _apply(self, modes: Modes, gives_seeds: bool = False) -> Session:
+        session = Session(Settings(modes=modes), _process_name(), began_with_process=False)
         self._undo.on_close(session.patches.close)
         if gives_seeds:
             processes.follow_forks(session)
@@ -62,11 +62,9 @@ class Scope:
         # An earlier scope's wrappers are reused, or a call in a loop would stack them without end.
         session = next((scope._seeding for scope in _in_force if scope._seeding), None)
         if session is None:
-            self._seeding = self._apply(Settings(seed=seed, pins=_SEEDED), gives_seeds=True)
-            return
-        session.restart_seeds(seed, self._undo)
-        for name in session.generators:
-            session.watchers["unseeded-rng"].seed_global(name, self._undo)
+            self._seeding = self._apply(Modes(seed, _SEEDED), gives_seeds=True)
+        else:
+            session.restart_seeds(seed, self._undo)
 
 
 _in_force: list[Scope] = []
@@ -90,7 +88,7 @@ def deterministic(seed: int | None = None) -> Scope:
     if seed is not None and not os.environ.get("PYTHONHASHSEED", "").isdigit():
         warnings.warn(_TOO_LATE, stacklevel=2)
     scope = Scope()
-    scope._apply(Settings(pins=_KERNELS))
+    scope._apply(Modes(pins=KERNEL_PINS))
     if seed is not None:
         scope._seed(seed)
     return scope
@@ -99,12 +97,12 @@ def deterministic(seed: int | None = None) -> Scope:
 def rehearse_cuda() -> Scope:
     """Make CPU tensors vary, and refuse under PyTorch's flag, as CUDA's would."""
     scope = Scope()
-    scope._apply(Settings(rehearses=True))
+    scope._apply(Modes(rehearses=True))
     return scope
 
 
 def batch_invariant() -> Scope:
     """Make a sample's result the same, bit for bit, whatever batch it is in."""
     scope = Scope()
-    scope._apply(Settings(is_batch_invariant=True))
+    scope._apply(Modes(is_batch_invariant=True))
     return scope

@@ -1,5 +1,5 @@
 """One package a cause.
 
-Its `inside.py` runs in the user's process, where `Inside(session)` watches, pins and varies the
-cause. Its `explain.py` runs in ours, where `Explainer` turns sightings into suspects and advice.
+Its `inside.py` runs in the user's process, where `Inside(session)` watches, holds and varies the
+cause. Its `explain.py` runs in ours, where `EXPLAINER` turns sightings into suspects and findings.
 """

@@ -16,14 +16,15 @@ from samebits import __version__
 from samebits.cli.check import check
 from samebits.cli.demo import demo
 from samebits.cli.diff import diff
-from samebits.cli.output import CANNOT_TELL, show, target_of, warn, write_page
+from samebits.cli.doctor import doctor
+from samebits.cli.output import CANNOT_TELL, show, target_of, warn
 from samebits.cli.record import record
 from samebits.cli.run import run
 from samebits.errors import SamebitsError
 
 
 @click.group(
-    commands=[check, run, record, diff, demo],
+    commands=[check, run, record, diff, demo, doctor],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="samebits")
@@ -64,7 +65,7 @@ def _origin(error: Exception) -> str:
 
 def _give_up(reason: str) -> NoReturn:
     from samebits.report.model import Report
-    from samebits.workspace.reports import is_free
+    from samebits.workspace.reports import is_free, write
 
     # A report of an earlier run must not pass for this one's. Its file may itself be the trouble.
     name, *arguments = sys.argv[1:] or [""]
@@ -72,7 +73,9 @@ def _give_up(reason: str) -> NoReturn:
     target = target_of("--html", command, arguments)
     if target and not target.startswith("-") and is_free(target):
         with suppress(Exception):
-            write_page(target, Report(reason=reason))
+            from samebits.workflows.result import Result
+
+            write(target, Result(Report(reason=reason)).page())
     target = target_of("--json", command, arguments)
     if target == "-" or (target and not target.startswith("-") and is_free(target)):
         with suppress(SamebitsError, OSError):

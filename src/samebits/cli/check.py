@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 
 import click
 
@@ -11,11 +12,11 @@ from samebits.cli.output import (
     command_argument,
     html_option,
     json_option,
+    log,
     progress,
     rehearse_option,
-    show,
+    show_result,
     warn,
-    write_page,
 )
 from samebits.errors import SamebitsError
 
@@ -56,6 +57,9 @@ _SECONDS = 60.0
 @click.option(
     "--save-repro", metavar="DIR", help="Write a stand-alone script for the guilty operation."
 )
+@click.option(
+    "-v", "--verbose", is_flag=True, help="Log each run: why it was chosen, and what it showed."
+)
 @json_option
 @html_option
 @command_argument
@@ -74,19 +78,21 @@ def check(
     quick: bool,
     rehearse_cuda: bool,
     fail_on_hazards: bool,
+    verbose: bool,
 ) -> int:
     """Run COMMAND several times; report the cause, the line and a fix.
 
     Exits 0 for identical, 1 for diverged, and 2 when it cannot tell.
     """
     from samebits.arguments import check_repro_folder
-    from samebits.diagnose import check as diagnose
-    from samebits.diagnose.lab import Extent, opened
-    from samebits.diagnose.launch import resolve
-    from samebits.diagnose.launchers import refuse_other_machines
-    from samebits.diagnose.pins import parse_place
-    from samebits.probe.settings import Settings
+    from samebits.diagnose.planner import Options
+    from samebits.probe.settings import Modes
+    from samebits.remedies.pins import parse_place
     from samebits.report.words import count
+    from samebits.run.command import Program
+    from samebits.run.launch import resolve
+    from samebits.run.launchers import refuse_other_machines
+    from samebits.workflows.check import Messages, check_command
 
     if full and (seconds or steps):
         raise SamebitsError("--full cannot be combined with --seconds or --steps")
@@ -94,34 +100,31 @@ def check(
         raise SamebitsError("--seconds must be a number")
     if save_repro is not None:
         check_repro_folder(save_repro)
-    options = diagnose.Options(runs, tuple(map(parse_place, ignore)), quick, save_repro)
-    extent = Extent(seconds or (None if full or steps else _SECONDS), steps)
-
-    conditions = Settings(vary=_variations(vary), rehearses=rehearse_cuda)
+    ignored, modes = tuple(map(parse_place, ignore)), Modes(rehearses=rehearse_cuda)
+    options = Options(command, runs, ignored, _variations(vary), modes, quick)
     refuse_other_machines(command)
-    with opened(resolve(command), extent, conditions, before, progress, warn) as lab:
-        report = diagnose.check(lab, options, command)
-        report.runs_launched = lab.runs
-        report.notes += lab.workspace.summary()
-        if html_file:  # while the traces are there
-            write_page(html_file, report, lab.journal.deciding, lab.journal.experiments)
-        progress("")
-        status = show(report, json_file)
-    if (
-        fail_on_hazards
-        and status == 0
-        and (hazards := diagnose.unintended_hazards(report, options))
-    ):
+    seconds = seconds or (None if full or steps else _SECONDS)
+    program = Program(resolve(command), before, seconds, steps)
+
+    messages = Messages(warn, progress, log if verbose else lambda line: None)
+    with check_command(program, options, save_repro, messages) as result:
+        status = show_result(result, json_file, html_file)
+    hazards = [
+        hazard
+        for hazard in result.report.gpu_hazards
+        if not any(p.matches(os.path.realpath(hazard.file or ""), hazard.line) for p in ignored)
+    ]
+    if fail_on_hazards and status == 0 and hazards:
         warn(f"--fail-on-hazards: {count(len(hazards), 'operation')} could vary or raise on CUDA")
         return 1
     return status
 
 
 def _variations(lists: tuple[str, ...]) -> tuple[str, ...]:
-    from samebits.causes.explainer import explainers
     from samebits.probe.settings import BATCH
+    from samebits.registry import CAUSES
 
-    valid = [explainer.cause for explainer in explainers() if explainer.can_vary] + [BATCH]
+    valid = [name for name, cause in CAUSES.items() if cause.can_vary] + [BATCH]
     chosen = tuple(name.strip() for names in lists for name in names.split(","))
     for name in chosen:
         if name not in valid:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import click
 
-from samebits.cli.output import html_option, json_option, show, write_page
+from samebits.cli.output import html_option, json_option, show_result
 
 
 @click.command()
@@ -17,9 +17,6 @@ def diff(trace_a: str, trace_b: str, json_file: str | None, html_file: str | Non
 
     Exits 0 for identical, 1 for diverged, and 2 when it cannot tell.
     """
-    from samebits.diagnose import diff as diagnose
+    from samebits.workflows.diff import diff
 
-    report, comparison = diagnose.diff(trace_a, trace_b)
-    if html_file:
-        write_page(html_file, report, comparison)
-    return show(report, json_file)
+    return show_result(diff(trace_a, trace_b), json_file, html_file)

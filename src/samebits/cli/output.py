@@ -15,9 +15,8 @@ from samebits.errors import SamebitsError
 from samebits.workspace import reports
 
 if TYPE_CHECKING:
-    from samebits.compare import Comparison
-    from samebits.report.journal import Experiment
     from samebits.report.model import Report
+    from samebits.workflows.result import Result
 
 CANNOT_TELL = 2
 _EXIT_CODES = {"identical": 0, "diverged": 1, "inconclusive": CANNOT_TELL}
@@ -75,6 +74,7 @@ def target_of(option: str, command: click.Command, arguments: Sequence[str]) -> 
 
 
 def show(report: Report, json_file: str | None) -> int:
+    """Print the report, write its JSON if that is wanted, and return its exit code."""
     from rich.console import Console
 
     from samebits.report.terminal import render
@@ -93,18 +93,23 @@ def show(report: Report, json_file: str | None) -> int:
     return _EXIT_CODES[report.verdict]
 
 
-def write_page(
-    file: str,
-    report: Report,
-    comparison: Comparison | None = None,
-    experiments: Sequence[Experiment] = (),
-) -> None:
-    from samebits.report.page import render
+def show_result(result: Result, json_file: str | None, html_file: str | None) -> int:
+    """Write the page if it is wanted, and then show the report."""
+    if html_file:
+        reports.write(html_file, result.page())
+    return show(result.report, json_file)
 
-    reports.write(file, render(report, comparison, experiments))
+
+def log(line: str) -> None:
+    """Print a line of `-v`. Parts of it are the program's text."""
+    from samebits.report.words import printable
+
+    progress("")
+    click.echo(printable(line), err=True)
 
 
 def warn(message: str) -> None:
+    """Print a message that is no part of the result."""
     click.echo(f"samebits: {message}", err=True)
 
 

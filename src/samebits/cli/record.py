@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import tempfile
 from pathlib import Path
 from typing import Literal
 
 import click
 
 from samebits.cli.output import TAKES_A_COMMAND, command_argument, rehearse_option, warn
-from samebits.cli.run import end_as_it_did, invariant_option, pass_through, pin_option, seed_option
+from samebits.cli.run import end_as_it_did, invariant_option, pin_option, seed_option
 from samebits.errors import SamebitsError
-
-_NO_SUCH_CALL = "this run made no such call on the same inputs"
 
 
 @click.command(context_settings=TAKES_A_COMMAND)
@@ -71,39 +68,22 @@ def record(
 
     Nothing is pinned unless --pin or --seed is given; --seed alone pins what `run` would.
     """
-    from samebits.arguments import check_repro_folder, check_seed
-    from samebits.diagnose.destination import make_trace_folder
-    from samebits.diagnose.launch import resolve
-    from samebits.diagnose.launchers import share_of
-    from samebits.diagnose.pins import parse_pins, safe_pins
-    from samebits.diagnose.repro import deliver, parse_call
-    from samebits.probe.settings import Settings
+    from samebits.arguments import check_seed
+    from samebits.probe.settings import Modes, Recording
+    from samebits.remedies.pins import DEFAULT_PINS, parse_pins
+    from samebits.workflows.record import Destination, record
 
     if (save_repro is None) != (call is None) or (call and level != "ops"):
         raise SamebitsError(
             "--save-repro and --call go together, at the ops level: `samebits diff` prints them"
         )
-    pins = parse_pins(pin) or (() if seed is None else safe_pins())
-    settings = Settings(
-        level=level,
-        steps=steps,
-        seed=check_seed(seed or 0),
-        pins=pins,
-        is_batch_invariant=batch_invariant,
-        rehearses=rehearse_cuda,
-        is_portable=portable,
+    pins = parse_pins(pin) or (() if seed is None else DEFAULT_PINS)
+    status, messages = record(
+        command,
+        Modes(check_seed(seed or 0), pins, rehearse_cuda, batch_invariant),
+        Recording(None, level, steps, portable),
+        Destination(output, force, job, (save_repro, call) if save_repro and call else None),
     )
-    resolve(command)  # before a folder is made for nothing
-    with tempfile.TemporaryDirectory(prefix="samebits-") as scratch:
-        if save_repro and call:
-            check_repro_folder(save_repro)
-            settings = settings._replace(capture=parse_call(call, scratch))
-        share = share_of(command, job)
-        folder = make_trace_folder(output, force, share)
-        status = pass_through(command, settings._replace(trace=folder, holds_all_tasks=not share))
-        if save_repro:
-            try:
-                warn(f"saved {deliver(scratch, save_repro, _NO_SUCH_CALL)}")
-            except SamebitsError as error:
-                warn(f"warning: {error}")
+    for message in messages:
+        warn(message)
     return end_as_it_did(status)

@@ -4,14 +4,10 @@ from __future__ import annotations
 
 import os
 import signal
-from typing import TYPE_CHECKING
 
 import click
 
 from samebits.cli.output import TAKES_A_COMMAND, command_argument, rehearse_option, warn
-
-if TYPE_CHECKING:
-    from samebits.probe.settings import Settings
 
 seed_option = click.option(
     "--seed", metavar="N", help="The seed behind everything that a pin seeds (0)."
@@ -42,33 +38,21 @@ def run(
 ) -> int:
     """Run COMMAND with causes pinned; without --pin, all that are safe everywhere."""
     from samebits.arguments import check_seed
-    from samebits.diagnose.pins import parse_pins, safe_pins
-    from samebits.probe.settings import Settings
+    from samebits.probe.settings import Modes, Settings
+    from samebits.remedies.pins import DEFAULT_PINS, parse_pins
+    from samebits.run import foreground
+    from samebits.run.launch import resolve
 
-    pins = parse_pins(pin) or safe_pins()
-    status = pass_through(
-        command,
-        Settings(
-            seed=check_seed(seed or 0),
-            pins=pins,
-            rehearses=rehearse_cuda,
-            is_batch_invariant=batch_invariant,
-        ),
-    )
+    pins = parse_pins(pin) or DEFAULT_PINS
+    modes = Modes(check_seed(seed or 0), pins, rehearse_cuda, batch_invariant)
+    status, warnings = foreground.run(resolve(command), Settings(modes=modes))
+    for warning in warnings:
+        warn(f"warning: {warning}")
     return end_as_it_did(status)
 
 
-def pass_through(command: tuple[str, ...], settings: Settings) -> int:
-    from samebits.diagnose import foreground
-    from samebits.diagnose.launch import resolve
-
-    status, warnings = foreground.run(resolve(command), settings)
-    for warning in warnings:
-        warn(f"warning: {warning}")
-    return status
-
-
 def end_as_it_did(status: int) -> int:
+    """Return the program's exit status, or die of the signal that it died of."""
     if status < 0:
         if -status != signal.SIGKILL:
             signal.signal(-status, signal.SIG_DFL)

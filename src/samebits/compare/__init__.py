@@ -5,16 +5,20 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
 from typing import Literal
 
-from samebits.compare import soundness
+from samebits.compare import problems
+from samebits.compare.alignment import SAME, Alignment, SiteKey
+from samebits.compare.collectives import Collectives, LearnedParts
 from samebits.compare.difference import Difference
-from samebits.compare.exchanges import Exchanges
-from samebits.compare.footing import SAME, Footing, Station
 from samebits.compare.origin import SURE, Root, Walker, difference_from
-from samebits.compare.outcomes import Aligner, Mismatch
-from samebits.compare.unlike import ResumedWalker, ValueWalker
-from samebits.probe.settings import Place
+from samebits.compare.outcomes import Mismatch, OutcomeMatcher
+from samebits.compare.pairing import pair_ranks
+from samebits.compare.unaligned import ResumedWalker, ValueWalker
+from samebits.compare.values import closest
+from samebits.probe.places import Place
 from samebits.trace.reader import Trace
 
 Verdict = Literal["identical", "diverged", "inconclusive"]
@@ -27,10 +31,17 @@ class Comparison:
     difference: Difference | None
     reason: str | None  # why it cannot be told
     steps: int  # that matched
-    harmless: dict[Station, str]
+    harmless: dict[SiteKey, str]
     ignored: Counter[Place]  # outcomes that differ because of each ignored line
     uncompared: int
-    footing: Footing
+    alignment: Alignment
+
+    @cached_property
+    def closest(self) -> Difference | None:
+        """The difference to show, which is a later one where branches were merely reordered."""
+        if self.difference is None or self.ignored or self.alignment.origins:
+            return self.difference
+        return closest(self.difference)
 
     @property
     def verdict(self) -> Verdict:
@@ -43,81 +54,71 @@ def compare(
     a: Trace,
     b: Trace,
     ignore: Collection[Place] = (),
-    excused: Collection[Station] = (),
-    footing: Footing = SAME,
+    excused: Collection[SiteKey] = (),
+    alignment: Alignment = SAME,
 ) -> Comparison:
     """`excused` names leaving values that a comparison at the ops level found harmless."""
-    if unlike := soundness.why_incomparable(a, b):
-        return Comparison(a, b, None, unlike, 0, {}, Counter(), 0, footing)
+    if unlike := problems.why_incomparable(a, b):
+        return Comparison(a, b, None, unlike, 0, {}, Counter(), 0, alignment)
 
-    walker = ResumedWalker if footing.origins else Walker if footing.is_one_program else ValueWalker
-    exchanges, ignored = Exchanges(a, b), Counter[Place]()
-
-    def differences(
-        aligner: Aligner, exchanges: Exchanges, ignored: Counter[Place]
-    ) -> list[Difference]:
-        firsts = (
-            _first_that_matters(strand, walker(a, b, exchanges), ignore, ignored, footing)
-            for strand in aligner.strands()
+    walker = (
+        ResumedWalker if alignment.origins else Walker if alignment.is_one_program else ValueWalker
+    )
+    collectives = Collectives(a, b)
+    matcher, ignored = OutcomeMatcher(a, b, excused, alignment, sets_aside=True), Counter[Place]()
+    found = [
+        difference_from(roots, mismatch, alignment)
+        for sequence in matcher.sequences()
+        for mismatch, roots in islice(
+            _traced(sequence, walker(a, b, collectives), ignore, ignored), 1
         )
-        return list(filter(None, firsts))
-
-    aligner = Aligner(a, b, excused, footing, sets_aside=True)
-    found = differences(aligner, exchanges, ignored)
+    ]
     # A rank cannot know whether what it received derives from another rank's parameters.
-    if not found and aligner.harmless and (learned := exchanges.of_learned_parts()):
-        strict = Aligner(a, b, excused, footing, sets_aside=False)
-        found = differences(strict, learned, Counter())
-        aligner = strict if found else aligner
+    if not found and matcher.harmless and any(pair_ranks(a, b)):
+        strict, learned = OutcomeMatcher(a, b, excused, alignment, False), LearnedParts(a, b)
+        for sequence in strict.sequences():
+            for mismatch, roots in _traced(sequence, walker(a, b, learned), ignore, Counter()):
+                if from_afar := [root for root in roots if root.is_from_afar]:
+                    found.append(difference_from(from_afar, mismatch, alignment))
+                    break
+        matcher = strict if found else matcher
     difference = min(found, key=_earliness, default=None)
-    reason = next((problem for trace in (a, b) for problem in soundness.problems_of(trace)), None)
+    reason = next((problem for trace in (a, b) for problem in problems.problems_of(trace)), None)
     if difference and difference.mismatch.a and difference.mismatch.b:
         reason = None  # two sound outcomes differ, whatever happened later
-    elif not difference and not reason and not aligner.matched and not ignored:
-        reason = soundness.why_no_outcome(b if any(p.outcomes for p in a.processes) else a)
-    steps = _steps_matched(aligner, is_cut=a.cut or b.cut)
+    elif not difference and not reason and not matcher.matched and not ignored:
+        reason = problems.why_no_outcome(b if any(p.outcomes for p in a.processes) else a)
+    steps = _steps_matched(matcher, is_cut=a.cut or b.cut)
     difference = None if reason else difference
     return Comparison(
-        a, b, difference, reason, steps, aligner.harmless, ignored, aligner.uncompared, footing
+        a, b, difference, reason, steps, matcher.harmless, ignored, matcher.uncompared, alignment
     )
 
 
-def _steps_matched(aligner: Aligner, is_cut: bool) -> int:
+def _steps_matched(matcher: OutcomeMatcher, is_cut: bool) -> int:
     """A cut may catch one rank behind the others, and the claim must hold for that one too."""
     by_rank: Counter[int] = Counter()
-    for process, steps in aligner.steps.items():
+    for process, steps in matcher.steps.items():
         by_rank[process.rank] = max(by_rank[process.rank], steps)
     return (min if is_cut else max)(filter(None, by_rank.values()), default=0)
 
 
-def _first_that_matters(
-    strand: Iterator[Mismatch],
-    walker: Walker,
-    ignore: Collection[Place],
-    ignored: Counter[Place],
-    footing: Footing,
-) -> Difference | None:
+def _traced(
+    sequence: Iterator[Mismatch], walker: Walker, ignore: Collection[Place], ignored: Counter[Place]
+) -> Iterator[tuple[Mismatch, list[Root]]]:
+    """Yield each mismatch with its roots, or count it if the ignored lines account for it."""
     culprits: set[Place] = set()
-    for mismatch in strand:
+    for mismatch in sequence:
         roots = walker.roots(mismatch)
         lines = {line for root in roots for line in ignore if _starts_at(root, line)}
         culprits |= lines
         kept = [root for root in roots if not any(_starts_at(root, line) for line in lines)]
         if culprits:  # a doubtful root may only be an echo of the ignored one
             kept = [root for root in kept if root.doubt == SURE]
-        if walker.exchanges.is_of_learned_parts:
-            kept = [root for root in kept if root.is_from_afar]
-        if kept:
-            return difference_from(min(kept, key=lambda root: root[:2]), mismatch, footing)
-        if not (culprits or walker.exchanges.is_of_learned_parts):
-            seen = mismatch.either
-            return difference_from(
-                Root(SURE, (seen.outcome.at,), "outcome", *walker.spots(mismatch)),
-                mismatch,
-                footing,
-            )
-        ignored.update(lines or culprits)
-    return None
+        if kept or not culprits:
+            yield mismatch, kept
+        else:
+            ignored.update(lines or culprits)
 
 
 def _starts_at(root: Root, line: Place) -> bool:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from samebits.compare.outcomes import Mismatch
+from samebits.compare.spot import Spot
 from samebits.registry import framework_of, is_compiled
-from samebits.trace.events import Form, Raised, Site
-from samebits.trace.process import Process
+from samebits.trace.events import Raised
 
 Kind = Literal[
     "kernel",  # equal inputs, different outputs
@@ -23,30 +22,6 @@ Kind = Literal[
     "raised",  # an operation raised in one run only
     "outcome",  # an outcome differs, and the traces show no more
 ]
-
-
-class Spot(NamedTuple):
-    """A row of one run. At the steps level there are none, and only the site means anything."""
-
-    process: Process
-    row: int
-    site: Site
-
-    @classmethod
-    def at(cls, process: Process, row: int) -> Spot:
-        return cls(process, row, process.site_of(row))
-
-    @property
-    def digest(self) -> int:
-        return int(self.process.rows.digest[self.row])
-
-    @property
-    def form(self) -> Form:
-        return self.process.form_of(self.row)
-
-    @property
-    def step(self) -> int:
-        return bisect_right(self.process.steps, self.row, key=lambda step: step.at)
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 
+from samebits.compare.alignment import Alignment, SiteKey, site_key, with_alias
 from samebits.compare.environment import Change
 from samebits.compare.files import Files, pair_files, pair_lines
-from samebits.compare.footing import Footing, Station, place_of, with_alias
 from samebits.trace import digest
 from samebits.trace.events import SAVE, Site
 from samebits.trace.reader import Trace
@@ -15,7 +15,7 @@ Line = tuple[str | None, int | None]
 _FIRST_READS = 8
 
 
-def line_up(a: Trace, b: Trace) -> tuple[Footing, list[Change]]:
+def line_up(a: Trace, b: Trace) -> tuple[Alignment, list[Change]]:
     """Points each site at its file on this disk, and gives corresponding sites one alias."""
     one, other = Files(a), Files(b)
     # Places are named as the run whose source is at hand has them.
@@ -31,8 +31,10 @@ def line_up(a: Trace, b: Trace) -> tuple[Footing, list[Change]]:
         if not found
     }
     one_sided = _pair_reads(one, other, edited)
-    footing = Footing(edited=frozenset(edited), outdated=frozenset(outdated), one_sided=one_sided)
-    return footing, _changes(a, one, other, pairs)
+    alignment = Alignment(
+        edited=frozenset(edited), outdated=frozenset(outdated), one_sided=one_sided
+    )
+    return alignment, _changes(a, one, other, pairs)
 
 
 def _alias_sites(one: Files, other: Files, pairs: dict[str, str], other_run: str) -> set[Line]:
@@ -62,11 +64,11 @@ def _alias_sites(one: Files, other: Files, pairs: dict[str, str], other_run: str
     return edited
 
 
-def _pair_reads(one: Files, other: Files, edited: set[Line]) -> frozenset[Station]:
+def _pair_reads(one: Files, other: Files, edited: set[Line]) -> frozenset[SiteKey]:
     """Pairs the remaining reads by their first values. Returns those that only one run added."""
     ours, theirs = _first_reads(one.trace), _first_reads(other.trace)
     spare = [place for place in ours if place not in theirs]
-    renamed: dict[Station, Station] = {}
+    renamed: dict[SiteKey, SiteKey] = {}
     for place in (place for place in theirs if place not in ours):
         values = theirs[place]  # either line may read more than the other
         twins = (own for own in spare if ours[own][0] in values or values[0] in ours[own])
@@ -74,8 +76,8 @@ def _pair_reads(one: Files, other: Files, edited: set[Line]) -> frozenset[Statio
             spare.remove(renamed.setdefault(place, twin))
     other.change_sites(
         lambda site: (
-            with_alias(site, renamed[place_of(site)])
-            if site.kind == "outcome" and place_of(site) in renamed
+            with_alias(site, renamed[site_key(site)])
+            if site.kind == "outcome" and site_key(site) in renamed
             else site
         )
     )
@@ -87,12 +89,12 @@ def _pair_reads(one: Files, other: Files, edited: set[Line]) -> frozenset[Statio
     return frozenset(p for p in spare + added if p[1:] in edited and (trains or p[0] != SAVE))
 
 
-def _first_reads(trace: Trace) -> dict[Station, list[int]]:
-    reads: dict[Station, list[int]] = defaultdict(list)
+def _first_reads(trace: Trace) -> dict[SiteKey, list[int]]:
+    reads: dict[SiteKey, list[int]] = defaultdict(list)
     for process in sorted(trace.processes, key=lambda process: process.rank):
         for outcome in process.outcomes:
             if outcome.optimizer is None:
-                digests = reads[place_of(process.sites[outcome.site])]
+                digests = reads[site_key(process.sites[outcome.site])]
                 digests += [outcome.digest] * (len(digests) < _FIRST_READS)
     return dict(reads)
 

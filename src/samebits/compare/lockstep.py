@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from samebits.compare.footing import place_of
+from samebits.compare.alignment import site_key
 from samebits.trace.process import Process
 
 _KEPT = 64  # of the differences that begin at one site; a later one is never the first
@@ -40,7 +40,7 @@ class Lockstep:
         self._visited = bytearray(one.row_count)
         numbers: dict[object, int] = {}
         self._places = [
-            [numbers.setdefault((place_of(site), site.kind), len(numbers)) for site in p.sites]
+            [numbers.setdefault((site_key(site), site.kind), len(numbers)) for site in p.sites]
             for p in (one, other)
         ]
         self._kinds = [site.kind for site in one.sites]

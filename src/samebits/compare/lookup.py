@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from samebits.compare.difference import Spot
+from samebits.compare.spot import Spot
 from samebits.trace.process import Process
 
 COMPUTED = ("op", "view", "allocation")

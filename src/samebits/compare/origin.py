@@ -15,13 +15,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from samebits.compare.difference import Difference, Kind, Spot
-from samebits.compare.exchanges import Exchanges
-from samebits.compare.footing import Footing, place_of
+from samebits.compare.alignment import Alignment, site_key
+from samebits.compare.collectives import Collectives
+from samebits.compare.difference import Difference, Kind
 from samebits.compare.lockstep import Lockstep, Stop
 from samebits.compare.lookup import COMPUTED, Lookup
-from samebits.compare.outcomes import Mismatch, Seen
+from samebits.compare.outcomes import Mismatch
 from samebits.compare.pairing import is_ancestor
+from samebits.compare.spot import Spot
 from samebits.trace.events import Raised
 from samebits.trace.process import Process
 from samebits.trace.reader import Trace
@@ -56,22 +57,18 @@ class Pair(NamedTuple):
 
 
 class Walker:
-    def __init__(self, a: Trace, b: Trace, exchanges: Exchanges) -> None:
-        self._traces, self.exchanges = (a, b), exchanges
+    def __init__(self, a: Trace, b: Trace, collectives: Collectives) -> None:
+        self._traces, self._collectives = (a, b), collectives
         self._lockstep = cache(Lockstep)
         self._lookup = cache(Lookup)
         self._deciders: dict[tuple[Spot | None, Spot | None], Pair] = {}  # by the parting
         self._parting = cache(self._find_parting)
         self._equal_draws = cache(self._find_equal_draws)
 
-    @staticmethod
-    def spots(mismatch: Mismatch) -> tuple[Spot | None, Spot | None]:
-        return _spot_of(mismatch.a), _spot_of(mismatch.b)
-
     def roots(self, mismatch: Mismatch) -> list[Root]:
         """Where this mismatch begins, leaving out what an earlier call has explored."""
         one, other = mismatch.processes
-        a, b = self.spots(mismatch)
+        a, b = mismatch.spots
         if not (one and other and one.row_count and other.row_count):
             return [Root(SURE, (0,), "outcome" if a and b else "paths", a, b)]
         if not (a and b):
@@ -102,12 +99,12 @@ class Walker:
         yield pair
 
     def _examine(self, pair: Pair) -> Iterator[Root | Pair]:
-        if place_of(pair.a.site) != place_of(pair.b.site):
+        if site_key(pair.a.site) != site_key(pair.b.site):
             pair = pair._replace(a=original(pair.a), b=original(pair.b))
         a, b = pair.a, pair.b
         kind = a.site.kind
         # Memory is looked at again by whichever operation next reads it.
-        if kind != b.site.kind or (kind != "arrival" and place_of(a.site) != place_of(b.site)):
+        if kind != b.site.kind or (kind != "arrival" and site_key(a.site) != site_key(b.site)):
             yield self._parted(pair)
             return
         inputs_a, inputs_b = a.process.rows.inputs(a.row), b.process.rows.inputs(b.row)
@@ -132,29 +129,22 @@ class Walker:
         for given in inputs:
             yield self._follow(pair, given)
         is_own = not same_arguments or bool(inputs)
-        if kind == "received" and (not is_own or self.exchanges.is_of_learned_parts):
-            yield from self._senders(pair)
+        if kind == "received":
+            origin = self._collectives.origin(a, b, is_own)
+            if isinstance(origin, tuple):
+                yield from self._beginnings(Pair(*origin, sender=origin[0].process))
+            elif origin:
+                yield pair.root(origin)
         elif not is_own:
             yield self._source(pair)
-
-    def _senders(self, pair: Pair) -> Iterator[Root | Pair]:
-        """Where else a collective's differing result may come from."""
-        if sent := self.exchanges.sender(pair.a, pair.b):
-            yield from self._beginnings(Pair(*sent, sender=sent[0].process))
-        elif not (
-            self.exchanges.is_of_learned_parts
-            and self.exchanges.owes_nothing_to_parameters(pair.a, pair.b)
-        ):
-            is_equal = self.exchanges.had_equal_parts(pair.a, pair.b)
-            yield pair.root("kernel" if is_equal else "arrival")
 
     def _follow(self, pair: Pair, given: Pair) -> Root | Pair:
         if given.a.site.kind == given.b.site.kind == "generator":
             return self._shifted_generator(pair, given) or pair.root("draw")
-        if place_of(given.a.site) != place_of(given.b.site):
+        if site_key(given.a.site) != site_key(given.b.site):
             given = given._replace(a=original(given.a), b=original(given.b))
         is_aligned = pair.a.row - given.a.row == pair.b.row - given.b.row
-        if is_aligned and place_of(given.a.site) == place_of(given.b.site):
+        if is_aligned and site_key(given.a.site) == site_key(given.b.site):
             return given
         shared = [self._lookup(y.process).computed(x) for x, y in permutations((given.a, given.b))]
         if all(shared) and pair.a.row == pair.b.row:
@@ -177,7 +167,7 @@ class Walker:
     def _makers(self, pair: Pair) -> Pair | None:
         """Follow arriving values to the process, or the earlier line, that computed them."""
         a, b = self._maker(0, pair.a), self._maker(1, pair.b)
-        if not (a and b) or place_of(a.site) != place_of(b.site):
+        if not (a and b) or site_key(a.site) != site_key(b.site):
             return None
         if self._maker(1, pair.b, a.digest) and self._maker(0, pair.a, b.digest):
             return None  # both runs made both, and only the delivery differs
@@ -210,7 +200,7 @@ class Walker:
             return None
         nth = int(equal[count - 1])
         last = Pair(one.drawer(nth), other.drawer(nth), pair.crossings, sender=pair.sender)
-        if place_of(last.a.site) != place_of(last.b.site):
+        if site_key(last.a.site) != site_key(last.b.site):
             return self._parted(last)
         if last.a.form != last.b.form:
             return last.root("arguments")
@@ -235,7 +225,7 @@ class Walker:
         """The first operations at which the main threads differ, in this step."""
         last = None
         for a, b in zip_longest(self._lookup(one).path(step), self._lookup(other).path(step)):
-            if a is None or b is None or place_of(a.site) != place_of(b.site):
+            if a is None or b is None or site_key(a.site) != site_key(b.site):
                 if last and (decider := _differing_flag(*last)):
                     self._deciders[a, b] = decider
                 return a, b
@@ -261,19 +251,22 @@ def _results_of(first: Spot) -> list[Spot]:
     return [first, *(Spot.at(process, row) for row in rows)]
 
 
-def difference_from(root: Root, mismatch: Mismatch, footing: Footing) -> Difference:
+def difference_from(roots: list[Root], mismatch: Mismatch, alignment: Alignment) -> Difference:
+    """Take the surest and earliest root for the difference, or the outcome itself if none."""
     seen = mismatch.either
+    itself = Root(SURE, (seen.outcome.at,), "outcome", *mismatch.spots)
+    root = min(roots, key=lambda root: root[:2], default=itself)
     position = root.position[0]
     if all(process.row_count for process in mismatch.processes if process):
         # Where the runs part and only the second goes on, the position is the second's.
         owner = seen.process if root.a is None and not mismatch.a else mismatch.processes[0]
         owner = root.sender or owner
-        step = Spot(owner or seen.process, position, seen.site).step + footing.origin_of(owner)
+        step = Spot(owner or seen.process, position, seen.site).step + alignment.origin_of(owner)
     else:
         step = seen.outcome.steps - (seen.outcome.optimizer is not None)
-        step += footing.origin_of(seen.process)
+        step += alignment.origin_of(seen.process)
     # Errors that a program expects come and go with its version and its way of starting.
-    is_alike = footing.is_one_program and not footing.origins
+    is_alike = alignment.is_one_program and not alignment.origins
     if is_alike and not root.sender and root.kind in ("paths", "arguments", "choice", "arrival"):
         for run, spot in enumerate((root.a, root.b)):
             if (raised := _raised_only_in(mismatch, run)) and (not spot or raised.at <= spot.row):
@@ -281,7 +274,7 @@ def difference_from(root: Root, mismatch: Mismatch, footing: Footing) -> Differe
                 assert process is not None
                 at = Spot(process, raised.at, process.sites[raised.site])
                 a, b = (None, at) if run else (at, None)
-                step = at.step + footing.origin_of(process)
+                step = at.step + alignment.origin_of(process)
                 return Difference("raised", a, b, step, raised.at, mismatch, raised)
     return Difference(root.kind, root.a, root.b, step, position, mismatch)
 
@@ -290,7 +283,7 @@ def unshared_errors(one: Process, other: Process) -> Iterator[Raised]:
     """The errors that operations raised in one process and not in its counterpart."""
 
     def identity(process: Process, raised: Raised) -> object:
-        return place_of(process.sites[raised.site]), raised.error
+        return site_key(process.sites[raised.site]), raised.error
 
     stock = Counter(identity(other, raised) for raised in other.all(Raised))
     for raised in one.all(Raised):
@@ -312,7 +305,3 @@ def original(spot: Spot) -> Spot:
             break
         spot = source
     return spot
-
-
-def _spot_of(seen: Seen | None) -> Spot | None:
-    return seen and Spot(seen.process, seen.outcome.at - 1, seen.site)

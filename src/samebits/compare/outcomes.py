@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from typing import NamedTuple
 
-from samebits.compare.footing import Footing, Station, place_of
+from samebits.compare.alignment import Alignment, SiteKey, site_key
 from samebits.compare.pairing import pair_processes, pool_workers
+from samebits.compare.spot import Spot
 from samebits.trace.events import SAVE, Outcome, Site
 from samebits.trace.process import Process
 from samebits.trace.reader import Trace
@@ -32,7 +33,7 @@ class Seen(NamedTuple):
     def label(self) -> object:
         """Equal for outcomes that ought to have equal values."""
         if self.outcome.optimizer is None:
-            return place_of(self.site), self.outcome.task
+            return site_key(self.site), self.outcome.task
         return self.outcome.optimizer, self.outcome.nth_step
 
 
@@ -45,26 +46,37 @@ class Mismatch:
     processes: Processes
 
     @property
+    def spots(self) -> tuple[Spot | None, Spot | None]:
+        """The outcome's own row in each run."""
+        a, b = (s and Spot(s.process, s.outcome.at - 1, s.site) for s in (self.a, self.b))
+        return a, b
+
+    @property
     def either(self) -> Seen:
         seen = self.a or self.b
         assert seen is not None
         return seen
 
 
-class Aligner:
-    """Walks both runs. What it counts and excuses is complete once its strands are exhausted."""
+class OutcomeMatcher:
+    """Walks both runs. What it counts and excuses is complete once its sequences are exhausted."""
 
     def __init__(
-        self, a: Trace, b: Trace, excused: Collection[Station], footing: Footing, sets_aside: bool
+        self,
+        a: Trace,
+        b: Trace,
+        excused: Collection[SiteKey],
+        alignment: Alignment,
+        sets_aside: bool,
     ) -> None:
         """With `sets_aside`, values that derive from no parameter do not count in a training."""
         self.steps: Counter[Process] = Counter()
         self.matched = 0
-        self.harmless: dict[Station, str] = {}
+        self.harmless: dict[SiteKey, str] = {}
         self.uncompared = 0
         self._arrivals: dict[Process, set[int]] = {}
         self._traces = a, b
-        self._excused, self._footing = excused, footing
+        self._excused, self._alignment = excused, alignment
         self._has_one_level = len({p.start.level for p in a.processes + b.processes}) <= 1
         # The steps level cannot tell what is learned, so beside it nothing may be set aside.
         self._trains = (
@@ -73,7 +85,7 @@ class Aligner:
             and all(any(process.steps for process in trace.processes) for trace in (a, b))
         )
 
-    def strands(self) -> Iterator[Iterator[Mismatch]]:
+    def sequences(self) -> Iterator[Iterator[Mismatch]]:
         """Sequences of outcomes that are independent of each other's timing."""
         a, b = self._traces
         for one, other in pair_processes(a, b):
@@ -105,16 +117,16 @@ class Aligner:
 
     def _that_matter(self, a: list[Process], b: list[Process]) -> tuple[list[Seen], list[Seen]]:
         kept: tuple[list[Seen], list[Seen]] = [], []
-        aside: tuple[dict[Station, list[int]], ...] = defaultdict(list), defaultdict(list)
+        aside: tuple[dict[SiteKey, list[int]], ...] = defaultdict(list), defaultdict(list)
         for run, processes in enumerate((a, b)):
             for seen in (
                 Seen(process, outcome)
                 for process in processes
                 for outcome in self._outcomes_of(process)
             ):
-                place = place_of(seen.site)
+                place = site_key(seen.site)
                 is_aside = place in self._excused or (self._trains and not seen.outcome.learned)
-                if place in self._footing.one_sided:
+                if place in self._alignment.one_sided:
                     self.harmless[place] = ONE_SIDED
                 elif is_aside and seen.outcome.optimizer is None:
                     aside[run][place].append(seen.outcome.digest)
@@ -127,7 +139,7 @@ class Aligner:
         return kept
 
     def _outcomes_of(self, process: Process) -> Sequence[Outcome]:
-        outcomes = self._footing.outcomes_of(process)
+        outcomes = self._alignment.outcomes_of(process)
         if self._has_one_level:
             return outcomes
         # One that only the ops level sees leaves the counts of steps and reads as they were.
@@ -180,7 +192,7 @@ class Aligner:
             if seen.label in labels or not (other and self._was_loaded(seen, other)):
                 kept.append(seen)
             else:
-                self.harmless[place_of(seen.site)] = (
+                self.harmless[site_key(seen.site)] = (
                     "is saved by one run only, and loaded by the other"
                 )
         return kept
@@ -207,7 +219,7 @@ class Aligner:
             ones, others = self._without_added(reads_a[label], reads_b[label])
             unequal = [(x, y) for x, y in zip(ones, others, strict=False) if not self._match(x, y)]
             if unequal and label in routine and _digests(ones) == _digests(others):
-                self.harmless[place_of(ones[0].site)] = "comes in another order in each run"
+                self.harmless[site_key(ones[0].site)] = "comes in another order in each run"
             else:
                 differing += unequal
             only_a += ones[len(others) :]
@@ -219,7 +231,7 @@ class Aligner:
             other_reads = reads_b if only_a else reads_a
             if all(seen.label in routine and not other_reads[seen.label] for seen in extra):
                 for seen in extra:
-                    self.harmless[place_of(seen.site)] = (
+                    self.harmless[site_key(seen.site)] = (
                         "is read at other steps in each run, and was not compared there"
                     )
             else:
@@ -232,8 +244,8 @@ class Aligner:
         if not (a and b) or len(a) == len(b):
             return a, b
         fewer, more = sorted((a, b), key=len)
-        place = place_of(a[0].site)
-        if place[1:] not in self._footing.edited or _without(fewer, more):
+        place = site_key(a[0].site)
+        if place[1:] not in self._alignment.edited or _without(fewer, more):
             return a, b
         self.harmless[place] = ONE_SIDED
         return fewer, fewer
@@ -273,22 +285,22 @@ def _position(seen: Seen | None) -> tuple[int, int]:
     return (seen.outcome.at, seen.outcome.reads) if seen else (0, 0)
 
 
-def _steps(strand: list[Seen]) -> list[Seen]:
-    return [seen for seen in strand if seen.outcome.optimizer is not None]
+def _steps(sequence: list[Seen]) -> list[Seen]:
+    return [seen for seen in sequence if seen.outcome.optimizer is not None]
 
 
-def _digests(strand: list[Seen]) -> list[int]:
-    return sorted(seen.outcome.digest for seen in strand)
+def _digests(sequence: list[Seen]) -> list[int]:
+    return sorted(seen.outcome.digest for seen in sequence)
 
 
-def _split_threads(strand: list[Seen]) -> tuple[list[Seen], list[Seen]]:
-    return [s for s in strand if not s.outcome.thread], [s for s in strand if s.outcome.thread]
+def _split_threads(sequence: list[Seen]) -> tuple[list[Seen], list[Seen]]:
+    return [s for s in sequence if not s.outcome.thread], [s for s in sequence if s.outcome.thread]
 
 
-def _intervals(strand: list[Seen]) -> Iterator[tuple[list[Seen], Seen | None]]:
+def _intervals(sequence: list[Seen]) -> Iterator[tuple[list[Seen], Seen | None]]:
     """Each step with the values that left before it, and then those that left after the last."""
     reads: list[Seen] = []
-    for seen in strand:
+    for seen in sequence:
         if seen.outcome.optimizer is None:
             reads.append(seen)
         else:
@@ -297,35 +309,35 @@ def _intervals(strand: list[Seen]) -> Iterator[tuple[list[Seen], Seen | None]]:
     yield reads, None
 
 
-def _by_label(strand: list[Seen]) -> dict[object, list[Seen]]:
+def _by_label(sequence: list[Seen]) -> dict[object, list[Seen]]:
     groups = defaultdict(list)
-    for seen in strand:
+    for seen in sequence:
         groups[seen.label].append(seen)
     return groups
 
 
-def _by_occurrence(strand: list[Seen]) -> dict[object, Seen]:
+def _by_occurrence(sequence: list[Seen]) -> dict[object, Seen]:
     counts: Counter[object] = Counter()
     numbered: dict[object, Seen] = {}
-    for seen in strand:
+    for seen in sequence:
         counts[seen.label] += 1
         numbered[seen.label, counts[seen.label]] = seen
     return numbered
 
 
-def _without(strand: list[Seen], other: list[Seen]) -> list[Seen]:
+def _without(sequence: list[Seen], other: list[Seen]) -> list[Seen]:
     """What is left when each of `other` cancels one outcome of the same label and value."""
     stock = Counter((seen.label, seen.outcome.digest) for seen in other)
     left = []
-    for seen in strand:
+    for seen in sequence:
         stock[seen.label, seen.outcome.digest] -= 1
         if stock[seen.label, seen.outcome.digest] < 0:
             left.append(seen)
     return left
 
 
-def _earlier_halves(strand: list[Seen]) -> set[int]:
+def _earlier_halves(sequence: list[Seen]) -> set[int]:
     by_process = defaultdict(list)
-    for seen in strand:
+    for seen in sequence:
         by_process[seen.process].append(id(seen))
     return {found for ids in by_process.values() for found in ids[: (len(ids) + 1) // 2]}

@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import islice, pairwise
 from typing import NamedTuple
 
-from samebits.compare.footing import Footing, Station, place_of
+from samebits.compare.alignment import Alignment, SiteKey, site_key
 from samebits.compare.pairing import pair_processes
 from samebits.errors import TraceError
 from samebits.trace.events import OPTIMIZER, PARAMETERS, SAMPLE, Outcome
@@ -22,7 +22,7 @@ class _Takeover(NamedTuple):
     is_reloaded: bool  # found by all the parameters, not by a part of the state
 
 
-def line_up(a: Trace, b: Trace, footing: Footing) -> Footing:
+def line_up(a: Trace, b: Trace, alignment: Alignment) -> Alignment:
     origins: dict[Process, int] = {}
     shared: dict[Process, list[Outcome]] = {}
     is_reloaded = True
@@ -37,7 +37,7 @@ def line_up(a: Trace, b: Trace, footing: Footing) -> Footing:
                 shared[whole], shared[resumed] = _shared(whole, resumed, takeover.step)
                 is_reloaded &= takeover.is_reloaded
                 break
-    return replace(footing, origins=origins, shared=shared, is_reloaded=is_reloaded)
+    return replace(alignment, origins=origins, shared=shared, is_reloaded=is_reloaded)
 
 
 def _shared(whole: Process, resumed: Process, step: int) -> tuple[list[Outcome], list[Outcome]]:
@@ -50,8 +50,8 @@ def _shared(whole: Process, resumed: Process, step: int) -> tuple[list[Outcome],
     return whole.outcomes[i:], later
 
 
-def _read_at(process: Process, index: int) -> Station:
-    return place_of(process.sites[process.outcomes[index].site])
+def _read_at(process: Process, index: int) -> SiteKey:
+    return site_key(process.sites[process.outcomes[index].site])
 
 
 def _takeover(whole: Process, resumed: Process) -> _Takeover | None:

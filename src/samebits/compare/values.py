@@ -7,18 +7,18 @@ from __future__ import annotations
 
 import numpy as np
 
-from samebits.compare.difference import Difference, Kind, Spot
-from samebits.compare.footing import place_of
+from samebits.compare.alignment import site_key
+from samebits.compare.difference import Difference, Kind
 from samebits.compare.lookup import Lookup
-from samebits.compare.origin import Walker
 from samebits.compare.outcomes import Mismatch
-from samebits.compare.unlike import frontier
+from samebits.compare.spot import Spot
+from samebits.compare.unaligned import frontier
 from samebits.registry import is_compiled
 
 
 def by_value(mismatch: Mismatch) -> Difference | None:
     """The first operation that made, out of values that both runs have, one that they do not."""
-    a, b = Walker.spots(mismatch)
+    a, b = mismatch.spots
     if not (a and b and a.process.row_count and b.process.row_count):
         return None
     ours, theirs = frontier(a, Lookup(b.process)), frontier(b, Lookup(a.process))
@@ -39,18 +39,20 @@ def closest(difference: Difference) -> Difference:
     return difference
 
 
-def has_equal_forward_pass(difference: Difference) -> bool:
-    """Whether both runs have all that this step's forward pass had computed by then."""
-    assert difference.a is not None and difference.b is not None
-    process, step = difference.a.process, difference.a.step
-    rows = slice(process.steps[step - 1].at if step else 0, difference.a.row)
+def has_equal_forward_pass(difference: Difference) -> bool | None:
+    """Tell, of a difference in a backward pass, whether both runs have its whole forward pass."""
+    a, b = difference.a, difference.b
+    if not (a and b and a.site.phase == "backward" and a.process.row_count and b.process.row_count):
+        return None
+    process, step = a.process, a.step
+    rows = slice(process.steps[step - 1].at if step else 0, a.row)
     is_forward = np.array([s.kind == "op" and s.phase == "forward" for s in process.sites])
     digests = process.rows.digest[rows][is_forward[process.rows.site[rows]]]
-    return bool(len(digests) and Lookup(difference.b.process).has(digests).all())
+    return bool(len(digests) and Lookup(b.process).has(digests).all())
 
 
 def _relation(a: Spot, b: Spot) -> tuple[Kind, Spot]:
-    if place_of(a.site) != place_of(b.site):
+    if site_key(a.site) != site_key(b.site):
         return ("choice" if a.site.op == b.site.op and a.site.kind == "op" else "paths"), b
     if a.site.kind == "arrival":
         return "arrival", b

@@ -1,1 +1,5 @@
-"""Launches runs, decides which to launch next, and arrives at the causes and the smallest fix."""
+"""Decides which run a check needs next, and what the runs mean. It starts and writes nothing.
+
+A plan is a generator. It yields an `Experiment`, is sent the run's `Trace` or is thrown a
+`RunError`, and in the end returns its result. `plan.py` holds the plan of a whole check.
+"""

@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
-from samebits.causes.lab import Lab, RunError
-from samebits.diagnose.fix import Prescription
-from samebits.probe.settings import Pin
-from samebits.report.batch import add_findings
+from samebits.diagnose.batch_findings import add_findings
+from samebits.diagnose.fix import add_fix, verify
+from samebits.diagnose.planner import Plan, Planner, Proposal
+from samebits.remedies import Call
+from samebits.remedies.modes import applied, effect_of
 from samebits.report.model import Report
-from samebits.trace.events import EVAL, INVARIANT, BatchTest, Note
+from samebits.run.experiment import Experiment, RunError
+from samebits.trace.events import BatchTest, Note
 
 _DROPOUT = "the program trains, so its models were tried on other batches with dropout off"
 
 
-def vary_batches(report: Report, lab: Lab, prescription: Prescription, quick: bool) -> None:
+def vary_batches(planner: Planner, report: Report) -> Plan[None]:
+    """Add to the report what depends on the batch, and to its fix what cures that."""
     trains = report.compared.steps > 0
-    purpose = {"batch_test": "training" if trains else "inference"}
+    steering = planner.steering._replace(batch_test="training" if trains else "inference")
+    experiment = Experiment("trying other batches", planner.modes, steering, "steps")
     try:
-        run = lab.run("trying other batches", lab.settings._replace(level="steps", **purpose))  # type: ignore[arg-type]
+        run = yield from planner.carry_out(experiment, "--vary batch asks for it")
     except RunError as error:
-        tests = [BatchTest([], [], False, str(error).splitlines()[0], 0, [])]
+        tests = [BatchTest([], [], False, str(error), 0, [])]
     else:
         tests = [test for process in run.processes for test in process.all(BatchTest)]
         notes = (note.text for process in run.processes for note in process.all(Note))
@@ -27,17 +31,18 @@ def vary_batches(report: Report, lab: Lab, prescription: Prescription, quick: bo
     report.notes += [_DROPOUT] * trains
     add_findings(report, tests)
     failed = [test for test in tests if test.findings]
-    if not failed or quick:
+    planner.journal.remark("showed", f"{len(failed)} of {len(tests)} models depend on the batch")
+    if not failed or planner.options.quick:
         return
-    statements = {statement for test in failed for statement in test.fix}
-    # No command can put a model into evaluation mode.
-    if is_open or EVAL in statements or not all(test.is_verified for test in failed):
+    calls = [Call(statement) for test in failed for statement in test.fix]
+    if is_open or not all(map(effect_of, calls)) or not all(test.is_verified for test in failed):
         if report.fix:
             report.fix.verified = False
             report.notes.append("the fix is not verified: it leaves the dependence on the batch")
         return
-    prescription.is_batch_invariant = INVARIANT in statements
-    prescription.add([Pin("racy-kernel")] * bool(statements - {INVARIANT}))
-    prescription.conditions |= purpose
-    prescription.failed_models = {test.model for test in failed}
-    prescription.propose(report)
+    planner.proposal = Proposal(
+        applied(calls, planner.proposal.modes),
+        planner.proposal.steering._replace(batch_test=steering.batch_test),
+        frozenset(test.model for test in failed),
+    )
+    add_fix(report, planner, (yield from verify(planner)))

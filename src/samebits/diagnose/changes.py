@@ -5,13 +5,15 @@ from __future__ import annotations
 import os
 from math import isclose
 
+from samebits.causes.findings import finding_at
 from samebits.compare import Comparison
+from samebits.compare.alignment import site_key
 from samebits.compare.environment import ARGUMENTS, Change
-from samebits.compare.footing import place_of
-from samebits.diagnose.states import States
+from samebits.compare.losses import differing_losses
+from samebits.compare.states import States
 from samebits.registry import is_compiled
-from samebits.report.build import differing_losses, finding_at
-from samebits.report.model import Finding
+from samebits.remedies import Edit
+from samebits.report.fields import Finding
 from samebits.report.words import some
 from samebits.trace.events import GENERATOR, Hazard, Scope
 
@@ -63,18 +65,18 @@ def finding(changes: list[Change], comparison: Comparison, states: States) -> Fi
     )
     if difference.kind == "kernel" and _may_race(comparison):
         advice += ". This operation can also race, which `samebits check` would show"
-    return finding_at(comparison, "environment", summary, f"{evidence}; {_UNTESTED}", advice)
+    return finding_at(comparison, "environment", summary, f"{evidence}; {_UNTESTED}", Edit(advice))
 
 
 def _edited_lines(name: str, comparison: Comparison) -> str:
     """As the file on this disk has them."""
     path = os.path.realpath(name)
-    lines = sorted(line or 0 for file, line in comparison.footing.edited if file == path)
+    lines = sorted(line or 0 for file, line in comparison.alignment.edited if file == path)
     return some([f"line {line}" for line in lines])
 
 
 def _likely(changes: list[Change], comparison: Comparison) -> list[Change]:
-    difference, footing = comparison.difference, comparison.footing
+    difference, alignment = comparison.difference, comparison.alignment
     if difference is None:
         return []
     spots = [spot for spot in (difference.a, difference.b) if spot]
@@ -88,7 +90,7 @@ def _likely(changes: list[Change], comparison: Comparison) -> list[Change]:
         numerical.append("cpu")
     if devices - {"cpu"}:
         numerical.append("gpu")
-    is_edited = any(place_of(spot.site)[1:] in footing.edited for spot in spots)
+    is_edited = any(site_key(spot.site)[1:] in alignment.edited for spot in spots)
     by_kind: dict[str, list[Scope]] = {
         "kernel": ["program", *numerical] if is_compiled(spots[0].site.op) else numerical,
         "outcome": ["program", *numerical],
@@ -98,7 +100,7 @@ def _likely(changes: list[Change], comparison: Comparison) -> list[Change]:
     }
     scopes = by_kind.get(difference.kind, ["program"] * is_edited)
     # A resumed run always has other arguments.
-    candidates = [c for c in changes if not (c.name == ARGUMENTS and footing.origins)]
+    candidates = [c for c in changes if not (c.name == ARGUMENTS and alignment.origins)]
     libraries = [spot.site.library or "" for spot in spots if difference.kind != "kernel"]
     inside = [c for c in candidates if any(f"{os.sep}{c.name}{os.sep}" in p for p in libraries)]
     likely = sorted(
@@ -114,7 +116,9 @@ def _may_be_chance(comparison: Comparison, states: States) -> bool:
     difference = comparison.difference
     assert difference is not None
     if any(
-        place_of(s.site)[1:] in comparison.footing.edited for s in (difference.a, difference.b) if s
+        site_key(s.site)[1:] in comparison.alignment.edited
+        for s in (difference.a, difference.b)
+        if s
     ):
         return difference.kind in ("draw", "outcome") and bool(states.stray_generators())
     # Without operations, initial weights may have come from a generator that is idle since.

@@ -2,72 +2,94 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Iterable
 
-from samebits.causes.explainer import explainer_of, explainers
-from samebits.causes.lab import Case, RunError
-from samebits.diagnose.trials import Conclusion, Holdable, Round
-from samebits.probe.settings import Place
+from samebits.causes.interfaces import Measured
+from samebits.causes.suspects import Case
+from samebits.diagnose.planner import Plan, Planner
+from samebits.diagnose.search import Conclusion, Search
+from samebits.probe.places import Hold
+from samebits.registry import CAUSES
+from samebits.run.experiment import RunError
+from samebits.trace.reader import Trace
 
 
-def investigate(case: Case, ignore: Collection[Place]) -> Conclusion:
-    agenda, conclusion = _Agenda(), Conclusion(residual=case)
-    agenda.add_from(case)
-    while batch := agenda.take():
+def investigate(planner: Planner, case: Case) -> Plan[Conclusion]:
+    """Find the suspects that make the case's runs differ, and what remains with them all held."""
+    queue, conclusion = _HoldQueue(planner), Conclusion(residual=case)
+    yield from queue.add_from(case)
+    while batch := queue.take():
         try:
-            round_ = Round(case, agenda.held | batch, ignore)
-            if residual := round_.unsettled():
-                agenda.add_from(residual)
-            is_worth_searching = residual is None or not agenda.waiting
-            conclusion = round_.conclude() if is_worth_searching else Conclusion(residual=residual)
+            steering = case.steering._replace(held=frozenset(queue.held | batch))
+            why = "this is the baseline, with which each trial is compared"
+            baseline = yield from planner.run("holding every suspect still", why, steering)
+            search = Search(planner, case, steering, baseline)
+            if residual := (yield from search.find_residual()):
+                yield from queue.add_from(residual)
+            if residual and queue.waiting:
+                conclusion = Conclusion(residual=residual)
+            else:
+                conclusion = yield from search.conclude()
         except RunError as error:
-            agenda.refuse(batch, error)
+            queue.refuse(batch, error)
             continue
-        agenda.held |= batch
+        queue.held |= batch
         if conclusion.residual is None:
-            agenda.waiting.clear()
+            queue.waiting.clear()
             for suspect in conclusion.guilty:
-                cause = suspect.unit.cause
-                agenda.add(cause, explainer_of(cause).closer_look(suspect))
-    conclusion.notes += agenda.notes
+                queue.add(suspect.unit.cause, suspect.more_to_hold)
+    conclusion.notes += queue.notes
     return conclusion
 
 
-class _Agenda:
-    def __init__(self) -> None:
-        self.held: set[Holdable] = set()
-        self.waiting: set[Holdable] = set()
+class _HoldQueue:
+    """The sources that are held, and those that wait for their turn."""
+
+    def __init__(self, planner: Planner) -> None:
+        self.held: set[Hold] = set()
+        self.waiting: set[Hold] = set()
         self.notes: list[str] = []
-        self._met: set[Holdable] = set()
+        self._planner = planner
+        self._met: set[Hold] = set()
         self._one_cause_at_a_time = False
 
-    def add_from(self, case: Case) -> None:
-        for explainer in explainers():
-            if case.lab.has_fresh_processes or not explainer.needs_fresh_process:
-                explainer.prepare(case)
-                self.add(explainer.cause, explainer.sources(case))
+    def add_from(self, case: Case) -> Plan[None]:
+        for cause, explainer in self._planner.testable.items():
+            if self._planner.options.command or not CAUSES[cause].needs_fresh_process:
+                if isinstance(explainer, Measured):
+                    yield from _measure(self._planner, explainer, case)
+                self.add(cause, explainer.sources(case))
 
-    def add(self, cause: str, sources: set[str]) -> None:
-        new = {(cause, source) for source in sources} - self._met
+    def add(self, cause: str, sources: Iterable[str]) -> None:
+        new = {Hold(cause, source) for source in sources} - self._met
         self._met |= new
         self.waiting |= new
 
-    def take(self) -> set[Holdable]:
-        gentle = {
-            (c, source) for c, source in self.waiting if not explainer_of(c).is_invasive(source)
-        }
+    def take(self) -> set[Hold]:
+        causes = self._planner.testable
+        gentle = {hold for hold in self.waiting if not causes[hold.cause].is_invasive(hold.source)}
         batch = gentle or set(self.waiting)
-        if self._one_cause_at_a_time or not gentle:
-            causes = [e.cause for e in explainers() if any(c == e.cause for c, _ in batch)]
-            batch = {(cause, source) for cause, source in batch if cause == causes[0]}
+        if batch and (self._one_cause_at_a_time or not gentle):
+            first = min((hold.cause for hold in batch), key=list(causes).index)
+            batch = {hold for hold in batch if hold.cause == first}
         self.waiting -= batch
         return batch
 
-    def refuse(self, batch: set[Holdable], error: RunError) -> None:
+    def refuse(self, batch: set[Hold], error: RunError) -> None:
         """The program broke with these held. Find out which cause it was, and go on without it."""
-        cause, *others = {cause for cause, _ in batch}
+        cause, *others = {hold.cause for hold in batch}
         if others:
             self.waiting |= batch
             self._one_cause_at_a_time = True
         else:
-            self.notes.append(f"{cause} could not be tested: {str(error).splitlines()[0]}")
+            self.notes.append(f"{cause} could not be tested: {error}")
+
+
+def _measure(planner: Planner, cause: Measured, case: Case) -> Plan[None]:
+    if (wanted := cause.measurement(case)) is None:
+        return
+    try:
+        run: Trace | None = yield from planner.run(*wanted, case.difference)
+    except RunError as error:  # a replay may use up a batch that the program then misses
+        run = error.trace
+    planner.journal.conclude(cause.learn(case, run))

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from samebits.causes.findings import finding_at
 from samebits.compare import Comparison
-from samebits.diagnose.states import States
-from samebits.report.build import differing_losses, finding_at
-from samebits.report.model import Finding
+from samebits.compare.losses import differing_losses
+from samebits.compare.states import States
+from samebits.remedies import Edit
+from samebits.report.fields import Finding
 from samebits.report.words import short_path
 from samebits.trace.events import BATCH, GENERATOR, OPTIMIZER, RATES, SAMPLE, SCHEDULER
 
@@ -55,7 +57,7 @@ def unrestored(comparison: Comparison, states: States, has_other_cause: bool) ->
         return []
     findings = []
     for lost in _all_lost(comparison, states, has_other_cause):
-        finding = finding_at(comparison, CAUSE, *lost[:3])
+        finding = finding_at(comparison, CAUSE, lost.summary, lost.evidence, Edit(lost.advice))
         assert comparison.difference is not None
         process = comparison.difference.mismatch.either.process
         if step := next((s for s in process.steps if s.optimizer == lost.optimizer), None):
@@ -72,7 +74,7 @@ def _all_lost(comparison: Comparison, states: States, has_other_cause: bool) -> 
     updates = list(_of_updates(states))
     is_explained = bool(updates) or has_other_cause
     inputs = list(_of_inputs(comparison, states, is_explained))
-    if not comparison.footing.is_reloaded and states.last_step == states.first_step:
+    if not comparison.alignment.is_reloaded and states.last_step == states.first_step:
         return [*inputs, *updates] or [_SOME_PARAMETERS]
     if not states.differs(BATCH) and (traced := _traced(comparison, bool(inputs), is_explained)):
         inputs += [traced] * all(lost.summary != traced.summary for lost in inputs)

@@ -18,7 +18,10 @@ _IMMUTABLE_TYPE = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
 
 
 class Patches:
-    def __init__(self) -> None:
+    """Changes that are undone together. `on_error` keeps a failed hook out of an import."""
+
+    def __init__(self, on_error: Callable[[Exception], object] | None = None) -> None:
+        self._on_error = on_error
         self._undo: list[Callable[[], object]] = []
         self.is_open = True
 
@@ -37,9 +40,8 @@ class Patches:
         )
 
     def wrap(self, owner: Any, name: str, replacement: Function) -> None:
-        """Route calls to `replacement(original, *args, **kwargs)`, if `owner` has such a name."""
-        if (original := getattr(owner, name, None)) is None:
-            return
+        """Route calls to `replacement(original, *args, **kwargs)`. The name must be there."""
+        original = getattr(owner, name)
         if isinstance(original, (BuiltinFunctionType, MethodType)) and not isinstance(owner, type):
             self.set(owner, name, _Builtin(original, replacement))
             return
@@ -50,9 +52,26 @@ class Patches:
 
         self.set(owner, name, wrapper)
 
-    def on_import(self, name: str, callback: Callable[[Any], object]) -> None:
-        """Call back with the module once the program has imported it."""
-        if name in sys.modules:
+    def wrap_if_present(self, owner: Any, name: str, replacement: Function) -> None:
+        """Wrap a function that some versions lack, where nothing is missed without it."""
+        if hasattr(owner, name):
+            self.wrap(owner, name, replacement)
+
+    def on_import(self, name: str, hook: Callable[[Any], object]) -> None:
+        """Call the hook with the module once the program has imported it."""
+
+        def callback(module: Any) -> None:
+            try:
+                hook(module)
+            except Exception as error:
+                if self._on_error is None:
+                    raise
+                self._on_error(error)
+
+        spec = getattr(sys.modules.get(name), "__spec__", None)
+        if type(spec) is ModuleSpec and getattr(spec, "_initializing", False):
+            spec.__class__ = _UnfinishedSpec  # it is what imported the framework that now attaches
+        elif name in sys.modules and type(spec) is not _UnfinishedSpec:
             callback(sys.modules[name])
             return
         if _watcher not in sys.meta_path:
@@ -143,6 +162,10 @@ class _ImportWatcher:
         if callback in self.waiting.get(name, ()):
             self.waiting[name].remove(callback)
 
+    def notify(self, name: str) -> None:
+        for callback in self.waiting.pop(name, []):
+            callback(sys.modules[name])
+
     def leave_if_idle(self) -> None:
         if self in sys.meta_path and not any(self.waiting.values()):
             sys.meta_path.remove(self)
@@ -172,8 +195,18 @@ class _NotifyingLoader:
         spec = module.__spec__
         spec.loader = module.__loader__ = self._loader
         self._loader.exec_module(module)
-        for callback in _watcher.waiting.pop(spec.name, []):
-            callback(sys.modules[spec.name])
+        _watcher.notify(spec.name)
+
+
+class _UnfinishedSpec(ModuleSpec):
+    """Of a module that is halfway through its import, whose end importlib marks here."""
+
+    def __setattr__(self, name: str, value: object) -> None:
+        super().__setattr__(name, value)
+        if name == "_initializing" and not value:
+            self.__class__ = ModuleSpec  # type: ignore[assignment]
+            if self.name in sys.modules:  # else the import failed
+                _watcher.notify(self.name)
 
 
 _watcher = _ImportWatcher()

@@ -14,12 +14,7 @@ from typing import Any
 
 from samebits.probe.patches import Function
 from samebits.probe.session import Session
-from samebits.probe.settings import (
-    BOOT_FOLDER,
-    NAME_VARIABLE,
-    SETTINGS_VARIABLE,
-    Settings,
-)
+from samebits.probe.settings import BOOT_FOLDER, NAME_VARIABLE, SETTINGS_VARIABLE
 from samebits.probe.tasks import SCHEDULED, one_of_several, rank_from_environment
 from samebits.trace import digest
 from samebits.trace.events import Role, Stopped, Worker, World
@@ -32,14 +27,14 @@ _POOL_WORKERS = {
 }
 
 
-def claim_name(settings: Settings) -> str:
+def claim_name(control: str) -> str:
     """Number the Pythons that one launch, such as a shell script, leads to."""
     # Ranks that are started all at once would get their numbers, and so their seeds, by chance.
     given = os.environ.get(NAME_VARIABLE) or f"main{rank_from_environment() or ''}"
     for number in count():
         name = _shortened(f"{given}-{number}")
         try:
-            os.close(os.open(os.path.join(settings.control, name), os.O_CREAT | os.O_EXCL))
+            os.close(os.open(os.path.join(control, name), os.O_CREAT | os.O_EXCL))
         except FileExistsError:
             continue
         except OSError:  # better an odd name than a process that is left out
@@ -86,7 +81,7 @@ def note_restarts(session: Session) -> None:
 def note_task(session: Session) -> None:
     """Under `record -- srun`, nothing else may tell how many tasks there should be."""
     task = one_of_several(SCHEDULED)
-    if session.recorder and session.settings.holds_all_tasks and task and "." not in session.name:
+    if session.recorder and session.recording.holds_all_tasks and task and "." not in session.name:
         session.recorder.become(Role("main", task[0]))
         session.recorder.event(World(task[1]))
 
@@ -147,7 +142,7 @@ class _Launches:
         first = command[0] if isinstance(command, (list, tuple)) and command else "sh"
         program = "".join(filter(str.isalpha, os.path.basename(os.fsdecode(first))))
         environment[NAME_VARIABLE] = self._next_name(program[:16])
-        if os.path.dirname(environment[SETTINGS_VARIABLE]) != self._session.settings.control:
+        if os.path.dirname(environment[SETTINGS_VARIABLE]) != self._session.control:
             del environment[NAME_VARIABLE]  # the run of a check inside ours, which begins anew
         return environment
 
@@ -175,7 +170,7 @@ class Endings:
 
     def _finish(self, error: str | None) -> None:
         if self._session.recorder is not None:
-            if error is None and self._session.settings.limits:
+            if error is None and self._session.supervision.limits:
                 self._session.recorder.stop_if_due()  # the limit may have fallen inside a save
             self._session.recorder.finish(error)
 

@@ -11,10 +11,11 @@ from time import monotonic, time_ns
 from typing import SupportsIndex
 
 from samebits.errors import SamebitsError
-from samebits.probe.brake import Brake
 from samebits.probe.environment import Environment, users_files
-from samebits.probe.settings import COMPUTING, FAILED, FINISHED, RANK, WORKING, Mark, Settings
+from samebits.probe.settings import Mark, Recording
+from samebits.probe.signals import COMPUTING, FAILED, FINISHED, RANK, WORKING, send
 from samebits.probe.sites import Where, runs_users_script
+from samebits.probe.stopping import Stopper
 from samebits.probe.tasks import rank_from_environment
 from samebits.trace import digest, frames, sources
 from samebits.trace.events import (
@@ -47,22 +48,23 @@ class Recorder:
 
     def __init__(
         self,
-        settings: Settings,
+        control: str,
         name: str,
-        brake: Brake,
+        recording: Recording,
+        stopper: Stopper,
         environment: Environment | None,
         backlogs: Sequence[Callable[[], object]],
     ) -> None:
         """Only a trace that is kept has an `environment`, and says what its source files were."""
-        assert settings.trace is not None
+        assert recording.folder is not None
         self.active = True
         self.mark = Mark(0, 0)
         self.role = Role("main", 0)
-        self.last_words: list[Callable[[], Iterable[Event]]] = []  # asked as the recording ends
-        self._settings = settings
+        self.closing_events: list[Callable[[], Iterable[Event]]] = []  # asked as the recording ends
+        self._control, self._level = control, recording.level
         self._name = name
         self._announced: set[str] = set()
-        self._brake = brake
+        self._stopper = stopper
         self._environment = environment
         self._backlogs = backlogs
         self._outcomes = 0
@@ -77,11 +79,11 @@ class Recorder:
         self._form_count = 0
         self._said: set[Event] = set()
         self._flush_at = 0.0
-        self._writer = Writer(os.path.join(settings.trace, name + frames.PROCESS_SUFFIX))
+        self._writer = Writer(os.path.join(recording.folder, name + frames.PROCESS_SUFFIX))
         is_script = runs_users_script() and ".fork" not in name[name.rfind(".") :]
         python = sys.version.split()[0]
-        digests = digest.NAME + "+portable" * settings.is_portable
-        self.event(Start(name, os.getpid(), _birth(), settings.level, digests, python, is_script))
+        digests = digest.NAME + "+portable" * recording.is_portable
+        self.event(Start(name, os.getpid(), _birth(), recording.level, digests, python, is_script))
         if is_script and "RANK" in os.environ and name.count(".") == 0:  # started by a shell
             self._announce_rank(rank_from_environment())
 
@@ -168,7 +170,7 @@ class Recorder:
         """
         self._catch_up()
         with self._lock:
-            if self._settings.level == "ops":
+            if self._level == "ops":
                 behind = digest.of_values([known for _, known in inputs])
                 self.row(site, self.form(""), 0, behind, [row for row, _ in inputs])
             steps, reads = self.mark
@@ -185,8 +187,8 @@ class Recorder:
 
     def stop_if_due(self) -> None:
         """Called after an outcome, where halting leaves no file of the program's half written."""
-        if self.active and self._brake.is_due(self.mark):
-            self._brake.stop(self)
+        if self.active and self._stopper.is_due(self.mark):
+            self._stopper.stop(lambda: self.finish(cut=True))
 
     def event(self, event: Event) -> None:
         """Written at once, since the process may be killed without warning."""
@@ -220,7 +222,7 @@ class Recorder:
 
     def _announce_rank(self, rank: int) -> None:
         """The others would wait for it in vain if it died."""
-        self._settings.signal(f"{os.getpid()}{RANK}", str(rank))
+        send(self._control, f"{os.getpid()}{RANK}", str(rank))
 
     def flush(self) -> None:
         with self._lock:
@@ -233,20 +235,20 @@ class Recorder:
             self._flush_at = monotonic() + _FLUSH_SECONDS
             if self.rows or WORKING in self._announced:
                 self._announce(COMPUTING)
-        self._brake.exit_if_orphaned()
+        self._stopper.exit_if_orphaned()
 
     def fail(self, error: BaseException) -> None:
         """Give up recording and let the program go on."""
         if self.active:
             self.active = False
-            self._settings.signal(f"{os.getpid()}{FAILED}", failure_of("recording", error))
+            send(self._control, f"{os.getpid()}{FAILED}", failure_of("recording", error))
 
     def finish(self, error: str | None = None, cut: bool = False) -> None:
         if not cut:
             self._catch_up()
         with self._lock:
             try:
-                for ask in self.last_words if self.active else ():
+                for ask in self.closing_events if self.active else ():
                     for event in ask():
                         self._writer.event(event)
                 if self._outcomes:
@@ -257,7 +259,7 @@ class Recorder:
             self.event(End(error and of_error(error), cut))
             self.active = False
             if error is None:
-                self._settings.signal(f"{os.getpid()}{FINISHED}")
+                send(self._control, f"{os.getpid()}{FINISHED}")
 
     def _catch_up(self) -> None:
         """So that outcomes stay in the program's order."""
@@ -280,7 +282,7 @@ class Recorder:
     def _announce(self, suffix: str) -> None:
         if suffix not in self._announced:
             self._announced.add(suffix)
-            self._settings.signal(self._name + suffix)
+            send(self._control, self._name + suffix)
 
     def _thread_number(self) -> int:
         if self.on_main_thread():

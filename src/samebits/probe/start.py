@@ -15,16 +15,16 @@ current: Session | None = None
 def start(settings_path: str) -> None:
     global current
     settings = Settings.load(settings_path)
-    current = Session(settings, processes.claim_name(settings), began_with_process=True)
+    current = Session(settings, processes.claim_name(settings.control), began_with_process=True)
     sites.hand_down_main_package()
     processes.follow(current)
     processes.note_restarts(current)
     processes.note_task(current)
-    if settings.trace is not None:
+    if settings.recording.folder is not None:
         from samebits.probe import threads
 
         threads.follow(current)
-    if settings.guards:
+    if settings.supervision.guards:
         from samebits.probe import uploads
 
         import_module(FILE_HOOKS).attach(current)

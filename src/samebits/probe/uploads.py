@@ -71,10 +71,10 @@ def block(session: Session) -> None:
     def hook_hub(hub: Any) -> None:
         for owner in hub.HfApi, hub:  # the module's functions are bound methods made at import
             for name in _HUB_WRITES:
-                patches.wrap(owner, name, partial(skip, hub, name))
+                patches.wrap_if_present(owner, name, partial(skip, hub, name))
 
-    patches.on_import("wandb", lambda wandb: patches.wrap(wandb, "init", start_wandb))
+    patches.on_import("wandb", lambda wandb: patches.wrap_if_present(wandb, "init", start_wandb))
     patches.on_import(
-        "mlflow", lambda mlflow: patches.wrap(mlflow, "set_tracking_uri", choose_store)
+        "mlflow", lambda mlflow: patches.wrap_if_present(mlflow, "set_tracking_uri", choose_store)
     )
     patches.on_import("huggingface_hub.hf_api", hook_hub)

@@ -1,1 +1,1 @@
-"""The report, and its forms for a terminal, for JSON and for a notebook."""
+"""The report and its forms: text, JSON and a page. Nothing here analyses a trace."""

@@ -1,30 +1,17 @@
-"""What the HTML report shows of two traces beyond the report's fields."""
+"""What the page shows beyond the report's fields, as plain data."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
-from samebits.compare import Comparison
-from samebits.compare.difference import Spot
-from samebits.compare.lookup import COMPUTED, Lookup
-from samebits.compare.pairing import pair_processes
-from samebits.report.build import trainers_of
-from samebits.report.words import at, short_op
-from samebits.trace.events import Loss
-from samebits.trace.process import Process
-
-_AROUND = 6  # operations on each side of the difference
-_COLUMNS, _MODULES = 48, 40
-ABSENT, EQUAL, DIFFERENT = range(3)
+ABSENT, EQUAL, DIFFERENT = range(3)  # the cells of a `Grid`
 
 
 class Operation(NamedTuple):
+    """An operation near the first difference."""
+
     op: str
     place: str
     module: str
@@ -35,93 +22,27 @@ class Operation(NamedTuple):
 
 
 class Grid(NamedTuple):
+    """For each module and span of steps, whether the runs agree there."""
+
     spans: list[range]  # the steps of each column
     modules: dict[str, list[int]]
     left_out: int
 
 
-def processes_of(comparison: Comparison) -> tuple[Process, Process] | None:
-    pairs = [trainers_of(comparison)] if comparison.difference else []
-    pairs += pair_processes(comparison.a, comparison.b)
-    return next(((one, other) for one, other in pairs if one and other), None)
+class Figures(NamedTuple):
+    """What is drawn of two traces."""
+
+    losses: tuple[Mapping[int, float], Mapping[int, float]] = {}, {}  # of each run, by step
+    operations: Sequence[Operation] = ()
+    grid: Grid | None = None
 
 
-def losses_of(comparison: Comparison, process: Process) -> dict[int, float]:
-    """The first loss of each step, counted as the uninterrupted run counts."""
-    origin = comparison.footing.origin_of(process)
-    firsts = {loss.step + origin: loss.value for loss in reversed(process.all(Loss))}
-    return dict(sorted(firsts.items()))
+@dataclass
+class RunEntry:
+    """One run of a check, and what it showed."""
 
-
-def operations_around(comparison: Comparison) -> list[Operation]:
-    difference = comparison.difference
-    if difference is None or not all(p and p.row_count for p in difference.mismatch.processes):
-        return []
-    spot = comparison.footing.shown(difference.a, difference.b)
-    process, other_run = spot.process, comparison.b if spot is difference.a else comparison.a
-    if spot.row >= process.row_count:
-        return []
-
-    def neighbours(rows: range) -> list[int]:
-        calls = (
-            r for r in rows if process.site_of(r).kind in COMPUTED and not process.rows.later[r]
-        )
-        return list(islice(calls, _AROUND))
-
-    rows = [*neighbours(range(spot.row - 1, -1, -1))[::-1], spot.row]
-    rows += neighbours(range(spot.row + 1, process.row_count))
-    is_shared = np.any([Lookup(p).has(process.rows.digest[rows]) for p in other_run.processes], 0)
-    return [
-        _operation(Spot.at(process, row), bool(shared) and row != spot.row, row == spot.row)
-        for row, shared in zip(rows, is_shared, strict=True)
-    ]
-
-
-def _operation(spot: Spot, is_equal: bool, is_first: bool) -> Operation:
-    site, form = spot.site, spot.form
-    return Operation(
-        short_op(site.op),
-        at(site.file, site.line),
-        site.module or "",
-        site.phase,
-        f"{form.dtype.removeprefix('torch.')}{form.shape}" if form.dtype else "",
-        None if site.kind == "allocation" and not is_first else is_equal,
-        is_first,
-    )
-
-
-def grid_of(comparison: Comparison) -> Grid | None:
-    """For each module and step, whether it computed anything that the other run never had."""
-    pair = processes_of(comparison)
-    if pair is None or not all(process.row_count for process in pair):
-        return None
-    footing = comparison.footing
-    one, other = sorted(pair, key=lambda process: -footing.origin_of(process))
-    first = footing.origin_of(one)
-    # Only the steps that both runs finished, or the one stretch of a run without steps.
-    count = max(min(len(one.steps), len(other.steps) - first), 1)
-    ends = np.array([step.at for step in one.steps[:count]] or [one.row_count])
-    width = -(-count // _COLUMNS)
-    column = np.searchsorted(ends, np.arange(ends[-1]), "right") // width
-    is_counted = (one.rows_of_kind("op") & ~one.rows.later)[: ends[-1]]
-    marks = np.where(Lookup(other).has(one.rows.digest[: ends[-1]]), EQUAL, DIFFERENT)
-    spans = [range(first + n, first + min(n + width, count)) for n in range(0, count, width)]
-    by_site = np.zeros((len(one.sites), len(spans)), np.int8)
-    sites = one.rows.site[: ends[-1]]
-    np.maximum.at(by_site, (sites[is_counted], column[is_counted]), marks[is_counted])
-    modules = dict(_by_module(one, by_site))
-    if len(modules) > _MODULES:  # those that differ first are kept
-        kept = sorted(modules, key=lambda name: [*modules[name], DIFFERENT].index(DIFFERENT))
-        return Grid(
-            spans, {m: c for m, c in modules.items() if m in kept[:_MODULES]}, len(kept) - _MODULES
-        )
-    return Grid(spans, modules, 0) if modules else None
-
-
-def _by_module(process: Process, by_site: NDArray[np.int8]) -> Iterator[tuple[str, list[int]]]:
-    groups = defaultdict(list)
-    for index, site in enumerate(process.sites):
-        if by_site[index].any():
-            name = f"{site.module}, {site.phase}" if site.module else f"({site.phase})"
-            groups[name].append(index)
-    return ((name, by_site[indices].max(0).tolist()) for name, indices in groups.items())
+    number: int
+    purpose: str
+    conditions: str
+    result: str = ""
+    verdict: str = ""  # of its comparison with an earlier run, if it had one

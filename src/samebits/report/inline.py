@@ -7,7 +7,7 @@ from html import escape
 from rich.console import Console
 from rich.segment import Segment
 
-from samebits.report.model import Report
+from samebits.report.fields import Results
 from samebits.report.terminal import render
 
 _COLOURS = {"red": "#e5484d", "green": "#2a9d5c", "yellow": "#c47f00", "blue": "#3b82d9"}
@@ -15,7 +15,7 @@ _BLOCK = "white-space: pre-wrap; line-height: 1.4; padding: .6em .9em; border-le
 _VERDICTS = {"identical": "green", "diverged": "red", "inconclusive": "yellow"}
 
 
-def as_html(report: Report) -> str:
+def as_html(report: Results) -> str:
     text = "".join(map(_span, render(report).render(Console())))
     return f'<pre style="{_BLOCK.format(_COLOURS[_VERDICTS[report.verdict]])}">{text}</pre>'
 

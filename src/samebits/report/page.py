@@ -9,11 +9,10 @@ from typing import NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from samebits.compare import Comparison
-from samebits.report import figures, phrases
+from samebits.report import phrases
 from samebits.report.charts import loss_charts
-from samebits.report.journal import Experiment
-from samebits.report.model import Report
+from samebits.report.fields import Results
+from samebits.report.figures import Figures, RunEntry
 from samebits.report.words import at, printable, short_op, source_lines
 
 _CONTEXT = 4  # lines of source on each side
@@ -25,19 +24,17 @@ class Line(NamedTuple):
     is_marked: bool
 
 
-def render(
-    report: Report, comparison: Comparison | None = None, experiments: Sequence[Experiment] = ()
-) -> str:
+def render(report: Results, figures: Figures, runs: Sequence[RunEntry]) -> str:
+    """Return the whole page."""
+
     def excerpt(file: str | None, line: int | None) -> list[Line]:
         if line is None or (file, line) in report._display.outdated:
             return []
         near = source_lines(file, line - _CONTEXT, line + _CONTEXT)
         return [Line(n, text, n == line) for n, text in near.items()] if line in near else []
 
-    pair = comparison and figures.processes_of(comparison)
-    a, b = (figures.losses_of(comparison, p) for p in pair) if comparison and pair else ({}, {})
     first = report.first_difference
-    losses, gap = loss_charts(a, b, first.step if first else None)
+    losses, gap = loss_charts(*figures.losses, first.step if first else None)
     environment = Environment(
         loader=PackageLoader("samebits.report"),
         autoescape=True,
@@ -55,9 +52,9 @@ def render(
         excerpt=excerpt,
         losses=losses,
         gap=gap,
-        operations=figures.operations_around(comparison) if comparison else [],
-        grid=figures.grid_of(comparison) if comparison else None,
-        experiments=experiments,
+        operations=figures.operations,
+        grid=figures.grid,
+        experiments=runs,
     )
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 from itertools import islice
 
-from samebits.report.model import FirstDifference, Report, Repro
+from samebits.report.fields import FirstDifference, Repro, Results
 from samebits.report.words import count, gap_in_words, live_cell, short_op
 from samebits.trace.sources import is_cell
 
@@ -25,7 +25,7 @@ _LOCATIONS = {
 }
 
 
-def extent(report: Report) -> str:
+def extent(report: Results) -> str:
     """What follows the word "identical"."""
     start = f" from step {report.resumed_at}" if report.resumed_at else ""
     if report.complete:
@@ -37,7 +37,7 @@ def extent(report: Report) -> str:
     return f"{start} {reach}; the rest was not run"
 
 
-def context(report: Report, first: FirstDifference) -> str:
+def context(report: Results, first: FirstDifference) -> str:
     phase = "backward of this line" if first.phase == "backward" else first.phase
     parts = [f"step {first.step}", phase, *[f"module {first.module}"] * bool(first.module)]
     return ", ".join(parts + [f"rank {first.rank}"] * bool(first.rank or report._display.has_ranks))
@@ -71,7 +71,7 @@ def is_elsewhere(first: FirstDifference) -> bool:
     return other is not None and (other.file, other.line) != (first.file, first.line)
 
 
-def fix_title(report: Report) -> str:
+def fix_title(report: Results) -> str:
     assert report.fix is not None
     if not report.fix.verified:
         return "fix, NOT verified:"
@@ -81,12 +81,12 @@ def fix_title(report: Report) -> str:
     return f"fix, verified on {proof}:"
 
 
-def is_in_notebook(report: Report) -> bool:
+def is_in_notebook(report: Results) -> bool:
     files = [f.file for f in (*report.findings, report.first_difference) if f and f.file]
     return any(is_cell(file) or live_cell(file) for file in files)
 
 
-def python_title(report: Report) -> str:
+def python_title(report: Results) -> str:
     """What goes before `fix.python`."""
     return (
         "as the notebook's first cell:"
@@ -95,7 +95,7 @@ def python_title(report: Report) -> str:
     )
 
 
-def repro_title(report: Report) -> str:
+def repro_title(report: Results) -> str:
     if report.repro and report.repro.script:
         where = " on a GPU" * report.simulated
         return f"a script to show it{where}, with the operation's real inputs:"
@@ -108,7 +108,7 @@ def repro_command(repro: Repro) -> str:
     return shlex.join(repro.command or ["python", repro.script or ""])
 
 
-def closing(report: Report) -> list[tuple[str, str]]:
+def closing(report: Results) -> list[tuple[str, str]]:
     """What was compared and cleared, and the notes, each with its label."""
     lines = []
     if report.verdict != "inconclusive":

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from rich.text import Text
 
 from samebits.report import phrases
-from samebits.report.model import Finding, FirstDifference, Fix, Report
+from samebits.report.fields import UNKNOWN, Finding, FirstDifference, Fix, Results
 from samebits.report.words import at, printable, short_op, source_lines
 
 _ROWS_SHOWN = 8
@@ -16,7 +16,7 @@ _HEADLINE = {"identical": "bold green", "diverged": "bold red", "inconclusive": 
 _GUTTER = "bold blue"
 
 
-def render(report: Report) -> Text:
+def render(report: Results) -> Text:
     if report.verdict == "inconclusive":
         blocks = [_headline("inconclusive", "inconclusive", report.reason or "")]
     elif report.first_difference is None:
@@ -44,7 +44,7 @@ def _headline(verdict: str, label: str, text: str, separator: str = ": ") -> Tex
     )
 
 
-def _divergence(report: Report, first: FirstDifference) -> list[Text]:
+def _divergence(report: Results, first: FirstDifference) -> list[Text]:
     same_line = next(
         (f for f in report.findings if (f.file, f.line) == (first.file, first.line)), None
     )
@@ -87,13 +87,13 @@ def _explanation(finding: Finding) -> list[Text]:
     lines = [_remark("note", f"inside a library, at {finding.library}")] if finding.library else []
     evidence = (
         finding.evidence
-        if finding.cause == "unknown"
+        if finding.cause == UNKNOWN
         else f"{finding.confidence}: {finding.evidence}"
     )
     return [*lines, _remark("note", evidence), _remark("help", finding.advice)]
 
 
-def _excerpt(report: Report, file: str | None, line: int | None, context: str = "") -> list[Text]:
+def _excerpt(report: Results, file: str | None, line: int | None, context: str = "") -> list[Text]:
     lines = [
         Text.assemble(
             ("   --> ", _GUTTER), printable(at(file, line) + (f"  ({context})" if context else ""))
@@ -114,17 +114,17 @@ def _remark(kind: str, text: str) -> Text:
     return Text.assemble(("     = ", _GUTTER), (f"{kind}: ", "bold"), printable(text))
 
 
-def _changes(report: Report) -> Text | None:
+def _changes(report: Results) -> Text | None:
     rows = [(c.name, c.a or "none", c.b or "none") for c in report.environment_changes]
     return _table(("changed:", "first run", "second run"), rows)
 
 
-def _also_differing(report: Report) -> Text | None:
+def _also_differing(report: Results) -> Text | None:
     rows = [(at(o.file, o.line), short_op(o.op), f"{o.calls:,}") for o in report.also_differing]
     return _table(("unequal from equal inputs:", "operation", "calls"), rows)
 
 
-def _hazards(report: Report) -> Text | None:
+def _hazards(report: Results) -> Text | None:
     rows = [
         (
             at(hazard.file, hazard.line),
@@ -152,7 +152,7 @@ def _table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> Text | Non
     return Text.assemble((heading, "bold"), *(f"\n{line}" for line in lines))
 
 
-def _fix(fix: Fix, report: Report) -> Text:
+def _fix(fix: Fix, report: Results) -> Text:
     title = phrases.fix_title(report), "bold green" if fix.verified else "bold yellow"
     ways = [shlex.join(fix.command)] if fix.command else []
     if fix.python:

@@ -144,7 +144,6 @@ class Sighting(NamedTuple):
     cause: str
     source: str  # which generator, clock, file...; one source may be seen at many sites
     site: int
-    at: int
     step: int
     digest: int  # of everything seen from this source at this site so far
     detail: str
@@ -193,11 +192,6 @@ class BatchFinding(NamedTuple):
     at_op: float | None  # the largest absolute difference
     at_output: float
     is_located: bool
-
-
-# What a batch test's fix is made of.
-EVAL, CUDNN = "model.eval()", "torch.backends.cudnn.deterministic = True"
-KERNELS, INVARIANT = "samebits.deterministic()", "samebits.batch_invariant()"
 
 
 class BatchTest(NamedTuple):

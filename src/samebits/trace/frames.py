@@ -19,6 +19,7 @@ ROW_WORDS = 4  # site << 32 | form, key, digest, inputs << 1 | is a later output
 ROW_COUNT = struct.Struct("<Q")
 
 PROCESS_SUFFIX = ".process"
+ZOOMED = ".npz"  # beside the file of a process that zoomed: gradients, and how exact it was
 MANIFEST = "manifest"
 NODE = "node"  # marks a folder as one of several that make up a job
 

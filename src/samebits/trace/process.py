@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,7 +31,7 @@ from samebits.trace.events import (
     State,
 )
 from samebits.trace.file import E, File
-from samebits.trace.shelf import Shelf, Stored
+from samebits.trace.memory import MemoryBudget, Reloadable
 
 _PIECE = 1 << 16  # rows that are worked on at once
 _ROW_BYTES, _EVENT_BYTES = 50, 300  # in memory, roughly
@@ -66,13 +67,20 @@ class Rows:
         return [row - link for link in self.links[self.bounds[row] : self.bounds[row + 1]].tolist()]
 
 
+class Zoomed(NamedTuple):
+    """The gradients of a call that was looked at closely."""
+
+    gradients: list[tuple[str, NDArray[Any]]]  # with the names of their variables
+    is_exact: bool  # the replay gave the very bits of the program's own call
+
+
 class Process(File):
-    def __init__(self, path: Path, size: int | None, shelf: Shelf, node: int = 0) -> None:
+    def __init__(self, path: Path, size: int | None, budget: MemoryBudget, node: int = 0) -> None:
         # If the size is right, a torn last frame is the work of a kill, and leaves no end record.
         super().__init__(path, may_be_torn=True)
-        self.node, self._shelf, self._has_let_go = node, shelf, False
+        self.node, self._budget, self._has_let_go = node, budget, False
         for kind in Site, Form, Fact, Source:
-            self._events[kind] = list(map(shelf.shared, self._events[kind]))
+            self._events[kind] = list(map(budget.shared, self._events[kind]))
         actual = path.stat().st_size
         if size is not None and actual < size:
             self.damage = str(self.damaged(f"it is cut, and has {actual} of {size} bytes"))
@@ -85,8 +93,8 @@ class Process(File):
         self.role, self.rank = self.last(Role) or Role("main", 0)
         if self.end is None:  # a kill or a cut can fall between an outcome and its rows
             self._drop_late_outcomes()
-        self.outcomes = Stored(lambda: self.all(Outcome))
-        self.steps = Stored(lambda: self._steps)
+        self.outcomes = Reloadable(lambda: self.all(Outcome))
+        self.steps = Reloadable(lambda: self._steps)
         located = [
             *self.outcomes,
             *self.all(Raised),
@@ -132,9 +140,17 @@ class Process(File):
         for state in self.stream(State):
             yield (whole := whole | state.parts)
 
+    def zoomed(self) -> Zoomed | None:
+        """Read what the process left beside its trace, if it zoomed."""
+        if not (path := self.path.with_name(self.start.name + frames.ZOOMED)).exists():
+            return None
+        with np.load(path) as saved:
+            gradients = [(str(name), saved[f"arr_{n}"]) for n, name in enumerate(saved["names"])]
+            return Zoomed(gradients, bool(saved["is_exact"]))
+
     @cached_property
     def rows(self) -> Rows:
-        self._shelf.hold(
+        self._budget.hold(
             self.rank, self.row_count * _ROW_BYTES, lambda: vars(self).pop("rows", None)
         )
         site, form = np.empty((2, self.row_count), np.uint32)
@@ -180,7 +196,7 @@ class Process(File):
 
     def _hold_events(self) -> None:
         size = sum(len(self._events[kind]) for kind in _BULKY) * _EVENT_BYTES
-        self._shelf.hold(self.rank, size, self._let_go_of_events)
+        self._budget.hold(self.rank, size, self._let_go_of_events)
 
     def _let_go_of_events(self) -> None:
         self._has_let_go = True

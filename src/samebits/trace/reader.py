@@ -7,8 +7,8 @@ from pathlib import Path
 
 from samebits.errors import TraceError
 from samebits.trace import frames, jobs
+from samebits.trace.memory import MemoryBudget
 from samebits.trace.process import Process
-from samebits.trace.shelf import Shelf
 
 
 class Trace:
@@ -19,7 +19,7 @@ class Trace:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._shelf = Shelf()
+        self._budget = MemoryBudget()
         try:
             recordings = jobs.last_attempt(attempts := jobs.recordings_in(folder))
             nodes = [self._open(recording, node) for node, recording in enumerate(recordings)]
@@ -59,5 +59,5 @@ class Trace:
         for name, size in (manifest.sizes if manifest else found).items():
             if not (path := folder / Path(name).name).is_file():
                 raise TraceError(f"the trace {folder} is damaged: {name} is missing")
-            processes.append(Process(path, size, self._shelf, node))
+            processes.append(Process(path, size, self._budget, node))
         return processes

@@ -13,10 +13,10 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from samebits.workspace import inotify
+from samebits.workspace.backup import Backup
 from samebits.workspace.databases import ROLLBACK_JOURNAL
 from samebits.workspace.other_writers import is_open_for_writing
 from samebits.workspace.paths import Inode, inode_of, is_within, moved, status_of
-from samebits.workspace.vault import Vault
 
 _MOST_WATCHES = 2000  # of the 8,192 that older systems give a user
 _LAST_CLOSES = 1.0  # seconds for the threads of a killed process to let go of its files
@@ -51,10 +51,10 @@ class _Change:
 
 
 class Authors:
-    """The versions that one run made. They go into the vault's journal."""
+    """The versions that one run made. They go into the backup's journal."""
 
-    def __init__(self, vault: Vault) -> None:
-        self._vault = vault
+    def __init__(self, backup: Backup) -> None:
+        self._backup = backup
         self._versions: dict[Inode, Version] = {}
         self._changes: dict[str, _Change] = {}
         self._inotify = inotify.Inotify()
@@ -107,7 +107,7 @@ class Authors:
         if path not in self._changes:
             status = status_of(path)
             self._changes[path] = _Change(status is None, status and inode_of(status))
-            self._vault.record("changing", path, True)
+            self._backup.record("changing", path, True)
         change = self._changes[path]
         change.count += 1
         change.is_written |= writes
@@ -211,7 +211,7 @@ class Authors:
             self._stop_watching(number)
             if self._versions.get(version.inode) is version:  # another file may get its inode
                 del self._versions[version.inode]
-                self._vault.record("version", version.inode[1], None)
+                self._backup.record("version", version.inode[1], None)
         elif kind & inotify.OPENED:
             version.idle_opens += not is_expected
         elif kind & inotify.CLOSED_AFTER_READING:
@@ -291,7 +291,7 @@ class Authors:
 
     def _drop(self, path: str) -> None:
         del self._changes[path]
-        self._vault.record("changing", path, False)
+        self._backup.record("changing", path, False)
 
     def _version(self, status: os.stat_result) -> Version:
         key = self._key(status)
@@ -305,25 +305,25 @@ class Authors:
 
     def _save(self, version: Version) -> None:
         facts = version.state, version.is_shared, version.is_written, version.is_whole
-        self._vault.record("version", version.inode[1], facts)
+        self._backup.record("version", version.inode[1], facts)
 
 
 class RecordedAuthors(Authors):
     """What the journal tells of a run whose check was killed."""
 
-    def __init__(self, vault: Vault, ended: float) -> None:
-        super().__init__(vault)
+    def __init__(self, backup: Backup, ended: float) -> None:
+        super().__init__(backup)
         self._ended = ended
-        for inode, facts in vault.records["version"].items():
+        for inode, facts in backup.records["version"].items():
             if facts:
                 state, is_shared, is_written, is_whole = facts
                 self._versions[0, inode] = Version(
                     (0, inode), state, is_shared, is_written, is_whole, is_watched=False
                 )
-        for path, is_changing in vault.records["changing"].items():
+        for path, is_changing in backup.records["changing"].items():
             if is_changing and (status := status_of(path)):
                 self._settle(self._version(status), None)
-                vault.record("changing", path, False)
+                backup.record("changing", path, False)
 
     def version_of(self, status: os.stat_result) -> Version | None:
         """A file that the run had open is someone else's if it has changed since the run ended."""

@@ -1,7 +1,7 @@
 """Keeps what is needed to undo each change, just before a run makes it.
 
 A file is copied only when its bytes are about to change. One that is about to be removed gets a
-hard link in the vault, and one that is renamed is followed.
+hard link in the backup, and one that is renamed is followed.
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ from typing import NamedTuple
 from samebits.errors import SamebitsError
 from samebits.workspace import content, protocol
 from samebits.workspace.authors import Authors
+from samebits.workspace.backup import Backup, Original
 from samebits.workspace.caches import is_cache, is_temporary
 from samebits.workspace.databases import INDEX, WRITE_AHEAD_LOGS, database_of
 from samebits.workspace.home import DISPLACED
@@ -29,7 +30,6 @@ from samebits.workspace.paths import (
     status_of,
 )
 from samebits.workspace.protocol import Request
-from samebits.workspace.vault import Original, Vault
 
 _OPENS = protocol.OPEN, protocol.REWRITE, protocol.APPEND, protocol.UPDATE
 
@@ -42,11 +42,11 @@ class Permit(NamedTuple):
 
 
 class Guard:
-    """Fills one run's vault, and lists the files that the run uses under their present names."""
+    """Fills one run's backup, and lists the files that the run uses under their present names."""
 
     def __init__(
         self,
-        vault: Vault,
+        backup: Backup,
         authors: Authors,
         project: str,
         ours: Sequence[str],
@@ -58,10 +58,10 @@ class Guard:
         self.created: set[str] = set()  # some may be gone, or someone else's by now
         self.read_first: set[Original] = set()  # that the run read, and then changed
         self.left_under_other_names: set[str] = set()  # written, removed, and out of our reach
-        self._vault, self._authors = vault, authors
+        self._backup, self._authors = backup, authors
         self._project, self._ours, self._on_progress = project, ours, on_progress
         self._has_library = has_library
-        self._originals = Originals(vault, authors)
+        self._originals = Originals(backup, authors)
         self._cache_roots: Sequence[str] = Request("", "").cache_roots
 
     def before(self, request: Request) -> Permit:
@@ -75,7 +75,7 @@ class Guard:
         if action == protocol.WRITE:
             device, inode = map(int, other.split())
             return self._write(path, (device, inode))
-        if action in (protocol.REMOVE, protocol.RENAME) and self._vault.is_endangered_by(path):
+        if action in (protocol.REMOVE, protocol.RENAME) and self._backup.is_endangered_by(path):
             raise SamebitsError(
                 "the run was ended before it moved or deleted the folder in which samebits keeps "
                 "your originals"
@@ -108,12 +108,12 @@ class Guard:
             self._originals.ensure(path, status)
         for original in self._keep_before_unlink(path):
             original.is_hidden, original.places = True, []
-            self._vault.save(original)
+            self._backup.save(original)
             os.rmdir(path) if stat.S_ISDIR(original.mode) else os.remove(path)
 
     def still_created(self) -> dict[str, os.stat_result]:
         """What the run created or adopted, and is still as the run left it."""
-        users = {(path, each.inode) for each in self._vault.originals for path in each.places}
+        users = {(path, each.inode) for each in self._backup.originals for path in each.places}
         found = ((path, status_of(path)) for path in self.created)
         return {
             path: status
@@ -174,7 +174,9 @@ class Guard:
             names = self._ensure_original(path, status)
         if not names and path not in self.created:
             return Permit()
-        is_deferred = action == protocol.OPEN and bool(names) and not self._vault.has_copy(names[0])
+        is_deferred = (
+            action == protocol.OPEN and bool(names) and not self._backup.has_copy(names[0])
+        )
         if not is_deferred:
             self._mark_changed(names)
             if writes:
@@ -192,7 +194,7 @@ class Guard:
     def _write(self, path: str, inode: Inode) -> Permit:
         """The first write through a descriptor whose open was deferred."""
         names = self._originals.of(inode)
-        links = list(map(self._vault.link_path, names))
+        links = list(map(self._backup.link_path, names))
         for place in path, *(place for each in names for place in each.places), *links:
             if names and (status := status_of(place)) and inode_of(status) == inode:
                 if place not in links:
@@ -278,7 +280,7 @@ class Guard:
                 return [target] * (source in paths)
             return [moved(path, source, target) for path in paths if is_within(path, source)]
 
-        carried = self._vault.originals if has_inside else names
+        carried = self._backup.originals if has_inside else names
         places = [(each, new) for each in carried if (new := following(each.places))]
         created, written = following(self.created), following(self.written)
 
@@ -287,7 +289,7 @@ class Guard:
             self.written.update(written)
             for original, new in places:
                 original.places = list(dict.fromkeys(original.places + new))
-                self._vault.save(original)
+                self._backup.save(original)
                 affected.append(original)
 
         return note
@@ -296,10 +298,10 @@ class Guard:
         for original in affected:
             original.places = list(filter(original.is_at, original.places))
             original.is_removed = not original.places
-            self._vault.save(original)
+            self._backup.save(original)
             if original.places:  # it was not removed after all
                 with suppress(FileNotFoundError):
-                    os.remove(self._vault.link_path(original))
+                    os.remove(self._backup.link_path(original))
         for path in paths:
             self._authors.after_renaming(path)
             if not os.path.lexists(path):
@@ -332,7 +334,7 @@ class Guard:
         self._authors.before_renaming(path, None)
         for original in losing if stat.S_ISREG(status.st_mode) else ():
             try:
-                os.link(path, self._vault.link_path(original))
+                os.link(path, self._backup.link_path(original))
             except FileExistsError:
                 pass
             except OSError:  # another file system, most likely
@@ -366,13 +368,13 @@ class Guard:
     def _mark_changed(self, originals: list[Original]) -> None:
         for original in originals:
             original.is_changed = True
-            self._vault.save(original)
+            self._backup.save(original)
             if self.read.intersection(original.places):
                 self.read_first.add(original)
 
     def _keep_content(self, names: list[Original], path: str) -> None:
-        if names and not self._vault.has_copy(names[0]):
-            content.copy(path, self._vault.copy_path(names[0]), self._on_progress)
+        if names and not self._backup.has_copy(names[0]):
+            content.copy(path, self._backup.copy_path(names[0]), self._on_progress)
 
 
 def _can_write(path: str, status: os.stat_result) -> bool:

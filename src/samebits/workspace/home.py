@@ -1,4 +1,4 @@
-"""Where checks keep their logs, traces and vaults."""
+"""Where checks keep their logs, traces and backups."""
 
 from __future__ import annotations
 
@@ -16,8 +16,8 @@ import psutil
 from samebits.errors import SamebitsError
 
 DISPLACED = "displaced"  # in a check's folder: files that may be the user's
-VAULTS = "originals"  # and a vault for each run whose files are not back yet
-OLD_VAULTS = "vaults"  # the same, from the first release
+BACKUPS = "originals"  # and a backup for each run whose files are not back yet
+OLD_BACKUPS = "vaults"  # the same, from the first release
 HOST = platform.node().replace(" ", "") or "local"  # a cluster shares its home folders
 _BULK = 10**9  # bytes
 _CHECKS_KEPT = 5
@@ -39,7 +39,7 @@ def new_check_folder() -> Path:
     for old in ended:
         remove_traces(old)
     for old in ended[:-_CHECKS_KEPT]:
-        if not any(any(old.glob(f"{name}/*/*")) for name in (VAULTS, OLD_VAULTS)):
+        if not any(any(old.glob(f"{name}/*/*")) for name in (BACKUPS, OLD_BACKUPS)):
             _remove_all_but_displaced(old)
     return folder
 

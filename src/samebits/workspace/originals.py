@@ -6,16 +6,16 @@ import os
 import stat
 
 from samebits.workspace.authors import Authors
+from samebits.workspace.backup import Backup, Original
 from samebits.workspace.paths import Inode, inode_of, moved, parents, status_of
-from samebits.workspace.vault import Original, Vault
 
 
 class Originals:
-    """An index of one vault. A file has an original for each of its names that the run touches."""
+    """An index of one backup. A file has an original for each of its names that the run touches."""
 
-    def __init__(self, vault: Vault, authors: Authors) -> None:
+    def __init__(self, backup: Backup, authors: Authors) -> None:
         self.latest: dict[str, Original] = {}  # by where they belong
-        self._vault, self._authors = vault, authors
+        self._backup, self._authors = backup, authors
         self._by_inode: dict[Inode, list[Original]] = {}
         self._moved_folders: list[Original] = []
 
@@ -25,7 +25,7 @@ class Originals:
 
     def add_absent(self, path: str) -> Original:
         """An original for a name that was free, and must be free again."""
-        self.latest[path] = self._vault.add(path)
+        self.latest[path] = self._backup.add(path)
         return self.latest[path]
 
     def ensure(self, path: str, status: os.stat_result) -> list[Original]:
@@ -39,7 +39,7 @@ class Originals:
         for original in self.of(inode):
             if not (belongs_to_run and original.is_changed):
                 original.describe(status)
-                self._vault.save(original)
+                self._backup.save(original)
         if not belongs_to_run:
             self._authors.take_over(status)
         return self.of(inode)
@@ -64,10 +64,10 @@ class Originals:
 
     def _is_another_version(self, names: list[Original], belongs_to_run: bool) -> bool:
         """Whether someone else has saved over these originals, or has a new file at their inode."""
-        if self._vault.has_copy(names[0]):
+        if self._backup.has_copy(names[0]):
             return not belongs_to_run
         places = (
-            (name, at) for name in names for at in (*name.places, self._vault.link_path(name))
+            (name, at) for name in names for at in (*name.places, self._backup.link_path(name))
         )
         return not any(name.is_at(place) for name, place in places)
 
@@ -81,10 +81,10 @@ class Originals:
             for fact in "mode", "owner", "times", "size", "is_changed":
                 setattr(original, fact, getattr(changed, fact))
         original.copy_number = names[0].copy_number if names else original.copy_number
-        self._vault.save(original)
+        self._backup.save(original)
         self._by_inode[inode_of(status)] = [*names, original]
 
     def _forget(self, inode: Inode) -> None:
         for original in self._by_inode.pop(inode, []):
             original.inode, original.places = 0, []
-            self._vault.save(original)
+            self._backup.save(original)

@@ -14,13 +14,13 @@ from pathlib import Path
 from samebits.errors import SamebitsError
 from samebits.workspace import protocol, scratch
 from samebits.workspace.authors import RecordedAuthors
-from samebits.workspace.home import OLD_VAULTS, VAULTS, abandoned_checks
+from samebits.workspace.backup import ENDED, JOURNAL, Backup
+from samebits.workspace.home import BACKUPS, OLD_BACKUPS, abandoned_checks
 from samebits.workspace.lock import recovering
 from samebits.workspace.notes import UNTOLD, Notes
 from samebits.workspace.paths import outermost
 from samebits.workspace.restore import Restoration
 from samebits.workspace.signals import uninterrupted
-from samebits.workspace.vault import ENDED, JOURNAL, Vault
 
 _DYING = 10.0  # seconds after its last sign of life in which a run may still have written
 _OLD_KINDS = {"folder": stat.S_IFDIR, "link": stat.S_IFLNK}
@@ -44,19 +44,19 @@ def recover(tell: Callable[[str], object]) -> None:
 
 def _is_unfinished(check: Path) -> bool:
     return (check / UNTOLD).exists() or any(
-        any(check.glob(f"{name}/*")) for name in (VAULTS, OLD_VAULTS)
+        any(check.glob(f"{name}/*")) for name in (BACKUPS, OLD_BACKUPS)
     )
 
 
 def _recover(check: Path, notes: Notes) -> None:
-    for old in sorted(check.glob(f"{OLD_VAULTS}/*")):
-        _convert(old, check / VAULTS / old.name)
-    for folder in sorted(check.glob(f"{VAULTS}/*")):
-        with closing(Vault(folder)) as vault:
-            ended = _end_of_run(vault)
-            scratch.remove(vault.records["scratch"].get(0))
-            with closing(RecordedAuthors(vault, ended)) as authors, uninterrupted():
-                restoration = Restoration(vault, authors, notes)
+    for old in sorted(check.glob(f"{OLD_BACKUPS}/*")):
+        _convert(old, check / BACKUPS / old.name)
+    for folder in sorted(check.glob(f"{BACKUPS}/*")):
+        with closing(Backup(folder)) as backup:
+            ended = _end_of_run(backup)
+            scratch.remove(backup.records["scratch"].get(0))
+            with closing(RecordedAuthors(backup, ended)) as authors, uninterrupted():
+                restoration = Restoration(backup, authors, notes)
                 try:
                     restoration.run()
                 finally:
@@ -65,11 +65,11 @@ def _recover(check: Path, notes: Notes) -> None:
                         notes.add("recovered {} from a check that was killed", listed)
 
 
-def _end_of_run(vault: Vault) -> float:
+def _end_of_run(backup: Backup) -> float:
     """When its last process was gone. The process that ends them may still be at work."""
-    marker, latest = vault.folder / ENDED, (vault.folder / JOURNAL).stat().st_mtime + _DYING
+    marker, latest = backup.folder / ENDED, (backup.folder / JOURNAL).stat().st_mtime + _DYING
     deadline = min(latest, time.time() + _DYING)
-    while vault.originals and not marker.exists() and time.time() < deadline:
+    while backup.originals and not marker.exists() and time.time() < deadline:
         time.sleep(0.02)
     if not marker.exists():
         with suppress(OSError):  # our own records must not count as the run's
@@ -80,23 +80,23 @@ def _end_of_run(vault: Vault) -> float:
 
 
 def _convert(old: Path, folder: Path) -> None:
-    """Take over a vault of the first release, which had a folder for each file."""
+    """Take over a backup of the first release, which had a folder for each file."""
     folder.mkdir(parents=True, exist_ok=True)
     (folder / ENDED).touch()
-    with closing(Vault(folder)) as vault:
+    with closing(Backup(folder)) as backup:
         for about in old.glob("*/about.json"):
             path, kind, mode, _, _, target = json.loads(about.read_bytes())
             if kind in _OLD_KINDS:
-                original = vault.add(path)
+                original = backup.add(path)
                 original.mode, original.target = _OLD_KINDS[kind] | mode, target
                 original.times = (time.time_ns(),) * 2
                 original.owner = about.stat().st_uid, about.stat().st_gid
                 original.is_changed = True
-                vault.save(original)
+                backup.save(original)
             for kept in filter(os.path.lexists, map(about.with_name, ("original", "foreign"))):
-                original = vault.add(path)
+                original = backup.add(path)
                 original.describe(kept.lstat())
                 original.inode, original.is_changed = 0, True
-                vault.save(original)
-                kept.rename(vault.link_path(original))
+                backup.save(original)
+                kept.rename(backup.link_path(original))
     shutil.rmtree(old)

@@ -17,12 +17,12 @@ from samebits.errors import SamebitsError
 from samebits.workspace import content
 from samebits.workspace.authors import Authors
 from samebits.workspace.authorship import Author, author_of
+from samebits.workspace.backup import Backup, Original
 from samebits.workspace.databases import database_of
 from samebits.workspace.home import DISPLACED
 from samebits.workspace.notes import Notes
 from samebits.workspace.other_writers import OtherWriters
 from samebits.workspace.paths import entry_path, is_folder, moved, parents
-from samebits.workspace.vault import Original, Vault
 
 _BOTH_KEPT = (
     "warning: something else changed {} during the check; both are kept: it stays as it is now, "
@@ -46,27 +46,27 @@ _LOST = (
 
 
 class Restoration:
-    """Empties one vault."""
+    """Empties one backup."""
 
-    def __init__(self, vault: Vault, authors: Authors, notes: Notes) -> None:
+    def __init__(self, backup: Backup, authors: Authors, notes: Notes) -> None:
         self.put_back: list[Original] = []
-        self._vault, self._authors, self._notes = vault, authors, notes
-        self._check = vault.folder.parents[1]
+        self._backup, self._authors, self._notes = backup, authors, notes
+        self._check = backup.folder.parents[1]
         self._others = OtherWriters()
-        self._changed = [original for original in vault.originals if original.is_changed]
-        self._latest = {original.path: original for original in vault.originals}
+        self._changed = [original for original in backup.originals if original.is_changed]
+        self._latest = {original.path: original for original in backup.originals}
         self._folders = {each.path for each in self._changed if stat.S_ISDIR(each.mode)}
         gone = {each.path for each in self._changed if each.is_moved or each.is_removed}
         self._gone = self._folders & gone
-        self._reverted = set(vault.records["reverting"])  # the numbers of their copies
+        self._reverted = set(backup.records["reverting"])  # the numbers of their copies
         self._by_inode: dict[int, list[Original]] = {}
-        for original in filter(lambda each: stat.S_ISREG(each.mode), vault.originals):
+        for original in filter(lambda each: stat.S_ISREG(each.mode), backup.originals):
             self._by_inode.setdefault(original.inode, []).append(original)
 
     def run(self) -> None:
-        """Restore all and remove the vault, or raise SamebitsError and leave what is not back."""
-        self._vault.must_record = False
-        if not self._vault.records["parked"]:
+        """Restore all and remove the backup, or raise SamebitsError and leave what is not back."""
+        self._backup.must_record = False
+        if not self._backup.records["parked"]:
             self._leave_shared_databases()
             try:
                 self._park()
@@ -77,8 +77,8 @@ class Restoration:
         for home in sorted(self._folders, reverse=True):
             if is_folder(home) and stat.S_ISDIR(self._latest[home].mode):
                 _set_attributes(self._latest[home], home)
-        self._vault.close()
-        shutil.rmtree(self._vault.folder)
+        self._backup.close()
+        shutil.rmtree(self._backup.folder)
 
     def _leave_shared_databases(self) -> None:
         """A database and its logs go back together or not at all, or it would be corrupted."""
@@ -100,16 +100,16 @@ class Restoration:
         return is_held or self._author(path, member) is Author.OTHER
 
     def _leave_database(self, database: Original, members: list[Original]) -> None:
-        if self._vault.has_copy(database):
+        if self._backup.has_copy(database):
             beside = _free_name(database.path, "original")
             self._notes.add(_IN_USE, database.path, beside)
             for each in members:
-                copy = self._vault.copy_path(each)
+                copy = self._backup.copy_path(each)
                 if kept := copy if os.path.exists(copy) else self._kept_as(each):
                     content.copy(kept, moved(each.path, database.path, beside))
         for each in members:
             each.is_back = True
-            self._vault.save(each)
+            self._backup.save(each)
 
     def _has_stayed(self, original: Original) -> bool:
         is_file = stat.S_ISREG(original.mode)
@@ -124,11 +124,11 @@ class Restoration:
             try:
                 self._restore(original)
             except OSError as error:
-                kept = self._kept_as(original) or self._vault.folder
+                kept = self._kept_as(original) or self._backup.folder
                 failures[original.path] = f"({error.strerror}); its original is kept in {kept}"
             else:
                 original.is_back = True
-                self._vault.save(original)
+                self._backup.save(original)
         if failures:
             told = (f"{home} {failure}" for home, failure in failures.items())
             raise SamebitsError("could not put back " + ", nor ".join(told))
@@ -140,32 +140,32 @@ class Restoration:
             if stat.S_ISDIR(original.mode) and original.is_at(path):
                 _make_accessible(path)
         for path, original in sorted(present, key=lambda pair: pair[0], reverse=True):
-            parking = self._parking(original)
-            if original.is_moved and original.is_at(path) and not os.path.lexists(parking):
+            halting = self._halting(original)
+            if original.is_moved and original.is_at(path) and not os.path.lexists(halting):
                 try:
-                    if self._vault.has_copy(original) and not self._revert(original, path):
+                    if self._backup.has_copy(original) and not self._revert(original, path):
                         self._notes.add(_SAVED_ELSEWHERE, original.path, path)
                         continue
-                    self._rename(path, parking)
+                    self._rename(path, halting)
                 except OSError as error:
                     raise SamebitsError(
                         f"could not put back {original.path} ({error.strerror}); it is now {path}"
                     ) from error
-        self._vault.record("parked", 0, True)
+        self._backup.record("parked", 0, True)
 
-    def _parking(self, original: Original) -> str:
+    def _halting(self, original: Original) -> str:
         """A name on its own file system, in a folder that stays where it is."""
         above = [parent for parent in parents(original.path) if parent in self._gone]
         folder = os.path.dirname(above[-1] if above else original.path)
-        run = f"{self._check.name}-{self._vault.folder.name}"
+        run = f"{self._check.name}-{self._backup.folder.name}"
         return os.path.join(folder, f".samebits-{run}-{original.number}")
 
     def _kept_as(self, original: Original) -> str | None:
         """Where the file itself is, or else its copy."""
-        link = self._vault.link_path(original)
-        copy = self._vault.copy_path(original)
+        link = self._backup.link_path(original)
+        copy = self._backup.copy_path(original)
         itself = [link] if original.inode or not os.path.exists(copy) else []
-        return next(filter(os.path.lexists, [self._parking(original), *itself, copy]), None)
+        return next(filter(os.path.lexists, [self._halting(original), *itself, copy]), None)
 
     def _restore(self, original: Original) -> None:
         if not original.mode:
@@ -179,7 +179,7 @@ class Restoration:
             self._restore_other(original)
 
     def _restore_folder(self, original: Original) -> None:
-        home, parked = original.path, self._parking(original)
+        home, parked = original.path, self._halting(original)
         if os.path.lexists(home) and not is_folder(home) and not self._make_way(home, original):
             beside = _free_name(home, "saved")
             self._notes.add(_MADE_WAY, home, beside)
@@ -227,7 +227,7 @@ class Restoration:
 
     def _restore_file(self, original: Original) -> None:
         home, kept = original.path, self._kept_as(original)
-        copy = self._vault.copy_path(original)
+        copy = self._backup.copy_path(original)
         if original.is_at(home) and self._latest[home] is original:
             self._restore_in_place(original)
             return
@@ -235,7 +235,7 @@ class Restoration:
             if original.is_moved:
                 self._notes.add(_LOST, home)
             return
-        is_link = kept == self._vault.link_path(original)
+        is_link = kept == self._backup.link_path(original)
         if is_link and os.path.exists(copy) and not self._revert(original, kept):
             self._displace(kept, home)  # another job went on writing to the removed file
             kept = copy
@@ -249,13 +249,13 @@ class Restoration:
 
     def _restore_in_place(self, original: Original) -> None:
         home, before = original.path, os.lstat(original.path)
-        if not self._vault.has_copy(original):
+        if not self._backup.has_copy(original):
             if self._author(home, original) is Author.OTHER:
                 return
         elif not self._revert(original, home):
-            self._put_beside(original, self._vault.copy_path(original))
+            self._put_beside(original, self._backup.copy_path(original))
             return
-        if os.path.lexists(parked := self._parking(original)):
+        if os.path.lexists(parked := self._halting(original)):
             os.remove(parked)  # the run gave it its old name as a second one
         _set_attributes(original, home)
         if os.lstat(home).st_ctime_ns != before.st_ctime_ns:
@@ -263,7 +263,7 @@ class Restoration:
 
     def _revert(self, original: Original, path: str) -> bool:
         """Give the file its old bytes, unless someone else has written to it."""
-        copy = self._vault.copy_path(original)
+        copy = self._backup.copy_path(original)
         mode = stat.S_IMODE(os.lstat(path).st_mode)
         if not os.access(path, os.R_OK | os.W_OK):
             self._authors.before_renaming(path, None)
@@ -280,13 +280,13 @@ class Restoration:
         if author is Author.UNSURE:
             self._displace(path, original.path)
         self._reverted.add(original.copy_number)
-        self._vault.record("reverting", original.copy_number, True)
+        self._backup.record("reverting", original.copy_number, True)
         content.overwrite(copy, path)
         return True
 
     def _restore_other(self, original: Original) -> None:
         """A link or a pipe is made anew. A socket is of no use without its process."""
-        home, parked = original.path, self._parking(original)
+        home, parked = original.path, self._halting(original)
         is_link, is_parked = stat.S_ISLNK(original.mode), os.path.lexists(parked)
         if is_link and os.path.islink(home) and os.readlink(home) == original.target:
             if is_parked:
@@ -321,11 +321,11 @@ class Restoration:
             self._place(original, kept, beside)
 
     def _discard(self, original: Original, kept: str) -> None:
-        if kept == self._parking(original):
+        if kept == self._halting(original):
             os.remove(kept)
 
     def _place(self, original: Original, kept: str, path: str) -> None:
-        if kept == self._vault.copy_path(original):  # its other names may need it too
+        if kept == self._backup.copy_path(original):  # its other names may need it too
             os.makedirs(os.path.dirname(path), exist_ok=True)
             content.copy(kept, path)
         else:
@@ -370,10 +370,10 @@ class Restoration:
         """Keep a copy for good, unless the check has the very same already."""
         if not os.path.isfile(path) or os.path.islink(path) or not os.path.getsize(path):
             return
-        shelf = self._check / DISPLACED
-        self._notes.add(_DISPLACED, name, str(shelf))
+        budget = self._check / DISPLACED
+        self._notes.add(_DISPLACED, name, str(budget))
         for number in count(1):
-            kept = Path(shelf, str(number), os.path.basename(name))
+            kept = Path(budget, str(number), os.path.basename(name))
             if not kept.exists():
                 kept.parent.mkdir(parents=True, exist_ok=True)
                 content.copy(path, str(kept))

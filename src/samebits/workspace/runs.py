@@ -13,9 +13,10 @@ from typing import NamedTuple
 from samebits.errors import SamebitsError
 from samebits.workspace import preload, protocol, risks, scratch
 from samebits.workspace.authors import Authors
+from samebits.workspace.backup import ENDED, JOURNAL, Backup
 from samebits.workspace.caches import is_temporary
 from samebits.workspace.guard import Guard, Permit
-from samebits.workspace.home import VAULTS, explaining_write_errors, home, subfolder
+from samebits.workspace.home import BACKUPS, explaining_write_errors, home, subfolder
 from samebits.workspace.notes import Notes, name_of
 from samebits.workspace.other_writers import is_open_for_writing
 from samebits.workspace.paths import outermost, status_of
@@ -23,7 +24,6 @@ from samebits.workspace.protocol import Request
 from samebits.workspace.restore import Restoration
 from samebits.workspace.server import Server
 from samebits.workspace.signals import uninterrupted
-from samebits.workspace.vault import ENDED, JOURNAL, Vault
 
 _READ_AND_REWRITTEN = (
     "the program reads {} and also rewrites it: each run of the check began from the original, but "
@@ -55,7 +55,7 @@ class Workspace:
         self.notes = Notes(check)
         self.own: dict[str, os.stat_result] = {}  # what runs created, as they left it
         self.library: Path | None = None
-        self._why_limited: str | None = None
+        self.why_limited: str | None = None
         self._warn, self._warned = warn, set[str]()
         self._created: dict[str, None] = {}  # without what is inside a created folder
         self._put_back: dict[str, None] = {}
@@ -63,11 +63,11 @@ class Workspace:
             with explaining_write_errors():
                 self.library = preload.find(subfolder("lib"))
         except preload.UnavailableError as error:
-            self._why_limited = str(error)
+            self.why_limited = str(error)
 
     def warn_of(self, command: Sequence[str]) -> None:
         """Tell the user what this command can change without protection."""
-        for warning in risks.of_command(command, self._why_limited):
+        for warning in risks.of_command(command, self.why_limited):
             self.warn_once(warning)
 
     def warn_once(self, warning: str) -> None:
@@ -85,7 +85,7 @@ class Workspace:
     def protecting(self, name: str, hidden: Collection[str] = ()) -> Iterator[ProtectedRun]:
         """Protect the files while one run's processes live, and restore them after the block."""
         with ExitStack() as resources:
-            run = ProtectedRun(self, self.check / VAULTS / name, resources)
+            run = ProtectedRun(self, self.check / BACKUPS / name, resources)
             try:
                 run.start(hidden)
                 yield run
@@ -102,17 +102,17 @@ class Workspace:
         if created := [path for path in self.leftovers() if not is_temporary(path, self.project)]:
             listed = self.notes.listing(created, "created.txt")
             notes.append(f"the runs created, and samebits left in place: {listed}")
-        if self._why_limited:
+        if self.why_limited:
             notes.append(
                 "what other programs and most compiled libraries write was not protected, since "
-                + self._why_limited
+                + self.why_limited
             )
         return notes
 
     def _restore(self, run: ProtectedRun) -> None:
         run.stop()
         to_stay = run.guard.to_stay()
-        restoration = Restoration(run.vault, run.authors, self.notes)
+        restoration = Restoration(run.backup, run.authors, self.notes)
         for path in run.guard.left_under_other_names:
             self.notes.add(_OTHER_NAMES, path)
         restoration.run()
@@ -150,13 +150,13 @@ class ProtectedRun:
         self._busy_since, self._next_heartbeat = time.monotonic(), 0.0
         with explaining_write_errors():
             folder.mkdir(parents=True)
-            self.vault = resources.enter_context(closing(Vault(folder)))
-        self.authors = resources.enter_context(closing(Authors(self.vault)))
+            self.backup = resources.enter_context(closing(Backup(folder)))
+        self.authors = resources.enter_context(closing(Authors(self.backup)))
         self._scratch = scratch.make()
         resources.callback(scratch.remove, self._scratch)
         ours = [self._scratch, *(str(home() / name) for name in ("checks", "lib", "locks"))]
         self.guard = Guard(
-            self.vault,
+            self.backup,
             self.authors,
             workspace.project,
             ours,
@@ -166,7 +166,7 @@ class ProtectedRun:
 
     def start(self, hidden: Collection[str]) -> None:
         """Take away the hidden paths, and begin to listen."""
-        self.vault.record("scratch", 0, self._scratch)
+        self.backup.record("scratch", 0, self._scratch)
         for path, left in self._workspace.own.items():
             now = status_of(path)
             if now and _is_unchanged(left, now, with_ctime=True) and not _is_shared(path, now):
@@ -192,7 +192,7 @@ class ProtectedRun:
         self._is_stopping = True
         if self._server:
             self._server.stop()
-        self.vault.must_record = False
+        self.backup.must_record = False
         self.authors.finish()
         with suppress(OSError):
             self.end_marker.touch()
@@ -224,7 +224,7 @@ class ProtectedRun:
         """Touch the journal, so that a recovery can tell when the run was last alive."""
         if time.monotonic() > self._next_heartbeat:
             self._next_heartbeat = time.monotonic() + 1
-            os.utime(self.vault.folder / JOURNAL)
+            os.utime(self.backup.folder / JOURNAL)
 
     def _on_progress(self) -> None:
         if self._is_stopping:

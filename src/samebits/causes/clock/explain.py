@@ -5,42 +5,48 @@ from __future__ import annotations
 from collections import defaultdict
 
 from samebits.causes.clock.inside import CAUSE, IN_LIBRARY
-from samebits.causes.explainer import Explainer, Suspect, Wording, sighted_in, sightings
-from samebits.causes.lab import Case
-from samebits.probe.settings import Pin
-from samebits.report.model import Confidence, Finding
+from samebits.causes.findings import Proof, Wording
+from samebits.causes.interfaces import Testable
+from samebits.causes.suspects import Case, Suspect, sighted_in, sightings
+from samebits.probe.places import Pin
+from samebits.remedies import Edit
+from samebits.report.fields import Finding
 from samebits.report.words import at
 
+_COST = "a pinned clock advances 10 ms a reading, so time limits will allow other amounts of work"
 
-class Clock(Explainer):
+
+class Clock(Testable):
+    """Suspects each line that reads a clock or the process id."""
+
     cause = CAUSE
-    pins_whole = False
     usual_signs = ("paths",)
     distorts = True
 
     def sources(self, case: Case) -> set[str]:
+        """Hold the clocks that one of the user's lines reads."""
         return {suspect.unit.source for suspect in sighted_in(CAUSE, case) if suspect.place}
 
     def is_invasive(self, source: str) -> bool:
+        """Leave a library's clock for last, since its timeouts depend on it."""
         return source.endswith(IN_LIBRARY)
 
     def word(self, suspect: Suspect, case: Case) -> Wording:
+        """Tell a clock that steers the program from one whose value is used."""
         source = suspect.unit.source.removesuffix(IN_LIBRARY)
         if case.difference.kind == "paths":
-            return Wording(
-                f"`{source}()` decides what runs next, and that changes the results",
-                "decide by the step count instead, as in `if step % 100 == 0`",
+            summary = f"`{source}()` decides what runs next, and that changes the results"
+            edit = "decide by the step count instead, as in `if step % 100 == 0`"
+        else:
+            summary = f"the value of `{source}()` reaches the results"
+            edit = (
+                "use a fixed seed, and count steps rather than seconds; in a DataLoader worker, "
+                "seed from `torch.initial_seed() % 2**32`"
             )
-        return Wording(
-            f"the value of `{source}()` reaches the results",
-            "use a fixed seed, and count steps rather than seconds; in a DataLoader worker, seed "
-            "from `torch.initial_seed() % 2**32`",
-        )
+        return Wording(summary, [Edit(edit), Pin(CAUSE, suspect.place)], _COST)
 
-    def findings(
-        self, guilty: list[Suspect], case: Case, confidence: Confidence, evidence: str
-    ) -> list[Finding]:
-        """A timer is started at one line and read at another, and is still one fault."""
+    def findings(self, guilty: list[Suspect], case: Case, proof: Proof) -> list[Finding]:
+        """Report a timer once, although it is started at one line and read at another."""
         timers = defaultdict(list)
         for suspect in guilty:
             timers[suspect.unit.source, suspect.unit.file].append(suspect)
@@ -48,24 +54,9 @@ class Clock(Explainer):
         for lines in timers.values():
             main, *others = sorted(lines, key=lambda suspect: -_readings(suspect, case))
             also = ", ".join(at(other.unit.file, other.unit.line) for other in others)
-            findings.append(
-                self.finding(
-                    main,
-                    case,
-                    confidence,
-                    evidence + (f"; the same clock matters at {also}" if also else ""),
-                )
-            )
+            also = also and f"; the same clock matters at {also}"
+            findings += super().findings([main], case, proof.adding(also))
         return findings
-
-    def caveat(self, suspect: Suspect) -> str | None:
-        return (
-            "a pinned clock advances 10 ms a reading, so time limits will allow other amounts of "
-            "work"
-        )
-
-    def pins(self, suspect: Suspect) -> list[Pin]:
-        return [Pin(CAUSE, suspect.place)]
 
 
 def _readings(suspect: Suspect, case: Case) -> int:
@@ -73,4 +64,4 @@ def _readings(suspect: Suspect, case: Case) -> int:
     return sum((site.file, site.line) == suspect.place for _, site in seen)
 
 
-EXPLAINER = Clock()
+EXPLAINER = Clock

@@ -76,7 +76,7 @@ class Inside:
             return None
         session, (source, where) = self._session, seen
         is_held = session.holds_here(CAUSE, source, where)
-        if not is_held and (CAUSE, source) not in session.settings.held:
+        if not is_held and (CAUSE, source) not in session.steering.held:
             return None
         self._thread.reads = reads = getattr(self._thread, "reads", 0) + 1
         now: int = _EPOCH_NS + self._own_bits() * 10**9 + reads * _TICK_NS
@@ -86,4 +86,4 @@ class Inside:
 
     def _own_bits(self) -> int:
         """Workers that seed from the clock must not all get the same seed."""
-        return stable_bits((self._session.settings.seed, self._session.name)) % (1 << 22)
+        return stable_bits((self._session.modes.seed, self._session.name)) % (1 << 22)

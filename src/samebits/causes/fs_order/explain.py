@@ -1,23 +1,28 @@
-"""Suspects the listings that came back differently in the two runs."""
+"""Names the line that uses a folder's entries in the order in which they came."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 
-from samebits.causes.explainer import Explainer, Suspect, Wording, sightings
+from samebits.causes.findings import Wording
 from samebits.causes.fs_order.inside import CAUSE
-from samebits.causes.lab import Case
-from samebits.probe.settings import Pin
+from samebits.causes.interfaces import Testable
+from samebits.causes.suspects import Case, Suspect, sightings
+from samebits.probe.places import Pin
+from samebits.remedies import Edit
 from samebits.trace.reader import Trace
 
+_SORT = Edit("wrap the listing in `sorted(...)`; with `os.walk`, sort both of its lists in place")
 
-class FsOrder(Explainer):
+
+class FsOrder(Testable):
+    """Suspects each line that lists a folder."""
+
     cause = CAUSE
-    is_safe_everywhere = True
-    can_vary = True
     distorts = True
 
     def sources(self, case: Case) -> set[str]:
+        """Hold the listings that came back differently in the two runs."""
         a, b = _listings(case.comparison.a), _listings(case.comparison.b)
         return {
             source
@@ -26,13 +31,11 @@ class FsOrder(Explainer):
         }
 
     def word(self, suspect: Suspect, case: Case) -> Wording:
+        """Advise sorting."""
         return Wording(
             "this line uses a directory's entries in the order that the file system gives them",
-            "wrap the listing in `sorted(...)`; with `os.walk`, sort both of its lists in place",
+            [_SORT, Pin(CAUSE, suspect.place)],
         )
-
-    def pins(self, suspect: Suspect) -> list[Pin]:
-        return [Pin(CAUSE, suspect.place)]
 
 
 def _listings(trace: Trace) -> dict[str, list[int]]:
@@ -42,4 +45,4 @@ def _listings(trace: Trace) -> dict[str, list[int]]:
     return listings
 
 
-EXPLAINER = FsOrder()
+EXPLAINER = FsOrder

@@ -36,9 +36,9 @@ class Inside:
             items.sort(key=name_of)
         elif where.file is None or sites.is_importing(caller):
             return items
-        elif CAUSE in session.settings.vary and session.settings.variant == 1:
+        elif CAUSE in session.steering.vary and session.steering.variant == 1:
             items.reverse()
-        elif CAUSE in session.settings.vary and session.settings.variant:
+        elif CAUSE in session.steering.vary and session.steering.variant:
             items.sort(key=name_of, reverse=True)  # sure to differ from the held order
         if len(items) > 1:
             session.sight(CAUSE, source, where, [name_of(item) for item in items])

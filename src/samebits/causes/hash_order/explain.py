@@ -4,17 +4,64 @@ from __future__ import annotations
 
 import os
 import secrets
+from dataclasses import replace
 
-from samebits.causes.explainer import Explainer, Suspect, Wording, sighted
-from samebits.causes.hash_order.inside import BY_ADDRESS, CAUSE, HASHES, LIBRARIES, SEED, SETS
-from samebits.causes.lab import Case
-from samebits.compare.difference import Difference
-from samebits.probe.settings import HASH_SEED_VARIABLE, Pin, Settings, Unit
+from samebits.causes.findings import Wording
+from samebits.causes.hash_order.inside import (
+    BY_ADDRESS,
+    CAUSE,
+    HASH_SEED_VARIABLE,
+    HASHES,
+    LIBRARIES,
+    SEED,
+    SETS,
+)
+from samebits.causes.interfaces import Launch, SetAtLaunch, Testable
+from samebits.causes.suspects import Case, Suspect, sighted
+from samebits.probe.places import Pin, Unit
+from samebits.probe.settings import Modes, Steering
 from samebits.registry import is_compiled
+from samebits.remedies import Edit
 from samebits.trace.reader import Trace
 
-_SEED_UNIT = Unit(CAUSE, SEED, None, None)
+# It stands for all that depends on the seed at lines that were not sighted.
+_SEED = Suspect(Unit(CAUSE, SEED, None, None), is_unlikely=True, more_to_hold=(LIBRARIES,))
 _VARIABLE = "setting PYTHONHASHSEED works only before Python starts"
+
+
+class HashOrder(Testable, SetAtLaunch):
+    """Suspects each line that goes through a set or calls `hash()`, and the seed itself."""
+
+    cause = CAUSE
+    usual_signs = ("choice",)
+
+    def launch(self, modes: Modes, steering: Steering) -> Launch:
+        """Choose the hash seed, unless the user has."""
+        if _is_users_choice():
+            return Launch({})
+        if Pin(CAUSE) in modes.pins:
+            return Launch({"PYTHONHASHSEED": str(modes.seed)})
+        if (CAUSE, SEED) not in steering.held:
+            return Launch({})
+        # An unusual number, so that a command that sets its own can be told apart.
+        seed = 1 + secrets.randbelow(2**31) if _SEED.unit in steering.free else 2_718_281_828
+        return Launch({"PYTHONHASHSEED": str(seed), HASH_SEED_VARIABLE: str(seed)})
+
+    def sources(self, case: Case) -> set[str]:
+        """Hold them all, since sets are sighted only while they are held."""
+        return {SETS, HASHES, SEED}
+
+    def suspects(self, case: Case, baseline: Trace) -> list[Suspect]:
+        """Favour them where a compiled function was built differently in each run."""
+        difference = case.difference
+        is_rebuilt = difference.kind == "arguments" and is_compiled(difference.spot.site.op)
+        found = sighted(CAUSE, baseline) + ([] if _is_users_choice() else [_SEED])
+        return [replace(suspect, is_likely=is_rebuilt) for suspect in found]
+
+    def word(self, suspect: Suspect, case: Case) -> Wording:
+        """Tell a set from `hash()`, and salted strings from addresses."""
+        summary, edit = _words(suspect)
+        return Wording(summary, [Edit(edit), Pin(CAUSE)])
 
 
 def _is_users_choice() -> bool:
@@ -22,66 +69,34 @@ def _is_users_choice() -> bool:
     return chosen.isdigit() and chosen != os.environ.get(HASH_SEED_VARIABLE)
 
 
-class HashOrder(Explainer):
-    cause = CAUSE
-    is_safe_everywhere = True
-    pins_a_place = False
-    usual_signs = ("choice",)
-    needs_fresh_process = True
-
-    def environment(self, settings: Settings) -> dict[str, str]:
-        if _is_users_choice():
-            return {}
-        if Pin(CAUSE) in settings.pins:
-            return {"PYTHONHASHSEED": str(settings.seed)}
-        if (CAUSE, SEED) not in settings.held:
-            return {}
-        # An unusual number, so that a command that sets its own can be told apart.
-        seed = 1 + secrets.randbelow(2**31) if _SEED_UNIT in settings.free else 2_718_281_828
-        return {"PYTHONHASHSEED": str(seed), HASH_SEED_VARIABLE: str(seed)}
-
-    def sources(self, case: Case) -> set[str]:
-        return {SETS, HASHES, SEED}
-
-    def suspects(self, case: Case, baseline: Trace) -> list[Suspect]:
-        unplaced = [] if _is_users_choice() else [Suspect(_SEED_UNIT, is_catch_all=True)]
-        return sighted(CAUSE, baseline) + unplaced
-
-    def is_likely(self, suspect: Suspect, difference: Difference) -> bool:
-        is_rebuilt = difference.kind == "arguments" and is_compiled(difference.spot.site.op)
-        return is_rebuilt or super().is_likely(suspect, difference)
-
-    def closer_look(self, suspect: Suspect) -> set[str]:
-        return {LIBRARIES} if suspect.unit == _SEED_UNIT else set()
-
-    def word(self, suspect: Suspect, case: Case) -> Wording:
-        if suspect.unit == _SEED_UNIT:
-            return Wording(
-                "the hash seed reaches this line; the set or `hash()` behind it was not found",
-                f"look for one in what feeds this line, or set the seed in the shell: {_VARIABLE}",
-            )
-        by_address = suspect.detail == BY_ADDRESS
-        if suspect.unit.source == HASHES:
-            what = (
-                "an object, which is its address"
-                if by_address
-                else "a string, which Python salts anew in each process"
-            )
-            return Wording(
-                f"this line uses `hash()` of {what}",
-                "use a stable hash, such as `zlib.crc32(repr(key).encode())`",
-            )
-        inside = "the library's set needs " if suspect.library else ""
-        if by_address:
-            return Wording(
-                "this line goes through a set of objects, whose order follows their addresses",
-                f"{inside or 'use '}a list, or `dict.fromkeys(...)` to drop duplicates; "
-                "PYTHONHASHSEED does not help",
-            )
-        return Wording(
-            "this line goes through a set of strings, whose order changes in each process",
-            f"{inside or 'wrap the set in '}`sorted(...)`; {_VARIABLE}",
+def _words(suspect: Suspect) -> tuple[str, str]:
+    if suspect.unit == _SEED.unit:
+        return (
+            "the hash seed reaches this line; the set or `hash()` behind it was not found",
+            f"look for one in what feeds this line, or set the seed in the shell: {_VARIABLE}",
         )
+    by_address = suspect.detail == BY_ADDRESS
+    if suspect.unit.source == HASHES:
+        what = (
+            "an object, which is its address"
+            if by_address
+            else "a string, which Python salts anew in each process"
+        )
+        return (
+            f"this line uses `hash()` of {what}",
+            "use a stable hash, such as `zlib.crc32(repr(key).encode())`",
+        )
+    inside = "the library's set needs " if suspect.library else ""
+    if by_address:
+        return (
+            "this line goes through a set of objects, whose order follows their addresses",
+            f"{inside or 'use '}a list, or `dict.fromkeys(...)` to drop duplicates; "
+            "PYTHONHASHSEED does not help",
+        )
+    return (
+        "this line goes through a set of strings, whose order changes in each process",
+        f"{inside or 'wrap the set in '}`sorted(...)`; {_VARIABLE}",
+    )
 
 
-EXPLAINER = HashOrder()
+EXPLAINER = HashOrder

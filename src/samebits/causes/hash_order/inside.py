@@ -15,13 +15,13 @@ from samebits.causes.hash_order.serials import Serials
 from samebits.probe import sites
 from samebits.probe.patches import Function
 from samebits.probe.session import Session, stable_bits
-from samebits.probe.settings import HASH_SEED_VARIABLE
 from samebits.trace.sources import is_cell
 
 CAUSE = "hash-order"
 SEED = "the hash seed"  # whatever depends on it outside the rewritten code
 SETS, HASHES, LIBRARIES = "a set", "hash()", "libraries"
 SALTED, BY_ADDRESS = "salted", "address"
+HASH_SEED_VARIABLE = "SAMEBITS_HASH_SEED"  # equals PYTHONHASHSEED where samebits chose that
 
 
 class Inside:
@@ -43,7 +43,7 @@ class Inside:
 
         patches, inside = self._session.patches, self
         owners = [sites.USER] + [sites.LIBRARY] * (
-            (CAUSE, LIBRARIES) in self._session.settings.held
+            (CAUSE, LIBRARIES) in self._session.steering.held
         )
 
         class Steered:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 
-from samebits.causes.explainer import Explainer, Suspect, Wording, at_difference
-from samebits.causes.lab import Case
-from samebits.report.model import Finding
+from samebits.causes.findings import finding_at
+from samebits.causes.interfaces import Evident
+from samebits.compare import Comparison
+from samebits.remedies import Edit
+from samebits.report.fields import Finding
 
 _OUT_OF_MEMORY = re.compile(
     r"out ?of ?memory|MemoryError|(can't|cannot|failed to) allocate|not enough memory|bad_alloc",
@@ -14,30 +16,21 @@ _OUT_OF_MEMORY = re.compile(
 )
 
 
-class MemoryPressure(Explainer):
-    cause = "memory-pressure"
-    pins_whole = pins_a_place = False
+class MemoryPressure(Evident):
+    """Reads the cause off the error, since free memory cannot be held still."""
 
-    def sources(self, case: Case) -> set[str]:
-        return set()
-
-    def word(self, suspect: Suspect, case: Case) -> Wording:
-        return Wording(
-            "one run ran out of memory here, caught the error and went on another way",
-            "choose sizes that always fit, rather than falling back when they do not",
-        )
-
-    def without_experiments(self, case: Case) -> Finding | None:
-        raised = case.difference.raised
+    def evident(self, comparison: Comparison) -> Finding | None:
+        """Report runs that part where one of them ran out of memory."""
+        raised = comparison.difference.raised if comparison.difference else None
         if raised is None or not _OUT_OF_MEMORY.search(f"{raised.error} {raised.message}"):
             return None
-        suspect = at_difference(self.cause, "", case.difference)
-        return self.finding(
-            suspect,
-            case,
-            "likely",
+        return finding_at(
+            comparison,
+            "memory-pressure",
+            "one run ran out of memory here, caught the error and went on another way",
             "the runs part at this error; free memory cannot be held still to test it",
+            Edit("choose sizes that always fit, rather than falling back when they do not"),
         )
 
 
-EXPLAINER = MemoryPressure()
+EXPLAINER = MemoryPressure

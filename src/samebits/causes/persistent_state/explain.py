@@ -1,53 +1,52 @@
-"""Suspects the files that one run created and a later one looked at. Held means hidden."""
+"""Names the line that looks at a file which an earlier run created."""
 
 from __future__ import annotations
 
-from samebits.causes.explainer import Explainer, Suspect, Wording, sightings
-from samebits.causes.lab import Case
+from samebits.causes.findings import Wording
+from samebits.causes.interfaces import Launch, SetAtLaunch, Testable
 from samebits.causes.persistent_state.inside import CAUSE, WAYS
-from samebits.probe.settings import Pin, Settings, Unit
+from samebits.causes.suspects import Case, Suspect, sighted_in, sightings, suspect_of
+from samebits.probe.settings import Modes, Steering
+from samebits.remedies import Edit
 from samebits.report.words import short_path
 from samebits.trace.reader import Trace
 
+_REMEDIES = (
+    Edit(
+        "make the run the same with and without the file (for a cache, seed again after loading "
+        "or building it)"
+    ),
+    Edit("remove it before each run, as `--before` does for a check"),
+)
 
-class PersistentState(Explainer):
+
+class PersistentState(Testable, SetAtLaunch):
+    """Suspects each such file. To hold one still is to hide it."""
+
     cause = CAUSE
-    pins_whole = pins_a_place = False
     usual_signs = ("paths",)
-    needs_fresh_process = True
 
-    def hidden_files(self, settings: Settings) -> set[str]:
-        held = {source for cause, source in settings.held if cause == CAUSE}
-        return held - {unit.source for unit in settings.free if unit.cause == CAUSE}
+    def launch(self, modes: Modes, steering: Steering) -> Launch:
+        """Hide the files that are held."""
+        held = frozenset(hold.source for hold in steering.held if hold.cause == CAUSE)
+        return Launch({}, held - {unit.source for unit in steering.free if unit.cause == CAUSE})
 
     def sources(self, case: Case) -> set[str]:
-        return {
-            sighting.source
-            for sighting, _ in sightings(CAUSE, case.comparison.a, case.comparison.b)
-        }
+        """Hold each file that either run looked at."""
+        return {suspect.unit.source for suspect in sighted_in(CAUSE, case)}
 
     def suspects(self, case: Case, baseline: Trace) -> list[Suspect]:
-        seen = list(sightings(CAUSE, case.comparison.b, baseline))
+        """List one line for each file, preferring one that reads it to one that looks for it."""
+        seen = [suspect_of(*pair) for pair in sightings(CAUSE, case.comparison.b, baseline)]
         suspects: dict[str, Suspect] = {}
-        # The line that read the file says more than one that asked whether it exists.
-        for sighting, site in sorted(seen, key=lambda pair: WAYS.index(pair[0].detail.split()[0])):
-            unit = Unit(CAUSE, sighting.source, site.file, site.line)
-            suspects.setdefault(
-                sighting.source, Suspect(unit, site.library, sighting.detail, sighting.step)
-            )
+        for suspect in sorted(seen, key=lambda suspect: WAYS.index(suspect.detail.split()[0])):
+            suspects.setdefault(suspect.unit.source, suspect)
         return list(suspects.values())
 
     def word(self, suspect: Suspect, case: Case) -> Wording:
+        """Name the file. There is no pin, since only the author knows whether it should stay."""
         how, _, path = suspect.detail.partition(" ")
-        return Wording(
-            f"this line {how} {short_path(path)}, which the run before wrote",
-            "make the run the same with and without the file (for a cache, seed again after "
-            "loading or "
-            "building it), or remove it before each run, as `--before` does for a check",
-        )
-
-    def pins(self, suspect: Suspect) -> list[Pin]:
-        return []
+        return Wording(f"this line {how} {short_path(path)}, which the run before wrote", _REMEDIES)
 
 
-EXPLAINER = PersistentState()
+EXPLAINER = PersistentState

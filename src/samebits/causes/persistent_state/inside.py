@@ -17,9 +17,9 @@ READ, LISTED, LOOKED = WAYS = "reads", "lists", "checks"  # the most telling fir
 class Inside:
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._leftovers = set(session.settings.leftovers)
+        self._leftovers = set(session.supervision.leftovers)
         self._by_parent: dict[str, list[str]] = {}
-        for path in session.settings.leftovers:
+        for path in session.supervision.leftovers:
             self._by_parent.setdefault(os.path.dirname(path), []).append(path)
         if self._leftovers:
             sys.addaudithook(self._audit)
@@ -58,7 +58,7 @@ class Inside:
             self.notice(args[0] if args else kwargs.get("filename"), READ)
             return cls(*args, **kwargs)
 
-        self._session.patches.wrap(module, "safe_open", open_file)
+        self._session.patches.wrap_if_present(module, "safe_open", open_file)
 
     def _hook_h5py(self, module: Any) -> None:
         def open_file(original: Function, file: Any, /, *args: Any, **kwargs: Any) -> None:

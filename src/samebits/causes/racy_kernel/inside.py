@@ -3,37 +3,63 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from time import monotonic
+from typing import NamedTuple, TypeVar
 
 from samebits.probe.session import Session
 from samebits.probe.sites import Where
 from samebits.registry import framework_of
+from samebits.trace.events import Repeat
+from samebits.trace.gap import Gap
 
 CAUSE = "racy-kernel"
 
 
-class Plan(NamedTuple):
+T = TypeVar("T")
+
+
+class Repeats(NamedTuple):
+    """How often to run a call again."""
+
     least: int
     most: int  # while nothing has varied
     seconds: float
 
-    def goes_on(self, repeats: int, distinct: int, has_time: bool) -> bool:
-        return repeats < (self.least if distinct > 1 else self.most) and (repeats < 2 or has_time)
+    def run(
+        self,
+        site: int,
+        call: Callable[[], Sequence[T]],
+        digest: Callable[[T], object],
+        gap: Callable[[T, T], Gap],
+    ) -> Repeat:
+        """Repeat a call, count its distinct results, and measure the one that differs most."""
+        deadline, first = monotonic() + self.seconds, call()
+        seen, worst, repeats = {tuple(map(digest, first))}, Gap(), 1
+        while repeats < (self.least if len(seen) > 1 else self.most) and (
+            repeats < 2 or monotonic() < deadline
+        ):
+            outputs, repeats = call(), repeats + 1
+            if (digests := tuple(map(digest, outputs))) not in seen:
+                seen.add(digests)
+                worst = max(worst, *map(gap, first, outputs), key=lambda found: found.differing)
+        return Repeat(site, repeats, len(seen), *worst)
 
 
-_SUSPECT = Plan(20, 2000, 15.0)
-_SUSPECT_SITE = Plan(20, 200, 2.0)
-_BYSTANDER = Plan(5, 5, 0.5)
+_SUSPECT = Repeats(20, 2000, 15.0)
+_SUSPECT_SITE = Repeats(20, 200, 2.0)
+_BYSTANDER = Repeats(5, 5, 0.5)
 
 
 class Inside:
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._suspect = session.settings.repeat
+        self._suspect = session.steering.repeat
         self._calls: Counter[int] = Counter()  # by site
 
-    def repeats_for(self, op: str, key: Callable[[], int], site: int, is_pure: bool) -> Plan | None:
+    def repeats_for(
+        self, op: str, key: Callable[[], int], site: int, is_pure: bool
+    ) -> Repeats | None:
         """The suspect call, and the first at every other site: one race hides those after it."""
         # Working out the key waits for the device.
         if self._suspect and op == self._suspect[0] and key() == self._suspect[1]:
@@ -41,7 +67,7 @@ class Inside:
             return _SUSPECT
         return _BYSTANDER if is_pure and self.is_first_at(site) else None
 
-    def repeats_at(self, op: str, site: int) -> Plan | None:
+    def repeats_at(self, op: str, site: int) -> Repeats | None:
         """For a framework that reads its inputs too late to know the suspect call by them."""
         if self.suspects(op):
             self._calls[site] += 1
@@ -58,13 +84,13 @@ class Inside:
 
     def holds_all_of(self, namespace: str) -> bool:
         """For a framework whose kernels can be switched only all at once."""
-        settings = self._session.settings
-        held = (framework_of(op) for cause, op in settings.held if cause == CAUSE)
+        steering = self._session.steering
+        held = (framework_of(op) for cause, op in steering.held if cause == CAUSE)
         is_held = any(framework and framework.namespace == namespace for framework in held)
-        is_freed = any(unit.cause == CAUSE for unit in settings.free)
+        is_freed = any(unit.cause == CAUSE for unit in steering.free)
         return self._session.has_pin(CAUSE) or (is_held and not is_freed)
 
     def holds(self, op: str, where: Where) -> bool:
-        if (CAUSE, op) in self._session.settings.held:
+        if (CAUSE, op) in self._session.steering.held:
             self._session.sight(CAUSE, op, where)
         return self._session.held(CAUSE, op, where)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 import threading
+import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -18,12 +19,10 @@ from samebits.probe.sites import Where
 
 CAUSE = "scheduling-order"
 SHARED = "shared"  # a global generator with more than one thread drawing from it
+PAUSE = "pause"  # a thread sleeps on the line at which it drew from such a generator
+AS_COMPLETED, UNORDERED_MAP = "as_completed", "imap_unordered"
 # Holding these gives up parallelism, and can stall the program, so a pin must name their line.
 THREADS, TASKS, POOL, FIRST_DONE = "threads", "tasks", "pool", "wait"
-PYTHON_STAGE = "a tf.data stage that runs Python"
-HOST_BUFFER = "a NumPy array that JAX reads"
-REFILLED = "a NumPy array that changed while JAX was busy"
-UNORDERED_STAGE, STATEFUL_STAGE = "an unordered tf.data stage", "a stateful tf.data stage"
 
 _HEAD_START = 0.05  # seconds by which a job is held back, where its rival cannot be watched
 _LONGEST_HEAD_START = 0.25  # where it can, and has not finished
@@ -42,9 +41,10 @@ class Inside:
         self._rival_done: dict[Where, threading.Event] = {}
         # Of a line's first two jobs, one run holds back the second and the others the first. Left
         # to chance, that run could fall into the very order that the others force.
-        self._late = int(not session.settings.variant) if session.checking else None
+        self._late = int(not session.steering.variant) if session.checking else None
         self._drawers: dict[str, int] = {}
         self._shared: set[str] = set()
+        self._shared_draws: set[Where] = set()
         self._submitted = count()
         patches = session.patches
         patches.on_import("concurrent.futures", self._hook_futures)
@@ -53,7 +53,9 @@ class Inside:
             patches.wrap(threading.Thread, "start", self._start_thread)
             patches.on_import("concurrent.futures.thread", self._hook_thread_executor)
             patches.on_import("concurrent.futures.process", self._hook_process_executor)
-        session.on_draw.append(self._drew)
+        if session.checking:
+            patches.wrap(time, "sleep", self._sleep)
+            session.on_draw.append(self._drew)
 
     def keeps_order(self, source: str, where: Where) -> bool:
         self._session.sight(CAUSE, source, where)
@@ -87,7 +89,13 @@ class Inside:
             self._shared.add(generator)
         self._drawers[generator] = thread
         if generator in self._shared and thread != threading.main_thread().ident:
-            self._session.sight(CAUSE, SHARED, sites.locate(), detail=generator)
+            self._shared_draws.add(where := sites.locate())
+            self._session.sight(CAUSE, SHARED, where, detail=generator)
+
+    def _sleep(self, original: Function, seconds: float, /) -> None:
+        if self._shared_draws and (where := sites.locate()) in self._shared_draws:
+            self._session.sight(CAUSE, PAUSE, where)
+        original(seconds)
 
     def _take_turn(self, where: Where) -> tuple[threading.Event | None, threading.Event]:
         before, own = self._last.get(where), threading.Event()
@@ -144,7 +152,7 @@ class Inside:
         def unordered(
             original: Function, pool: Any, func: Function, iterable: Any, chunksize: int = 1
         ) -> Any:
-            if self.keeps_order("imap_unordered", sites.locate()):
+            if self.keeps_order(UNORDERED_MAP, sites.locate()):
                 return pool.imap(func, iterable, chunksize)
             if self._late is not None:
                 task = partial(_one_late, self._late * chunksize, func)
@@ -183,7 +191,7 @@ class Inside:
             original: Function, /, fs: Iterable[Any], timeout: float | None = None
         ) -> Any:
             where = sites.locate()
-            if not self.keeps_order("as_completed", where):
+            if not self.keeps_order(AS_COMPLETED, where):
                 return original(fs, timeout)
             # A future may be waiting for the program to act on a later one.
             is_asked_for = self._session.pinned_at(CAUSE, where)

@@ -33,8 +33,8 @@ class Inside:
             return set(range(cores)) if is_users else original(pid)
 
         session.patches.wrap(os, "cpu_count", count)
-        session.patches.wrap(os, "process_cpu_count", count)
-        session.patches.wrap(os, "sched_getaffinity", affinity)
+        session.patches.wrap_if_present(os, "process_cpu_count", count)
+        session.patches.wrap_if_present(os, "sched_getaffinity", affinity)
 
     @property
     def count(self) -> int | None:

@@ -1,31 +1,42 @@
-"""Blames the allocation."""
+"""Names the allocation whose memory is read before it is written."""
 
 from __future__ import annotations
 
-from samebits.causes.explainer import Explainer, Suspect, Wording, is_at
-from samebits.causes.lab import Case
+from dataclasses import replace
+
+from samebits.causes.findings import Wording
+from samebits.causes.interfaces import Testable
+from samebits.causes.suspects import Case, Suspect, sighted
 from samebits.causes.uninitialized_memory.inside import CAUSE
-from samebits.compare.difference import Difference
-from samebits.probe.settings import Pin
+from samebits.probe.places import Pin
+from samebits.remedies import Edit
+from samebits.trace.reader import Trace
 
 
-class UninitializedMemory(Explainer):
+class UninitializedMemory(Testable):
+    """Suspects each line that allocates without filling. Its source is the package that does."""
+
     cause = CAUSE
-    is_safe_everywhere = True
-    is_rare = True
 
-    def is_shown_by(self, suspect: Suspect, difference: Difference) -> bool:
-        return difference.kind == "allocation" and is_at(suspect, difference)
+    def suspects(self, case: Case, baseline: Trace) -> list[Suspect]:
+        """Count them unlikely, since nearly all are filled at once, unless the trace shows one."""
+        is_allocation = case.difference.kind == "allocation"
+        return [
+            replace(s, is_unlikely=True, is_shown=is_allocation and s.is_at(case.difference))
+            for s in sighted(CAUSE, baseline)
+        ]
 
     def word(self, suspect: Suspect, case: Case) -> Wording:
-        zeros = "np.zeros" if suspect.unit.source == "numpy" else "torch.zeros"
+        """Advise the same package's `zeros`."""
+        package = "np" if suspect.unit.source == "numpy" else suspect.unit.source
         return Wording(
             "memory allocated here is read before it is written, and holds whatever was there",
-            f"allocate it with `{zeros}`, or initialise all of it before its first use",
+            [
+                Edit(f"allocate it with `{package}.zeros`"),
+                Edit("initialise all of it before its first use"),
+                Pin(CAUSE, suspect.place),
+            ],
         )
 
-    def pins(self, suspect: Suspect) -> list[Pin]:
-        return [Pin(CAUSE, suspect.place)]
 
-
-EXPLAINER = UninitializedMemory()
+EXPLAINER = UninitializedMemory

@@ -42,7 +42,7 @@ class Inside:
         session.sight(CAUSE, library, where)
         if session.holds(CAUSE, library, where):
             return ZEROS
-        return _LATER if session.settings.variant else _FIRST
+        return _LATER if session.steering.variant else _FIRST
 
     def _hook_numpy(self, numpy: Any) -> None:
         for name in "empty", "empty_like":

@@ -5,26 +5,24 @@ from __future__ import annotations
 from collections import deque
 from functools import partial
 from os import urandom as _urandom
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from samebits.causes.unseeded_rng import CAUSE, GLOBAL
+from samebits.causes.unseeded_rng.seeds import Seeds
 from samebits.probe import sites
 from samebits.probe.patches import Function
-
-if TYPE_CHECKING:
-    from samebits.causes.unseeded_rng.inside import Inside
 
 _GLOBAL = GLOBAL + "numpy"
 PRIVATE = "a NumPy generator"
 
 
 class Hooks:
-    def __init__(self, inside: Inside, random: Any) -> None:
-        self._inside = inside
-        session = inside.session
+    def __init__(self, seeds: Seeds, random: Any) -> None:
+        self._seeds = seeds
+        session = seeds.session
         self.is_unseeded = session.began_with_process
         self.unseeded_states: deque[int] = deque(maxlen=64)
-        inside.add_global(
+        seeds.add_global(
             _GLOBAL, random.seed, partial(random.get_state, legacy=False), random.set_state
         )
         self.is_unseeded &= not session.pinned_everywhere(CAUSE)
@@ -39,7 +37,7 @@ class Hooks:
         seed(*args, **kwargs)
 
     def _seed_bits(self, original: Function, bits: int, /) -> Any:
-        seed = self._inside.fresh_seed(PRIVATE, sites.locate())
+        seed = self._seeds.fresh_seed(PRIVATE, sites.locate())
         return original(bits) if seed is None else seed
 
     def _watch_global(self, random: Any) -> None:
@@ -90,12 +88,12 @@ class Hooks:
         self.is_unseeded = False
         swap(watched)
         self.is_unseeded = was_unseeded
-        self._inside.session.patches.on_close(partial(swap, plain))
+        self._seeds.session.patches.on_close(partial(swap, plain))
 
     def before_draw(self, reseed: Function) -> None:
-        inside = self._inside
+        seeds = self._seeds
         where = sites.locate() if self.is_unseeded else None
-        inside.drew(_GLOBAL, "np.random.seed(0)", self.is_unseeded, where)
-        if where is not None and inside.session.experiments_on(CAUSE):
-            seed = inside.draw_seed(_GLOBAL, where)
+        seeds.drew(_GLOBAL, "np.random.seed(0)", self.is_unseeded, where)
+        if where is not None and seeds.session.experiments_on(CAUSE):
+            seed = seeds.draw_seed(_GLOBAL, where)
             reseed(int.from_bytes(_urandom(4), "little") if seed is None else seed >> 32)

@@ -5,32 +5,30 @@ from __future__ import annotations
 import os
 from collections import deque
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from samebits.causes.unseeded_rng import GLOBAL
+from samebits.causes.unseeded_rng.seeds import PROTECTED, Seeds, standard_modules_above
 from samebits.probe import sites
 from samebits.probe.patches import Function
-
-if TYPE_CHECKING:
-    from samebits.causes.unseeded_rng.inside import Inside
 
 _GLOBAL = GLOBAL + "random"
 _NOT_DRAWS = ("seed", "getstate", "setstate")
 
 
 class Hooks:
-    def __init__(self, inside: Inside, random: Any) -> None:
-        self._inside, self._random, self._global = inside, random, random._inst
+    def __init__(self, seeds: Seeds, random: Any) -> None:
+        self._seeds, self._random, self._global = seeds, random, random._inst
         self._seed = random.Random.seed
-        self._is_unseeded = inside.session.began_with_process
+        self._is_unseeded = seeds.session.began_with_process
         self._unseeded_states: deque[int] = deque(maxlen=64)
-        patches = inside.session.patches
-        inside.add_global(_GLOBAL, self._seed_global, self._global.getstate, self._global.setstate)
+        patches = seeds.session.patches
+        seeds.add_global(_GLOBAL, self._seed_global, self._global.getstate, self._global.setstate)
         patches.after_fork(self._after_fork)
         patches.wrap(random.Random, "seed", self._reseed)
         patches.set(random, "seed", self._global.seed)
         patches.set(random, "_urandom", os.urandom)  # in case it was imported before our wrapper
-        if inside.session.checking:
+        if seeds.session.checking:
             patches.wrap(random, "getstate", self._get_state)
             patches.wrap(random, "setstate", self._set_state)
             for name in random.__all__:
@@ -43,12 +41,12 @@ class Hooks:
 
     def _after_fork(self) -> None:
         self._is_unseeded = True  # Python reseeds it from the system in every forked child
-        self._inside.seed_global(_GLOBAL, self._inside.session.patches)
+        self._seeds.seed_global(_GLOBAL, self._seeds.session.patches)
 
     def _reseed(self, seed: Function, generator: Any, a: object = None, version: int = 2) -> None:
         is_global, caller = generator is self._global, sites.direct_caller()
-        if a is None and not self._inside.is_protected(caller):
-            a = self._inside.fresh_seed(
+        if a is None and standard_modules_above(caller).isdisjoint(PROTECTED):
+            a = self._seeds.fresh_seed(
                 "random.seed()" if is_global else "random.Random()", sites.locate(caller)
             )
         seed(generator, a, version)
@@ -66,7 +64,7 @@ class Hooks:
 
     def _draw(self, name: str, draw: Function, /, *args: Any, **kwargs: Any) -> Any:
         where = sites.locate() if self._is_unseeded else None
-        self._inside.drew(_GLOBAL, "random.seed(0)", self._is_unseeded, where)
-        if where is not None and (seed := self._inside.draw_seed(_GLOBAL, where)) is not None:
+        self._seeds.drew(_GLOBAL, "random.seed(0)", self._is_unseeded, where)
+        if where is not None and (seed := self._seeds.draw_seed(_GLOBAL, where)) is not None:
             draw = getattr(self._random.Random(seed), name)
         return draw(*args, **kwargs)

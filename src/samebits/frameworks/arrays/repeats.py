@@ -3,31 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from time import monotonic
+from contextlib import suppress
 
-from samebits.causes.racy_kernel.inside import Plan
+from samebits.causes.racy_kernel.inside import Repeats
 from samebits.frameworks.arrays.content import Host, content_of
-from samebits.frameworks.arrays.ledger import Call
-from samebits.trace.events import Repeat
-from samebits.trace.gap import Gap, gap_of
+from samebits.frameworks.arrays.rows import Call
+from samebits.trace.gap import gap_of
 
 # For each operation inside a compiled call, of which there can be thousands.
-INNER = Plan(20, 20, 0.5)
+INNER = Repeats(20, 20, 0.5)
 
 
-def repeat(call: Call, run: Callable[[], Sequence[Host]], plan: Plan) -> None:
-    try:
-        deadline, first = monotonic() + plan.seconds, run()
-    except Exception:  # one that cannot be called a second time shows no race
-        return
-    seen, worst, repeats = {_digests(first)}, Gap(), 1
-    while plan.goes_on(repeats, len(seen), monotonic() < deadline):
-        outputs, repeats = run(), repeats + 1
-        if (digests := _digests(outputs)) not in seen:
-            seen.add(digests)
-            worst = max(worst, *map(gap_of, first, outputs), key=lambda gap: gap.differing)
-    call.recorder.with_next(Repeat(call.site, repeats, len(seen), *worst))
-
-
-def _digests(arrays: Sequence[Host]) -> tuple[object, ...]:
-    return tuple(content_of(array).digest for array in arrays)
+def repeat(call: Call, run: Callable[[], Sequence[Host]], plan: Repeats) -> None:
+    """Record how a call varies. One that cannot be made a second time shows no race."""
+    with suppress(Exception):
+        found = plan.run(call.site, run, lambda array: content_of(array).digest, gap_of)
+        call.recorder.with_next(found)

@@ -11,14 +11,14 @@ from functools import partial
 import jax
 from jax._src import xla_bridge
 
-from samebits.frameworks.arrays.ledger import Ledger
-from samebits.frameworks.arrays.support import Support
+from samebits.frameworks.arrays.rows import Provenance
+from samebits.frameworks.instances import instances_of
 from samebits.frameworks.jax import gradients
 from samebits.frameworks.jax.arrays import content_of, is_array
 from samebits.frameworks.jax.backlog import Backlog
 from samebits.frameworks.jax.calls import Calls
-from samebits.frameworks.jax.leaving import Leaving
-from samebits.frameworks.live import instances_of
+from samebits.frameworks.jax.reads import Reads
+from samebits.frameworks.support import Support
 from samebits.probe.patches import Patches
 from samebits.probe.session import Session
 from samebits.trace.events import Fact
@@ -28,16 +28,16 @@ _SETTINGS = "jax_enable_x64", "jax_default_matmul_precision", "jax_threefry_part
 
 def attach(session: Session, support: Support) -> None:
     session.describers.append(_describe)
-    if session.settings.spares_existing_models and "flax.nnx" in sys.modules:
+    if session.supervision.restores_existing_models and "flax.nnx" in sys.modules:
         _spare_existing(session.patches, sys.modules["flax.nnx"].Variable)
     calls = None
     if session.recorder is not None:
-        ledger = Ledger(session, content_of)
-        backlog = Backlog(ledger)
-        calls = Calls(ledger, backlog)
-        session.outcomes["jax"] = Leaving(ledger, backlog, calls, support)
-        if session.settings.zoom is not None:
-            gradients.follow(ledger, backlog, calls.lens)
+        provenance = Provenance(session, content_of)
+        backlog = Backlog(provenance)
+        calls = Calls(provenance, backlog)
+        session.outcomes["jax"] = Reads(provenance, backlog, calls, support)
+        if session.steering.zoom is not None:
+            gradients.follow(provenance, backlog, calls.zoomer)
     session.attach_hooks(__package__, calls)
 
 

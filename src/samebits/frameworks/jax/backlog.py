@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from jax._src.array import ArrayImpl
 
-from samebits.frameworks.arrays.ledger import Ledger
+from samebits.frameworks.arrays.rows import Provenance
 from samebits.frameworks.jax.arrays import is_array, plain
 from samebits.probe import sites
 
@@ -29,10 +29,10 @@ class Backlog:
     _bytes: int
     _is_writing: bool
 
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
+    def __init__(self, provenance: Provenance) -> None:
+        self._provenance = provenance
         self._begin()
-        session = ledger.session
+        session = provenance.session
         session.backlogs.append(self.write_out)
         session.patches.after_fork(self._begin)
         original = ArrayImpl.delete
@@ -73,7 +73,7 @@ class Backlog:
                 return
             self._is_writing = True
             try:
-                with self._ledger.quiet:
+                with self._provenance.quiet:
                     while self._waiting and is_due(self._waiting[0]):
                         entry = self._waiting.popleft()
                         self._bytes -= entry.size

@@ -13,8 +13,8 @@ from jax._src.lib import _jax
 
 from samebits.frameworks.arrays import content
 from samebits.frameworks.arrays.content import Content
-from samebits.frameworks.arrays.ledger import Call, Ledger, Origin, Value, step_call
-from samebits.frameworks.arrays.lens import Lens
+from samebits.frameworks.arrays.rows import Call, Origin, Provenance, Value, step_call
+from samebits.frameworks.arrays.zoom import Zoomer
 from samebits.frameworks.jax import programs, replay
 from samebits.frameworks.jax.arrays import is_array, on_host, plain
 from samebits.frameworks.jax.backlog import Backlog
@@ -42,21 +42,23 @@ def leave_fast_path(patches: Patches, applies: Callable[[Sequence[Any]], bool]) 
 
 
 class Calls:
-    def __init__(self, ledger: Ledger, backlog: Backlog) -> None:
-        self.ledger, self.backlog = ledger, backlog
-        self.lens = Lens(ledger, on_host)
+    def __init__(self, provenance: Provenance, backlog: Backlog) -> None:
+        self.provenance, self.backlog = provenance, backlog
+        self.zoomer = Zoomer(provenance, on_host)
         self.watchers: list[Watcher] = []  # told of each call before it runs
         self.on_dispatch: Callable[[], object] = lambda: None
         self.keeps_pace = False  # it spends memory so as not to hold the program back
         self.waits = 0  # times that the program has waited for a result
         self._has_trained = False
-        patches = ledger.session.patches
+        patches = provenance.session.patches
         leave_fast_path(patches, lambda args: True)
         patches.wrap(pjit, "_pjit_call_impl_python", self._dispatch)
         patches.wrap(jax.stages.Traced, "lower", self._lower)
         patches.wrap(jax.stages.Lowered, "compile", self._compile)
         patches.wrap(jax.stages.Compiled, "__call__", self._call_compiled)
-        patches.on_import("optax", lambda m: patches.wrap(m, "apply_updates", self._apply_updates))
+        patches.on_import(
+            "optax", lambda m: patches.wrap_if_present(m, "apply_updates", self._apply_updates)
+        )
 
     def locate(self, op: str) -> Origin:
         source = source_info_util.current()
@@ -69,7 +71,11 @@ class Calls:
 
     def step(self, optimizer: object, parameters: Sequence[Any]) -> None:
         """The outcome of an update that no compiled function holds."""
-        if (recorder := self.ledger.recorder()) and parameters and all(map(is_array, parameters)):
+        if (
+            (recorder := self.provenance.recorder())
+            and parameters
+            and all(map(is_array, parameters))
+        ):
             write = self._step_writer(recorder, sites.locate(), optimizer, parameters)
             self.backlog.add(parameters, write)
 
@@ -80,7 +86,7 @@ class Calls:
 
     def _dispatch(self, original: Function, /, *args: Any, **options: Any) -> Any:
         self.on_dispatch()
-        if (recorder := self.ledger.recorder()) is None:
+        if (recorder := self.provenance.recorder()) is None:
             return original(*args, **options)
         donates = any(options["donated_invars"])
 
@@ -90,10 +96,10 @@ class Calls:
         source = options["jaxpr"], options["name"]
         finish = self._prepare(recorder, source, args, donates and not self.keeps_pace, run)
         if donates and self.keeps_pace:
-            with self.ledger.quiet:
+            with self.provenance.quiet:
                 donated = zip(args, options["donated_invars"], strict=True)
                 args = tuple(a.copy() if is_given and is_array(a) else a for a, is_given in donated)
-        result = self.ledger.unwatched(original, *args, **options)
+        result = self.provenance.unwatched(original, *args, **options)
         if finish:
             finish(result[0])
         return result
@@ -108,7 +114,7 @@ class Calls:
     ) -> Finish | None:
         """All that comes before a call. Returns what takes its results."""
         key = None
-        with self.ledger.quiet:
+        with self.provenance.quiet:
             program = program_of(*source)
             if donates or program.calls_back:  # what it is about to use up has to be read first
                 self.backlog.write_out()
@@ -120,7 +126,7 @@ class Calls:
             key = program.key
         if key is None:
             return None
-        self.ledger.leave(self.locate(program.op), [plain(arg) for arg in args], key)
+        self.provenance.leave(self.locate(program.op), [plain(arg) for arg in args], key)
         return finish
 
     def _lower(self, lower: Function, traced: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -135,7 +141,7 @@ class Calls:
 
     def _call_compiled(self, call: Function, compiled: Any, /, *args: Any, **kwargs: Any) -> Any:
         """A function that was compiled ahead of time."""
-        recorder, source = self.ledger.recorder(), getattr(compiled, "_samebits", None)
+        recorder, source = self.provenance.recorder(), getattr(compiled, "_samebits", None)
         if recorder is None or source is None:
             return call(compiled, *args, **kwargs)
         flat, tree = jax.tree.flatten((args, kwargs))
@@ -146,7 +152,7 @@ class Calls:
             return jax.tree.leaves(call(compiled, *positional, **named))
 
         finish = self._prepare(recorder, source, flat, bool(compiled.donate_argnums), run)
-        result = self.ledger.unwatched(call, compiled, *args, **kwargs)
+        result = self.provenance.unwatched(call, compiled, *args, **kwargs)
         if finish:
             finish(jax.tree.leaves(result))
         return result
@@ -154,22 +160,24 @@ class Calls:
     def _begin(
         self, recorder: Recorder, program: Program, args: Sequence[Any], donates: bool, run: Run
     ) -> Finish | None:
-        updates, ledger = program.updates, self.ledger
-        if not (ledger.has_rows or updates):
+        updates, provenance = program.updates, self.provenance
+        if not (provenance.has_rows or updates):
             return None
         origin = self.locate(program.op)
         if updates or not program.is_operation:
             origin = origin._replace(phase="forward") if origin.phase == "setup" else origin
             self._has_trained |= bool(updates)
         numbers = [repr(arg) for arg in args if isinstance(arg, _NUMBERS)]
-        key = program.key_with(tuple(numbers)) if ledger.has_rows else 0
+        key = program.key_with(tuple(numbers)) if provenance.has_rows else 0
         call = Call(recorder, origin, key)
         # The program may change a NumPy array as soon as the call returns.
-        inputs = [_held(arg) for arg in args if ledger.has_rows and not isinstance(arg, _NUMBERS)]
-        is_due = bool(program.closed.jaxpr.outvars) and self.lens.is_due(origin)
+        inputs = [
+            _held(arg) for arg in args if provenance.has_rows and not isinstance(arg, _NUMBERS)
+        ]
+        is_due = bool(program.closed.jaxpr.outvars) and self.zoomer.is_due(origin)
         if is_due and not program.is_operation:
             self.backlog.write_out()
-            replay.zoom(ledger, self.lens, origin, program, args, run)
+            replay.zoom(provenance, self.zoomer, origin, program, args, run)
         for watcher in self.watchers:
             watcher(call, program, args, run)
         if donates:
@@ -177,7 +185,7 @@ class Calls:
 
         def finish(results: Sequence[Any]) -> None:
             writes: list[Callable[[], None]] = []
-            if ledger.has_rows:
+            if provenance.has_rows:
                 # A function of the user's may hold parameters as constants.
                 learned = not program.is_operation
                 writes.append(partial(self._write, call, inputs, results, learned))
@@ -192,24 +200,24 @@ class Calls:
         if isinstance(given, Value):
             return given
         if isinstance(given, Content):
-            return self.ledger.arrive(call, given)
-        return self.ledger.read(call, given)
+            return self.provenance.arrive(call, given)
+        return self.provenance.read(call, given)
 
     def _write(self, call: Call, inputs: list[Any], results: Sequence[Any], learned: bool) -> None:
         outputs = [plain(result) for result in results if is_array(result)]
-        self.ledger.write(call, [self._read(call, given) for given in inputs], outputs, learned)
+        self.provenance.write(call, [self._read(call, given) for given in inputs], outputs, learned)
 
     def _step_writer(
         self, recorder: Recorder, where: sites.Where, optimizer: object, parameters: Sequence[Any]
     ) -> Callable[[], None]:
-        call, author, ledger = step_call(recorder, where), recorder.author(), self.ledger
+        call, author, provenance = step_call(recorder, where), recorder.author(), self.provenance
 
         def write() -> None:
             arrays = [plain(parameter) for parameter in parameters if is_array(parameter)]
-            values = [ledger.read(call, array)._replace(learned=True) for array in arrays]
+            values = [provenance.read(call, array)._replace(learned=True) for array in arrays]
             for array, value in zip(arrays, values, strict=True):
                 array._samebits = value
-            ledger.step(call, optimizer, values, author)
+            provenance.step(call, optimizer, values, author)
 
         return write
 

@@ -10,8 +10,8 @@ import jax
 from jax._src import api
 from jax.ad_checkpoint import checkpoint_name
 
-from samebits.frameworks.arrays.ledger import Call, Ledger, Origin
-from samebits.frameworks.arrays.lens import Lens
+from samebits.frameworks.arrays.rows import Call, Origin, Provenance
+from samebits.frameworks.arrays.zoom import Zoomer
 from samebits.frameworks.jax.arrays import is_array, plain
 from samebits.frameworks.jax.backlog import Backlog
 from samebits.probe import sites
@@ -24,7 +24,7 @@ def parameter_of(name: str) -> str | None:
     return name.removeprefix(_MARK) if name.startswith(_MARK) else None
 
 
-def follow(ledger: Ledger, backlog: Backlog, lens: Lens) -> None:
+def follow(provenance: Provenance, backlog: Backlog, zoomer: Zoomer) -> None:
     def transform(original: Function, fun: Function, argnums: Any = 0, *a: Any, **k: Any) -> Any:
         differentiated, prefix = original(fun, argnums, *a, **k), _argument(fun, argnums)
 
@@ -45,15 +45,17 @@ def follow(ledger: Ledger, backlog: Backlog, lens: Lens) -> None:
         return checkpoint_name(leaf, _MARK + name) if isinstance(leaf, jax.core.Tracer) else leaf
 
     def hand_over(named: list[tuple[str, Any]]) -> None:
-        if lens.is_armed and (recorder := ledger.recorder()):
+        if zoomer.is_armed and (recorder := provenance.recorder()):
             backlog.write_out()
-            with ledger.quiet:
+            with provenance.quiet:
                 origin = Origin("grad", sites.locate(), "backward")
                 call = Call(recorder, origin, kind="outcome")
-                lens.close(origin, [ledger.read(call, plain(leaf)) for _, leaf in named], named)
+                zoomer.close(
+                    origin, [provenance.read(call, plain(leaf)) for _, leaf in named], named
+                )
 
-    ledger.session.patches.wrap(api, "value_and_grad", transform)  # which `jax.grad` calls
-    ledger.session.patches.set(jax, "value_and_grad", api.value_and_grad)
+    provenance.session.patches.wrap(api, "value_and_grad", transform)  # which `jax.grad` calls
+    provenance.session.patches.set(jax, "value_and_grad", api.value_and_grad)
 
 
 def _argument(function: Function, position: object) -> str:

@@ -10,8 +10,8 @@ import jax.numpy as jnp
 from jax._src import core
 
 from samebits.frameworks.arrays.content import content_of
-from samebits.frameworks.arrays.ledger import Call, Ledger, Origin
-from samebits.frameworks.arrays.lens import MOST_OPERATIONS, Lens
+from samebits.frameworks.arrays.rows import Call, Origin, Provenance
+from samebits.frameworks.arrays.zoom import MOST_OPERATIONS, Zoomer
 from samebits.frameworks.jax import gradients, programs
 from samebits.frameworks.jax.arrays import is_array, on_host, plain
 from samebits.frameworks.jax.programs import Program
@@ -121,26 +121,26 @@ class Replay:
 
 
 def zoom(
-    ledger: Ledger,
-    lens: Lens,
+    provenance: Provenance,
+    zoomer: Zoomer,
     origin: Origin,
     program: Program,
     args: Sequence[Any],
     run: Callable[[Sequence[Any]], Sequence[Any]],
 ) -> None:
-    recorder = ledger.session.recorder
+    recorder = provenance.session.recorder
     assert recorder is not None
 
     def value_of(call: Call, given: Any) -> Any:
         if is_array(given):
-            return ledger.read(call, plain(given))
-        return ledger.arrive(call, content_of(on_host(given)))
+            return provenance.read(call, plain(given))
+        return provenance.arrive(call, content_of(on_host(given)))
 
     def record(inner: Origin, key: int, inputs: list[Any], compute: Compute) -> list[Any]:
         call, outputs = Call(recorder, inner, key), compute()
         values = [value_of(call, given) for given in inputs]
-        fresh = [plain(o) for o in outputs if is_array(o) and not ledger.known(plain(o))]
-        ledger.write(call, values, fresh)
+        fresh = [plain(o) for o in outputs if is_array(o) and not provenance.known(plain(o))]
+        provenance.write(call, values, fresh)
         return outputs
 
     replay = Replay(record)
@@ -148,7 +148,7 @@ def zoom(
     is_exact = program.is_repeatable and _digests(results) == _digests(run(args))
     call = Call(recorder, origin, kind="outcome")
     values = [value_of(call, result) for result in (*replay.gradients.values(), *results)]
-    lens.close(origin, values, list(replay.gradients.items()), is_exact)
+    zoomer.close(origin, values, list(replay.gradients.items()), is_exact)
 
 
 def _origin_of(equation: Any, outer: Origin, has_lines: bool) -> Origin:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import Any
 
 from samebits.errors import SamebitsError
-from samebits.frameworks.live import instances_of
+from samebits.frameworks.instances import instances_of
 from samebits.probe.patches import Function
 from samebits.probe.session import Session
 
@@ -16,7 +17,7 @@ def attach(session: Session) -> None:
     keras = sys.modules["keras"]
     if not keras.__version__.startswith("2."):  # which is all TensorFlow underneath
         session.attach_hooks(__name__, keras)
-        if session.settings.spares_existing_models:
+        if session.supervision.restores_existing_models:
             _spare_existing(session, keras)
         if session.recorder is not None:
             session.outcomes["keras"] = Outcomes(session, keras)
@@ -55,6 +56,11 @@ class Outcomes:
             self._back_end().returned(variable.value)
         return True
 
+    def step(self, optimizer: object, parameters: Sequence[Any]) -> None:
+        """Record these variables as the outcome of a step, through the back end."""
+        values = [v.value if isinstance(v, self._keras.Variable) else v for v in parameters]
+        self._back_end().step(optimizer, values)
+
     def _apply(
         self, apply: Function, optimizer: Any, grads: Any, trainable_variables: Any = None
     ) -> Any:
@@ -62,9 +68,7 @@ class Outcomes:
             return apply(optimizer, grads, trainable_variables)
         with getattr(back_end, "updating", nullcontext)():
             result = apply(optimizer, grads, trainable_variables)
-        variables = trainable_variables or optimizer._trainable_variables
-        values = [v.value if isinstance(v, self._keras.Variable) else v for v in variables]
-        back_end.step(optimizer, values)
+        self.step(optimizer, trainable_variables or optimizer._trainable_variables)
         return result
 
     def _back_end(self) -> Any:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from importlib import import_module
 
-from samebits.frameworks.arrays.support import Support
+from samebits.frameworks.support import Support
 from samebits.probe.session import Session
 
 _PRIVATE = (

@@ -8,14 +8,14 @@ from collections.abc import Iterator
 import tensorflow as tf
 from tensorflow.python.framework import config
 
-from samebits.frameworks.arrays.support import Support
-from samebits.frameworks.tensorflow import autograph, existing, is_in_use
+from samebits.frameworks.support import Support
+from samebits.frameworks.tensorflow import autograph, existing_models, is_in_use
 from samebits.frameworks.tensorflow.backward import Backward
 from samebits.frameworks.tensorflow.eager import Eager
 from samebits.frameworks.tensorflow.functions import Functions
-from samebits.frameworks.tensorflow.leaving import Leaving
+from samebits.frameworks.tensorflow.reads import Reads
 from samebits.frameworks.tensorflow.sessions import Sessions
-from samebits.frameworks.tensorflow.speech import Speech
+from samebits.frameworks.tensorflow.side_effects import SideEffects
 from samebits.frameworks.tensorflow.tracer import Tracer
 from samebits.probe.session import Session
 from samebits.trace.events import Fact
@@ -27,12 +27,12 @@ def attach(session: Session, support: Support) -> None:
     tracer = None
     if session.recorder is not None:
         tracer = Tracer(session)
-        if session.settings.spares_existing_models:
-            existing.spare(session.patches)
-        speech = Speech(tracer.ledger)
-        Functions(tracer, speech)
-        Sessions(tracer, speech)
-        session.outcomes["tensorflow"] = Leaving(tracer, Eager(tracer, Backward(tracer)), support)
+        if session.supervision.restores_existing_models:
+            existing_models.spare(session.patches)
+        side_effects = SideEffects(tracer.provenance)
+        Functions(tracer, side_effects)
+        Sessions(tracer, side_effects)
+        session.outcomes["tensorflow"] = Reads(tracer, Eager(tracer, Backward(tracer)), support)
     session.attach_hooks(__package__, tracer)
 
 

@@ -13,7 +13,7 @@ from tensorflow.python.framework import ops
 from tensorflow.python.framework.indexed_slices import IndexedSlices
 from tensorflow.python.ops import gradients_util
 
-from samebits.frameworks.arrays.ledger import Call
+from samebits.frameworks.arrays.rows import Call
 from samebits.frameworks.tensorflow import tensors
 from samebits.frameworks.tensorflow.tensors import variable_of
 from samebits.frameworks.tensorflow.tracer import Tracer, name_of
@@ -35,7 +35,7 @@ class Backward:
         patches.wrap(imperative_grad, "imperative_grad", self._along_tape)
         patches.wrap(gradients_util, "_GradientsHelper", self._along_graph)
         patches.wrap(ops.Graph, "_create_op_internal", self._create_operation)
-        if tracer.ledger.has_rows:
+        if tracer.provenance.has_rows:
             patches.wrap(execute, "record_gradient", self._record)
             register = pywrap_tfe.TFE_Py_RegisterGradientFunction
             register(self._differentiate)
@@ -79,13 +79,13 @@ class Backward:
         found = [pair for pair in zip(sources, gradients, strict=True) if pair[1] is not None]
         if not context.executing_eagerly():
             _note_in_graph(found)
-        elif recorder := self._tracer.ledger.recorder():
+        elif recorder := self._tracer.provenance.recorder():
             self._tracer.differentiated(source for source, _ in found)
-            with self._tracer.ledger.quiet:
+            with self._tracer.provenance.quiet:
                 if len(targets) == 1 and targets[0].shape == () and targets[0].dtype.is_floating:
                     loss = float(tensors.on_host(targets[0]))
                     recorder.with_next(Loss(recorder.mark.steps, loss))
-                if self._tracer.lens.is_armed:
+                if self._tracer.zoomer.is_armed:
                     origin = self._tracer.locate("gradient")
                     hand_over(self._tracer, Call(recorder, origin), [], named(found))
         return gradients
@@ -127,8 +127,8 @@ def hand_over(
     is_exact: bool = True,
 ) -> None:
     dense = [g.values if isinstance(g, IndexedSlices) else g for _, g in gradients]
-    values = [tracer.ledger.read(call, tensor) for tensor in (*dense, *results)]
-    tracer.lens.close(call.origin, values, gradients, is_exact)
+    values = [tracer.provenance.read(call, tensor) for tensor in (*dense, *results)]
+    tracer.zoomer.close(call.origin, values, gradients, is_exact)
 
 
 def _note_in_graph(gradients: list[tuple[Any, Any]]) -> None:

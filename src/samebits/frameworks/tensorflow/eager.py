@@ -11,7 +11,7 @@ from typing import Any
 
 from tensorflow.python.eager import context, execute, record
 
-from samebits.frameworks.arrays.ledger import Call, Origin
+from samebits.frameworks.arrays.rows import Call, Origin
 from samebits.frameworks.tensorflow import hazards, tensors
 from samebits.frameworks.tensorflow.backward import Backward
 from samebits.frameworks.tensorflow.operations import Kind, kind_of
@@ -28,8 +28,8 @@ _ADDRESS = re.compile(r"0x[0-9A-Fa-f]+")
 class Eager:
     def __init__(self, tracer: Tracer, backward: Backward) -> None:
         self.callbacks = 0
-        self._tracer, self._backward, self._ledger = tracer, backward, tracer.ledger
-        self._repeats = tracer.session.settings.repeat is not None
+        self._tracer, self._backward, self._provenance = tracer, backward, tracer.provenance
+        self._repeats = tracer.session.steering.repeat is not None
         patches = tracer.session.patches
         patches.set(execute, "execute", execute.execute_with_callbacks)
         patches.wrap(threading.Thread, "_bootstrap_inner", self._run_thread)
@@ -50,7 +50,7 @@ class Eager:
         graph: object = None,
     ) -> None:
         self.callbacks += 1
-        if graph is not None or (recorder := self._ledger.recorder()) is None:
+        if graph is not None or (recorder := self._provenance.recorder()) is None:
             return
         try:
             self._see(recorder, os.fsdecode(op), inputs, attributes, outputs or ())
@@ -67,16 +67,16 @@ class Eager:
     ) -> None:
         self._tracer.on_first_use()
         written = [] if kind_of(op).only_reads else list(filter(variable_of, inputs))
-        if self._ledger.has_rows:
-            with self._ledger.quiet:
+        if self._provenance.has_rows:
+            with self._provenance.quiet:
                 self._record(recorder, op, inputs, attributes, outputs, written)
         if written:
             self._tracer.written(written, sites.locate())
         elif op == "SaveV2":
             saved = [tensor for tensor in inputs[3:] if tensor.dtype.is_numeric]
-            self._ledger.leave(self._tracer.locate(events.SAVE), saved)
+            self._provenance.leave(self._tracer.locate(events.SAVE), saved)
         elif kind_of(op).speaks and (said := _said_by(op, inputs)):
-            self._ledger.leave(self._tracer.locate(kind_of(op).name), said)
+            self._provenance.leave(self._tracer.locate(kind_of(op).name), said)
 
     def _record(
         self,
@@ -87,11 +87,11 @@ class Eager:
         outputs: Sequence[Any],
         written: list[Any],
     ) -> None:
-        ledger, kind = self._ledger, kind_of(op)
-        if op == "ReadVariableOp" and (value := ledger.known(inputs[0])):
+        provenance, kind = self._provenance, kind_of(op)
+        if op == "ReadVariableOp" and (value := provenance.known(inputs[0])):
             outputs[0]._samebits = value._replace(learned=True)
             return
-        known = (value.where for tensor in inputs if (value := ledger.known(tensor)))
+        known = (value.where for tensor in inputs if (value := provenance.known(tensor)))
         origin = self._tracer.locate(kind.name, known)
         if kind.loads_data:
             origin = origin._replace(phase="data")
@@ -105,12 +105,12 @@ class Eager:
                 self._tracer.forecast.count(recorder, origin, why)
         # A variable gets its first value before it is known to be one.
         if op == "AssignVariableOp" and not written:
-            inputs[0]._samebits = ledger.read(Call(recorder, origin), inputs[1])
+            inputs[0]._samebits = provenance.read(Call(recorder, origin), inputs[1])
             return
         text = repr((op, attributes))
         call = Call(recorder, origin, digest.of_bytes(_ADDRESS.sub("", text).encode()))
         if (outputs or written) and not kind.delivers:
-            self._tracer.lens.is_due(origin)
+            self._tracer.zoomer.is_due(origin)
         if self._repeats:
             self._offer_repeat(call, op, inputs, attributes, len(outputs), written)
         write(self._tracer, call, kind, inputs, outputs, written)
@@ -155,22 +155,22 @@ def write(
     written: Sequence[Any],
 ) -> None:
     """One operation's rows, after it has run."""
-    ledger = tracer.ledger
+    provenance = tracer.provenance
     fresh = [tensor for tensor in outputs if tensor._datatype_enum() != RESOURCE]
     if kind.delivers:
         for tensor in filter(tensors.has_bytes, fresh):
-            ledger.read(call, tensor)
+            provenance.read(call, tensor)
         return
     # What a variable held before is unknown now, and an assignment does not depend on it.
     is_assigned = kind.name == "tf::AssignVariableOp"
-    unread = [id(handle) for handle in written if is_assigned or not ledger.known(handle)]
+    unread = [id(handle) for handle in written if is_assigned or not provenance.known(handle)]
     values = [
-        ledger.read(call, tensor)
+        provenance.read(call, tensor)
         for tensor in inputs
-        if id(tensor) not in unread and (tensors.has_bytes(tensor) or ledger.known(tensor))
+        if id(tensor) not in unread and (tensors.has_bytes(tensor) or provenance.known(tensor))
     ]
     learned = any(map(variable_of, inputs))
-    ledger.write(call, values, [*fresh, *written], learned, kind.draws)
+    provenance.write(call, values, [*fresh, *written], learned, kind.draws)
 
 
 def origin_of(op: Any, outer: Origin) -> Origin:

@@ -8,7 +8,7 @@ from typing import Any
 
 from tensorflow.python.framework import dtypes
 
-from samebits.frameworks.arrays.ledger import Origin
+from samebits.frameworks.arrays.rows import Origin
 from samebits.frameworks.tensorflow import hazards
 from samebits.frameworks.tensorflow.backward import gradients_in
 from samebits.frameworks.tensorflow.eager import origin_of

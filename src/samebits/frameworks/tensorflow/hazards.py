@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from samebits.frameworks.arrays.ledger import Origin
+from samebits.frameworks.arrays.rows import Origin
 from samebits.probe.recorder import Recorder
 from samebits.trace.events import Hazard
 
@@ -53,7 +53,7 @@ class Forecast:
     def count(self, recorder: Recorder, origin: Origin, why: str) -> None:
         if recorder is not self._recorder:
             self._recorder, self._calls = recorder, Counter()
-            recorder.last_words.append(self._events)
+            recorder.closing_events.append(self._events)
         op, where, phase, module = origin
         self._calls[recorder.site(op, "op", where, module, phase), why] += 1
 

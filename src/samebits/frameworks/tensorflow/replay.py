@@ -9,8 +9,8 @@ from typing import Any
 from tensorflow.python.framework import constant_op, dtypes, tensor_shape, tensor_util
 from tensorflow.python.framework.indexed_slices import IndexedSlices
 
-from samebits.frameworks.arrays.ledger import Call, Origin
-from samebits.frameworks.arrays.lens import MOST_OPERATIONS
+from samebits.frameworks.arrays.rows import Call, Origin
+from samebits.frameworks.arrays.zoom import MOST_OPERATIONS
 from samebits.frameworks.tensorflow import backward, eager, tensors
 from samebits.frameworks.tensorflow.graphs import (
     BRANCHES,

@@ -6,7 +6,7 @@ from typing import Any
 
 from tensorflow.python.framework import ops
 
-from samebits.frameworks.arrays.ledger import Call, Value
+from samebits.frameworks.arrays.rows import Call, Value
 from samebits.frameworks.tensorflow import backward, eager, replay
 from samebits.frameworks.tensorflow.graphs import terms_of
 from samebits.frameworks.tensorflow.operations import kind_of
@@ -17,7 +17,7 @@ from samebits.frameworks.tensorflow.tracer import Tracer
 
 def zoom(tracer: Tracer, call: Call, plan: Plan, run: Run, stored: dict[str, Fetched]) -> list[Any]:
     """Make the program's own call, with every value on the way among its fetches."""
-    ledger, graph = tracer.ledger, plan.graph
+    provenance, graph = tracer.provenance, plan.graph
     found = {tensor.name: Fetched(value) for tensor, value in run.fed}
     wanted = [
         tensor
@@ -33,15 +33,15 @@ def zoom(tracer: Tracer, call: Call, plan: Plan, run: Run, stored: dict[str, Fet
     for op in plan.ops:
         inner = Call(call.recorder, eager.origin_of(op, call.origin), replay.key_of(op))
         terms = terms_of(op)
-        inputs = [ledger.read(inner, found[t.name]) for t in terms if t.name in found]
+        inputs = [provenance.read(inner, found[t.name]) for t in terms if t.name in found]
         inputs += [value for tensor in terms for value in behind.get(tensor.name, ())]
         if op.name in stored:
-            inputs.append(ledger.read(inner, stored[op.name]))
+            inputs.append(provenance.read(inner, stored[op.name]))
         outputs = [found[tensor.name] for tensor in op.outputs if tensor.name in found]
         behind |= {t.name: inputs for t in op.outputs if t.name not in found}
         kind = kind_of(op.type)
         if (op.inputs or op.type == "Const") and not kind.delivers:
-            ledger.write(inner, inputs, outputs, draws=kind.draws)
+            provenance.write(inner, inputs, outputs, draws=kind.draws)
     gradients = [
         (name, found[gradient.name])
         for name, gradient in backward.named(backward.gradients_in(graph))

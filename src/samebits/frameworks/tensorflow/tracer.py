@@ -1,4 +1,4 @@
-"""What the parts of the adapter share: the ledger, each thread's phase, variables and steps."""
+"""What the parts of the adapter share: the provenance, each thread's phase, variables and steps."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from tensorflow.python.eager import record
 from tensorflow.python.framework import ops
 from tensorflow.python.ops.resource_variable_ops import BaseResourceVariable
 
-from samebits.frameworks.arrays.ledger import Call, Ledger, Origin, step_call
-from samebits.frameworks.arrays.lens import Lens
+from samebits.frameworks.arrays.rows import Call, Origin, Provenance, step_call
+from samebits.frameworks.arrays.zoom import Zoomer
 from samebits.frameworks.tensorflow import tensors
 from samebits.frameworks.tensorflow.hazards import Forecast
 from samebits.frameworks.tensorflow.tensors import Variable, variable_of
@@ -36,8 +36,8 @@ class _Thread(threading.local):
 class Tracer:
     def __init__(self, session: Session) -> None:
         self.session = session
-        self.ledger = Ledger(session, tensors.content_of)
-        self.lens = Lens(self.ledger, tensors.on_host)
+        self.provenance = Provenance(session, tensors.content_of)
+        self.zoomer = Zoomer(self.provenance, tensors.on_host)
         self.forecast = Forecast()
         self.thread = _Thread()
         # Told of each call, with what runs it again on copies, and what takes it apart.
@@ -90,12 +90,12 @@ class Tracer:
         for awaited in [key for key in self._awaited if key & serials]:
             self._awaited.pop(awaited, None)
         self._has_trained = True
-        if handles and (recorder := self.ledger.recorder()):
-            with self.ledger.quiet:
+        if handles and (recorder := self.provenance.recorder()):
+            with self.provenance.quiet:
                 call = step_call(recorder, where)
-                values = [self.ledger.reread(call, handle) for handle in handles]
+                values = [self.provenance.reread(call, handle) for handle in handles]
                 # The order in which variables were made is no result.
-                self.ledger.step(call, None, values, is_ordered=False)
+                self.provenance.step(call, None, values, is_ordered=False)
 
 
 def parameters_among(values: Iterable[Any]) -> list[Any]:

@@ -28,7 +28,7 @@ def keep_out_of_dynamo(session: Session) -> None:
             session.recorder.once(Note(_NOTE))
 
     session.patches.on_import("torch._dynamo.trace_rules", skip_our_files)
-    if session.recorder is not None and session.settings.level == "ops":
+    if session.recorder is not None and session.recording.level == "ops":
         before_each_frame(note_compiling, session.patches)
 
 

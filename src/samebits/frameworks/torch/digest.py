@@ -10,8 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from samebits.cuda.buffer import Buffer, Digest, Later
-from samebits.cuda.portable import pieces_of
+from samebits.frameworks.torch.cuda.buffer import Buffer, Digest, Later
+from samebits.frameworks.torch.cuda.portable import pieces_of
 from samebits.probe.session import Session
 from samebits.trace import digest
 from samebits.trace.events import Note
@@ -59,7 +59,7 @@ def local_part(tensor: Tensor) -> Tensor:
 
 def follow(session: Session) -> None:
     global _is_portable
-    _is_portable = session.settings.is_portable
+    _is_portable = session.recording.is_portable
 
     def note_fallback(reason: str) -> None:
         if session.recorder is not None:

@@ -9,9 +9,9 @@ from functools import cache, reduce
 
 import torch
 
-from samebits.kernels.overrides import TORCH
+from samebits.frameworks.torch.kernels.overrides import TORCH
+from samebits.probe import signals
 from samebits.probe.session import Session
-from samebits.probe.settings import WARNED
 from samebits.trace.events import Fact, Note, Scope
 
 _OLDEST_TESTED = 2, 9
@@ -39,8 +39,8 @@ SWITCHES: dict[str, Scope] = {
 
 def follow(session: Session) -> None:
     session.describers += [_versions, _settings, _gpu]
-    if TORCH < _OLDEST_TESTED and session.settings.control:
-        session.settings.signal(f"torch{WARNED}", _TOO_OLD)
+    if TORCH < _OLDEST_TESTED and session.control:
+        signals.send(session.control, f"torch{signals.WARNED}", _TOO_OLD)
     if TORCH < _OLDEST_TESTED and session.recorder is not None:
         session.recorder.once(Note(f"warning: {_TOO_OLD}"))
 

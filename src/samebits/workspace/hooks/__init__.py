@@ -15,7 +15,7 @@ from samebits.workspace.protocol import LIBRARY_PREFIX
 
 def attach(session: Session) -> None:
     """Hook this process."""
-    client = Client(session.settings.guards, session.settings.control)
+    client = Client(session.supervision.guards, session.control)
     libraries.hook_safetensors(client, session.patches)
     if not _is_preloaded():
         from samebits.workspace.hooks import python, tensorflow

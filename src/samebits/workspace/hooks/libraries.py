@@ -42,7 +42,7 @@ def _writer(client: Client, patches: Patches, owner: Any, name: str, keyword: st
         with client.writing(args[1] if len(args) > 1 else kwargs.get(keyword)):
             return original(*args, **kwargs)
 
-    patches.wrap(owner, name, write)
+    patches.wrap_if_present(owner, name, write)
 
 
 def _file_class(client: Client, patches: Patches, cls: type, closer: str, mode: str | None) -> None:

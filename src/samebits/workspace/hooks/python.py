@@ -36,7 +36,7 @@ def hook(client: Client, patches: Patches) -> None:
 
 def _wrap_in_os(patches: Patches, name: str, replacement: Function) -> None:
     original = getattr(os, name, None)
-    patches.wrap(os, name, replacement)
+    patches.wrap_if_present(os, name, replacement)
     for functions in _CAPABILITIES:
         if original in functions:
             functions.add(getattr(os, name))

@@ -36,7 +36,7 @@ def hook(client: Client, patches: Patches) -> None:
 
 def _wrap(patches: Patches, dotted: str, replacement: Function, module: Any) -> None:
     owner, _, name = dotted.rpartition(".")
-    patches.wrap(getattr(module, owner, None) if owner else module, name, replacement)
+    patches.wrap_if_present(getattr(module, owner, None) if owner else module, name, replacement)
 
 
 class _Hooks:

@@ -11,7 +11,7 @@ from jax._src import compiler, xla_bridge
 from samebits.causes.racy_kernel.inside import Inside
 from samebits.frameworks.arrays import repeats
 from samebits.frameworks.arrays.content import Host
-from samebits.frameworks.arrays.ledger import Call, Origin
+from samebits.frameworks.arrays.rows import Call, Origin
 from samebits.frameworks.jax.arrays import is_array, on_host
 from samebits.frameworks.jax.calls import Calls, Run
 from samebits.frameworks.jax.programs import Program
@@ -23,7 +23,7 @@ from samebits.probe.session import Session
 def attach(inside: Inside, session: Session, calls: Calls | None) -> None:
     if inside.holds_all_of("jax"):
         _switch_on(session.patches)
-    if calls is None or session.settings.repeat is None:
+    if calls is None or session.steering.repeat is None:
         return
 
     def repeat(call: Call, program: Program, args: Sequence[Any], run: Run) -> None:

@@ -10,9 +10,10 @@ import jax
 import numpy as np
 from jax._src.interpreters import pxla
 
-from samebits.causes.scheduling_order.inside import CAUSE, HOST_BUFFER, REFILLED, Inside
+from samebits.causes.scheduling_order.inside import CAUSE, Inside
 from samebits.frameworks.arrays.content import Host, content_of
 from samebits.frameworks.jax.calls import Calls, leave_fast_path
+from samebits.frameworks.jax.sources import HOST_BUFFER, REFILLED
 from samebits.probe import sites
 from samebits.probe.patches import Function
 from samebits.probe.session import Session
@@ -27,7 +28,7 @@ def attach(inside: Inside, session: Session, calls: Calls | None) -> None:
 
     def send(original: Function, aval: Any, sharding: Any, shards: Any, *a: Any, **k: Any) -> Any:
         if any(map(_can_change, shards)) and not (refills and refills.is_delaying):
-            if inside.keeps_order(HOST_BUFFER, sites.locate()):
+            if inside.keeps_order(HOST_BUFFER.name, sites.locate()):
                 shards = [shard.copy() if _can_change(shard) else shard for shard in shards]
             elif refills and _can_change(shards[0]):
                 refills.see(shards[0])
@@ -61,14 +62,14 @@ class Refills:
         if len(self._sent) > _REMEMBERED:
             del self._sent[next(iter(self._sent))]
         if before and before[0]() is owner and before[1] != content and before[2] == waits:
-            self._session.sight(CAUSE, REFILLED, sites.locate())
-            self._calls.keeps_pace = self._session.settings.variant > 0 and self._delays < _DELAYS
+            self._session.sight(CAUSE, REFILLED.name, sites.locate())
+            self._calls.keeps_pace = self._session.steering.variant > 0 and self._delays < _DELAYS
             if self._calls.keeps_pace:
                 self._delay()
 
     def _delay(self) -> None:
         self._delays, self.is_delaying = self._delays + 1, True
-        with self._calls.ledger.quiet, jax.transfer_guard("allow"):
+        with self._calls.provenance.quiet, jax.transfer_guard("allow"):
             # Out of alignment, so that JAX has to copy it.
             chore = np.ones(_CHORE_BYTES + 1, np.int8)[1:]
             self._total(*[chore] * _CHORES)

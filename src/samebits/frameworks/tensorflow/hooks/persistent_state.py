@@ -31,7 +31,7 @@ def attach(inside: Inside, session: Session, tracer: Tracer | None) -> None:
                 inside.notice(path, READ)
         return original(*args, **kwargs)
 
-    if session.settings.leftovers:
+    if session.supervision.leftovers:
         session.patches.wrap(file_io.FileIO, "_preread_check", read)
         session.patches.wrap(TrackableSaver, "restore", partial(restore, 1))
         session.patches.wrap(Saver, "restore", partial(restore, 2))

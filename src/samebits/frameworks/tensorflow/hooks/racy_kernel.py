@@ -14,7 +14,7 @@ from tensorflow.python.ops import stateful_random_ops
 from samebits.causes.racy_kernel.inside import CAUSE, Inside
 from samebits.frameworks.arrays import repeats
 from samebits.frameworks.arrays.content import Host
-from samebits.frameworks.arrays.ledger import Call, Origin
+from samebits.frameworks.arrays.rows import Call, Origin
 from samebits.frameworks.tensorflow import tensors
 from samebits.frameworks.tensorflow.eager import on_copies
 from samebits.frameworks.tensorflow.hooks.thread_count import use_one_thread
@@ -32,9 +32,9 @@ def attach(inside: Inside, session: Session, tracer: Tracer | None) -> None:
         _switch_on(session.patches)
         # Beside other operations, `AddN` starts from whichever term's memory is free first. One
         # thread can deadlock a program, so outside experiments that is left to `thread-count`.
-        if any(cause == CAUSE and is_compiled(op) for cause, op in session.settings.held):
+        if any(cause == CAUSE and is_compiled(op) for cause, op in session.steering.held):
             use_one_thread("inter", session.patches)
-    if tracer is None or session.settings.repeat is None:
+    if tracer is None or session.steering.repeat is None:
         return
 
     def repeat(call: Call, again: Function | None, take_apart: Function | None) -> None:

@@ -8,14 +8,10 @@ from typing import Any
 from tensorflow.python.data.ops.dataset_ops import DatasetV2
 from tensorflow.python.ops import gen_dataset_ops, gen_experimental_dataset_ops
 
-from samebits.causes.scheduling_order.inside import (
-    PYTHON_STAGE,
-    STATEFUL_STAGE,
-    UNORDERED_STAGE,
-    Inside,
-)
+from samebits.causes.scheduling_order.inside import Inside
 from samebits.frameworks.tensorflow.graphs import program_of
 from samebits.frameworks.tensorflow.operations import kind_of
+from samebits.frameworks.tensorflow.sources import PYTHON_STAGE, STATEFUL_STAGE, UNORDERED_STAGE
 from samebits.frameworks.tensorflow.tracer import Tracer
 from samebits.probe import sites
 from samebits.probe.patches import Function
@@ -38,21 +34,25 @@ def attach(inside: Inside, session: Session, tracer: Tracer | None) -> None:
     # Here the stage's function has been traced, and tracing it again would change its seeds.
     def add_stage(original: Function, /, *args: Any, **kwargs: Any) -> Any:
         given, where = inspect.signature(original).bind(*args, **kwargs).arguments, sites.locate()
-        if given.get("deterministic") == "false" and inside.keeps_order(UNORDERED_STAGE, where):
+        if given.get("deterministic") == "false" and inside.keeps_order(
+            UNORDERED_STAGE.name, where
+        ):
             given["deterministic"] = "true"
         kinds = _operations_of(given.get("f")) if "num_parallel_calls" in given else set()
         if any(map(_touches_state, kinds)):
-            is_held = inside.keeps_order(STATEFUL_STAGE, where)
+            is_held = inside.keeps_order(STATEFUL_STAGE.name, where)
         else:  # most Python code has no state, so only a pin at its line slows it down
             is_held = any("PyFunc" in op for op in kinds) and inside.runs_in_turn(
-                PYTHON_STAGE, where
+                PYTHON_STAGE.name, where
             )
         if is_held:
             given["num_parallel_calls"] = 1
         return original(**given)
 
     def with_options(original: Function, dataset: Any, options: Any, *a: Any, **k: Any) -> Any:
-        if options.deterministic is False and inside.keeps_order(UNORDERED_STAGE, sites.locate()):
+        if options.deterministic is False and inside.keeps_order(
+            UNORDERED_STAGE.name, sites.locate()
+        ):
             proto, options = options._to_proto(), type(options)()
             options._from_proto(proto)
             options.deterministic = True

@@ -11,6 +11,7 @@ from tensorflow.python.ops import stateful_random_ops
 
 from samebits.causes.unseeded_rng import CAUSE, GLOBAL
 from samebits.causes.unseeded_rng.inside import Inside
+from samebits.frameworks.tensorflow.sources import GENERATOR
 from samebits.frameworks.tensorflow.tracer import Tracer
 from samebits.probe import sites
 from samebits.probe.patches import Function
@@ -33,7 +34,7 @@ def attach(inside: Inside, session: Session, tracer: Tracer | None) -> None:
         return original(op_seed)
 
     def from_entropy(original: Function, shape: Any, dtype: Any = tf.int64) -> Any:
-        seed = inside.fresh_seed("tf.random.Generator", sites.locate())
+        seed = inside.fresh_seed(GENERATOR.name, sites.locate())
         return original(shape, dtype) if seed is None else integers(seed, shape, dtype)
 
     inside.add_global(_GLOBAL, context.set_global_seed, _get_state, _set_state)

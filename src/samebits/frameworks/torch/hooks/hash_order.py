@@ -8,7 +8,7 @@ import torch
 
 from samebits.causes.hash_order.inside import Inside
 from samebits.frameworks.torch import compiler
-from samebits.frameworks.torch.tracer import Tracer
+from samebits.frameworks.torch.recording.tracer import Tracer
 from samebits.probe.patches import Function
 from samebits.probe.session import Session
 

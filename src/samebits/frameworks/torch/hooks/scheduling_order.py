@@ -7,7 +7,8 @@ from typing import Any
 import torch
 
 from samebits.causes.scheduling_order.inside import Inside
-from samebits.frameworks.torch.tracer import Tracer
+from samebits.frameworks.torch.recording.tracer import Tracer
+from samebits.frameworks.torch.sources import UNORDERED_LOADER
 from samebits.probe import sites
 from samebits.probe.patches import Function
 from samebits.probe.session import Session
@@ -20,7 +21,7 @@ def attach(inside: Inside, session: Session, tracer: Tracer | None) -> None:
         nonlocal is_unordered
         original(loader, *args, **kwargs)
         if not getattr(loader, "in_order", True) and loader.num_workers > 1:
-            loader.in_order = inside.keeps_order("DataLoader(in_order=False)", sites.locate())
+            loader.in_order = inside.keeps_order(UNORDERED_LOADER.name, sites.locate())
             is_unordered |= not loader.in_order
 
     def load(original: Function, /, *args: Any, **kwargs: Any) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from samebits.causes.thread_count.inside import PINNED_THREADS, Inside
-from samebits.frameworks.torch.tracer import Tracer
+from samebits.frameworks.torch.recording.tracer import Tracer
 from samebits.probe.patches import Function
 from samebits.probe.session import Session
 

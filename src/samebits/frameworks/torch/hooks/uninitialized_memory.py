@@ -10,9 +10,9 @@ from torch import Tensor
 
 from samebits.causes.uninitialized_memory.inside import CAUSE, MAX_BYTES, ZEROS, Filling, Inside
 from samebits.frameworks.torch import compiler, digest
-from samebits.frameworks.torch.call import Call
-from samebits.frameworks.torch.operators import Operator
-from samebits.frameworks.torch.tracer import Run, Tracer
+from samebits.frameworks.torch.recording.call import Call
+from samebits.frameworks.torch.recording.operators import Operator
+from samebits.frameworks.torch.recording.tracer import Run, Tracer
 from samebits.probe.patches import Function
 from samebits.probe.session import Session
 

@@ -8,9 +8,10 @@ import torch
 
 from samebits.causes.unseeded_rng import GLOBAL
 from samebits.causes.unseeded_rng.inside import Inside
-from samebits.frameworks.torch.call import Call
-from samebits.frameworks.torch.operators import Operator
-from samebits.frameworks.torch.tracer import Run, Tracer
+from samebits.frameworks.torch.recording.call import Call
+from samebits.frameworks.torch.recording.operators import Operator
+from samebits.frameworks.torch.recording.tracer import Run, Tracer
+from samebits.frameworks.torch.sources import RESEEDING
 from samebits.probe import sites
 from samebits.probe.patches import Function
 from samebits.probe.session import Session
@@ -30,7 +31,7 @@ def attach(inside: Inside, session: Session, tracer: Tracer | None) -> None:
     inside.add_global(_GLOBAL, torch.manual_seed, _get_states, _set_states)
 
     def reseed(original: Function, reseeded: torch.Generator, /) -> Any:
-        seed = inside.fresh_seed("torch.seed()", sites.locate())
+        seed = inside.fresh_seed(RESEEDING.name, sites.locate())
         return original(reseeded) if seed is None else reseeded.manual_seed(seed).initial_seed()
 
     def draw(operator: Operator, run: Run, call: Call) -> Any:

@@ -1,0 +1,82 @@
+"""A difference to be explained, and the places in its traces that may be to blame."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from samebits.compare import Comparison
+from samebits.compare.difference import Difference
+from samebits.probe.places import Place, Unit
+from samebits.probe.settings import Steering
+from samebits.trace.events import Sighting, Site
+from samebits.trace.reader import Trace
+
+
+@dataclass(frozen=True)
+class Case:
+    """Two runs that differ, and how they were steered."""
+
+    comparison: Comparison
+    difference: Difference
+    steering: Steering
+
+
+@dataclass(frozen=True)
+class Suspect:
+    """One source at one line, and what its cause thinks of it before any trial."""
+
+    unit: Unit
+    library: str | None = None  # FILE:LINE, if the line reached the source through a library
+    detail: str = ""
+    step: int = 0  # at which it was first sighted
+    is_shown: bool = False  # the trace alone leads from the differing outcome to it
+    is_likely: bool = False
+    is_unlikely: bool = False
+    group: str | None = None  # suspects that share one are one fault, reported at its first line
+    more_to_hold: tuple[str, ...] = ()  # sources that would tell more, should it prove guilty
+
+    @property
+    def place(self) -> Place | None:
+        """Its line, unless it stands for the whole program."""
+        unit = self.unit
+        return Place(unit.file, unit.line) if unit.file and unit.line else None
+
+    def is_at(self, difference: Difference) -> bool:
+        """Tell whether the difference begins on its line."""
+        site = difference.spot.site
+        return (self.unit.file, self.unit.line) == (site.file, site.line)
+
+
+def sightings(cause: str, *traces: Trace) -> Iterator[tuple[Sighting, Site]]:
+    """Yield each recorded use of one of the cause's sources."""
+    for process in (process for trace in traces for process in trace.processes):
+        for sighting in process.all(Sighting):
+            if sighting.cause == cause:
+                yield sighting, process.sites[sighting.site]
+
+
+def suspect_of(sighting: Sighting, site: Site) -> Suspect:
+    """Make a sighting a suspect. One inside a library is seldom the fault."""
+    unit = Unit(sighting.cause, sighting.source, site.file, site.line)
+    is_unlikely = site.library is not None
+    return Suspect(unit, site.library, sighting.detail, sighting.step, is_unlikely=is_unlikely)
+
+
+def sighted(cause: str, *traces: Trace) -> list[Suspect]:
+    """List each source at each line, in the order of first sight."""
+    suspects: dict[Unit, Suspect] = {}
+    for suspect in (suspect_of(*seen) for seen in sightings(cause, *traces)):
+        suspects.setdefault(suspect.unit, suspect)
+    return list(suspects.values())
+
+
+def sighted_in(cause: str, case: Case) -> list[Suspect]:
+    """List the same for both runs of a case."""
+    return sighted(cause, case.comparison.a, case.comparison.b)
+
+
+def at_difference(cause: str, source: str, difference: Difference) -> Suspect:
+    """Suspect the very line at which the difference begins."""
+    site = difference.spot.site
+    return Suspect(Unit(cause, source, site.file, site.line), site.library)

@@ -1,0 +1,25 @@
+"""`samebits doctor`."""
+
+from __future__ import annotations
+
+from itertools import groupby
+
+import click
+
+
+@click.command()
+def doctor() -> int:
+    """Print what a bug report needs: versions, which hooks work, and how files are protected.
+
+    Exits 0 when all that is installed works, and 1 when something does not.
+    """
+    from samebits.report.words import printable
+    from samebits.workflows.doctor import examine
+
+    faults = 0
+    for section, lines in groupby(examine(), lambda line: line.section):
+        click.echo(printable(section))
+        for line in lines:
+            click.echo(printable(f"  {line.name}: {line.value}"))
+            faults += line.is_fault
+    return 1 if faults else 0

@@ -1,0 +1,117 @@
+"""Works out what the page draws of two traces."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+from numpy.typing import NDArray
+
+from samebits.compare import Comparison
+from samebits.compare.lookup import COMPUTED, Lookup
+from samebits.compare.losses import trainers_of
+from samebits.compare.pairing import pair_processes
+from samebits.compare.spot import Spot
+from samebits.report.figures import DIFFERENT, EQUAL, Figures, Grid, Operation
+from samebits.report.words import at, short_op
+from samebits.trace.events import Loss
+from samebits.trace.process import Process
+
+_AROUND = 6  # operations on each side of the difference
+_COLUMNS, _MODULES = 48, 40
+
+
+def figures_of(comparison: Comparison) -> Figures:
+    """Gather the losses, the operations around the difference, and the grid of modules."""
+    pair = _processes_of(comparison)
+    a, b = (_losses_of(comparison, process) for process in pair) if pair else ({}, {})
+    return Figures((a, b), _operations_around(comparison), _grid_of(comparison))
+
+
+def _processes_of(comparison: Comparison) -> tuple[Process, Process] | None:
+    pairs = [trainers_of(comparison)] if comparison.difference else []
+    pairs += pair_processes(comparison.a, comparison.b)
+    return next(((one, other) for one, other in pairs if one and other), None)
+
+
+def _losses_of(comparison: Comparison, process: Process) -> dict[int, float]:
+    """The first loss of each step, counted as the uninterrupted run counts."""
+    origin = comparison.alignment.origin_of(process)
+    firsts = {loss.step + origin: loss.value for loss in reversed(process.all(Loss))}
+    return dict(sorted(firsts.items()))
+
+
+def _operations_around(comparison: Comparison) -> list[Operation]:
+    difference = comparison.difference
+    if difference is None or not all(p and p.row_count for p in difference.mismatch.processes):
+        return []
+    spot = comparison.alignment.shown(difference.a, difference.b)
+    process, other_run = spot.process, comparison.b if spot is difference.a else comparison.a
+    if spot.row >= process.row_count:
+        return []
+
+    def neighbours(rows: range) -> list[int]:
+        calls = (
+            r for r in rows if process.site_of(r).kind in COMPUTED and not process.rows.later[r]
+        )
+        return list(islice(calls, _AROUND))
+
+    rows = [*neighbours(range(spot.row - 1, -1, -1))[::-1], spot.row]
+    rows += neighbours(range(spot.row + 1, process.row_count))
+    is_shared = np.any([Lookup(p).has(process.rows.digest[rows]) for p in other_run.processes], 0)
+    return [
+        _operation(Spot.at(process, row), bool(shared) and row != spot.row, row == spot.row)
+        for row, shared in zip(rows, is_shared, strict=True)
+    ]
+
+
+def _operation(spot: Spot, is_equal: bool, is_first: bool) -> Operation:
+    site, form = spot.site, spot.form
+    return Operation(
+        short_op(site.op),
+        at(site.file, site.line),
+        site.module or "",
+        site.phase,
+        f"{form.dtype.removeprefix('torch.')}{form.shape}" if form.dtype else "",
+        None if site.kind == "allocation" and not is_first else is_equal,
+        is_first,
+    )
+
+
+def _grid_of(comparison: Comparison) -> Grid | None:
+    """For each module and step, whether it computed anything that the other run never had."""
+    pair = _processes_of(comparison)
+    if pair is None or not all(process.row_count for process in pair):
+        return None
+    alignment = comparison.alignment
+    one, other = sorted(pair, key=lambda process: -alignment.origin_of(process))
+    first = alignment.origin_of(one)
+    # Only the steps that both runs finished, or the one stretch of a run without steps.
+    count = max(min(len(one.steps), len(other.steps) - first), 1)
+    ends = np.array([step.at for step in one.steps[:count]] or [one.row_count])
+    width = -(-count // _COLUMNS)
+    column = np.searchsorted(ends, np.arange(ends[-1]), "right") // width
+    is_counted = (one.rows_of_kind("op") & ~one.rows.later)[: ends[-1]]
+    marks = np.where(Lookup(other).has(one.rows.digest[: ends[-1]]), EQUAL, DIFFERENT)
+    spans = [range(first + n, first + min(n + width, count)) for n in range(0, count, width)]
+    by_site = np.zeros((len(one.sites), len(spans)), np.int8)
+    sites = one.rows.site[: ends[-1]]
+    np.maximum.at(by_site, (sites[is_counted], column[is_counted]), marks[is_counted])
+    modules = dict(_by_module(one, by_site))
+    if len(modules) > _MODULES:  # those that differ first are kept
+        kept = sorted(modules, key=lambda name: [*modules[name], DIFFERENT].index(DIFFERENT))
+        return Grid(
+            spans, {m: c for m, c in modules.items() if m in kept[:_MODULES]}, len(kept) - _MODULES
+        )
+    return Grid(spans, modules, 0) if modules else None
+
+
+def _by_module(process: Process, by_site: NDArray[np.int8]) -> Iterator[tuple[str, list[int]]]:
+    groups = defaultdict(list)
+    for index, site in enumerate(process.sites):
+        if by_site[index].any():
+            name = f"{site.module}, {site.phase}" if site.module else f"({site.phase})"
+            groups[name].append(index)
+    return ((name, by_site[indices].max(0).tolist()) for name, indices in groups.items())

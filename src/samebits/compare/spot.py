@@ -1,0 +1,33 @@
+"""One row of one run."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from typing import NamedTuple
+
+from samebits.trace.events import Form, Site
+from samebits.trace.process import Process
+
+
+class Spot(NamedTuple):
+    """A row of one run. At the steps level there are none, and only the site means anything."""
+
+    process: Process
+    row: int
+    site: Site
+
+    @classmethod
+    def at(cls, process: Process, row: int) -> Spot:
+        return cls(process, row, process.site_of(row))
+
+    @property
+    def digest(self) -> int:
+        return int(self.process.rows.digest[self.row])
+
+    @property
+    def form(self) -> Form:
+        return self.process.form_of(self.row)
+
+    @property
+    def step(self) -> int:
+        return bisect_right(self.process.steps, self.row, key=lambda step: step.at)

@@ -1,0 +1,84 @@
+"""Which parts of two runs' states differ, step by step."""
+
+from __future__ import annotations
+
+from collections import Counter
+from itertools import islice
+from typing import NamedTuple
+
+from samebits.compare import Comparison
+from samebits.trace.events import GENERATOR
+
+_STEPS_BEYOND = 20_000  # a schedule may part long after the first difference
+
+
+class Parting(NamedTuple):
+    step: int
+    a: int | str
+    b: int | str
+    is_at_once: bool  # the runs never agreed on it
+
+
+class States:
+    """Of the two processes whose outcomes differ, over the steps that they share."""
+
+    def __init__(self, comparison: Comparison) -> None:
+        difference, alignment = comparison.difference, comparison.alignment
+        assert difference is not None
+        one, other = difference.mismatch.processes
+        self.first_step = max(alignment.origin_of(one), alignment.origin_of(other))
+        self.partings: dict[str, Parting] = {}  # where each part first differs
+        self.parts: set[str] = set()
+        self._changes: Counter[str] = Counter()  # up to the first differing outcome
+        self._their_changes: set[str] = set()
+        self._compared = 0
+        seen = difference.mismatch.either
+        self.last_step = seen.outcome.steps + alignment.origin_of(seen.process)
+        self.last_step -= seen.outcome.optimizer is not None
+        if not (one and other):
+            return
+        whole = other if alignment.origin_of(one) else one
+        before = next(islice(whole.states(), max(self.first_step - 1, 0), None), {})
+        runs = [
+            islice(p.states(), self.first_step - alignment.origin_of(p), None) for p in (one, other)
+        ]
+        steps = range(self.first_step, self.last_step + (_STEPS_BEYOND if self.first_step else 2))
+        their_first: dict[str, int | str] = {}
+        for step, a, b in zip(steps, *runs, strict=False):
+            # The uninterrupted run still holds what its other optimizers had in earlier steps.
+            shared = a.keys() & b.keys()
+            for part in (part for part in shared if a[part] != b[part]):
+                self.partings.setdefault(
+                    part, Parting(step, a[part], b[part], part not in self.parts)
+                )
+            self.parts |= shared
+            own, theirs = (a, b) if whole is one else (b, a)
+            their_first = their_first or theirs
+            if step <= self.last_step + 1:
+                self._changes.update(
+                    part for part in own if own[part] != before.get(part, own[part])
+                )
+                self._their_changes |= {
+                    part for part in theirs if theirs[part] != their_first.get(part)
+                }
+                self._compared += 1
+            before = own
+
+    def differs(self, part: str) -> bool:
+        """By the time of the first differing outcome."""
+        return part in self.partings and self.partings[part].step <= self.last_step
+
+    def named(self, kind: str) -> list[str]:
+        return sorted(part for part in self.parts if part.startswith(f"{kind}:"))
+
+    def stray_generators(self) -> list[str]:
+        """The global generators that differ, and that the program draws from."""
+        return [
+            part for part in self.named(GENERATOR) if self.differs(part) and self._changes[part]
+        ]
+
+    def is_drawn_by_one_run(self, part: str) -> bool:
+        return self.is_drawn_at_every_step(part) and part not in self._their_changes
+
+    def is_drawn_at_every_step(self, part: str) -> bool:
+        return self._changes[part] >= self._compared > 1

@@ -1,0 +1,157 @@
+"""The plan of a whole check: run, compare, find the causes, verify the fix."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from samebits.causes.findings import Proof, Wording, finding_for
+from samebits.causes.interfaces import Evident, Intermittent, LastResort, Refusal, Refused
+from samebits.causes.suspects import Case, at_difference
+from samebits.compare import Comparison
+from samebits.compare.hazards import hazards_of
+from samebits.compare.problems import why_no_outcome
+from samebits.diagnose.batches import vary_batches
+from samebits.diagnose.confirmation import Confirmed, confirm
+from samebits.diagnose.describe import is_simulated, report_of
+from samebits.diagnose.fix import Flaw, add_fix, verify
+from samebits.diagnose.planner import Plan, Planner
+from samebits.diagnose.zoom import zoom
+from samebits.probe.settings import BATCH
+from samebits.registry import CAUSES
+from samebits.remedies import Edit
+from samebits.remedies.modes import applied
+from samebits.report.fields import UNKNOWN, Finding
+from samebits.report.model import Report
+from samebits.report.words import at
+from samebits.run.experiment import RunError
+
+_EARNED = Proof("confirmed", "the runs agree with this held still, and differ with it free")
+_EARNED_IN_PART = Proof(
+    "confirmed", "holding this still removes a difference that is there with it free"
+)
+_TRACED = Proof("likely", "the differing outcome traces back to it; --quick ran no experiment")
+_UNEXPLAINED = Proof(
+    "likely", "the difference stayed, or came and went, with every suspect held still"
+)
+_LOOK_OUTSIDE = Edit(
+    "look at what feeds this line from outside Python's reach: a C library, another program, the "
+    "network, a changing file"
+)
+
+
+def plan_check(planner: Planner) -> Plan[Report]:
+    """Ask for every run that a check needs, and return its report."""
+    try:
+        comparison = yield from _run_until_one_differs(planner)
+    except RunError as error:
+        report = yield from _after_crash(planner, error)
+    else:
+        report = yield from _diagnose(planner, comparison)
+    if BATCH in planner.options.vary and report.verdict != "inconclusive":
+        yield from vary_batches(planner, report)
+    return report
+
+
+def _run_until_one_differs(planner: Planner) -> Plan[Comparison]:
+    runs, steering = planner.options.runs, planner.steering
+    first = yield from planner.run(f"run 1 of {runs}", "to record the program as it is", steering)
+    if not any(process.outcomes for process in first.processes):
+        raise RunError(why_no_outcome(first))
+    for number in range(2, runs + 1):
+        purpose, why = f"run {number} of {runs}", "to see whether the program repeats"
+        later = yield from planner.run(purpose, why, steering._replace(variant=1))
+        if (comparison := planner.compare(first, later)).verdict != "identical":
+            break
+    return comparison
+
+
+def _after_crash(planner: Planner, error: RunError) -> Plan[Report]:
+    report = Report(reason=str(error))
+    if (crashed := error.trace) is None:
+        return report
+    report.simulated, report.gpu_hazards = is_simulated(crashed), hazards_of(crashed)
+    refusals = (cause.refusal(crashed) for cause in planner.causes_that_are(Refused))
+    if (refusal := next(filter(None, refusals), None)) is None:
+        return report
+    if not planner.options.quick:
+        report = yield from _past_refusal(planner, refusal, report)
+    report.verdict, report.reason = "diverged", None
+    report.first_difference = refusal.where
+    report.findings.insert(0, refusal.finding)
+    return report
+
+
+def _past_refusal(planner: Planner, refusal: Refusal, report: Report) -> Plan[Report]:
+    """The framework would not run the program as it is, so check it with the pins that let it."""
+    planner.modes = applied(refusal.remedies, planner.modes)
+    planner.propose(refusal.remedies)
+    try:
+        comparison = yield from _run_until_one_differs(planner)
+    except RunError as error:
+        add_fix(report, planner, Flaw(str(error)))
+        return report
+    report = yield from _diagnose(planner, comparison)
+    report.gpu_hazards = hazards_of(comparison.a, with_cured=True)
+    if report.fix is None and not report.findings:
+        flaw = Flaw(report.reason) if report.reason else (yield from verify(planner))
+        add_fix(report, planner, flaw)
+    return report
+
+
+def _diagnose(planner: Planner, comparison: Comparison) -> Plan[Report]:
+    report = report_of(comparison, planner.options.ignore)
+    planner.first = planner.deciding = comparison
+    if comparison.verdict == "identical":
+        doubts = (cause.doubt(comparison.a) for cause in planner.causes_that_are(Intermittent))
+        report.notes += filter(None, doubts)
+    if comparison.difference is None:
+        return report
+    case = Case(comparison, comparison.difference, planner.steering)
+    evident = (cause.evident(comparison) for cause in planner.causes_that_are(Evident))
+    if finding := next(filter(None, evident), None):
+        report.findings = [finding]
+    elif planner.options.quick:
+        for cause in planner.testable.values():
+            shown = [suspect for suspect in cause.suspects(case, comparison.a) if suspect.is_shown]
+            report.findings += cause.findings(shown, case, _TRACED)
+    else:
+        return (yield from _explain(planner, report, case, (yield from confirm(planner, case))))
+    return report
+
+
+def _explain(planner: Planner, report: Report, case: Case, confirmed: Confirmed) -> Plan[Report]:
+    conclusion, residual = confirmed.conclusion, confirmed.conclusion.residual
+    if conclusion.agreement:
+        report, planner.deciding = report_of(conclusion.agreement), conclusion.agreement
+    elif report.first_difference and not planner.options.ignore:
+        closer = yield from zoom(planner, case, report.first_difference, conclusion.contrast)
+        is_same = residual and residual.difference.spot.site == case.difference.spot.site
+        if residual and is_same and closer is not case:
+            residual = replace(residual, difference=closer.difference)
+        case = closer
+    report.notes += conclusion.notes
+    for file, line in dict.fromkeys(suspect.unit[2:] for suspect in conclusion.intended):
+        report.notes.append(f"ignored: {at(file, line)} was held still, to compare the rest")
+    if confirmed.has_fix:
+        report.notes += confirmed.costs
+        add_fix(report, planner, confirmed.flaw)
+
+    proof = _EARNED_IN_PART if residual else _EARNED
+    for cause in dict.fromkeys(suspect.unit.cause for suspect in conclusion.guilty):
+        guilty = [suspect for suspect in conclusion.guilty if suspect.unit.cause == cause]
+        report.findings += planner.testable[cause].findings(guilty, case, proof)
+    if residual:
+        report.findings.append(_last_resort(planner, residual))
+    for finding in report.findings:  # both runs may have had each of a kernel's few results
+        if finding.op and finding.cause in CAUSES and CAUSES[finding.cause].is_in_a_kernel:
+            report.cleared.pop(finding.op, None)
+    return report
+
+
+def _last_resort(planner: Planner, residual: Case) -> Finding:
+    for cause in planner.causes_that_are(LastResort):
+        if finding := cause.last_resort(residual):
+            return finding
+    words = Wording("the runs differ here, and no experiment explains why", [_LOOK_OUTSIDE])
+    difference = residual.difference
+    return finding_for(at_difference(UNKNOWN, "", difference), difference, _UNEXPLAINED, words)

@@ -1,0 +1,103 @@
+"""What the parts of one check's plan share, and the one place where they ask for a run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Generator, Iterable
+from typing import NamedTuple, TypeVar
+
+from samebits.causes.interfaces import Testable, new_explainers
+from samebits.compare import Comparison, compare
+from samebits.compare.alignment import SiteKey
+from samebits.compare.difference import Difference
+from samebits.diagnose.journal import Journal
+from samebits.probe.places import Place
+from samebits.probe.settings import Capture, Limits, Mark, Modes, Steering
+from samebits.remedies import Remedy
+from samebits.remedies.modes import applied
+from samebits.run.experiment import Experiment, RunError
+from samebits.trace.reader import Trace
+
+T = TypeVar("T")
+Plan = Generator[Experiment, Trace, T]
+
+_MARGIN = 3  # steps or reads by which a shortened run overshoots, since a difference may drift
+
+
+class Options(NamedTuple):
+    """What the user asked of a check."""
+
+    command: tuple[str, ...] | None = None  # as they wrote it; None when a function is checked
+    runs: int = 2
+    ignore: tuple[Place, ...] = ()
+    vary: tuple[str, ...] = ()
+    modes: Modes = Modes()
+    quick: bool = False
+    capture: Capture | None = None  # lets batch tests save a script
+
+
+class Proposal(NamedTuple):
+    """A fix that has yet to be tried."""
+
+    modes: Modes = Modes()
+    steering: Steering = Steering()  # for the runs that verify it
+    failed_models: frozenset[str] = frozenset()  # each must pass its batch test under it
+
+
+class Planner:
+    """The state of one check."""
+
+    def __init__(self, options: Options, journal: Journal) -> None:
+        self.options, self.journal = options, journal
+        self.modes = options.modes  # of every run; a framework's refusal adds pins to them
+        self.steering = Steering(vary=options.vary)  # with nothing held
+        self.proposal = Proposal(steering=self.steering)  # grows as the check finds more
+        self.first: Comparison | None = None  # of the first run with the last of the plain ones
+        self.deciding: Comparison | None = None  # the one that the report describes
+        self._explainers = new_explainers()
+        self.testable = {e.cause: e for e in self._explainers if isinstance(e, Testable)}
+
+    def causes_that_are(self, interface: Callable[..., T]) -> list[T]:
+        """List the explainers that have one of the interfaces in `causes.interfaces`."""
+        return [e for e in self._explainers if isinstance(e, interface)]  # type: ignore[arg-type, misc]
+
+    def run(
+        self, purpose: str, why: str, steering: Steering, until: Difference | None = None
+    ) -> Plan[Trace]:
+        """Ask for a run at the ops level, which ends soon after a difference if one is given."""
+        limits = soon_after(until)
+        return self.carry_out(Experiment(purpose, self.modes, steering, limits=limits), why)
+
+    def carry_out(self, experiment: Experiment, why: str) -> Plan[Trace]:
+        """Ask for any run, and enter it in the journal."""
+        self.journal.begin(experiment, why)
+        try:
+            trace = yield experiment._replace(capture=experiment.capture or self.options.capture)
+        except RunError as error:
+            self.journal.conclude(str(error).splitlines()[0])
+            raise
+        self.journal.ended(trace)
+        return trace
+
+    def propose(self, remedies: Iterable[Remedy], steering: Steering | None = None) -> None:
+        """Add remedies to the proposed fix, and perhaps change how it is to be verified."""
+        modes, before, models = self.proposal
+        self.proposal = Proposal(applied(remedies, modes), steering or before, models)
+
+    def compare(self, a: Trace, b: Trace, excused: Collection[SiteKey] = ()) -> Comparison:
+        """Compare two runs, and enter the result in the journal."""
+        comparison = compare(a, b, self.options.ignore, excused)
+        self.journal.compared(comparison)
+        return comparison
+
+
+def soon_after(difference: Difference | None) -> Limits:
+    """Return the limit a little after a difference's outcome, unless the run ends by then."""
+    if difference is None or difference.mismatch.either.process.role != "main":
+        return ()
+    process, outcome = difference.mismatch.either
+    if process.steps:
+        mark = Mark(outcome.steps + max(_MARGIN, outcome.steps // 4), 0)
+    else:
+        mark = Mark(0, outcome.reads + max(_MARGIN, outcome.reads // 4))
+    last = process.outcomes[-1]
+    return () if mark >= (last.steps, last.reads) else ((process.start.name, mark),)

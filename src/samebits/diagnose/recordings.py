@@ -1,0 +1,58 @@
+"""Explains why two recorded runs differ. No experiment is possible."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from samebits.causes.interfaces import Evident, new_explainers
+from samebits.compare import Comparison, compare, edits, resume
+from samebits.compare.environment import ARGUMENTS, changes_between
+from samebits.compare.states import States
+from samebits.diagnose import changes as environment
+from samebits.diagnose.describe import report_of
+from samebits.diagnose.repro import capturing_command
+from samebits.diagnose.unrestored import unrestored
+from samebits.report.fields import EnvironmentChange
+from samebits.report.model import Report
+from samebits.trace.reader import Trace
+
+_RUN_CHECK = "`samebits check` on the command tells whether it repeats at all, and if not, why"
+_OTHER_STATE = (
+    "no state that samebits follows explains the difference: does the checkpoint lack another, "
+    "such as a buffer, a moving average or the count of steps?"
+)
+
+
+def explain_recordings(a: Trace, b: Trace) -> tuple[Report, Comparison]:
+    """Line the runs up, compare them, and name the change or the lost state that parts them."""
+    alignment, edited_files = edits.line_up(a, b)
+    changes = [*edited_files, *changes_between(a, b)]
+    is_one_program = all(c.name == ARGUMENTS or c.scope == "background" for c in changes)
+    alignment = resume.line_up(a, b, replace(alignment, is_one_program=is_one_program))
+    comparison = compare(a, b, alignment=alignment)
+    report = report_of(comparison)
+    changes = environment.ranked(changes, comparison)
+    report.environment_changes = [EnvironmentChange(*change[:3]) for change in changes]
+    if (difference := comparison.difference) is None:
+        return report, comparison
+
+    states = States(comparison)
+    blamed = environment.finding(changes, comparison, states)
+    report.findings = unrestored(comparison, states, has_other_cause=bool(blamed))
+    if blamed and (not report.findings or difference.kind == "kernel"):
+        report.findings.append(blamed)
+    if not report.findings and difference.kind == "kernel":
+        evident = (e.evident(comparison) for e in new_explainers() if isinstance(e, Evident))
+        report.findings += filter(None, evident)
+    if not report.findings and alignment.origins:
+        report.notes.append(_OTHER_STATE)
+    elif not report.findings:
+        report.notes.append(f"no change is known to explain the difference: {_RUN_CHECK}")
+    elif blamed and difference.kind == "outcome":
+        report.notes.append(f"chance is not ruled out: {_RUN_CHECK}")
+    if difference.kind == "outcome":
+        report.notes.append(
+            f"to find the operation, record both with `--level ops --steps {difference.step + 1}`"
+        )
+    report.repro = capturing_command(comparison)
+    return report, comparison

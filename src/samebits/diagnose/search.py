@@ -1,0 +1,227 @@
+"""Earns each cause by experiment.
+
+One baseline run holds every suspect still. Each trial then frees some of them: if its outcomes
+equal the baseline's they are all innocent, and if not, halving finds a guilty one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+from samebits.causes.suspects import Case, Suspect
+from samebits.compare import Comparison
+from samebits.compare.difference import Difference
+from samebits.diagnose.planner import Plan, Planner
+from samebits.diagnose.ranking import group_key, ranked
+from samebits.probe.places import ANY_SOURCE
+from samebits.probe.settings import Steering
+from samebits.report.words import at, count, some
+from samebits.run.experiment import RunError
+from samebits.trace.reader import Trace
+
+_TRIAL = 2  # the variant that is sure to differ from a held value
+_SECOND_CHANCES = 2  # for a suspect that may have agreed by luck
+_STEADY_RUNS = 3  # that must also agree, when results have been seen to recur by chance
+
+
+@dataclass
+class Conclusion:
+    """What the trials against one baseline have shown."""
+
+    guilty: list[Suspect] = field(default_factory=list)  # in the order in which they show
+    residual: Case | None = None  # a difference that stays with everything held
+    agreement: Comparison | None = None  # of two whole runs, with only the intended held
+    intended: list[Suspect] = field(default_factory=list)  # at lines named by `--ignore`
+    cleared: list[Suspect] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    contrast: tuple[Steering, Steering] | None = None  # with the guilty held, and with them free
+    search: Search | None = None  # that found the guilty
+
+
+class Search:
+    """The trials against one baseline, which was run with this steering."""
+
+    def __init__(self, planner: Planner, case: Case, steering: Steering, baseline: Trace) -> None:
+        self._planner, self._case = planner, case
+        self._steering, self._baseline = steering, baseline
+        held = [
+            suspect
+            for cause, explainer in planner.testable.items()
+            if any(hold.cause == cause for hold in steering.held)
+            for suspect in explainer.suspects(case, baseline)
+            if not steering.held.isdisjoint([suspect.unit[:2], (cause, ANY_SOURCE)])
+        ]
+        # What is intended stays held in every run, and so is no suspect.
+        ignore = planner.options.ignore
+        self._intended = [s for s in held if any(p.matches(*s.unit[2:]) for p in ignore)]
+        suspects = [suspect for suspect in held if suspect not in self._intended]
+        self._suspects = ranked(suspects, case.difference, planner.testable)
+        self._lead = self._group_of(self._suspects[0]) if self._suspects else []
+        self._trials: dict[tuple[frozenset[Suspect], bool], Comparison] = {}
+        self._residual: Case | None = None
+        planner.journal.remark(
+            "showed", f"{count(len(suspects), 'suspect')}{_named(self._suspects)}"
+        )
+
+    def find_residual(self) -> Plan[Case | None]:
+        """Look for a difference between runs that both hold everything."""
+        why = "if this agrees with the baseline, only the likeliest suspect is left"
+        if (yield from self._trial(self._without(self._lead), why)).difference:
+            why = "the runs may differ even with every suspect held"
+            self._note_residual((yield from self._trial([], why)))
+        return self._residual
+
+    def conclude(self) -> Plan[Conclusion]:
+        """Find the guilty suspects."""
+        guilty = yield from self._search()
+        if guilty and not self._residual and not (yield from self._is_steady(guilty)):
+            guilty = yield from self._search()  # with the difference that comes and goes set apart
+        guilty = sorted((yield from self._without_distortions(guilty)), key=self._onset)
+        conclusion = Conclusion(guilty, self._residual, None, self._intended, self._without(guilty))
+        if guilty:
+            conclusion.contrast, conclusion.search = (self._steering, self._freeing(guilty)), self
+        if guilty or self._residual:
+            return conclusion
+        why = "the runs should agree with only the ignored lines held"
+        if (
+            self._intended
+            and not (free := (yield from self._trial(self._suspects, why))).difference
+        ):
+            conclusion.agreement = free
+        else:  # the difference went, but freeing nothing brings it back: that was luck
+            conclusion.residual = self._case
+        return conclusion
+
+    def passes_control(self, why: str, until: Difference | None = None) -> Plan[bool]:
+        """Hold everything once more. A new difference shows that some trial agreed by luck."""
+        again = yield from self._planner.run("ruling out luck", why, self._freeing([]), until)
+        comparison = self._compare(self._baseline, again)
+        if is_new := self._counts(comparison):
+            self._note_residual(comparison)
+        return not is_new
+
+    def _search(self) -> Plan[list[Suspect]]:
+        guilty: list[Suspect] = []
+        rest, difference = self._without(self._lead), self._case.difference
+        # Usually the likeliest suspect is the only one, and a single run clears all the rest.
+        while rest:
+            trial = yield from self._trial(rest, "another of the suspects may be guilty too")
+            if not self._counts(trial):
+                break
+            likeliest = self._group_of(rest[0])
+            found = yield from self._first_guilty(likeliest, trial.difference, likeliest == rest)
+            if found is None and (others := rest[len(likeliest) :]):
+                found = yield from self._first_guilty(others, trial.difference, len(others) > 1)
+            if found is None:
+                break
+            guilty.append(found)
+            rest = [suspect for suspect in rest if suspect not in self._group_of(found)]
+        if not self._lead:
+            return guilty
+        if self._lead[0].is_shown and (
+            not self._residual or _precedes(difference, self._residual.difference)
+        ):
+            return [*guilty, self._lead[0]]
+        found = yield from self._first_guilty(self._lead, None if guilty else difference)
+        for _ in range(_SECOND_CHANCES):
+            if not (guilty or found or self._residual or self._intended):
+                self._trials.clear()
+                found = yield from self._first_guilty(self._suspects, None)
+        return [*guilty, found] if found else guilty
+
+    def _first_guilty(
+        self, suspects: Sequence[Suspect], until: Difference | None, must_differ: bool = False
+    ) -> Plan[Suspect | None]:
+        if not must_differ:
+            why = f"{'one of these' if suspects[1:] else 'this'} is guilty if the run differs"
+            if not self._counts((yield from self._trial(suspects, why, until))):
+                return None
+        if len(suspects) == 1:
+            return suspects[0]
+        first, second = suspects[: len(suspects) // 2], suspects[len(suspects) // 2 :]
+        if found := (yield from self._first_guilty(first, until)):
+            return found
+        # The second half must hold it, but the last suspect standing is always tried alone.
+        return (yield from self._first_guilty(second, until, must_differ=len(second) > 1))
+
+    def _is_steady(self, guilty: list[Suspect]) -> Plan[bool]:
+        """Where the same results recur by chance, agreeing once proves little."""
+        if all(suspect.is_shown for suspect in guilty):
+            return True
+        base = self._case.comparison
+        runs = [self._baseline, *(c.b for c in self._trials.values() if c.difference)]
+        if all(self._compare(run, other).difference for run in runs for other in (base.a, base.b)):
+            return True
+        for _ in range(_STEADY_RUNS):
+            why = "the same results have come up twice, so an agreement may be chance"
+            if not (yield from self.passes_control(why, self._case.difference)):
+                return False
+        return True
+
+    def _without_distortions(self, guilty: list[Suspect]) -> Plan[list[Suspect]]:
+        """Drop what differs from the baseline only because holding it changed the results."""
+        for cause, explainer in self._planner.testable.items():
+            others = [suspect for suspect in guilty if suspect.unit.cause != cause]
+            if explainer.distorts and others != guilty and (others or self._residual):
+                held = frozenset(hold for hold in self._steering.held if hold.cause != cause)
+                why = f"holding {cause} can itself change the results, so two runs leave it alone"
+                runs = []
+                for variant in 0, 1:
+                    steering = self._steering._replace(held=held, variant=variant)
+                    runs.append((yield from self._planner.run(f"testing {cause}", why, steering)))
+                guilty = guilty if self._counts(self._compare(*runs)) else others
+        return guilty
+
+    def _trial(
+        self, free: Sequence[Suspect], why: str, until: Difference | None = None
+    ) -> Plan[Comparison]:
+        key = frozenset(free), until is None
+        if key not in self._trials:
+            causes = ", ".join(dict.fromkeys(suspect.unit.cause for suspect in free))
+            purpose = f"testing {causes or 'with all held'}"
+            run = yield from self._planner.run(purpose, why, self._freeing(free), until)
+            self._trials[key] = self._compare(self._baseline, run)
+        return self._trials[key]
+
+    def _freeing(self, suspects: Sequence[Suspect]) -> Steering:
+        return self._steering._replace(free=frozenset(s.unit for s in suspects), variant=_TRIAL)
+
+    def _compare(self, a: Trace, b: Trace) -> Comparison:
+        comparison = self._planner.compare(a, b)
+        if comparison.reason:
+            raise RunError(comparison.reason)
+        return comparison
+
+    def _note_residual(self, comparison: Comparison) -> None:
+        if comparison.difference:
+            self._residual = Case(comparison, comparison.difference, self._steering)
+
+    def _counts(self, trial: Comparison) -> bool:
+        """Whether the trial differs sooner than runs that hold everything do."""
+        if trial.difference is None or self._residual is None:
+            return trial.difference is not None
+        return _precedes(trial.difference, self._residual.difference)
+
+    def _onset(self, suspect: Suspect) -> tuple[int, int]:
+        """When a guilty suspect shows: the latest difference among the trials that freed it."""
+        seen = [c.difference for (free, _), c in self._trials.items() if suspect in free]
+        return max(((d.step, d.position) for d in seen if d), default=(0, 0))
+
+    def _group_of(self, suspect: Suspect) -> list[Suspect]:
+        return [other for other in self._suspects if group_key(other) == group_key(suspect)]
+
+    def _without(self, suspects: Collection[Suspect]) -> list[Suspect]:
+        return [suspect for suspect in self._suspects if suspect not in suspects]
+
+
+def _precedes(one: Difference, other: Difference) -> bool:
+    """At another line, too: a difference that comes and goes begins at a new step each time."""
+    a, b = one.spot.site, other.spot.site
+    is_sooner = (one.step, one.position) < (other.step, other.position)
+    return is_sooner and (a.file, a.line) != (b.file, b.line)
+
+
+def _named(suspects: list[Suspect]) -> str:
+    names = [f"{s.unit.cause} at {at(*s.place)}" if s.place else s.unit.cause for s in suspects]
+    return f", the likeliest first: {some(names)}" if names else ""

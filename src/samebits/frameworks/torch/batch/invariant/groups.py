@@ -1,0 +1,113 @@
+"""Calls a native kernel with one shape, whatever the batch, so that it has nothing to choose by."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from itertools import pairwise
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from samebits.frameworks.torch.kernels.tensors import widened
+
+Draw = Callable[..., Tensor]  # from a shape to random values
+Kernel = Callable[..., Any]  # from groups to a tensor or a tuple of them, all with the group first
+
+_ALIGNMENT = 64  # bytes; some libraries choose their kernel by it
+_MOST_REMEMBERED = 4096
+_VALUES_COMPARED = 64
+_address = torch._C.TensorBase.data_ptr
+_even: dict[Hashable, bool] = {}
+
+
+def larger_off_cpu(size: int, tensor: Tensor, factor: int = 8) -> int:
+    """A GPU needs more work in a call to be worth the launch."""
+    return size if tensor.is_cpu else size * factor
+
+
+def padded(tensor: Tensor, shape: Sequence[int], value: float = 0) -> Tensor:
+    """Contiguous, aligned and grown to `shape`; the tensor itself if it is all that."""
+    if list(tensor.shape) != list(shape):
+        gaps = [n for old, new in zip(tensor.shape, shape, strict=True) for n in (new - old, 0)]
+        tensor = pad(tensor, gaps[::-1], value=value)
+    # Strides of axes of size 1 count too, since kernels guess a memory format from them.
+    tensor = tensor.contiguous().view(-1).view(shape)
+    return tensor.clone() if _address(tensor) % _ALIGNMENT else tensor
+
+
+def precise(tensor: Tensor) -> Tensor:
+    """A CPU works in single precision, since half would hide an uneven kernel from its trial."""
+    return widened(tensor) if tensor.is_cpu else tensor
+
+
+def copies(sample: Tensor, count: int) -> Tensor:
+    return padded(sample.expand(count, *sample.shape), (count, *sample.shape))
+
+
+def is_even(key: Hashable, like: Tensor, trial: Callable[[Draw], Tensor]) -> bool:
+    """Whether a kernel treats all places of its fixed shape alike. That is tried, not trusted.
+
+    `trial` gives every place the same drawn values, and returns the results by place.
+    """
+    backends = torch._C._get_mkldnn_enabled(), torch._C._get_cudnn_enabled()
+    key = key, like.dtype, like.device, torch.get_num_threads(), backends
+    if (known := _even.get(key)) is None:
+        if len(_even) >= _MOST_REMEMBERED:
+            _even.clear()
+        known = _even[key] = _passes(trial, like)
+    return known
+
+
+def _passes(trial: Callable[[Draw], Tensor], like: Tensor) -> bool:
+    generator, compared = torch.Generator().manual_seed(0), 0
+
+    def draw(*shape: int) -> Tensor:
+        values = torch.rand(shape, generator=generator, device="cpu", dtype=torch.float32)
+        return (2 * values - 1).to(like)
+
+    while compared < _VALUES_COMPARED:  # a few can agree by luck
+        results = trial(draw).contiguous()
+        bits = results.view(-1).view(torch.uint8).view(len(results), -1)
+        if not torch.equal(bits[1:], bits[:-1]):
+            return False
+        compared += max(1, results[0].numel())
+    return True
+
+
+def in_groups(kernel: Kernel, key: Hashable, size: int, *batches: Tensor) -> list[Tensor]:
+    """`kernel` on `size` samples at a time, or on one at a time if their places matter.
+
+    `key` stands for all that the kernel is given beside the batches.
+    """
+
+    def trial(draw: Draw) -> Tensor:
+        return _listed(kernel(*(copies(draw(*b.shape[1:]), size) for b in batches)))[0]
+
+    if size > 1 and not is_even((key, size, *(b.shape[1:] for b in batches)), batches[0], trial):
+        size = 1
+    count = len(batches[0])
+    results: list[Tensor] = []
+    for start in range(0, count, size):
+        parts = _listed(
+            kernel(*(padded(b[start : start + size], (size, *b.shape[1:])) for b in batches))
+        )
+        if count == size:
+            return [part.contiguous() for part in parts]
+        results = results or [part.new_empty(count, *part.shape[1:]) for part in parts]
+        for result, part in zip(results, parts, strict=True):
+            result[start : start + size] = part[: count - start]
+    return results
+
+
+def _listed(result: Any) -> list[Tensor]:
+    return [result] if isinstance(result, Tensor) else list(result)
+
+
+def blocks(length: int) -> list[slice]:
+    """Cuts of a sequence that depend on the position alone, so that padding only adds blocks."""
+    bounds = [0, 16, 64, 128]
+    while bounds[-1] < length:
+        bounds.append(bounds[-1] + min(bounds[-1], 512))
+    return [slice(a, b) for a, b in pairwise(bounds) if a < length]

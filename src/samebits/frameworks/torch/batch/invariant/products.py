@@ -1,0 +1,240 @@
+"""Matrix products in tiles of a fixed shape. The batch may lie along any unsummed axis."""
+
+from __future__ import annotations
+
+from functools import partial, reduce
+from itertools import pairwise
+from math import prod
+
+import torch
+from torch import Tensor
+
+from samebits.frameworks.torch.batch.invariant.groups import (
+    Draw,
+    blocks,
+    copies,
+    is_even,
+    larger_off_cpu,
+    padded,
+    precise,
+)
+from samebits.frameworks.torch.batch.invariant.reductions import total
+from samebits.frameworks.torch.batch.invariant.table import COMPOSITES, form_of
+from samebits.frameworks.torch.kernels.catalogue import only_if
+from samebits.frameworks.torch.kernels.overrides import Arguments, Op, call
+from samebits.frameworks.torch.kernels.tensors import widened
+
+_ROWS = 128  # fewer spend too long packing the weights; more waste too much on a small batch
+_SIDE, _GROUP = 32, 64  # a batched product's tiles, and how many make a call
+_MOST_TERMS = 1 << 22  # that the slow way holds at once
+_WEIGHT = "_samebits_is_weight"
+
+
+def is_weight(tensor: Tensor) -> bool:
+    """Then its shape and layout are the same for every batch, and it needs no tiles."""
+    return isinstance(tensor, torch.nn.Parameter) or hasattr(tensor, _WEIGHT)
+
+
+@form_of("_weight_norm_interface")
+def _of_weights_alone(op: Op, arguments: Arguments) -> tuple[Tensor, ...]:
+    only_if(is_weight(arguments.v))
+    weight, norm = call(op, arguments)
+    setattr(weight, _WEIGHT, True)
+    return weight, norm
+
+
+@form_of("t", "_to_copy")
+def _still_a_weight(op: Op, arguments: Arguments) -> Tensor:
+    result = call(op, arguments)
+    if is_weight(arguments.self) and not op._schema.is_mutable:
+        setattr(result, _WEIGHT, True)
+    return result
+
+
+def _by_summing(a: Tensor, b: Tensor) -> Tensor:
+    """Slow, and invariant whatever the libraries do."""
+    step = max(1, _MOST_TERMS // b.numel())
+    b = widened(b).unsqueeze(-3)
+    return torch.cat(
+        [total(widened(rows).unsqueeze(-1) * b, [-2]) for rows in a.split(step, -2)], -3
+    ).squeeze(-2)
+
+
+def _scaled(product: Tensor, arguments: Arguments, dtype: torch.dtype) -> Tensor:
+    if arguments.beta is None:
+        return product.to(dtype)
+    product = product * arguments.alpha
+    return (
+        product.add_(widened(arguments.self) * arguments.beta) if arguments.beta else product
+    ).to(dtype)
+
+
+def _matrix_product(a: Tensor, b: Tensor, arguments: Arguments) -> Tensor:
+    only_if(a.dim() == b.dim() == 2 and a.shape[1] == b.shape[0] and a.dtype == b.dtype)
+    only_if(a.is_floating_point() and arguments.out_dtype is None)
+    dtype, has_weight = a.dtype, is_weight(b)
+    a, b = precise(a), precise(b)
+    height, depth = larger_off_cpu(_ROWS, a), a.shape[1]
+    width = b.shape[1] if has_weight else height
+    alpha = 1 if arguments.alpha is None else arguments.alpha
+    scales = {"beta": arguments.beta or 0, "alpha": alpha}
+    base = arguments.self.expand(len(a), b.shape[1]) if arguments.beta else None
+
+    def trial(draw: Draw) -> Tensor:
+        rows = copies(draw(depth), height)
+        if not has_weight:
+            tile = copies(draw(1).expand(width), height)
+            return tile.addmm_(rows, copies(draw(depth), width).T, **scales).flatten()
+        # Small weights may be zeros or an identity, which would tell nothing.
+        other = b if b.numel() > _MOST_TERMS else torch.empty_like(b).copy_(draw(*b.shape))
+        return copies(draw(width), height).addmm_(rows, other, **scales)
+
+    if not is_even(("mm", depth, width, has_weight and b.stride(), *scales.values()), a, trial):
+        return _scaled(_by_summing(a, b), arguments, dtype)
+    result = a.new_empty(len(a), b.shape[1], dtype=dtype)
+    for left in range(0, b.shape[1], width):
+        other = b if has_weight else padded(b[:, left : left + width].T, (width, depth)).T
+        for top in range(0, len(a), height):
+            span = slice(top, top + height), slice(left, left + width)
+            target = result[span]
+            is_whole = has_weight and len(target) == height and dtype == a.dtype
+            tile = target if is_whole else a.new_zeros(height, width)
+            if base is not None:
+                tile[: len(target), : target.shape[1]] = base[span]
+            tile.addmm_(padded(a[span[0]], (height, depth)), other, **scales)
+            if not is_whole:
+                target.copy_(tile[: len(target), : target.shape[1]])
+    return result
+
+
+@form_of("mm")
+def _mm(op: Op, arguments: Arguments) -> Tensor:
+    return _matrix_product(arguments.self, arguments.mat2, arguments)
+
+
+@form_of("addmm")
+def _addmm(op: Op, arguments: Arguments) -> Tensor:
+    return _matrix_product(arguments.mat1, arguments.mat2, arguments)
+
+
+@form_of("_grouped_mm")
+def _by_expert(op: Op, arguments: Arguments) -> Tensor:
+    rows, experts = arguments.self, arguments.mat2
+    only_if((rows.dim(), experts.dim()) == (2, 3) and arguments.bias is None)
+    result = rows.new_zeros(len(rows), experts.shape[2])
+    spans = pairwise([0, *torch._C.TensorBase.tolist(arguments.offs)])
+    for (start, end), expert in zip(spans, experts, strict=True):
+        if end > start:
+            setattr(expert, _WEIGHT, True)
+            result[start:end] = _matrix_product(rows[start:end], expert, Arguments())
+    return result.to(arguments.out_dtype or rows.dtype)
+
+
+@form_of("mv", "addmv", "dot", "vdot")
+def _with_vector(op: Op, arguments: Arguments) -> Tensor:
+    a = arguments.self if arguments.mat is None else arguments.mat
+    vector = next(arguments[name] for name in ("vec", "tensor", "other") if name in arguments)
+    only_if(a.dim() == 1 + ("vec" in arguments) and vector.shape == a.shape[-1:])
+    only_if(a.is_floating_point() and a.dtype == vector.dtype)
+    return _scaled(total(widened(a) * widened(vector), [-1]).squeeze(-1), arguments, a.dtype)
+
+
+def _tiles(matrices: Tensor, side: int, cut: slice) -> Tensor:
+    """(batch, rows, depth) to (tiles, side, the cut's length)."""
+    shape = len(matrices), -(-matrices.shape[1] // side) * side, cut.stop - cut.start
+    return padded(widened(matrices[:, :, cut]), shape).view(-1, side, shape[2])
+
+
+def _batched_product(a: Tensor, b: Tensor) -> Tensor:
+    """The summed axis is cut by position too, since it may be a padded sequence."""
+    only_if(a.dim() == b.dim() == 3 and (len(a), a.shape[2]) == b.shape[:2])
+    only_if(a.is_floating_point() and a.dtype == b.dtype)
+    side, group = larger_off_cpu(_SIDE, a, 2), larger_off_cpu(_GROUP, a)
+    pairs = [(_tiles(a, side, cut), _tiles(b.mT, side, cut)) for cut in blocks(a.shape[2])]
+    like = pairs[0][0]
+
+    def trial(depth: int, draw: Draw) -> Tensor:
+        one, other = (copies(draw(depth).expand(side, -1), group) for _ in "ab")
+        return copies(draw(1).expand(side, side), group).baddbmm_(one, other.mT).flatten()
+
+    depths = {tiles.shape[2] for tiles, _ in pairs}
+    if not all(is_even(("bmm", depth), like, partial(trial, depth)) for depth in depths):
+        return _by_summing(a, b)
+    grid = len(a), len(like) // len(a), len(pairs[0][1]) // len(a)
+    count = prod(grid)
+    nth = torch.arange(-(-count // group) * group, device=a.device).clamp_(max=count - 1)
+    firsts, seconds = nth // grid[2], nth // prod(grid[1:]) * grid[2] + nth % grid[2]
+    sums = like.new_zeros(len(nth), side, side)
+    for tile, first, second in zip(*(t.split(group) for t in (sums, firsts, seconds)), strict=True):
+        for one, other in pairs:
+            tile.baddbmm_(one.index_select(0, first), other.index_select(0, second).mT)
+    whole = sums[:count].view(*grid, side, side).transpose(2, 3).reshape(len(a), grid[1] * side, -1)
+    return whole[:, : a.shape[1], : b.shape[2]].contiguous()
+
+
+@form_of("bmm", "baddbmm")
+def _bmm(op: Op, arguments: Arguments) -> Tensor:
+    a, b = (
+        (arguments.batch1, arguments.batch2)
+        if "batch1" in arguments
+        else (arguments.self, arguments.mat2)
+    )
+    return _scaled(_batched_product(a, b), arguments, arguments.out_dtype or a.dtype)
+
+
+def _rows(tensor: Tensor) -> Tensor:
+    return tensor.reshape(prod(tensor.shape[:-1]), tensor.shape[-1])
+
+
+@form_of("matmul", table=COMPOSITES)
+def _matmul(op: Op, arguments: Arguments) -> Tensor:
+    """PyTorch picks between `mm` and `bmm` by sizes and strides. This goes by the ranks alone."""
+    a, b = arguments.self, arguments.other
+    only_if(min(a.dim(), b.dim()) > 0 and max(a.dim(), b.dim()) > 2)
+    only_if(a.shape[-1] == b.shape[-min(2, b.dim())])
+    if b.dim() <= 2:
+        return (_rows(a) @ b).view(*a.shape[:-1], *b.shape[1:])
+    if a.dim() <= 2:
+        result = (_rows(b.mT) @ a.t()).view(*b.mT.shape[:-1], *a.shape[:-1])
+        return result.mT.contiguous() if a.dim() == 2 else result
+    batch = torch.broadcast_tensors(a[..., :0, :0], b[..., :0, :0])[0].shape[:-2]
+    a, b = (t.expand(*batch, -1, -1).reshape(prod(batch), *t.shape[-2:]) for t in (a, b))
+    return a.bmm(b).view(*batch, a.shape[1], b.shape[2])
+
+
+@form_of("linear", table=COMPOSITES)
+def _linear(op: Op, arguments: Arguments) -> Tensor:
+    """PyTorch adds the bias within the product only if the input happens to be contiguous."""
+    x, weight, bias = arguments.input, arguments.weight, arguments.bias
+    only_if(x.dim() and weight.dim() == 2 and (bias is None or bias.dim() <= 1))
+    rows = _rows(x).mm(weight.t()) if bias is None else torch.addmm(bias, _rows(x), weight.t())
+    return torch.ops.aten._unsafe_view(rows, [*x.shape[:-1], len(weight)])
+
+
+@form_of("bilinear", table=COMPOSITES)
+def _bilinear(op: Op, arguments: Arguments) -> Tensor:
+    """Two short sums, as PyTorch's own. One sum over all the pairs has over twice the error."""
+    weight, bias = arguments.weight, arguments.bias
+    only_if(weight.dim() == 3 and arguments.input1.shape[-1:] == weight.shape[1:2])
+    only_if(arguments.input1.shape[:-1] == arguments.input2.shape[:-1])
+    with torch._C._DisableAutocast():  # which has cast the arguments already, if it is to
+        halves = torch.nn.functional.linear(arguments.input2, weight.flatten(0, 1))
+        result = (halves.unflatten(-1, weight.shape[:2]) * arguments.input1.unsqueeze(-2)).sum(-1)
+    return result if bias is None else result + bias
+
+
+@form_of("tensordot", table=COMPOSITES)
+def _tensordot(op: Op, arguments: Arguments) -> Tensor:
+    """PyTorch takes another way when the result is a single number, as for a batch of one."""
+    count = len(arguments.dims_self)
+    a = arguments.self.movedim(arguments.dims_self, list(range(-count, 0)))
+    b = arguments.other.movedim(arguments.dims_other, list(range(count)))
+    kept, summed = a.shape[: a.dim() - count], a.shape[a.dim() - count :]
+    only_if(summed == b.shape[:count])
+    return (a.reshape(-1, prod(summed)) @ b.reshape(prod(summed), -1)).view(kept + b.shape[count:])
+
+
+@form_of("linalg_multi_dot", table=COMPOSITES)
+def _in_a_fixed_order(op: Op, arguments: Arguments) -> Tensor:
+    only_if(len(arguments.tensors) > 2 and all(t.dim() <= 2 for t in arguments.tensors))
+    return reduce(torch.matmul, arguments.tensors)

@@ -1,0 +1,178 @@
+"""Finds the first guilty operation, whatever reshapes have done to the batch.
+
+Nothing here follows axes. Copies of a sample give each value a multiple of the batch size times,
+wherever they lie. And an element mixes samples if it changes with the sample and with its company.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from math import gcd
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from samebits.frameworks.torch.batch.inputs import stranger
+from samebits.frameworks.torch.batch.invariant.table import EXACT
+from samebits.frameworks.torch.batch.observer import Look, Spot, Step
+from samebits.frameworks.torch.batch.outputs import Gap, bits, gap_between
+from samebits.frameworks.torch.batch.structures import tensors_of
+from samebits.frameworks.torch.batch.trials import (
+    MIXING,
+    POSITION,
+    RANDOM,
+    SIZE,
+    Failure,
+    Seat,
+    Trials,
+)
+from samebits.trace.digest import of_values
+
+_BUCKETS = 4093  # a prime, so that every bit of a value counts
+_INTEGERS = {1: torch.uint8, 2: torch.int16, 4: torch.int32}
+_PIECE = 1 << 20
+
+
+class Culprit(NamedTuple):
+    spot: Spot
+    gap: Gap | None
+    is_exact: bool = True
+    other: Spot | None = None  # the call in the other batch that ought to agree with it
+    own_part: Tensor | None = None  # which elements of its result belong to the sample
+
+
+def locate(trials: Trials, failure: Failure) -> Culprit | None:
+    ways = {MIXING: _mixing, POSITION: _position, SIZE: _size}
+    return ways.get(failure.cause, _unrepeatable)(trials, failure)
+
+
+def _guilty(trials: Trials, seat: Seat, is_bad: Look, draws_on: bool = False) -> Step | None:
+    """The earliest bad step with sound inputs, among those that lead to the result."""
+    result, observer = trials.observe(seat.batch, is_bad, draws_on)
+    steps, last = observer.steps, observer.writers_of(t for _, t in tensors_of(result))
+    # An operation that only moves values is blamed when nothing else can be.
+    inexact: set[int] = set()
+    for n, step in enumerate(steps):
+        is_exact = step.spot.op.removeprefix("aten::").removesuffix("_") in EXACT
+        if step.mark and (not is_exact or inexact.intersection(step.inputs)):
+            inexact.add(n)
+    bad = {n for n, step in enumerate(steps) if step.mark}
+    found = _reached(steps, last, inexact) or _reached(steps, last, bad) or inexact or bad
+    return steps[min(found)] if found else None
+
+
+def _reached(steps: list[Step], ends: Iterable[int], through: set[int]) -> set[int]:
+    reached, pending = set(), list(ends)
+    while pending:
+        if (n := pending.pop()) in through and n not in reached:
+            reached.add(n)
+            pending += steps[n].inputs
+    return reached
+
+
+def _census(tensor: Tensor) -> tuple[int, int]:
+    """How often each value is repeated throughout, and a digest of the values that ignores that."""
+    words = bits(tensor).view(_INTEGERS[min(tensor.element_size(), 4)])
+    counts = torch.zeros(_BUCKETS, dtype=torch.int64, device=tensor.device)
+    for piece in words.split(_PIECE):
+        counts += (piece.int() % _BUCKETS).bincount(minlength=_BUCKETS)
+    found = counts.tolist()
+    times = gcd(*found) or 1
+    return times, of_values([count // times for count in found])
+
+
+def _captured(trials: Trials, seat: Seat, wanted: Callable[[Spot], bool]) -> dict[Spot, Tensor]:
+    _, observer = trials.observe(seat.batch, lambda spot, t: t.clone() if wanted(spot) else None)
+    return {step.spot: step.mark for step in observer.steps if step.mark is not None}
+
+
+def _ordered(tensor: Tensor) -> Tensor:
+    values = torch.view_as_real(tensor) if tensor.is_complex() else tensor
+    return values.flatten().sort().values
+
+
+def _position(trials: Trials, failure: Failure) -> Culprit | None:
+    size = len(failure.b.batch)
+    if step := _guilty(
+        trials,
+        failure.b,
+        lambda spot, t: t.numel() and not t.numel() % size and _census(t)[0] % size,
+    ):
+        copies = _ordered(_captured(trials, failure.b, step.spot.__eq__)[step.spot]).view(-1, size)
+        return Culprit(step.spot, gap_between([copies[:, 0]], [copies[:, -1]]))
+    return None
+
+
+def _size(trials: Trials, failure: Failure) -> Culprit | None:
+    """By value, since another batch size can also mean other operations."""
+    known = {
+        step.mark
+        for step in trials.observe(failure.a.batch, lambda spot, t: _census(t)[1])[1].steps
+    }
+    if (step := _guilty(trials, failure.b, lambda spot, t: _census(t)[1] not in known)) is None:
+        return None
+    values = _ordered(_captured(trials, failure.b, step.spot.__eq__)[step.spot])
+    gaps: dict[Spot, Gap] = {}
+    for spot, result in _captured(trials, failure.a, lambda s: s[1:3] == step.spot[1:3]).items():
+        other = _ordered(result)
+        if len(other) * len(failure.b.batch) == len(values) * len(failure.a.batch):
+            a, b = (
+                other.repeat_interleave(len(failure.b.batch)),
+                values.repeat_interleave(len(failure.a.batch)),
+            )
+            if gap := gap_between([a.to(b.dtype)], [b]):
+                gaps[spot] = gap
+    nearest = min(gaps, key=gaps.__getitem__, default=None)
+    return Culprit(step.spot, nearest and gaps[nearest], other=nearest)
+
+
+def _stored(trials: Trials, seat: Seat) -> dict[Spot, Any]:
+    steps = trials.observe(seat.batch, lambda spot, t: t.to("cpu", copy=True))[1].steps
+    return {step.spot: step.mark for step in steps if step.mark is not None}
+
+
+def _changed(stored: dict[Spot, Tensor], spot: Spot, tensor: Tensor) -> Tensor | None:
+    before, now = stored.get(spot), tensor.cpu()
+    if before is None or before.shape != now.shape:
+        return None
+    return (before != now) & ~(before.isnan() & now.isnan())
+
+
+def _mixing(trials: Trials, failure: Failure) -> Culprit | None:
+    stored, (batch, position) = _stored(trials, failure.b), failure.b
+    assert position is not None
+    swapped = [
+        *batch[:position],
+        stranger(batch[position], len(batch), 1.0),
+        *batch[position + 1 :],
+    ]
+    steps = trials.observe(swapped, partial(_changed, stored))[1].steps
+    own = {step.spot: step.mark for step in steps if step.mark is not None}
+
+    def gap_in_own_part(spot: Spot, tensor: Tensor) -> Gap | None:
+        if spot not in own or tensor.shape != own[spot].shape:
+            return None
+        return gap_between([stored[spot][own[spot]]], [tensor.cpu()[own[spot]]])
+
+    result, observer = trials.observe(failure.a.batch, gap_in_own_part)
+    # A copy or a choice mixes samples as well as a sum does, so here no operation is passed over.
+    bad = {n for n, step in enumerate(observer.steps) if step.mark}
+    ends = observer.writers_of(t for _, t in tensors_of(result))
+    if found := _reached(observer.steps, ends, bad) or bad:
+        step = observer.steps[min(found)]
+        return Culprit(step.spot, step.mark, other=step.spot, own_part=own[step.spot])
+    # Rows that merely change places, or a branch in Python, mix no element.
+    last = max(ends, default=-1)
+    return Culprit(observer.steps[last].spot, None, is_exact=False) if last >= 0 else None
+
+
+def _unrepeatable(trials: Trials, failure: Failure) -> Culprit | None:
+    stored = _stored(trials, failure.a)
+
+    def gap(spot: Spot, tensor: Tensor) -> Gap | None:
+        return gap_between([stored[spot]], [tensor.cpu()]) if spot in stored else None
+
+    step = _guilty(trials, failure.b, gap, draws_on=failure.cause == RANDOM)
+    return step and Culprit(step.spot, step.mark)

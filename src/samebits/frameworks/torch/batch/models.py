@@ -1,0 +1,158 @@
+"""Watches the first calls of each top-level model in a checked program."""
+
+from __future__ import annotations
+
+import os
+import threading
+import weakref
+from collections import defaultdict
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import Module
+
+from samebits.errors import SamebitsError
+from samebits.frameworks.torch import compiler, digest
+from samebits.frameworks.torch.batch.outputs import gap_between
+from samebits.frameworks.torch.batch.structures import tensors_of
+from samebits.frameworks.torch.recording.outcomes import Outcomes, inspecting
+from samebits.probe import sites
+from samebits.probe.patches import Function, Patches
+from samebits.probe.session import Session
+from samebits.probe.settings import BATCH
+from samebits.trace.events import BatchTest, Note
+
+_CALLS_WATCHED = 3
+_MOST_ROWS = 64
+_EQUAL_ROWS = (
+    "warning: {} at {} was given equal rows and returned unequal ones, which no seed fixes; "
+    "`--vary batch` finds the cause"
+)
+_COMPILED = (
+    "models that were first called after torch.compile began were not tested for their batch"
+)
+
+
+class Models:
+    def __init__(self, session: Session, outcomes: Outcomes) -> None:
+        self._session, self._outcomes = session, outcomes
+        self._calls: weakref.WeakKeyDictionary[Module, int] = weakref.WeakKeyDictionary()
+        self._thread = threading.local()
+        self._own = Patches()
+        self._own.wrap(Module, "_call_impl", self._call)
+        session.patches.on_close(self._own.close)
+        compiler.before_each_frame(self._step_aside, session.patches)
+
+    def _step_aside(self) -> None:
+        """Dynamo would break its graphs at the wrapper, and so change the program."""
+        self._own.close()
+        if self._session.recorder is not None and self._session.steering.batch_test:
+            self._session.recorder.once(Note(_COMPILED))
+
+    def _call(self, run: Function, module: Module, /, *args: Any, **kwargs: Any) -> Any:
+        if getattr(self._thread, "is_inside", False) or torch._C._is_tracing():
+            return run(module, *args, **kwargs)
+        self._thread.is_inside = True
+        try:
+            if (nth := self._count(module)) is None:
+                return run(module, *args, **kwargs)
+            if self._session.steering.batch_test:
+                self._test(module, args, kwargs) if nth == 0 else None
+                return run(module, *args, **kwargs)
+            if BATCH in self._session.steering.vary:  # which says more
+                return run(module, *args, **kwargs)
+            return self._run_watching(run, module, args, kwargs)
+        finally:
+            self._thread.is_inside = False
+
+    def _count(self, module: Module) -> int | None:
+        """None unless this is one of a model's first calls. A loss or a transform is no model."""
+        if type(module).__hash__ is None or (nth := self._calls.get(module, 0)) >= _CALLS_WATCHED:
+            return None
+        is_model = (
+            next(module.parameters(), None) is not None or next(module.buffers(), None) is not None
+        )
+        self._calls[module] = nth + 1 if is_model else _CALLS_WATCHED
+        return nth if is_model and self._outcomes.recorder() else None
+
+    def _test(self, module: Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        from samebits.frameworks.torch.batch.diagnosis import diagnose
+        from samebits.frameworks.torch.batch.inputs import Inputs
+        from samebits.frameworks.torch.repro.capture import quietly
+
+        recorder, name = self._session.recorder, f"{type(module).__name__} at {_here()}"
+        capture = self._session.recording.capture
+        assert recorder is not None
+        recorder.active = False  # these calls are not the program's
+        try:
+            test, repro = diagnose(
+                module, Inputs(args, kwargs, 0), self._session.steering.batch_test == "training"
+            )
+            if capture and test.findings:
+                with quietly(self._session):
+                    if isinstance(repro, str):
+                        raise SamebitsError(repro)
+                    repro.save(capture.folder)
+        except Exception as error:
+            test = BatchTest([], [], False, str(error).partition("\n")[0], 0, [])
+        finally:
+            recorder.active = True
+        recorder.event(test._replace(model=name))
+
+    def _run_watching(
+        self, run: Function, module: Module, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
+        size, state = 0, None
+        twins: list[list[int]] = []
+        with inspecting(self._session):
+            size, twins = _equal_rows([t for _, t in tensors_of([args, kwargs])])
+            state = torch.get_rng_state() if twins else None
+        result = run(module, *args, **kwargs)
+        with inspecting(self._session):
+            has_drawn = state is not None and not torch.equal(state, torch.get_rng_state())
+            outputs = [t for _, t in tensors_of(result) if _has_rows(t) and len(t) == size]
+            gaps = [
+                gap_between([t[rows[0]] for t in outputs], [t[n] for t in outputs])
+                for rows in twins
+                for n in rows[1:]
+            ]
+            # Some equal rows may be the steps of a sequence, whose results ought to differ.
+            are_all_equal = len(twins) == 1 and len(twins[0]) == min(size, _MOST_ROWS)
+            if not has_drawn and any(gap and (gap.is_rounding or are_all_equal) for gap in gaps):
+                assert self._session.recorder is not None
+                self._session.recorder.once(
+                    Note(_EQUAL_ROWS.format(type(module).__name__, _here()))
+                )
+        return result
+
+
+def _here() -> str:
+    where = sites.locate()
+    return (
+        f"{os.path.basename(where.file)}:{where.line}"
+        if where.file
+        else "a place outside your code"
+    )
+
+
+def _has_rows(tensor: Tensor) -> bool:
+    return (
+        digest.is_dense(tensor)
+        and not torch._C._functorch.is_functorch_wrapped_tensor(tensor)
+        and tensor.dim() > 0
+    )
+
+
+def _equal_rows(tensors: list[Tensor]) -> tuple[int, list[list[int]]]:
+    """The batch size, and the groups of equal rows."""
+    batched = [tensor for tensor in tensors if _has_rows(tensor) and len(tensor) > 1]
+    if len({len(tensor) for tensor in batched}) != 1:
+        return 0, []
+    rows = [
+        [digest.of_tensor(t[n]) for t in batched] for n in range(min(len(batched[0]), _MOST_ROWS))
+    ]
+    groups = defaultdict(list)
+    for n, digests in enumerate(rows):
+        groups[tuple(map(int, digests))].append(n)
+    return len(batched[0]), [group for group in groups.values() if len(group) > 1]

@@ -1,0 +1,1 @@
+"""Records what a PyTorch program does: its operations, its steps and the values that it reads."""

@@ -1,0 +1,123 @@
+"""One call of an operation while it is being recorded, and the blocks of memory it touches."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, UntypedStorage
+
+from samebits.frameworks.torch.cuda.buffer import Digest
+from samebits.frameworks.torch.recording.context import Context
+from samebits.probe.recorder import Recorder
+from samebits.trace.digest import of_call
+from samebits.trace.events import Phase, RowKind
+
+Value = tuple[int, Digest]  # a row and its digest
+Geometry = tuple[Any, ...]
+
+
+class Block:
+    """What is known of one storage. It hangs on the storage, so it keeps nothing alive."""
+
+    __slots__ = (
+        "awaited",
+        "blank",
+        "device",
+        "exposed",
+        "inherited",
+        "last",
+        "learned",
+        "owner",
+        "views",
+    )
+
+    def __init__(self, owner: object, device: torch.device) -> None:
+        self.owner = owner  # the recorder whose rows these are
+        self.device = device
+        self.views: dict[Geometry, Value] = {}
+        self.last: Value | None = None  # stands for every write so far
+        self.exposed = False  # can change without an operation
+        self.learned = False  # derives from a parameter
+        self.blank = False  # allocated and not yet written
+        self.inherited: dict[Geometry, Value] | None = None
+        self.awaited: dict[Geometry, Call] | None = None  # parts that a collective is to fill
+
+
+class Call:
+    __slots__ = (
+        "_context",
+        "_later",
+        "_phase",
+        "args",
+        "blocks",
+        "bytes_before",
+        "digests",
+        "drew",
+        "inputs",
+        "key",
+        "kwargs",
+        "learned",
+        "module",
+        "name",
+        "needs_grad",
+        "recorder",
+        "where",
+    )
+
+    def __init__(self, recorder: Recorder, context: Context, name: str) -> None:
+        self.recorder = recorder
+        self.name = name
+        self.where, self.module, self._phase = context.locate()
+        self.args: Sequence[Any] = ()
+        self.kwargs: dict[str, Any] = {}
+        self.key = 0  # digest of the operation and its arguments other than tensors
+        self.inputs: list[int] = []  # rows
+        self.digests: list[Digest] = []  # of those rows
+        self.blocks: list[Block] = []  # of the inputs
+        # Gradients and a model's buffers count as its parameters do.
+        self.learned = self.module is not None or self._phase == "backward"
+        self.needs_grad = False  # one of its inputs does
+        self.drew = False  # it used random numbers
+        self.bytes_before: int | None = None  # of the storage that it resizes
+        self._context = context
+        self._later = False
+
+    @property
+    def is_loading_data(self) -> bool:
+        return self._phase == "data"
+
+    def identity(self) -> int:
+        return of_call(self.key, [int(digest) for digest in self.digests])
+
+    def site(self, kind: RowKind) -> int:
+        phase = self._phase or self.phase()
+        return self.recorder.site(self.name, kind, self.where, self.module, phase)
+
+    def phase(self) -> Phase:
+        return self._phase or self._context.settle_phase(self.learned, self.needs_grad)
+
+    def row(
+        self, kind: RowKind, form: int, key: int, digest: Digest, inputs: Sequence[int] = ()
+    ) -> Value:
+        """Write a row that is not one of the call's outputs."""
+        return self.recorder.row(self.site(kind), form, key, digest, inputs), digest
+
+    def output(self, kind: RowKind, form: int, key: int, digest: Digest) -> Value:
+        row = self.recorder.row(self.site(kind), form, key, digest, self.inputs, self._later)
+        self._later = True
+        return row, digest
+
+    def grown_storage(self) -> UntypedStorage | None:
+        if self.bytes_before is None:
+            return None
+        storage: UntypedStorage = self.args[0].untyped_storage()
+        return storage if storage.nbytes() > self.bytes_before else None
+
+    def form_of(self, tensor: Tensor) -> int:
+        shape = () if tensor.is_nested else tensor.shape
+        try:
+            return self.recorder.form(tensor.dtype, shape, tensor.device)
+        except TypeError:  # symbolic sizes
+            return self.recorder.form(tensor.dtype, (), tensor.device)

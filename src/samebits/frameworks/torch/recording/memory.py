@@ -1,0 +1,188 @@
+"""Remembers which row of the trace wrote each block of memory."""
+
+from __future__ import annotations
+
+from collections import deque
+from functools import lru_cache
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from samebits.frameworks.torch import digest
+from samebits.frameworks.torch.cuda.buffer import Digest
+from samebits.frameworks.torch.recording.call import Block, Call, Geometry, Value
+from samebits.probe.session import Session
+from samebits.trace.digest import of_values
+from samebits.trace.events import RowKind
+
+_ENTRANCES = "aten::lift_fresh", "aten::set_"  # for values from Python, NumPy and other processes
+_MAX_VIEWS = 2048  # a data set is indexed without end; a forgotten view is digested again
+_MAX_RECHECK_BYTES = 16 << 20  # or every batch would cost a pass over a NumPy data set
+
+
+def geometry_of(tensor: Tensor) -> Geometry:
+    return tensor.storage_offset(), tensor.shape, tensor.stride(), tensor.dtype
+
+
+class Provenance:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._left: deque[int] = deque(maxlen=256)
+        self._numpy_has_learned = False
+
+    def leaves(self, content: int, as_array: bool) -> None:
+        """Values that derive from a parameter still do if they come back, say through NumPy."""
+        self._left.append(content)
+        self._numpy_has_learned |= as_array
+
+    def block(self, tensor: Tensor) -> Block:
+        storage: Any = tensor.untyped_storage()
+        block: Block | None = getattr(storage, "_samebits", None)
+        if block is None or block.owner is not self._session.recorder:
+            before, block = block, Block(self._session.recorder, tensor.device)
+            if before is not None:  # from before a fork, or from an earlier call of a function
+                block.exposed, block.learned = before.exposed, before.learned
+                block.inherited = before.views
+            storage._samebits = block
+        return block
+
+    def read(self, tensor: Tensor, call: Call, recheck: bool = True) -> Value:
+        """The row that holds this input, written now if no operation made it."""
+        if not digest.is_dense(tensor):
+            call.learned = True  # its history is not followed, so assume that it matters
+            if (local := digest.local_part(tensor)) is not tensor:
+                return self.read(local, call, recheck)
+            return call.row("arrival", call.form_of(tensor), 0, _content(tensor))
+        block, geometry = self.block(tensor), geometry_of(tensor)
+        if block.awaited:
+            if not recheck:  # taking a view is no sign that the collective is done
+                call.blocks.append(block)
+                return next(iter(block.awaited.values())).inputs[0], 0
+            self._receive(tensor, block)
+        call.needs_grad |= (needs_grad := tensor.requires_grad)
+        # A compiled or foreign kernel may have written it, from inputs that were not seen.
+        is_unexplained = (block.blank and recheck) or (
+            block.last is None and block.inherited is None and call.name not in _ENTRANCES
+        )
+        if block.learned or needs_grad or is_unexplained or isinstance(tensor, torch.nn.Parameter):
+            block.learned = call.learned = True
+        call.blocks.append(block)
+        known = block.views.get(geometry)
+        if known and not (block.exposed and recheck and _is_worth_rechecking(tensor)):
+            return known
+        if not known and block.inherited and geometry in block.inherited:
+            value = call.row("inherited", call.form_of(tensor), 0, block.inherited.pop(geometry)[1])
+        else:
+            content = digest.of_dense(tensor)
+            if known and known[1] == content:  # never, for one that is still on its device
+                return known
+            is_numpys = not tensor.untyped_storage().resizable()
+            if content in self._left or (is_numpys and self._numpy_has_learned):
+                block.learned = call.learned = True
+            before = [block.last[0]] if block.last else []
+            value = call.row("arrival", call.form_of(tensor), 0, content, before)
+            block.exposed |= block.last is None
+        if block.last is None or tensor.nbytes >= tensor.untyped_storage().nbytes():
+            block.last = value
+        _remember(block, geometry, value)
+        return value
+
+    def view(self, tensor: Tensor, block: Block, call: Call, key: int, size_before: int) -> None:
+        if block.awaited:
+            return
+        geometry = geometry_of(tensor)
+        # The whole of a known value needs no reading. A part does: it may be the equal part of a
+        # tensor that differs elsewhere.
+        is_part = tensor.numel() < size_before
+        is_read = is_part or (block.exposed and _is_worth_rechecking(tensor))
+        content = digest.of_dense(tensor) if is_read else digest.of_call(key, call.digests)
+        _remember(block, geometry, call.output("view", call.form_of(tensor), key, content))
+
+    def write(
+        self,
+        tensor: Tensor,
+        block: Block,
+        call: Call,
+        key: int,
+        kind: RowKind,
+        content: Digest | None = None,
+    ) -> None:
+        _, shape, _, dtype = geometry = geometry_of(tensor)
+        storage_bytes = tensor.untyped_storage().nbytes()
+        if content is None:
+            content = digest.of_stored(tensor, digest.header_of(dtype, shape), storage_bytes)
+        form = call.recorder.form(dtype, shape, block.device)
+        value = call.output(kind, form, key, content)
+        if block.awaited:
+            _take_awaited(block, geometry)
+        before = block.last
+        block.views, block.inherited = {geometry: value}, None
+        block.learned |= call.learned
+        block.blank = kind == "allocation"
+        if before is None or tensor.nbytes >= storage_bytes:
+            block.last = value
+        else:
+            part = of_values(geometry)
+            patched = digest.of_call(part, [before[1], value[1]])
+            block.last = call.row("patch", form, part, patched, [before[0], value[0]])
+
+    def write_unfollowed(self, tensor: Tensor, call: Call, key: int) -> None:
+        call.output("op", call.form_of(tensor), key, _content(tensor))
+
+    def expect(self, tensor: Tensor, collective: Call) -> None:
+        """A collective fills this tensor, later and from another thread."""
+        if digest.is_dense(tensor):
+            block = self.block(tensor)
+            block.exposed, block.awaited = True, block.awaited or {}
+            _take_awaited(block, geometry_of(tensor))
+            block.awaited[geometry_of(tensor)] = collective
+
+    def _receive(self, tensor: Tensor, block: Block) -> None:
+        storage = tensor.untyped_storage()
+        for geometry, collective in _take_awaited(block, geometry_of(tensor)):
+            offset, shape, strides, dtype = geometry
+            if _span(geometry).stop <= storage.nbytes():
+                with torch._C._DisableTorchDispatch():
+                    whole = torch._C._VariableFunctions.empty(0, dtype=dtype, device=tensor.device)
+                    whole.set_(storage, offset, shape, strides)
+                self.write(whole, block, collective, collective.key, "received")
+
+    def expose(self, tensor: Tensor, may_be_learned: bool = False) -> None:
+        if digest.is_dense(tensor):
+            block = self.block(tensor)
+            block.exposed = True
+            block.learned |= may_be_learned
+
+
+def _take_awaited(block: Block, touched: Geometry) -> list[tuple[Geometry, Call]]:
+    """Other parts of the same memory may still be under way."""
+    awaited, span = block.awaited or {}, _span(touched)
+    met = [g for g in awaited if _span(g).start < span.stop and span.start < _span(g).stop]
+    return [(geometry, awaited.pop(geometry)) for geometry in met]
+
+
+@lru_cache(maxsize=4096)
+def _span(geometry: Geometry) -> range:
+    """In bytes."""
+    offset, shape, strides, dtype = geometry
+    last = offset + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+    return range(offset * dtype.itemsize, (max(last, offset) + 1) * dtype.itemsize)
+
+
+def _content(tensor: Tensor) -> Digest:
+    try:
+        return digest.of_tensor(tensor)
+    except digest.UnreadableError:
+        return 0  # blurs the location only; an unreadable outcome is reported
+
+
+def _is_worth_rechecking(tensor: Tensor) -> bool:
+    return tensor.nbytes <= _MAX_RECHECK_BYTES or not tensor.is_cpu
+
+
+def _remember(block: Block, geometry: Geometry, value: Value) -> None:
+    if len(block.views) >= _MAX_VIEWS:
+        first = next(iter(block.views))  # the whole tensor, which is the costly one to digest
+        block.views = {first: block.views[first]}
+    block.views[geometry] = value

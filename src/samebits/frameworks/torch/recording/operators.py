@@ -1,0 +1,178 @@
+"""What an operator reads and writes, worked out once from its schema."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from samebits.frameworks.torch import digest
+from samebits.frameworks.torch.kernels.modes import is_composite
+from samebits.frameworks.torch.recording.call import Call
+
+_ALLOCATORS = {
+    "empty",
+    "empty_like",
+    "empty_permuted",
+    "empty_strided",
+    "new_empty",
+    "new_empty_strided",
+}
+_RESIZERS = {"resize_", "resize_as_"}
+# These use only the shape of their first argument, as do all `*_like` and `new_*`.
+_OVERWRITERS = {
+    "bernoulli_",
+    "cauchy_",
+    "copy_",
+    "exponential_",
+    "fill_",
+    "geometric_",
+    "log_normal_",
+    "normal_",
+    "random_",
+    "uniform_",
+    "zero_",
+    "_foreach_copy_",
+    "_foreach_zero_",
+}
+# These update running statistics without saying so in their schemas.
+_NORMALISERS = {
+    "batch_norm",
+    "cudnn_batch_norm",
+    "instance_norm",
+    "miopen_batch_norm",
+    "native_batch_norm",
+}
+# The positions of results that are only for the backward pass, and partly unwritten.
+_SCRATCH = {
+    "_ctc_loss": (1,),
+    "_cudnn_rnn": (3,),
+    "_efficient_attention_forward": (2, 3),
+    "_flash_attention_forward": (2, 3),
+    "_scaled_dot_product_cudnn_attention": (6, 7),
+    "_scaled_dot_product_efficient_attention": (2, 3),
+    "_scaled_dot_product_flash_attention": (6, 7),
+    "cudnn_batch_norm": (3,),
+    "mkldnn_rnn_layer": (3,),
+}
+_COMPARISONS = {"equal", "allclose"}  # their Python result leaves without a method of Tensor
+_LISTWISE = ("_foreach_", "_fused_adam", "_fused_sgd", "_fused_adagrad")
+_COLLECTIVES = "c10d", "_c10d_functional"  # namespaces
+_RESHARD = "_dtensor::shard_dim_alltoall"
+# These move no values.
+_IDLE = {"barrier", "check_for_nan", "monitored_barrier_", "wait_tensor", "_wrap_tensor_autograd"}
+
+Slot = tuple[int, str]  # an argument's position and name
+
+
+class Operator:
+    def __init__(self, function: Any, name: str | None = None) -> None:
+        schema = getattr(function, "_schema", None)  # a higher-order operator has none
+        self.function = function
+        self.name: str = name or (schema.name if schema else f"higher_order::{function.name()}")
+        self.overload = name or str(function)
+        namespace, _, short = self.name.partition("::")
+        is_idle = namespace in _COLLECTIVES and short in _IDLE
+        self.is_collective = (namespace in _COLLECTIVES and not is_idle) or self.name == _RESHARD
+        self.waits = is_idle and short == "wait_tensor"
+        self.is_builtin = namespace == "aten"
+        short = short if self.is_builtin else ""
+        arguments = schema.arguments if schema else []
+        tags = getattr(function, "tags", ())
+
+        self.allocates = short in _ALLOCATORS and not any(a.is_out for a in arguments)
+        self.resizes = short in _RESIZERS
+        self.scratch = _SCRATCH.get(short, ())
+        self.may_copy_later = short in ("_to_copy", "copy_")
+        self.is_composite = schema is not None and is_composite(function)
+        self.adopts = short == "set_"
+        self.compares = short in _COMPARISONS
+        self.draws = torch.Tag.nondeterministic_seeded in tags and not short.endswith("_backward")
+        self.is_listwise = short.startswith(_LISTWISE)
+        self.is_view = getattr(function, "is_view", False) or short == "_unsafe_view"
+        self.only_reshapes = torch.Tag.inplace_view in tags or self.adopts or self.resizes
+
+        self.written: list[Slot] = [
+            (position, argument.name)
+            for position, argument in enumerate(arguments)
+            if (argument.alias_info is not None and argument.alias_info.is_write)
+            or (short in _NORMALISERS and argument.name.startswith("running_"))
+            or (short == "_cudnn_rnn_backward" and argument.name == "reserve")
+        ]
+        switches = [
+            (i, a.name)
+            for i, a in enumerate(arguments)
+            if a.name in ("training", "use_input_stats")
+        ]
+        self._updates_if = switches[0] if short in _NORMALISERS and switches else None
+        self.skips_first = (
+            short in _OVERWRITERS or short.endswith("_like") or short.startswith("new_")
+        )
+        self.outs = {argument.name for argument in arguments if argument.is_out}
+        returns = [str(result.type) for result in schema.returns] if schema else ["Tensor"]
+        has_result = self.written or self.compares or any("Tensor" in r for r in returns)
+        self.is_ignored = (
+            namespace == "profiler" or is_idle or not (has_result or self.is_collective)
+        )
+        is_passive = self.is_view or self.allocates or self.only_reshapes or self.compares
+        self.is_repeatable = not (
+            is_passive or self.draws or self.is_listwise or self.is_collective
+        )
+        self.generator = next(
+            ((i, a.name) for i, a in enumerate(arguments) if a.name == "generator"), None
+        )
+        self.run: Callable[[Call], Any] = lambda call: function(*call.args, **call.kwargs)
+
+    def targets(self, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Tensor]:
+        """The arguments that the call writes to."""
+        if self._updates_if and not argument(args, kwargs, self._updates_if):
+            return []
+        targets = []
+        for slot in self.written:
+            targets += tensors_in(argument(args, kwargs, slot))
+        return targets
+
+    def unreadable(self, call: Call, result: Any) -> list[Tensor]:
+        """Results whose bytes mean nothing, or have yet to come from a device."""
+        if self.may_copy_later and result.is_cpu:
+            is_awaited = call.kwargs.get("non_blocking") or call.args[2:] == (True,)
+            return (
+                [result] if is_awaited and not all(t.is_cpu for t in tensors_in(call.args)) else []
+            )
+        return [result[position] for position in self.scratch]
+
+    def generator_of(self, call: Call) -> torch.Generator | None:
+        """None on a device whose default generator cannot be reached."""
+        if self.generator and (given := argument(call.args, call.kwargs, self.generator)):
+            return given  # type: ignore[no-any-return]
+        first = next(iter(tensors_in(call.args)), None)
+        device = call.kwargs.get("device") or (
+            torch.device("cpu") if first is None else first.device
+        )
+        if device.type == "cpu":
+            return torch.default_generator
+        if device.type == "cuda" and torch.cuda.is_initialized():
+            index = torch.cuda.current_device() if device.index is None else device.index
+            return torch.cuda.default_generators[index]
+        return None
+
+
+def argument(args: Sequence[Any], kwargs: dict[str, Any], slot: Slot) -> Any:
+    position, name = slot
+    return args[position] if position < len(args) else kwargs.get(name)
+
+
+def copy_of(tensor: Tensor) -> Tensor:
+    if not digest.is_dense(tensor) or 0 in tensor.stride():
+        return tensor.clone()
+    return tensor.new_empty_strided(tensor.shape, tensor.stride()).copy_(tensor)
+
+
+def tensors_in(value: object) -> list[Tensor]:
+    if isinstance(value, Tensor):
+        return [value]
+    if isinstance(value, (list, tuple)):
+        return [tensor for item in value for tensor in tensors_in(item)]
+    return []

@@ -1,0 +1,132 @@
+"""Records outcomes. It needs no dispatch mode, so both recording levels see the same ones."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+
+import torch
+from torch import Tensor
+
+from samebits.frameworks.torch import cuda, digest, kernels
+from samebits.frameworks.torch.recording.call import Call
+from samebits.frameworks.torch.recording.context import Context
+from samebits.frameworks.torch.recording.memory import Provenance
+from samebits.probe import sites
+from samebits.probe.recorder import Recorder
+from samebits.probe.session import Session
+from samebits.trace.digest import of_values
+from samebits.trace.events import STEP, Failure
+
+_TORCH_FOLDER = os.path.dirname(os.path.realpath(torch.__file__)) + os.sep
+# Ours, which stand where PyTorch's own would.
+_KERNEL_FOLDERS = tuple(
+    os.path.dirname(os.path.realpath(package.__file__ or "")) + os.sep
+    for package in (cuda, kernels)
+)
+# The parts of PyTorch that hand values on to the user rather than read them for themselves.
+_COURIERS = ("serialization.py", "tensorboard", "distributed", "onnx", "package", "_tensor.py")
+_OBJECT_COLLECTIVES = "distributed_c10d.py"  # they carry run names and the like as padded bytes
+
+
+@cache
+def is_own_read(filename: str, is_pickling: bool = False) -> bool:
+    owner, path = sites.owners[filename]
+    if path.startswith(_KERNEL_FOLDERS):
+        return True
+    if owner is not sites.FRAMEWORK or not path.startswith(_TORCH_FOLDER):
+        return False
+    if path.endswith(_OBJECT_COLLECTIVES) and not is_pickling:
+        return True
+    return not any(part in _COURIERS for part in path[len(_TORCH_FOLDER) :].split(os.sep))
+
+
+@contextmanager
+def inspecting(session: Session) -> Iterator[None]:
+    """Look at tensors unobserved, and keep our own errors from the program."""
+    try:
+        with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
+            yield
+    except digest.UnreadableError as error:
+        if session.recorder is not None:
+            session.recorder.once(Failure(str(error)))
+    except Exception as error:
+        session.fail(error)
+
+
+class Outcomes:
+    def __init__(self, session: Session, context: Context, provenance: Provenance) -> None:
+        self._session, self._context, self._provenance = session, context, provenance
+        self._follows_memory = session.recording.level == "ops"
+        self._foreign_steps: Counter[str] = Counter()
+
+    def returned(self, value: object) -> bool:
+        """Record one of the things that a checked function returns, if it is PyTorch's."""
+        if not isinstance(value, (torch.nn.Module, Tensor)):
+            return False
+        parts = [value] if isinstance(value, Tensor) else value.state_dict().values()
+        self.record("return", [part for part in parts if isinstance(part, Tensor)])
+        return True
+
+    def step(self, optimizer: object, parameters: Sequence[Tensor]) -> None:
+        """Of an optimizer that is not PyTorch's, such as Keras's."""
+        if (recorder := self.recorder()) is not None:
+            name = type(optimizer).__name__
+            self._foreign_steps[name] += 1
+            self.record(STEP, parameters, name, self._foreign_steps[name] - 1)
+            self._context.training_began, self._context.after_backward = True, False
+            recorder.stop_if_due()
+
+    def compared(self, call: Call, result: bool) -> None:
+        if not is_own_read(sites.caller().f_code.co_filename) and self.recorder():
+            behind = list(zip(call.inputs, map(int, call.digests), strict=True))
+            call.recorder.outcome(
+                call.site("outcome"),
+                int(result),
+                behind,
+                learned=call.learned,
+                seen_at_both_levels=False,
+            )
+
+    def recorder(self) -> Recorder | None:
+        """The recorder, unless this is a data worker, whose values count where they arrive."""
+        recorder = self._session.recorder
+        if recorder is None or self._context.is_capturing:
+            return None
+        return recorder if recorder.active and recorder.role.role != "loader" else None
+
+    def record(
+        self,
+        name: str,
+        tensors: Sequence[Tensor],
+        optimizer: str | None = None,
+        nth_step: int = 0,
+        as_array: bool = False,
+    ) -> int:
+        value = 0
+        if (recorder := self.recorder()) is None:
+            return value
+        with inspecting(self._session):
+            digests = [digest.of_tensor(tensor) for tensor in tensors]
+            call = Call(recorder, self._context, name)
+            rows = [self._provenance.read(t, call) for t in tensors] if self._follows_memory else []
+            # Only now is a device waited for, and once.
+            contents, behind = [int(d) for d in digests], [(row, int(d)) for row, d in rows]
+            value = of_values(contents)
+            for tensor in tensors[:1]:
+                recorder.form("", (), tensor.device)  # the steps level has no other forms
+            learned = call.learned or not self._follows_memory or name == "return"
+            if call.learned and optimizer is None and contents:
+                self._provenance.leaves(contents[0], as_array)
+            recorder.outcome(
+                call.site("outcome"),
+                value,
+                behind,
+                learned=learned,
+                optimizer=optimizer,
+                nth_step=nth_step,
+            )
+        return value

@@ -1,0 +1,91 @@
+"""Sees values leave PyTorch, by wrapping the methods that a dispatch mode cannot see."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from functools import partial
+from typing import Any
+
+from torch import Tensor
+
+from samebits.frameworks.torch import digest
+from samebits.frameworks.torch.recording.memory import Provenance
+from samebits.frameworks.torch.recording.outcomes import Outcomes, inspecting, is_own_read
+from samebits.probe import sites
+from samebits.probe.patches import Function
+from samebits.probe.session import Session
+from samebits.trace import events
+
+_COPIES_OUT = (
+    "item",
+    "tolist",
+    "__bool__",
+    "__complex__",
+    "__float__",
+    "__format__",
+    "__index__",
+    "__int__",
+    "__repr__",
+)
+_SHARES_OUT = ("numpy", "__array__", "__dlpack__")
+_PICKLE = "__reduce_ex__"
+
+
+class Reads:
+    def __init__(self, session: Session, outcomes: Outcomes, provenance: Provenance) -> None:
+        self._session, self._outcomes, self._provenance = session, outcomes, provenance
+        self._follows_memory = session.recording.level == "ops"
+        self._thread = threading.local()
+        patches = session.patches
+        for name in (*_COPIES_OUT, *_SHARES_OUT, _PICKLE):
+            patches.wrap(Tensor, name, partial(self._leave, name))
+        if self._follows_memory:
+            for name in "data_ptr", "share_memory_":
+                patches.wrap(Tensor, name, self._expose)
+        patches.on_import("safetensors.torch", self._hook_safetensors)
+
+    def _leave(
+        self, name: str, method: Function, tensor: Tensor, /, *args: Any, **kwargs: Any
+    ) -> Any:
+        if getattr(self._thread, "leaving", False):  # one of these methods calls another
+            return method(tensor, *args, **kwargs)
+        self._thread.leaving = True
+        try:
+            result = method(tensor, *args, **kwargs)
+        finally:
+            self._thread.leaving = False
+        is_blank = name in _SHARES_OUT and self._follows_memory and self._share(tensor)
+        if is_own_read(sites.direct_caller().f_code.co_filename, name == _PICKLE):
+            return result
+        if is_blank and name != "__dlpack__":
+            # NumPy is probably about to fill it, so look when NumPy is done with it.
+            weakref.finalize(result, self._outcomes.record, name, [tensor])
+            return result
+        self._outcomes.record(
+            events.SAVE if name == _PICKLE else name, [tensor], as_array=name in _SHARES_OUT
+        )
+        if name != _PICKLE and (recorder := self._outcomes.recorder()):
+            recorder.stop_if_due()
+        return result
+
+    def _share(self, tensor: Tensor) -> bool:
+        """Mark memory that can now change unseen. Tells whether it was never written."""
+        with inspecting(self._session):
+            self._provenance.expose(tensor)
+            return digest.is_dense(tensor) and self._provenance.block(tensor).blank
+        return False
+
+    def _expose(self, method: Function, tensor: Tensor, /) -> Any:
+        result = method(tensor)
+        self._share(tensor)
+        return result
+
+    def _hook_safetensors(self, module: Any) -> None:
+        def save(original: Function, tensors: Any, *args: Any, **kwargs: Any) -> Any:
+            result = original(tensors, *args, **kwargs)
+            self._outcomes.record(events.SAVE, [tensors[name] for name in sorted(tensors)])
+            return result
+
+        for name in "save", "save_file":
+            self._session.patches.wrap(module, name, save)

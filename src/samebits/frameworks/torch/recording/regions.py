@@ -1,0 +1,58 @@
+"""Records each region that `torch.compile` has fused as one operation, at its boundary."""
+
+from __future__ import annotations
+
+import re
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from samebits.frameworks.torch.recording.operators import Operator, copy_of
+from samebits.frameworks.torch.recording.tracer import Tracer
+from samebits.probe.patches import Function, Patches
+
+
+class Region(Operator):
+    """It is given the graph with each call, so as not to keep it alive."""
+
+    def __init__(self, run: Function, graph: Any) -> None:
+        is_backward = graph.fx_kwargs.get("is_backward")
+        mutated = sorted(graph.mutated_input_idxs)
+
+        def on_copies(*args: Any, graph: Any) -> list[Any]:
+            """For a repeat. A graph may use any of its inputs as scratch space, and may draw."""
+            devices = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
+            with torch._C._DisableTorchDispatch(), torch.random.fork_rng(devices):
+                copies = [_scratch_copy(value) for value in args]
+                return [run(graph, list(copies)), [copies[position] for position in mutated]]
+
+        super().__init__(on_copies, f"torch.compile::{'backward' if is_backward else 'forward'}")
+        self.written = [(position, "") for position in mutated]
+        self.is_repeatable = not re.search(r"ops\._?c10d", graph.source_code)
+        # The graph empties the list that it is given, to free each input as soon as it can.
+        self.run = lambda call: run(call.kwargs["graph"], call.args)
+
+
+def follow(tracer: Tracer, patches: Patches) -> None:
+    regions: dict[int, Operator] = {}
+
+    def call(run: Function, graph: Any, inputs: Sequence[Any], /) -> Any:
+        if not tracer.is_watching():
+            return run(graph, inputs)
+        if id(graph) not in regions:
+            regions[id(graph)] = tracer.hooked(Region(run, graph))
+            weakref.finalize(graph, regions.pop, id(graph)).atexit = False
+        return tracer.record_region(regions[id(graph)], inputs, {"graph": graph})
+
+    patches.on_import(
+        "torch._inductor.output_code",
+        lambda module: patches.wrap(module.CompiledFxGraph, "__call__", call),
+    )
+
+
+def _scratch_copy(value: Any) -> Any:
+    """Memory that is expanded cannot be written, and must keep its strides."""
+    return copy_of(value) if isinstance(value, Tensor) and 0 not in value.stride() else value

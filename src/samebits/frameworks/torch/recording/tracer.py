@@ -1,0 +1,316 @@
+"""The dispatch mode that records every operation."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from threading import get_ident
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from samebits.frameworks.torch import digest
+from samebits.frameworks.torch.kernels.modes import Mode, decompose
+from samebits.frameworks.torch.recording.call import Call
+from samebits.frameworks.torch.recording.collectives import Collectives, hide_deliveries
+from samebits.frameworks.torch.recording.context import Context
+from samebits.frameworks.torch.recording.memory import Provenance, geometry_of
+from samebits.frameworks.torch.recording.operators import Operator, tensors_in
+from samebits.frameworks.torch.recording.outcomes import Outcomes, inspecting
+from samebits.probe.patches import Function
+from samebits.probe.session import Session
+from samebits.trace.digest import of_bytes
+from samebits.trace.events import Note, Raised
+from samebits.trace.redaction import of_error
+
+Run = Callable[[Call], Any]
+Hook = Callable[[Operator, Run, Call], Any]
+
+_mode, _FAKE = torch._C._get_dispatch_mode, torch._C._TorchDispatchModeKey.FAKE
+_PRINTABLE = {
+    int,
+    float,
+    bool,
+    complex,
+    str,
+    type(None),
+    torch.dtype,
+    torch.layout,
+    torch.memory_format,
+}
+
+
+class Tracer(Mode):
+    @classmethod
+    def ignore_compile_internals(cls) -> bool:
+        return True  # or torch.compile would quietly run eagerly
+
+    def __init__(
+        self, session: Session, context: Context, provenance: Provenance, outcomes: Outcomes
+    ) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self._session, self._context, self._provenance = session, context, provenance
+        self._outcomes = outcomes
+        self._operators: dict[int, Operator] = {}
+        self._collectives = Collectives(provenance)
+        self._regions: dict[int, Call] = {}  # the compiled one that each thread is in
+        self._hooks: list[tuple[Callable[[Operator], bool], Hook]] = []
+        self.add_hook(lambda operator: operator.draws, _note_generator)
+
+    def add_hook(self, applies: Callable[[Operator], bool], hook: Hook) -> None:
+        """Run the chosen operators through `hook(operator, run, call)`. Later hooks go outside."""
+        self._hooks.append((applies, hook))
+
+    def start(self) -> None:
+        patches, recorder = self._session.patches, self._session.recorder
+        self.enter_new_threads(patches)
+        hide_deliveries(patches)
+        patches.wrap(threading.Thread, "_bootstrap_inner", self._run_thread)
+        patches.wrap(torch._prims_common, "alert_not_deterministic", self._alert)
+        if recorder is not None and not recorder.on_main_thread():
+            recorder.once(
+                Note(
+                    "torch was imported in a thread, so the main thread's operations were not "
+                    "seen, only its outcomes"
+                )
+            )
+            return
+        self.enter_this_thread(patches)
+
+    def _run_thread(self, run: Function, thread: threading.Thread) -> None:
+        run(thread)
+        self._context.label_last_results()  # `join` still waits for this
+
+    def _alert(self, alert: Function, kernel: str) -> None:
+        """torchvision refuses in Python, before any operation is dispatched."""
+        try:
+            alert(kernel)
+        except RuntimeError as error:
+            if (recorder := self._session.recorder) is not None:
+                _note_error(Call(recorder, self._context, kernel), error)
+            raise
+
+    def __torch_dispatch__(
+        self,
+        func: Any,
+        types: Sequence[type],
+        args: Sequence[Any] = (),
+        kwargs: dict[str, Any] | None = None,
+    ) -> Any:
+        if types and any(map(digest.is_distributed, types)):
+            return NotImplemented  # it comes back as operations on this rank's own tensors
+        kwargs = kwargs or {}
+        recorder = self._session.recorder
+        operator = self._operators.get(id(func)) or self._learn(func)
+        # The call has been through `__torch_function__` already.
+        with torch._C.DisableTorchFunction():
+            if operator.is_composite and not types and all(map(digest.is_dense, tensors_in(args))):
+                with self.again():  # so that inference mode shows the same operations
+                    return decompose(func, *args, **kwargs)
+            if recorder is None or not recorder.active or _mode(_FAKE) is not None:
+                return func(*args, **kwargs)
+            region = self._regions.get(get_ident()) if self._regions else None
+            if operator.is_ignored and not (region and operator.waits):
+                return func(*args, **kwargs)
+            if self._context.is_capturing:
+                return self._captured(operator, args, kwargs)
+            try:
+                call = Call(recorder, self._context, operator.name)
+                call.args, call.kwargs = args, kwargs
+                if operator.is_collective:
+                    overwritten = self._collectives.before(operator, call, region)
+                elif region is None:
+                    elements = self._before(operator, call)
+            except Exception as error:
+                recorder.fail(error)
+                return func(*args, **kwargs)
+            try:
+                result = operator.run(call)
+            except Exception as error:
+                _note_error(call, error)
+                raise
+            try:
+                if operator.is_collective:
+                    self._collectives.after(call, overwritten, result)
+                elif region is None:
+                    self._after(operator, call, result, elements)
+                else:
+                    self._feed(region, operator, call)
+                if not recorder.on_main_thread():
+                    self._context.follow(tensors_in(result))
+            except Exception as error:
+                recorder.fail(error)
+            return result
+
+    def is_watching(self) -> bool:
+        """Whether an operation that ran here and now would be recorded."""
+        recorder = self._session.recorder
+        is_busy = self._context.is_capturing or get_ident() in self._regions
+        return bool(recorder and recorder.active and self.is_entered() and not is_busy)
+
+    def record_region(self, operator: Operator, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """Kernels that no mode sees share memory with those in between, so only the ends count."""
+        recorder = self._session.recorder
+        assert recorder is not None
+        call, targets = Call(recorder, self._context, operator.name), []
+        call.args, call.kwargs = args, kwargs
+        with inspecting(self._session):
+            self._before(operator, call)
+            targets = operator.targets(args, kwargs)
+        self._regions[get_ident()] = call
+        try:
+            result = operator.run(call)
+        finally:
+            del self._regions[get_ident()]
+        with inspecting(self._session):
+            self._write(operator, call, targets, result)
+        return result
+
+    def _feed(self, region: Call, operator: Operator, call: Call) -> None:
+        """What a region draws or receives as it runs counts among its inputs."""
+        region.inputs += call.inputs
+        if operator.waits:
+            region.inputs.append(self._provenance.read(call.args[0], region)[0])
+
+    def _captured(self, operator: Operator, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """Nothing runs while a CUDA graph is captured. What it writes changes at each replay."""
+        result = operator.function(*args, **kwargs)
+        for tensor in tensors_in([result, operator.targets(args, kwargs)]):
+            self._provenance.expose(tensor, may_be_learned=True)
+        return result
+
+    def _learn(self, function: Any) -> Operator:
+        return self._operators.setdefault(id(function), self.hooked(Operator(function)))
+
+    def hooked(self, operator: Operator) -> Operator:
+        for applies, hook in self._hooks:
+            if applies(operator):
+                operator.run = partial(hook, operator, operator.run)
+        return operator
+
+    def _before(self, operator: Operator, call: Call) -> list[tuple[int, list[int]]]:
+        """Read the inputs. A listwise operator counts as one call, with its own key, an element."""
+        if operator.resizes and digest.is_dense(call.args[0]):
+            call.bytes_before = call.args[0].untyped_storage().nbytes()
+        if not operator.is_listwise:
+            self._read_arguments(operator, call, call.args)
+            return []
+        elements = []
+        for index in range(len(call.args[0])):
+            call.inputs, call.digests = [], []
+            self._read_arguments(operator, call, _element(call.args, index))
+            elements.append((call.key, call.inputs))
+        return elements
+
+    def _read_arguments(self, operator: Operator, call: Call, args: Sequence[Any]) -> None:
+        signature: list[object] = [operator.overload]
+        if operator.skips_first or operator.only_reshapes:
+            signature.append(None if args[0].is_nested else args[0].shape)
+            args = args[1:]
+        self._read(args, call, signature, not operator.is_view)
+        if call.kwargs:
+            given = [value for name, value in call.kwargs.items() if name not in operator.outs]
+            self._read(given, call, signature, True)
+        call.key = of_bytes(repr(signature).encode())
+
+    def _read(
+        self, values: Iterable[Any], call: Call, signature: list[object], recheck: bool
+    ) -> None:
+        for value in values:
+            if type(value) in _PRINTABLE:
+                signature.append(value)
+            elif isinstance(value, Tensor):
+                row, content = self._provenance.read(value, call, recheck)
+                call.inputs.append(row)
+                call.digests.append(content)
+                signature.append(...)
+            elif isinstance(value, (list, tuple)):
+                signature.append(len(value))
+                self._read(value, call, signature, recheck)
+
+    def _after(
+        self, operator: Operator, call: Call, result: Any, elements: list[tuple[int, list[int]]]
+    ) -> None:
+        if operator.is_listwise:
+            for index, (call.key, call.inputs) in enumerate(elements):
+                targets = operator.targets(_element(call.args, index), call.kwargs)
+                self._write(operator, call, targets, result[index] if result else None)
+        elif operator.only_reshapes:
+            self._after_reshape(operator, call)
+        elif operator.compares:
+            self._outcomes.compared(call, result)
+        else:
+            targets = operator.targets(call.args, call.kwargs) if operator.written else []
+            self._write(operator, call, targets, result)
+
+    def _after_reshape(self, operator: Operator, call: Call) -> None:
+        tensor = call.args[0]
+        if operator.adopts and digest.is_dense(tensor):  # as torch.load and DataLoaders do
+            block = self._provenance.block(tensor)
+            # What comes from a file or another process may well derive from a parameter.
+            block.learned |= block.last is None and call.phase() != "data"
+            self._provenance.read(tensor, call)
+        elif operator.resizes and call.grown_storage() is not None:
+            self._provenance.write(
+                tensor, self._provenance.block(tensor), call, call.key, "allocation"
+            )
+
+    def _write(self, operator: Operator, call: Call, targets: list[Tensor], result: Any) -> None:
+        if not targets:
+            fresh = tensors_in(result)
+        elif result is targets[0]:
+            fresh = []
+        else:
+            fresh = [t for t in tensors_in(result) if not any(t is target for target in targets)]
+        provenance = self._provenance
+        unreadable = (
+            operator.unreadable(call, result) if operator.scratch or operator.may_copy_later else ()
+        )
+        for position, tensor in enumerate(fresh + targets):
+            key = call.key ^ position
+            if not digest.is_dense(tensor):
+                provenance.write_unfollowed(tensor, call, key)
+                continue
+            block = provenance.block(tensor)
+            if unreadable and any(tensor is other for other in unreadable):
+                provenance.write(tensor, block, call, key, "op", digest.of_call(key, call.digests))
+                block.exposed |= operator.may_copy_later
+                continue
+            if position >= len(fresh) or not operator.is_builtin or block not in call.blocks:
+                provenance.write(
+                    tensor, block, call, key, "allocation" if operator.allocates else "op"
+                )
+                continue
+            source = tensors_in(call.args)[0]
+            if not digest.is_dense(source):
+                provenance.view(tensor, block, call, key, sys.maxsize)
+            elif geometry_of(tensor) != geometry_of(source):
+                provenance.view(tensor, block, call, key, source.numel())
+
+
+def _note_error(call: Call, error: Exception) -> None:
+    message = of_error(str(error))
+    call.recorder.event(Raised(call.site("op"), call.recorder.rows, type(error).__name__, message))
+
+
+def _element(args: Sequence[Any], index: int) -> list[Any]:
+    count = len(args[0])
+    return [a[index] if isinstance(a, (list, tuple)) and len(a) == count else a for a in args]
+
+
+def _note_generator(operator: Operator, run: Run, call: Call) -> Any:
+    """Make the generator's state an input of the call, if the call really draws from it."""
+    generator = operator.generator_of(call)
+    if generator is None:
+        return run(call)
+    before = digest.of_state(generator)
+    result = run(call)
+    if digest.of_state(generator) != before:
+        recorder = call.recorder
+        form = recorder.form("generator")
+        call.inputs.append(recorder.row(call.site("generator"), form, 0, before, ()))
+        call.drew = True
+    return result

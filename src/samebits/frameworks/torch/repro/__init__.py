@@ -1,0 +1,1 @@
+"""Saves one call of an operation as a script that needs only PyTorch."""

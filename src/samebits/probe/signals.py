@@ -1,0 +1,26 @@
+"""The small files, in a run's control folder, through which the probe and its launcher signal."""
+
+import os
+
+STOP = "stop"  # from the launcher: halt at the next good moment
+
+# The rest come from the probe, and are the ends of names.
+TRACED = ".traced"  # after the pid of a process in which the probe runs
+COMPUTING = ".computing"  # from a process that has begun its tensor work
+WORKING = ".working"  # from a process that has had an outcome
+HALTED = ".halted"  # from a process that waits to be killed
+RANK = ".rank"  # after the pid of one of several ranks; holds which
+FINISHED = ".finished"  # after the pid of a process whose recording ended without an error
+FAILED = ".failed"  # from a process in which the probe broke; holds the reason
+WARNED = ".warned"  # from a process that has something to tell the user; holds it
+UNLOADED = ".unloaded"  # from a Python in which the probe could not start; holds the reason
+REACHED = ".reached"  # after the position of a pin whose place was reached
+
+
+def send(folder: str, name: str, text: str = "") -> None:
+    """Leave a file for the other side. Its absence is noticed there, so failing is silent."""
+    try:
+        with open(os.path.join(folder, name), "w", encoding="utf-8", errors="replace") as file:
+            file.write(text)
+    except OSError:
+        pass

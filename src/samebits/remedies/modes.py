@@ -1,0 +1,53 @@
+"""Turns remedies into the modes of a run, and those into a command or a line of Python."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from samebits.probe.places import Pin
+from samebits.probe.settings import Modes
+from samebits.registry import CAUSES
+from samebits.remedies import CUDNN, INVARIANT, KERNELS, Call, Remedy
+from samebits.remedies.pins import KERNEL_PINS, as_text
+
+_EFFECTS = {
+    KERNELS: Modes(pins=KERNEL_PINS),
+    CUDNN: Modes(pins=KERNEL_PINS),
+    INVARIANT: Modes(is_batch_invariant=True),
+}
+
+
+def effect_of(remedy: Remedy) -> Modes | None:
+    """Return the modes that apply a remedy from outside, or None if only its author can."""
+    if isinstance(remedy, Pin):
+        return Modes(pins=(remedy,))
+    return _EFFECTS.get(remedy.statement) if isinstance(remedy, Call) else None
+
+
+def applied(remedies: Iterable[Remedy], modes: Modes) -> Modes:
+    """Add to the modes each remedy that can be applied from outside."""
+    for effect in filter(None, map(effect_of, remedies)):
+        modes = modes._replace(
+            pins=tuple(dict.fromkeys(modes.pins + effect.pins)),
+            is_batch_invariant=modes.is_batch_invariant or effect.is_batch_invariant,
+        )
+    return modes
+
+
+def as_options(modes: Modes) -> list[str]:
+    """Write modes as the options of `samebits run`."""
+    return [
+        *["--pin", ",".join(map(as_text, modes.pins))] * bool(modes.pins),
+        *["--seed", str(modes.seed)] * bool(modes.seed),
+        *["--batch-invariant"] * modes.is_batch_invariant,
+        *["--rehearse-cuda"] * modes.rehearses,
+    ]
+
+
+def as_python(modes: Modes) -> str | None:
+    """Write a fix's modes as one line for the program's start, or None if no calls give them."""
+    calls = [None if pin.place else CAUSES[pin.cause].python for pin in modes.pins]
+    if not all(calls):
+        return None
+    longest = sorted(map(str, calls), key=len)[-1:]  # which does all that the shorter ones do
+    return "; ".join(longest + [INVARIANT] * modes.is_batch_invariant)

@@ -1,0 +1,164 @@
+"""The report's fields. Their names and meanings are the JSON schema; see docs/report.md."""
+
+from __future__ import annotations
+
+from collections.abc import Set
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from samebits.trace.events import UnderFlag, Varies
+
+SCHEMA = 1
+UNKNOWN = "unknown"  # the cause of a finding that nothing explains
+
+Confidence = Literal["confirmed", "likely"]
+
+
+class _Fields:
+    """Lets `report.fix["verified"]` work as it does on the JSON."""
+
+    def __getitem__(self, name: str) -> Any:
+        return vars(self)[name]
+
+
+@dataclass
+class Compared(_Fields):
+    ops: int = 0
+    steps: int = 0
+    processes: int = 0
+    devices: list[str] = field(default_factory=list)
+
+
+@dataclass
+class OtherRun(_Fields):
+    op: str
+    file: str | None
+    line: int | None
+
+
+@dataclass
+class LossDrift(_Fields):
+    step: int
+    a: float
+    b: float
+
+
+@dataclass
+class Gradient(_Fields):
+    variable: str
+    differing: int
+    elements: int
+    largest: float
+    ulps: int | None
+
+
+@dataclass
+class FirstDifference(_Fields):
+    op: str
+    phase: str
+    step: int
+    rank: int
+    module: str | None
+    file: str | None
+    line: int | None
+    inputs_equal: bool | None
+    summary: str
+    other_run: OtherRun | None = None
+    loss_step: int | None = None
+    loss_drift: LossDrift | None = None
+    compiled_call: str | None = None
+    location: Literal["exact", "approximate", "boundary"] = "exact"
+    forward_matched: bool | None = None
+    gradients: list[Gradient] = field(default_factory=list)
+
+
+@dataclass
+class Finding(_Fields):
+    cause: str
+    file: str | None
+    line: int | None
+    op: str | None
+    confidence: Confidence
+    summary: str
+    evidence: str
+    advice: str
+    library: str | None = None
+    module: str | None = None
+    difference_at_op: float | None = None
+    difference_at_output: float | None = None
+
+
+@dataclass
+class Fix(_Fields):
+    command: list[str] | None
+    python: str | None
+    verified: bool
+
+
+@dataclass
+class GpuHazard(_Fields):
+    op: str
+    file: str | None
+    line: int | None
+    calls: int
+    varies: Varies
+    under_framework_flag: UnderFlag
+    replaced: bool
+    varies_when: str
+
+
+@dataclass
+class EnvironmentChange(_Fields):
+    name: str
+    a: str | None
+    b: str | None
+
+
+@dataclass
+class DifferingOperation(_Fields):
+    op: str
+    file: str | None
+    line: int | None
+    calls: int
+
+
+@dataclass
+class Repro(_Fields):
+    script: str | None
+    command: list[str] | None
+
+
+@dataclass(frozen=True)
+class Display:
+    """What the terminal and the page need to know beyond the JSON."""
+
+    outdated: Set[tuple[str | None, int | None]] = frozenset()  # lines not on disk as they ran
+    has_ranks: bool = False
+    has_one_sided_reads: bool = False
+    has_ignored_outcomes: bool = False
+
+
+@dataclass
+class Results:
+    """The fields of a report, which is all that its forms need to show it."""
+
+    schema: int = SCHEMA
+    verdict: Literal["identical", "diverged", "inconclusive"] = "inconclusive"
+    reason: str | None = None
+    complete: bool = False
+    simulated: bool = False
+    runs_launched: int = 0
+    compared: Compared = field(default_factory=Compared)
+    first_difference: FirstDifference | None = None
+    findings: list[Finding] = field(default_factory=list)
+    fix: Fix | None = None
+    cleared: dict[str, int] = field(default_factory=dict)
+    gpu_hazards: list[GpuHazard] = field(default_factory=list)
+    environment_changes: list[EnvironmentChange] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    also_differing: list[DifferingOperation] = field(default_factory=list)
+    resumed_at: int | None = None
+    repro: Repro | None = None
+
+    def __post_init__(self) -> None:
+        self._display = Display()

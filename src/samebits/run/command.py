@@ -1,0 +1,105 @@
+"""Runs the user's command for a check, leaving their files as it found them."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from samebits.compare.problems import crash_of, problems_of
+from samebits.probe.settings import Limits, Mark, Recording, Settings, Supervision
+from samebits.probe.uploads import offline_environment
+from samebits.run import launch, launchers, logs
+from samebits.run.experiment import Experiment, RunError
+from samebits.run.supervise import Allowance, supervise
+from samebits.trace.reader import Trace
+from samebits.workspace.runs import Workspace
+
+
+class Program(NamedTuple):
+    """A command to check, and how far its first run goes."""
+
+    command: list[str]
+    before: str | None = None  # a shell command that goes before every run
+    seconds: float | None = None
+    steps: int | None = None
+
+
+class CommandRunner:
+    """Carries out experiments on a command. The first sound run sets how far the others go."""
+
+    def __init__(self, program: Program, workspace: Workspace, progress: Callable[[str], None]):
+        self._program, self._workspace, self._progress = program, workspace, progress
+        self._runs = 0
+        self._allowance = Allowance(work=program.seconds)
+        self._limits: Limits | None = None
+
+    def run(self, experiment: Experiment) -> Trace:
+        """Run the command once under the probe, and then put the user's files back."""
+        self._runs += 1
+        name, folder = f"run-{self._runs}", self._workspace.check
+        log, trace_folder = folder / f"{name}.log", folder / "traces" / name
+        control = folder / f"control-{self._runs}"
+        for new in trace_folder, control:
+            new.mkdir(parents=True)
+        self._run_before(log)
+        leftovers = self._workspace.leftovers()
+        recording = Recording(
+            str(trace_folder), experiment.level, self._program.steps, capture=experiment.capture
+        )
+        settings = Settings(str(control), experiment.modes, recording, experiment.steering)
+        hidden = {path for each in launch.arrangements(settings) for path in each.hidden_files}
+        environment = offline_environment(str(folder)) | {"PYTHONUNBUFFERED": "1"}
+        environment |= launchers.block_submitting(str(control))
+        with self._workspace.protecting(name, hidden.intersection(leftovers)) as protection:
+            limits = experiment.limits or self._limits or ()
+            supervision = Supervision(os.getpid(), limits, protection.addresses, leftovers)
+            ending = supervise(
+                self._program.command,
+                settings._replace(supervision=supervision),
+                environment,
+                protection,
+                log,
+                self._allowance,
+                lambda seconds: self._progress(f"{experiment.purpose} ({seconds:.0f} s)"),
+            )
+        trace = Trace(trace_folder)
+        if problem := ending.given_up or _problem_of(trace):
+            during = f", in {experiment.purpose}" if self._runs > 1 else ""
+            raise RunError(problem + during + logs.end_of(log), trace)
+        if self._limits is None:
+            self._limits = _reached_by(trace)
+            self._allowance = Allowance(wall=5 * ending.seconds + 60)
+        return trace
+
+    def _run_before(self, log: Path) -> None:
+        if (command := self._program.before) is None:
+            return
+        with log.open("wb") as output:
+            done = subprocess.run(
+                command, shell=True, stdin=subprocess.DEVNULL, stdout=output, stderr=output
+            )
+        if done.returncode:
+            raise RunError(
+                f"the --before command exited with status {done.returncode}{logs.end_of(log)}"
+            )
+
+
+def _problem_of(trace: Trace) -> str | None:
+    # What samebits itself put a stop to says more than the exit status that followed.
+    is_refused = any(launchers.is_refusal(problem) for problem in trace.manifest.problems)
+    crash = crash_of(trace) if trace.manifest.sizes and not is_refused else None
+    return crash or next(problems_of(trace), None)
+
+
+def _reached_by(first: Trace) -> Limits:
+    """Where the processes of a run that was cut short had got to."""
+    if not first.cut:
+        return ()
+    busy = [process for process in first.processes if process.outcomes]
+    running = [process for process in busy if process.end is None or process.end.cut] or busy[-1:]
+    # A pool's worker that halted early could starve the process that matters.
+    chosen = [process for process in running if process.role == "main"] or running
+    return tuple((p.start.name, Mark(p.outcomes[-1].steps, p.outcomes[-1].reads)) for p in chosen)

@@ -1,0 +1,36 @@
+"""What the planner asks for, and what it can get back."""
+
+from __future__ import annotations
+
+from typing import NamedTuple, Protocol
+
+from samebits.errors import SamebitsError
+from samebits.probe.settings import Capture, Limits, Modes, Steering
+from samebits.trace.events import Level
+from samebits.trace.reader import Trace
+
+
+class Experiment(NamedTuple):
+    """One run of the program."""
+
+    purpose: str
+    modes: Modes = Modes()
+    steering: Steering = Steering()
+    level: Level = "ops"
+    capture: Capture | None = None
+    limits: Limits = ()  # without any, it goes as far as the first run did
+
+
+class RunError(SamebitsError):
+    """A run crashed, hung or went unrecorded. The message ends with the last of its output."""
+
+    def __init__(self, message: str, trace: Trace | None = None) -> None:
+        super().__init__(message)
+        self.trace = trace  # of the run, as far as it got
+
+
+class Runner(Protocol):
+    """Whatever can run the program, be that a command or a function."""
+
+    def run(self, experiment: Experiment) -> Trace:
+        """Carry out the experiment, or raise RunError."""

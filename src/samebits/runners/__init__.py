@@ -1,1 +1,0 @@
-"""What runs a notebook or a test, for a check of it."""

@@ -1,0 +1,123 @@
+"""A check: the loop that carries out the planner's experiments, for a command or a function."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from samebits.diagnose.journal import Journal
+from samebits.diagnose.plan import plan_check
+from samebits.diagnose.planner import Options, Plan, Planner
+from samebits.diagnose.repro import capturing_runs
+from samebits.errors import SamebitsError
+from samebits.probe import start
+from samebits.probe.settings import Capture
+from samebits.report.fields import Repro
+from samebits.report.model import Report
+from samebits.run.command import CommandRunner, Program
+from samebits.run.experiment import RunError, Runner
+from samebits.run.function import FunctionRunner
+from samebits.run.scripts import deliver
+from samebits.workflows.result import Result
+from samebits.workspace.home import new_check_folder, remove_traces, warning_of_bulk
+from samebits.workspace.lock import alone_in
+from samebits.workspace.recovery import recover
+from samebits.workspace.runs import Workspace
+
+T = TypeVar("T")
+
+
+class Messages(NamedTuple):
+    """Where a check sends what it has to say while it works."""
+
+    warn: Callable[[str], None]
+    progress: Callable[[str], None]  # one line that replaces the last; empty to clear it
+    verbose: Callable[[str], None]
+
+
+def follow(plan: Plan[T], runner: Runner) -> T:
+    """Carry out each experiment that the plan asks for, and return the plan's result."""
+    try:
+        experiment = next(plan)
+        while True:
+            try:
+                trace = runner.run(experiment)
+            except RunError as error:
+                experiment = plan.throw(error)
+            else:
+                experiment = plan.send(trace)
+    except StopIteration as end:
+        result: T = end.value
+        return result
+
+
+def check(runner: Runner, options: Options, journal: Journal, repro: str | None = None) -> Result:
+    """Check whatever the runner runs. `repro` is a folder for a script of the guilty call."""
+    with tempfile.TemporaryDirectory(prefix="samebits-") as scratch:
+        capture = None if repro is None else Capture(scratch, ())
+        planner = Planner(options._replace(capture=capture), journal)
+        report = follow(plan_check(planner), runner)
+        if repro is not None:
+            _save_script(planner, runner, report, scratch, repro)
+    report.runs_launched = len(journal.entries)
+    return Result(report, planner.deciding, journal.entries)
+
+
+def check_function(
+    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], runs: int
+) -> Report:
+    """Check a function in this process."""
+    with tempfile.TemporaryDirectory(prefix="samebits-") as folder:
+        runner = FunctionRunner(function, args, kwargs, Path(folder))
+        return check(runner, Options(runs=runs), Journal()).report
+
+
+@contextmanager
+def check_command(
+    program: Program, options: Options, repro: str | None, messages: Messages
+) -> Iterator[Result]:
+    """Check a command with the user's files protected. Its traces last until the block ends."""
+    warn, folder = messages.warn, os.path.realpath(".")
+    is_nested = start.current is not None and start.current.checking  # and that check has the turn
+    waiting = partial(warn, "waiting for another check in this folder to end")
+    with nullcontext() if is_nested else alone_in(folder, waiting):
+        recover(warn)  # the check that was waited for may have been killed
+        if warning := warning_of_bulk():
+            warn(warning)
+        workspace = Workspace(new_check_folder(), folder, warn)
+        workspace.warn_of(program.command)
+        messages.verbose(f"the output of run N goes to {workspace.check / 'run-N.log'}")
+        try:
+            runner = CommandRunner(program, workspace, messages.progress)
+            result = check(runner, options, Journal(messages.verbose), repro)
+            result.report.notes += workspace.summary()
+            messages.progress("")
+            yield result
+        except BaseException:  # no report will tell of the files
+            messages.progress("")
+            for note in workspace.summary():
+                warn(note)
+            raise
+        finally:
+            workspace.notes.mark_told()
+            remove_traces(workspace.check)  # the logs stay
+
+
+def _save_script(
+    planner: Planner, runner: Runner, report: Report, scratch: str, folder: str
+) -> None:
+    attempts = capturing_runs(planner, report, scratch)
+    for attempt in attempts:
+        if not os.listdir(scratch):  # a batch test may have saved one already
+            with suppress(RunError):  # the fault may be that the call raises
+                follow(attempt, runner)
+    why = "the call did not come again" if attempts else "no single operation is to blame"
+    try:
+        report.repro = Repro(deliver(scratch, folder, why), None)
+    except SamebitsError as error:
+        report.notes.append(str(error))

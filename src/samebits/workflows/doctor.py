@@ -1,0 +1,122 @@
+"""Puts this installation to the test, and gathers what a bug report needs."""
+
+from __future__ import annotations
+
+import os
+import platform
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from importlib import metadata
+from pathlib import Path
+from typing import NamedTuple
+
+from samebits import __version__
+from samebits.compare.problems import problems_of
+from samebits.errors import SamebitsError
+from samebits.probe.settings import Modes, Recording, Settings
+from samebits.registry import FRAMEWORKS
+from samebits.remedies.pins import DEFAULT_PINS
+from samebits.run import launch, logs
+from samebits.run.command import CommandRunner, Program
+from samebits.run.experiment import Experiment
+from samebits.trace.events import Fact
+from samebits.trace.process import Process
+from samebits.trace.reader import Trace
+from samebits.workspace.home import home, new_check_folder, remove_traces
+from samebits.workspace.runs import Workspace
+
+_TRIALS = Path(__file__).parents[1] / "examples" / "doctor"
+_DEPENDENCIES = "click", "filelock", "jinja2", "msgspec", "numpy", "psutil", "rich", "xxhash"
+_EMPTY_FILES = """import subprocess, sys
+open(sys.argv[1], "w").close()
+subprocess.run(["sh", "-c", ': > "$0"', sys.argv[2]], check=True)
+"""
+# How a trace shows each thing that a trial says it has done.
+_SIGNS: dict[str, Callable[[Process], bool]] = {
+    "operations": lambda p: any(site.kind == "op" and site.line for site in p.sites),
+    "backward passes": lambda p: any(site.phase == "backward" for site in p.sites),
+    "optimizer steps": lambda p: bool(p.steps),
+    "values read": lambda p: len(p.outcomes) > len(p.steps),
+}
+
+
+class Line(NamedTuple):
+    """One fact, under the heading of its section."""
+
+    section: str
+    name: str
+    value: str
+    is_fault: bool = False
+
+
+def examine() -> Iterator[Line]:
+    """Yield the versions, how files are protected, and which hooks work in each framework."""
+    versions = ", ".join(f"{name} {metadata.version(name)}" for name in _DEPENDENCIES)
+    yield Line("samebits", "version", f"{__version__}, in {Path(__file__).parents[1]}")
+    yield Line("samebits", "python", f"{platform.python_version()}, at {sys.executable}")
+    yield Line("samebits", "system", platform.platform())
+    yield Line("samebits", "packages", versions)
+    with tempfile.TemporaryDirectory(prefix="samebits-") as scratch:
+        yield Line("files", "backups and logs", str(home()))
+        try:
+            yield from _protection(Path(scratch).resolve())
+        except SamebitsError as error:
+            yield Line("files", "protection", str(error), is_fault=True)
+        # A program often runs on another Python than samebits does.
+        pythons = {os.path.dirname(p): p for p in (shutil.which("python"), sys.executable) if p}
+        for python in pythons.values():
+            for name in FRAMEWORKS:
+                if (_TRIALS / f"{name}_trial.py").exists():
+                    yield from _hooks(name, python, Path(tempfile.mkdtemp(dir=scratch)))
+
+
+def _protection(folder: Path) -> Iterator[Line]:
+    workspace = Workspace(new_check_folder(), str(folder), lambda warning: None)
+    way = f"a preloaded library, {workspace.library}"
+    limit = f"hooks in Python only, since {workspace.why_limited}"
+    yield Line("files", "protected by", way if workspace.library else limit)
+    files = {"Python": folder / "python.txt", "another program": folder / "shell.txt"}
+    for file in files.values():
+        file.write_text("precious")
+    command = [sys.executable, "-c", _EMPTY_FILES, *map(str, files.values())]
+    try:
+        CommandRunner(Program(command), workspace, lambda line: None).run(Experiment("a trial"))
+    finally:
+        workspace.notes.mark_told()
+        remove_traces(workspace.check)
+    for writer, file in files.items():
+        is_back, is_promised = bool(file.read_text()), writer == "Python" or workspace.library
+        result = "put back" if is_back else "NOT put back"
+        yield Line("files", f"emptied by {writer}", result, bool(is_promised and not is_back))
+
+
+def _hooks(name: str, python: str, folder: Path) -> Iterator[Line]:
+    section = f"{FRAMEWORKS[name].title}, under {python}"
+    # A copy, since no line inside samebits counts as the user's.
+    command = [python, str(shutil.copy(_TRIALS / f"{name}_trial.py", folder))]
+    (trace_folder := folder / "trace").mkdir()
+    settings = Settings(str(folder), Modes(pins=DEFAULT_PINS), Recording(str(trace_folder)))
+    with (log := folder / "log").open("wb") as errors:
+        program = launch.start(command, settings, {}, stdout=subprocess.PIPE, stderr=errors)
+        done = program.communicate()[0].decode(errors="replace").splitlines()
+    if program.returncode and f"No module named '{name}'" in log.read_text(errors="replace"):
+        yield Line(section, "version", "not installed")
+        return
+    launch.seal(command, settings, program.returncode)
+    trace = Trace(trace_folder)
+    if problem := next(problems_of(trace), None):
+        yield Line(section, "hooks", problem + logs.last_lines(log), is_fault=True)
+        return
+    main = trace.processes[0]
+    for fact in main.all(Fact):
+        is_idle = fact.value == "unset" or "." in fact.name  # a switch that the trial left alone
+        if fact.scope in ("framework", "cpu", "gpu") and not is_idle:
+            yield Line(section, fact.name, fact.value)
+    yield Line(section, "python", f"{main.start.python}, with {main.start.digest} for digests")
+    yield Line(section, "private names", "all there")
+    for hook in filter(_SIGNS.__contains__, done):
+        is_seen = _SIGNS[hook](main)
+        yield Line(section, hook, "recorded" if is_seen else "NOT recorded", not is_seen)

@@ -1,0 +1,26 @@
+"""What a workflow hands to the command or the function that called it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from samebits.compare import Comparison
+from samebits.compare.figures import figures_of
+from samebits.report.figures import Figures, RunEntry
+from samebits.report.model import Report
+
+
+class Result(NamedTuple):
+    """A report, and what its page shows besides."""
+
+    report: Report
+    comparison: Comparison | None = None  # that the report describes
+    runs: Sequence[RunEntry] = ()
+
+    def page(self) -> str:
+        """Render the HTML page. The traces must still be there."""
+        from samebits.report.page import render  # which few need, and is slow to import
+
+        figures = figures_of(self.comparison) if self.comparison else Figures()
+        return render(self.report, figures, self.runs)
