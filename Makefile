@@ -12,13 +12,15 @@ OTHERS := .venv-others
 PRELOAD := $(wildcard src/samebits/workspace/preload/*.[ch])
 # ALL=1 adds the slowest variants of tests.
 PYTEST := -m pytest -n 2 --dist worksteal $(if $(ALL),--exhaustive)
-CORE := --ignore tests/slow --ignore tests/cuda_build --ignore tests/gpu --ignore tests/versions \
-	--ignore tests/frameworks --ignore tests/stacks --ignore tests/faults
+# A suite is a prefix of the files' names. These two also take some files of other suites.
+CUDA_BUILD_FILES := cuda_build_test_*.py kernels/test_coverage.py cuda/test_device_digest.py
+GPU_FILES := gpu_test_*.py cuda_build_test_*.py kernels/test_*.py batch/test_*.py \
+	kernels/slow_test_compiled.py kernels/slow_test_opinfo.py
 # The oldest and the newest PyTorch that are tested. Each takes 6 GB.
 VERSIONS := 2.9.1 2.14.1
 
-.PHONY: demo test test-sample test-all test-slow test-stacks test-faults test-frameworks \
-	test-cuda-build test-versions test-gpu lint bench rates
+.PHONY: demo test test-sample test-all test-slow test-frameworks test-cuda-build \
+	test-versions test-gpu lint bench rates
 
 $(READY): pyproject.toml constraints.txt $(PRELOAD)
 	$(PYTHON) -m venv .venv
@@ -52,44 +54,35 @@ demo: $(READY)
 
 test: $(READY)
 	$(BIN)/python -m compileall -q src
-	$(BIN)/python $(PYTEST) $(CORE)
+	$(BIN)/python $(PYTEST)
 
 test-sample: $(READY) $(OTHERS)/ready
 	$(BIN)/python -m compileall -q src
 	$(BIN)/python $(PYTEST) @tests/sample.txt
-	$(OTHERS)/bin/python $(PYTEST) @tests/frameworks/sample.txt
+	$(OTHERS)/bin/python $(PYTEST) @tests/others_sample.txt
 
 test-all:
-	$(MAKE) --keep-going ALL=1 lint test test-frameworks test-stacks test-slow test-faults test-cuda-build
+	$(MAKE) --keep-going ALL=1 lint test test-frameworks test-slow test-cuda-build
 
 test-slow: $(READY)
 	$(BIN)/python -m compileall -q src
-	$(BIN)/python $(PYTEST) tests/slow
-
-test-stacks: $(READY)
-	$(BIN)/python -m compileall -q src
-	$(BIN)/python $(PYTEST) tests/stacks
-
-test-faults: $(READY)
-	$(BIN)/python -m compileall -q src
-	$(BIN)/python $(PYTEST) tests/faults
+	$(BIN)/python $(PYTEST) -o 'python_files=slow_test_*.py'
 
 test-frameworks: $(OTHERS)/torch/ready
 	$(OTHERS)/bin/python -m compileall -q src
-	$(OTHERS)/bin/python $(PYTEST) tests/frameworks
+	$(OTHERS)/bin/python $(PYTEST) -o 'python_files=others_test_*.py'
 
 test-cuda-build: $(CUDA_READY)
-	$(CUDA_BIN)/python $(PYTEST) tests/cuda_build tests/kernels/test_coverage.py tests/test_device_digest.py
+	$(CUDA_BIN)/python $(PYTEST) -o 'python_files=$(CUDA_BUILD_FILES)'
 
 test-versions: $(READY) $(VERSIONS:%=.venv-torch-%/ready)
-	$(BIN)/python $(PYTEST) tests/versions
-	for version in $(VERSIONS); do .venv-torch-$$version/bin/python $(PYTEST) $(CORE) || exit; done
+	$(BIN)/python $(PYTEST) -o 'python_files=versions_test_*.py'
+	for version in $(VERSIONS); do .venv-torch-$$version/bin/python $(PYTEST) || exit; done
 
 # With the machine's own PyTorch, in an environment that has `pip install -e '.[test]'`.
 test-gpu:
 	$(PYTHON) -c 'import sys, torch; torch.cuda.is_available() or sys.exit("no CUDA device")'
-	$(PYTHON) -m pytest --exhaustive --device cuda tests/gpu tests/kernels tests/batch tests/cuda_build \
-		tests/slow/test_compiled.py tests/slow/test_opinfo.py
+	$(PYTHON) -m pytest --exhaustive --device cuda -o 'python_files=$(GPU_FILES)'
 	$(PYTHON) benchmarks/overhead.py --device cuda resnet50
 	$(PYTHON) benchmarks/kernel_speed.py --device cuda
 

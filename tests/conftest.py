@@ -1,4 +1,5 @@
 import gc
+import socket
 
 import pytest
 from user_project import Project
@@ -18,6 +19,14 @@ def pytest_collection_modifyitems(config, items):
 
 def pytest_collection_finish():
     gc.freeze()  # each run of `samebits.check(fn)` scans all objects, and imports make millions
+
+
+def pytest_runtest_setup(item):
+    if item.path.name.startswith("gpu_test_"):
+        import torch  # which the environment of `others_test_` files lacks
+
+        if not torch.cuda.is_available():
+            pytest.skip("needs a CUDA device")
 
 
 @pytest.fixture
@@ -49,6 +58,15 @@ def home(tmp_path, monkeypatch):
 def shared_project(tmp_path_factory):
     """For recordings that several tests compare."""
     return Project(tmp_path_factory.mktemp("project"), tmp_path_factory.mktemp("home"))
+
+
+@pytest.fixture(scope="session")
+def port():
+    def find_a_free_one():
+        with socket.create_server(("127.0.0.1", 0)) as server:
+            return str(server.getsockname()[1])
+
+    return find_a_free_one
 
 
 @pytest.fixture

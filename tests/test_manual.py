@@ -1,4 +1,4 @@
-"""The manual's links, options and targets exist. `stacks/test_recipes.py` runs its commands."""
+"""The manual's links, options and targets exist. `slow_test_recipes.py` runs its commands."""
 
 import itertools
 import re

@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from protected import Protected
+from workspace.protected import Protected
 
 
 @pytest.fixture(scope="session")

@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from protected import Protected, python
+from workspace.protected import Protected, python
 
 from samebits.workspace import preload
 from samebits.workspace.home import new_check_folder

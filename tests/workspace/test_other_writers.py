@@ -7,8 +7,8 @@ import subprocess
 from contextlib import ExitStack, closing
 
 import pytest
-from operations import make_database
-from protected import Protected, python
+from workspace.operations import make_database
+from workspace.protected import Protected, python
 
 WAIT = "print(flush=True); input()"
 

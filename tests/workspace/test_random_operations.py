@@ -11,10 +11,10 @@ import sys
 import time
 from pathlib import Path
 
-import operations
 import pytest
-from operations import populate, sequence, snapshot, text
-from protected import Protected
+from workspace import operations
+from workspace.operations import populate, sequence, snapshot, text
+from workspace.protected import Protected
 
 from samebits.workspace import content
 from samebits.workspace.paths import is_within
@@ -26,7 +26,7 @@ SEEDS = 200  # without --exhaustive, a sample of them
 DYING = """
 import itertools, os, sys, threading
 from pathlib import Path
-from protected import Protected
+from workspace.protected import Protected
 from samebits.workspace import recovery
 
 def trace(frame, event, _):
@@ -160,7 +160,7 @@ def test_what_the_user_saves_meanwhile_stays(cases, stride, home):
 
 
 def dying(folder, generator, files, most, *command):
-    env = os.environ | {"PYTHONPATH": str(Path(__file__).parent)}
+    env = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
     words = sys.executable, "-c", DYING, str(generator.randrange(most)), files, *command
     # The pipe closes only when the program has gone too.
     done = subprocess.run(words, cwd=folder, env=env, capture_output=True, text=True)

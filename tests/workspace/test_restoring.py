@@ -7,8 +7,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from operations import make_database, snapshot
-from protected import Protected, python
+from workspace.operations import make_database, snapshot
+from workspace.protected import Protected, python
 
 from samebits.workspace import content
 

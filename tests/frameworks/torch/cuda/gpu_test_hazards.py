@@ -3,9 +3,9 @@
 import pytest
 import torch
 from comparing import as_cuda, bits, values_and_gradients
+from frameworks.torch.cuda.test_rehearsal import EXACT
+from frameworks.torch.recording.test_forecast import CALLS, ROWS
 from hazard_samples import MAKERS, sample
-from test_forecast import CALLS, ROWS
-from test_rehearsal import EXACT
 
 import samebits
 

@@ -260,7 +260,7 @@ def test_hazards_fail_a_check_only_when_asked_to(project):
 
 
 def test_the_docs_hold_the_table():
-    page = (Path(__file__).parents[1] / "docs" / "gpu-hazards.md").read_text()
+    page = (Path(__file__).parents[4] / "docs" / "gpu-hazards.md").read_text()
     words = {True: "yes", False: "no"}
     rows = [
         (r.call, r.when, r.under_flag, words[bool(r.reordering)], words[r.replaced])

@@ -108,7 +108,7 @@ def test_a_difference_before_the_damage_is_reported(traces, copy, loses_manifest
 
 
 def test_traces_of_format_1_open_whole():
-    folder = Path(__file__).with_name("format_1")
+    folder = Path(__file__).parents[1] / "format_1"
     report = samebits.diff(folder / "one_thread", folder / "two_threads")
     first = report.first_difference
     assert (first.op, first.step, first.module, first.line) == (
@@ -124,7 +124,7 @@ def test_traces_of_format_1_open_whole():
 
 
 def test_traces_of_format_2_open_whole():
-    folder = Path(__file__).with_name("format_2")
+    folder = Path(__file__).parents[1] / "format_2"
     report = samebits.diff(folder / "plain", folder / "scaled")
     first = report.first_difference
     assert (first.op, first.rank, first.step, first.line) == ("aten::mul", 1, 1, 14)

@@ -56,7 +56,7 @@ def test_the_check_finds_a_real_models_product():
 
 @pytest.mark.exhaustive
 def test_without_vector_instructions():
-    tests = Path(__file__).parents[1] / "batch"
+    tests = Path(__file__).with_name("test_invariance.py")
     command = [
         sys.executable,
         "-m",

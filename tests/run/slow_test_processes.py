@@ -25,6 +25,17 @@ cli.main()
 """
 
 
+@pytest.fixture
+def wait_until_empty(project):
+    def wait():
+        deadline = time.monotonic() + 60
+        while survivors := project.survivors():
+            assert time.monotonic() < deadline, f"left behind: {survivors}"
+            time.sleep(0.05)
+
+    return wait
+
+
 def in_project(project, check):
     """The program first, and then its worker."""
     own = [process for process in project.survivors() if process.pid != check.pid]
