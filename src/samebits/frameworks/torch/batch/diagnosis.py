@@ -38,9 +38,8 @@ class Remedies(NamedTuple):
         """The cheapest first."""
         is_training = any(module.training for module in self.saved_state.modules)
         by_cause = {RANDOM: [], RACE: [CUDNN, KERNELS]}.get(failure.cause, [CUDNN, INVARIANT])
-        return [EVAL] * (
-            is_training and (failure.cause == RANDOM or not failure.gap.is_rounding)
-        ) + by_cause
+        may_need_eval = is_training and (failure.cause == RANDOM or not failure.gap.is_rounding)
+        return [EVAL, *by_cause] if may_need_eval else by_cause
 
     @contextmanager
     def applied(self, names: Sequence[str]) -> Iterator[None]:
@@ -72,7 +71,7 @@ def diagnose(model: Callable[..., Any], inputs: Inputs, allows_dropout: bool = F
     saved_state = SavedState()
     trials = Trials(model, inputs, saved_state)
     try:
-        _meet_modules(model, trials, saved_state)
+        _save_modules(model, trials, saved_state)
         with warnings.catch_warnings(record=True) as caught:
             warnings.filterwarnings("always", "samebits cannot vouch")
             diagnosis = _diagnose(trials, Remedies(saved_state), [_DROPOUT_OFF] * allows_dropout)
@@ -84,7 +83,7 @@ def diagnose(model: Callable[..., Any], inputs: Inputs, allows_dropout: bool = F
         saved_state.restore_all()
 
 
-def _meet_modules(model: Callable[..., Any], trials: Trials, saved_state: SavedState) -> None:
+def _save_modules(model: Callable[..., Any], trials: Trials, saved_state: SavedState) -> None:
     if isinstance(model, Module):
         saved_state.before_call(model)
         return
@@ -111,7 +110,7 @@ def _diagnose(trials: Trials, remedies: Remedies, base: list[str]) -> Diagnosis:
     culprits: list[Culprit | None] = []
     repro: Repro | str = "no operation was found guilty"
     for failure, cure in zip(failures, cures, strict=True):
-        with remedies.applied([*base, *[INVARIANT] * _is_real(failure, cure)]):
+        with remedies.applied([*base, *[INVARIANT] * _is_leak(failure, cure)]):
             culprits.append(culprit := locate(trials, failure))
             if culprit and isinstance(repro, str):
                 repro = _repro(trials, failure, culprit)
@@ -127,11 +126,10 @@ def _diagnose(trials: Trials, remedies: Remedies, base: list[str]) -> Diagnosis:
     return Diagnosis(BatchTest(findings, fix, not left, reason, trials.calls, notes), repro)
 
 
-def _is_real(failure: Failure, cure: str | None) -> bool:
+def _is_leak(failure: Failure, cure: str | None) -> bool:
     """Rounding comes before a real dependence and would take the blame, so it is removed first."""
-    return (
-        cure in (None, EVAL) and failure.cause in (POSITION, SIZE) and not failure.gap.is_rounding
-    )
+    is_place_or_size = failure.cause in (POSITION, SIZE)
+    return is_place_or_size and cure in (None, EVAL) and not failure.gap.is_rounding
 
 
 def _repro(trials: Trials, failure: Failure, culprit: Culprit) -> Repro | str:
@@ -160,9 +158,9 @@ def _why_untested(trials: Trials) -> str | None:
         return f"the model takes no batch of more than one sample ({trials.refused[2]})"
     if not trials.layout:
         return "no tensor in the model's result has a part for each sample"
-    return (
-        None if trials.has_tried_companions else "the model refused every batch of unequal samples"
-    )
+    if not trials.has_tried_companions:
+        return "the model refused every batch of unequal samples"
+    return None
 
 
 def _notes(trials: Trials) -> Iterator[str]:

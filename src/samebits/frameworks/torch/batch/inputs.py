@@ -26,9 +26,8 @@ class Inputs:
         }
         size = max(filter(None, sizes.values()), default=0)
         if not size or set(sizes.values()) - {size, 1}:  # a size of 1 is broadcast
-            listed = ", ".join(
-                f"{name_of(path)} has shape {list(t.shape)}" for path, t in tensors.items()
-            )
+            shapes = (f"{name_of(path)} has shape {list(t.shape)}" for path, t in tensors.items())
+            listed = ", ".join(shapes)
             raise BadValueError(
                 f"the inputs have no common batch size along dimension {dim}: "
                 f"{listed or 'they hold no tensor with a dimension'}. Bind what is not batched "
@@ -45,12 +44,9 @@ class Inputs:
                 return given.detach().clone().requires_grad_(given.requires_grad)
             rows = torch.stack([sample[path] for sample in batch], self.dim)
             # In the given layout, since kernels are chosen by it.
+            axis, strides = self.dim % given.dim(), given.stride()
             order = sorted(
-                range(given.dim()),
-                key=lambda d: (
-                    d != self.dim % given.dim() or given.stride()[d] > 0,
-                    -given.stride()[d],
-                ),
+                range(given.dim()), key=lambda d: (d != axis or strides[d] > 0, -strides[d])
             )
             laid = unpermuted(rows.permute(order).contiguous(), order)
             return laid.requires_grad_(given.requires_grad)
@@ -63,10 +59,10 @@ def are_alike(one: Sample, other: Sample) -> bool:
     return all(torch.equal(one[path], other[path]) for path in one)
 
 
-def stranger(sample: Sample, seed: int, scale: float, is_bold: bool = False) -> Sample:
+def variant_of(sample: Sample, seed: int, scale: float, is_drastic: bool = False) -> Sample:
     """Another sample that the model should accept: signs and indices keep their range.
 
-    Only a bold one has other masks, lengths and constants, which a model is likelier to refuse.
+    Only a drastic one has other masks, lengths and constants, which a model is likelier to refuse.
     """
     generator = torch.Generator().manual_seed(seed)
 
@@ -77,7 +73,7 @@ def stranger(sample: Sample, seed: int, scale: float, is_bold: bool = False) -> 
         is_real = values.is_floating_point()
         is_measured = values.is_complex() or (is_real and values.nan_to_num(0, 0, 0).frac().any())
         if not is_measured and values.unique().numel() <= 2:
-            return nudged(values) if is_bold else values
+            return nudged(values) if is_drastic else values
         moved = values.flatten()[draw(values).flatten().argsort()].view(values.shape)
         return (moved * (scale * (1 - draw(values) / 2))).to(values.dtype) if is_measured else moved
 
@@ -89,4 +85,6 @@ def stranger(sample: Sample, seed: int, scale: float, is_bold: bool = False) -> 
         return torch.where(chosen, smaller, values)
 
     other = {path: varied(values) for path, values in sample.items()}
-    return other if is_bold or not are_alike(sample, other) else stranger(sample, seed, scale, True)
+    if is_drastic or not are_alike(sample, other):
+        return other
+    return variant_of(sample, seed, scale, is_drastic=True)

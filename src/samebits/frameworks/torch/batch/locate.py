@@ -1,7 +1,7 @@
 """Finds the first guilty operation, whatever reshapes have done to the batch.
 
 Nothing here follows axes. Copies of a sample give each value a multiple of the batch size times,
-wherever they lie. And an element mixes samples if it changes with the sample and with its company.
+wherever they lie. And an element mixes samples if it changes with the sample and with the others.
 """
 
 from __future__ import annotations
@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from samebits.frameworks.torch.batch.inputs import stranger
+from samebits.frameworks.torch.batch.inputs import Batch, variant_of
 from samebits.frameworks.torch.batch.invariant.table import EXACT
-from samebits.frameworks.torch.batch.observer import Look, Spot, Step
+from samebits.frameworks.torch.batch.observer import Marker, Spot, Step
 from samebits.frameworks.torch.batch.outputs import Gap, bits, gap_between
 from samebits.frameworks.torch.batch.structures import tensors_of
 from samebits.frameworks.torch.batch.trials import (
@@ -25,7 +25,7 @@ from samebits.frameworks.torch.batch.trials import (
     RANDOM,
     SIZE,
     Failure,
-    Seat,
+    Placement,
     Trials,
 )
 from samebits.trace.digest import of_values
@@ -48,9 +48,11 @@ def locate(trials: Trials, failure: Failure) -> Culprit | None:
     return ways.get(failure.cause, _unrepeatable)(trials, failure)
 
 
-def _guilty(trials: Trials, seat: Seat, is_bad: Look, draws_on: bool = False) -> Step | None:
+def _first_bad(
+    trials: Trials, placement: Placement, is_bad: Marker, draws_anew: bool = False
+) -> Step | None:
     """The earliest bad step with sound inputs, among those that lead to the result."""
-    result, observer = trials.observe(seat.batch, is_bad, draws_on)
+    result, observer = trials.observe(placement.batch, is_bad, draws_anew)
     steps, last = observer.steps, observer.writers_of(t for _, t in tensors_of(result))
     # An operation that only moves values is blamed when nothing else can be.
     inexact: set[int] = set()
@@ -72,7 +74,7 @@ def _reached(steps: list[Step], ends: Iterable[int], through: set[int]) -> set[i
     return reached
 
 
-def _census(tensor: Tensor) -> tuple[int, int]:
+def _tally(tensor: Tensor) -> tuple[int, int]:
     """How often each value is repeated throughout, and a digest of the values that ignores that."""
     words = bits(tensor).view(_INTEGERS[min(tensor.element_size(), 4)])
     counts = torch.zeros(_BUCKETS, dtype=torch.int64, device=tensor.device)
@@ -83,9 +85,15 @@ def _census(tensor: Tensor) -> tuple[int, int]:
     return times, of_values([count // times for count in found])
 
 
-def _captured(trials: Trials, seat: Seat, wanted: Callable[[Spot], bool]) -> dict[Spot, Tensor]:
-    _, observer = trials.observe(seat.batch, lambda spot, t: t.clone() if wanted(spot) else None)
+def _marks(trials: Trials, batch: Batch, marker: Marker) -> dict[Spot, Any]:
+    _, observer = trials.observe(batch, marker)
     return {step.spot: step.mark for step in observer.steps if step.mark is not None}
+
+
+def _captured(
+    trials: Trials, placement: Placement, wanted: Callable[[Spot], bool]
+) -> dict[Spot, Tensor]:
+    return _marks(trials, placement.batch, lambda spot, t: t.clone() if wanted(spot) else None)
 
 
 def _ordered(tensor: Tensor) -> Tensor:
@@ -95,11 +103,11 @@ def _ordered(tensor: Tensor) -> Tensor:
 
 def _position(trials: Trials, failure: Failure) -> Culprit | None:
     size = len(failure.b.batch)
-    if step := _guilty(
-        trials,
-        failure.b,
-        lambda spot, t: t.numel() and not t.numel() % size and _census(t)[0] % size,
-    ):
+
+    def has_unequal_copies(spot: Spot, tensor: Tensor) -> int:
+        return tensor.numel() and not tensor.numel() % size and _tally(tensor)[0] % size
+
+    if step := _first_bad(trials, failure.b, has_unequal_copies):
         copies = _ordered(_captured(trials, failure.b, step.spot.__eq__)[step.spot]).view(-1, size)
         return Culprit(step.spot, gap_between([copies[:, 0]], [copies[:, -1]]))
     return None
@@ -107,30 +115,24 @@ def _position(trials: Trials, failure: Failure) -> Culprit | None:
 
 def _size(trials: Trials, failure: Failure) -> Culprit | None:
     """By value, since another batch size can also mean other operations."""
-    known = {
-        step.mark
-        for step in trials.observe(failure.a.batch, lambda spot, t: _census(t)[1])[1].steps
-    }
-    if (step := _guilty(trials, failure.b, lambda spot, t: _census(t)[1] not in known)) is None:
+    known = set(_marks(trials, failure.a.batch, lambda spot, t: _tally(t)[1]).values())
+    if (step := _first_bad(trials, failure.b, lambda spot, t: _tally(t)[1] not in known)) is None:
         return None
     values = _ordered(_captured(trials, failure.b, step.spot.__eq__)[step.spot])
     gaps: dict[Spot, Gap] = {}
     for spot, result in _captured(trials, failure.a, lambda s: s[1:3] == step.spot[1:3]).items():
         other = _ordered(result)
         if len(other) * len(failure.b.batch) == len(values) * len(failure.a.batch):
-            a, b = (
-                other.repeat_interleave(len(failure.b.batch)),
-                values.repeat_interleave(len(failure.a.batch)),
-            )
+            a = other.repeat_interleave(len(failure.b.batch))
+            b = values.repeat_interleave(len(failure.a.batch))
             if gap := gap_between([a.to(b.dtype)], [b]):
                 gaps[spot] = gap
     nearest = min(gaps, key=gaps.__getitem__, default=None)
     return Culprit(step.spot, nearest and gaps[nearest], other=nearest)
 
 
-def _stored(trials: Trials, seat: Seat) -> dict[Spot, Any]:
-    steps = trials.observe(seat.batch, lambda spot, t: t.to("cpu", copy=True))[1].steps
-    return {step.spot: step.mark for step in steps if step.mark is not None}
+def _stored(trials: Trials, placement: Placement) -> dict[Spot, Any]:
+    return _marks(trials, placement.batch, lambda spot, t: t.to("cpu", copy=True))
 
 
 def _changed(stored: dict[Spot, Tensor], spot: Spot, tensor: Tensor) -> Tensor | None:
@@ -143,13 +145,9 @@ def _changed(stored: dict[Spot, Tensor], spot: Spot, tensor: Tensor) -> Tensor |
 def _mixing(trials: Trials, failure: Failure) -> Culprit | None:
     stored, (batch, position) = _stored(trials, failure.b), failure.b
     assert position is not None
-    swapped = [
-        *batch[:position],
-        stranger(batch[position], len(batch), 1.0),
-        *batch[position + 1 :],
-    ]
-    steps = trials.observe(swapped, partial(_changed, stored))[1].steps
-    own = {step.spot: step.mark for step in steps if step.mark is not None}
+    swapped = list(batch)
+    swapped[position] = variant_of(batch[position], len(batch), 1.0)
+    own = _marks(trials, swapped, partial(_changed, stored))
 
     def gap_in_own_part(spot: Spot, tensor: Tensor) -> Gap | None:
         if spot not in own or tensor.shape != own[spot].shape:
@@ -174,5 +172,5 @@ def _unrepeatable(trials: Trials, failure: Failure) -> Culprit | None:
     def gap(spot: Spot, tensor: Tensor) -> Gap | None:
         return gap_between([stored[spot]], [tensor.cpu()]) if spot in stored else None
 
-    step = _guilty(trials, failure.b, gap, draws_on=failure.cause == RANDOM)
+    step = _first_bad(trials, failure.b, gap, draws_anew=failure.cause == RANDOM)
     return step and Culprit(step.spot, step.mark)

@@ -58,9 +58,10 @@ class Models:
             if (nth := self._count(module)) is None:
                 return run(module, *args, **kwargs)
             if self._session.steering.batch_test:
-                self._test(module, args, kwargs) if nth == 0 else None
+                if nth == 0:
+                    self._test(module, args, kwargs)
                 return run(module, *args, **kwargs)
-            if BATCH in self._session.steering.vary:  # which says more
+            if BATCH in self._session.steering.vary:  # its own test tells more than the warning
                 return run(module, *args, **kwargs)
             return self._run_watching(run, module, args, kwargs)
         finally:
@@ -104,36 +105,33 @@ class Models:
         self, run: Function, module: Module, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Any:
         size, state = 0, None
-        twins: list[list[int]] = []
+        groups: list[list[int]] = []
         with inspecting(self._session):
-            size, twins = _equal_rows([t for _, t in tensors_of([args, kwargs])])
-            state = torch.get_rng_state() if twins else None
+            size, groups = _equal_rows([t for _, t in tensors_of([args, kwargs])])
+            state = torch.get_rng_state() if groups else None
         result = run(module, *args, **kwargs)
         with inspecting(self._session):
             has_drawn = state is not None and not torch.equal(state, torch.get_rng_state())
             outputs = [t for _, t in tensors_of(result) if _has_rows(t) and len(t) == size]
             gaps = [
                 gap_between([t[rows[0]] for t in outputs], [t[n] for t in outputs])
-                for rows in twins
+                for rows in groups
                 for n in rows[1:]
             ]
             # Some equal rows may be the steps of a sequence, whose results ought to differ.
-            are_all_equal = len(twins) == 1 and len(twins[0]) == min(size, _MOST_ROWS)
+            are_all_equal = len(groups) == 1 and len(groups[0]) == min(size, _MOST_ROWS)
             if not has_drawn and any(gap and (gap.is_rounding or are_all_equal) for gap in gaps):
                 assert self._session.recorder is not None
-                self._session.recorder.once(
-                    Note(_EQUAL_ROWS.format(type(module).__name__, _here()))
-                )
+                warning = _EQUAL_ROWS.format(type(module).__name__, _here())
+                self._session.recorder.once(Note(warning))
         return result
 
 
 def _here() -> str:
     where = sites.locate()
-    return (
-        f"{os.path.basename(where.file)}:{where.line}"
-        if where.file
-        else "a place outside your code"
-    )
+    if not where.file:
+        return "a place outside your code"
+    return f"{os.path.basename(where.file)}:{where.line}"
 
 
 def _has_rows(tensor: Tensor) -> bool:

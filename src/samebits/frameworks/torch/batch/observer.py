@@ -36,11 +36,12 @@ class Step(NamedTuple):
 
     spot: Spot
     inputs: list[int]  # earlier steps
-    mark: Any
+    mark: Any  # what the `Marker` returned for it
 
 
-Look = Callable[[Spot, Tensor], Any]  # gives a step its mark, from its result
-Ambush = tuple[Spot, Callable[[Operator, Sequence[Any], dict[str, Any]], None]]  # before that call
+Marker = Callable[[Spot, Tensor], Any]  # gives a step its mark, from its result
+# A call, and a function that is given its arguments just before it runs.
+Intercept = tuple[Spot, Callable[[Operator, Sequence[Any], dict[str, Any]], None]]
 
 
 class Observer(Mode):
@@ -53,13 +54,13 @@ class Observer(Mode):
         saved_state: SavedState,
         context: Context,
         inputs: Iterable[Tensor],
-        look: Look | None,
-        ambush: Ambush | None,
+        marker: Marker | None,
+        intercept: Intercept | None,
     ) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.steps: list[Step] = []
-        self._saved_state, self._context, self._look = saved_state, context, look
-        self._ambush = ambush
+        self._saved_state, self._context, self._marker = saved_state, context, marker
+        self._intercept = intercept
         self._counts: Counter[object] = Counter()
         self._token = object()
         for tensor in inputs:
@@ -90,10 +91,10 @@ class Observer(Mode):
                         self._saved_state.before_write(tensor)
                 for generator in (value for value in given if isinstance(value, torch.Generator)):
                     self._saved_state.before_draw(generator)
-                if self._ambush and self._ambush[0].op == operator.name:
-                    wanted, spring = self._ambush
+                if self._intercept and self._intercept[0].op == operator.name:
+                    wanted, callback = self._intercept
                     if self._next_spot(operator, tensors_in(given)) == wanted:
-                        spring(operator, args, kwargs)
+                        callback(operator, args, kwargs)
             result = func(*args, **kwargs)
             if not (operator.is_view or operator.only_reshapes):
                 with torch._C._DisableTorchDispatch():
@@ -111,9 +112,9 @@ class Observer(Mode):
         sources = [n for n in self.writers_of(inputs) if n >= 0]
         for tensor in {id(result): result for result in results if is_dense(result)}.values():
             step = None
-            if self._look and (spot := self._next_spot(operator, inputs)):
+            if self._marker and (spot := self._next_spot(operator, inputs)):
                 self._counts[spot[:3]], step = spot.nth, len(self.steps)
-                mark = None if operator.allocates else self._look(spot, tensor)
+                mark = None if operator.allocates else self._marker(spot, tensor)
                 self.steps.append(Step(spot, sources, mark))
             self._stamp(tensor, step)
 

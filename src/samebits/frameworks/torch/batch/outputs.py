@@ -52,11 +52,9 @@ def _gap(one: Tensor, other: Tensor) -> Gap:
 
 def foldings(length: int, size: int) -> list[int]:
     """An axis of this length may hold the batch as (outer, size, inner). These are the inners."""
-    return (
-        [n for n in range(length // size, 0, -1) if length // size % n == 0]
-        if length % size == 0
-        else []
-    )
+    if length % size:
+        return []
+    return [n for n in range(length // size, 0, -1) if length // size % n == 0]
 
 
 class Layout:
@@ -65,11 +63,8 @@ class Layout:
     def __init__(self, results: dict[int, Any], dim: int) -> None:
         """`results` is by batch size. With one size there is only `dim` to go by."""
         sizes = sorted(results, key=lambda size: (size == 1, size))[:2]
-        self._lists = (
-            set.intersection(*(set(_lists_of(results[size], size)) for size in sizes))
-            if len(sizes) > 1
-            else set()
-        )
+        lists = (set(_lists_of(results[size], size)) for size in sizes)
+        self._lists = set.intersection(*lists) if len(sizes) > 1 else set()
         self._axes: dict[Path, list[tuple[int, int]]] = {}  # dimension and inner size
         self.unbatched: list[Path] = []
         self.is_folded = False  # into a longer axis

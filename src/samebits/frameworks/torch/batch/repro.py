@@ -15,7 +15,7 @@ from samebits.frameworks.torch.batch.trials import (
     RANDOM,
     SIZE,
     Failure,
-    Seat,
+    Placement,
     Trials,
 )
 from samebits.frameworks.torch.cuda import rehearsal
@@ -31,11 +31,11 @@ def repro_of(trials: Trials, failure: Failure, culprit: Culprit) -> Repro:
         raise SamebitsError("no single operation shows the difference")
     repro = Repro(culprit.spot.op, culprit.spot.where, rehearsal.is_on())
 
-    def take(name: str, seat: Seat, spot: Spot) -> None:
+    def take(name: str, placement: Placement, spot: Spot) -> None:
         def keep(operator: Operator, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
             repro.functions[name] = repro.tensors.call(operator, args, kwargs)
 
-        trials.observe(seat.batch, lambda *_: None, ambush=(spot, keep))
+        trials.observe(placement.batch, lambda *_: None, intercept=(spot, keep))
         if name not in repro.functions:
             raise SamebitsError("the model did not make the same call again")
 

@@ -16,7 +16,7 @@ from torch.nn import Module
 from samebits.errors import SamebitsError
 from samebits.frameworks.torch.digest import is_dense
 
-_MODULES_OWN = frozenset(vars(Module()))
+_STANDARD_ATTRIBUTES = frozenset(vars(Module()))
 
 
 class SavedState:
@@ -27,33 +27,29 @@ class SavedState:
         self._modes: dict[Module, bool] = {}
         self._values: dict[int, tuple[torch.UntypedStorage, torch.UntypedStorage]] = {}
         self._generators: dict[object, Callable[[], object]] = {}
-        self._keep_random("torch", torch.get_rng_state, torch.set_rng_state)
-        self._keep_random("random", random.getstate, random.setstate)
+        self._save_generator("torch", torch.get_rng_state, torch.set_rng_state)
+        self._save_generator("random", random.getstate, random.setstate)
         if torch.cuda.is_initialized():
-            self._keep_random("cuda", torch.cuda.get_rng_state_all, torch.cuda.set_rng_state_all)
+            self._save_generator("cuda", torch.cuda.get_rng_state_all, torch.cuda.set_rng_state_all)
         if numpy := sys.modules.get("numpy.random"):
-            self._keep_random("numpy", numpy.get_state, numpy.set_state)
+            self._save_generator("numpy", numpy.get_state, numpy.set_state)
 
     def before_call(self, root: Module, *ignored: object) -> None:
         for module in root.modules() if root not in self.modules else ():
             if module not in self.modules:
                 with torch._C._DisableTorchDispatch():
-                    self._keep_module(module)
+                    self._save_module(module)
 
-    def _keep_module(self, module: Module) -> None:
+    def _save_module(self, module: Module) -> None:
         buffers = list(module.buffers(recurse=False))
         tensors = [*module.parameters(recurse=False), *buffers]
         if any(map(torch.nn.parameter.is_lazy, tensors)):
             raise SamebitsError(
                 f"building a {type(module).__name__} cannot be undone: call the model once first"
             )
-        own = [value for name, value in vars(module).items() if name not in _MODULES_OWN]
-        tables = [
-            vars(module),
-            module._buffers,
-            module._parameters,
-            *(v for v in own if isinstance(v, dict)),
-        ]
+        own = [value for name, value in vars(module).items() if name not in _STANDARD_ATTRIBUTES]
+        tables = [vars(module), module._buffers, module._parameters]
+        tables += [value for value in own if isinstance(value, dict)]
         self.modules[module] = [(table, dict(table.items())) for table in tables]
         self._lists += [(value, list(value)) for value in own if isinstance(value, list)]
         self._modes[module] = module.training
@@ -68,7 +64,7 @@ class SavedState:
                 self._values[storage._cdata] = storage, storage.clone()
 
     def before_draw(self, generator: torch.Generator) -> None:
-        self._keep_random(generator._cdata, generator.get_state, generator.set_state)  # type: ignore[attr-defined]
+        self._save_generator(generator._cdata, generator.get_state, generator.set_state)  # type: ignore[attr-defined]
 
     def restore_model(self) -> None:
         for storage, values in self._values.values():
@@ -83,7 +79,7 @@ class SavedState:
         for table, before in chain.from_iterable(self.modules.values()):
             # A scripted module's tables are no dicts, and can do little more than this.
             now = dict(table.items())
-            for name in (before.keys() | now.keys()) - {"training"}:  # that is a remedy's business
+            for name in (before.keys() | now.keys()) - {"training"}:  # a remedy may have set that
                 if name not in before:
                     del table[name]
                 elif name not in now or now[name] is not before[name]:
@@ -99,7 +95,7 @@ class SavedState:
         for module, is_training in self._modes.items():
             module.training = is_training
 
-    def _keep_random(
+    def _save_generator(
         self, key: object, get: Callable[[], Any], put: Callable[[Any], object]
     ) -> None:
         if key not in self._generators:

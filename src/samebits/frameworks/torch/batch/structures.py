@@ -31,11 +31,7 @@ def tensors_of(value: Any, path: Path = ()) -> Iterator[tuple[Path, Tensor]]:
         yield from tensors_of(part, (*path, key))
 
 
-def rebuilt(
-    value: Any,
-    replace: Callable[[Path, Tensor], Tensor],
-    path: Path = (),
-) -> Any:
+def rebuilt(value: Any, replace: Callable[[Path, Tensor], Tensor], path: Path = ()) -> Any:
     """A copy, since a model may change what it is given, as it does a cache of keys."""
     if isinstance(value, Tensor):
         return replace(path, value)
@@ -48,9 +44,8 @@ def rebuilt(
         return new
     value = copy.copy(value)
     for key, part in new.items():
-        (value.__setitem__ if isinstance(value, MutableMapping) else vars(value).__setitem__)(
-            key, part
-        )
+        table = value if isinstance(value, MutableMapping) else vars(value)
+        table[key] = part
     return value
 
 
@@ -61,11 +56,8 @@ def as_tensors(result: Any, objects_left: int = 3) -> Any:
     if isinstance(result, str):
         return torch.tensor(list(result.encode()), dtype=torch.uint8)
     if hasattr(result, "__array_interface__"):
-        return (
-            as_tensors(result.tolist())
-            if result.dtype.kind in "OSU"
-            else torch.tensor(result.copy())
-        )
+        is_numeric = result.dtype.kind not in "OSU"
+        return torch.tensor(result.copy()) if is_numeric else as_tensors(result.tolist())
     if isinstance(result, (list, tuple)):
         if result and all(type(item) in (bool, int, float) for item in result):
             return torch.tensor(result, dtype=torch.float64)

@@ -10,8 +10,8 @@ from torch import Tensor
 
 from samebits.causes import unseeded_rng
 from samebits.causes.racy_kernel import inside as racy_kernel
-from samebits.frameworks.torch.batch.inputs import Batch, Inputs, Sample, are_alike, stranger
-from samebits.frameworks.torch.batch.observer import Ambush, Look, Observer
+from samebits.frameworks.torch.batch.inputs import Batch, Inputs, Sample, are_alike, variant_of
+from samebits.frameworks.torch.batch.observer import Intercept, Marker, Observer
 from samebits.frameworks.torch.batch.outputs import Gap, Layout, gap_between
 from samebits.frameworks.torch.batch.saved_state import SavedState
 from samebits.frameworks.torch.batch.structures import as_tensors, rebuilt, tensors_of
@@ -21,29 +21,22 @@ from samebits.probe.patches import Patches
 MIXING, POSITION, SIZE = "batch-mixing", "batch-position", "batch-size"
 RANDOM, RACE = unseeded_rng.CAUSE, racy_kernel.CAUSE
 
-_SIZES = (
-    1,
-    2,
-    3,
-    5,
-    7,
-    8,
-    17,
-)  # around the widths of vector loops and tiles, and beside the given size
+# Around the widths of vector loops and tiles. The given size is tried too.
+_SIZES = 1, 2, 3, 5, 7, 8, 17
 _REPEATS = 2
 _SAMPLES_ALONE = 8
 _SCALES = 1.0, 4.0  # a leak through a maximum shows only beside larger values
 
 
-class Seat(NamedTuple):
+class Placement(NamedTuple):
     batch: Batch
     position: int | None  # None for the whole result
 
 
 class Failure(NamedTuple):
     cause: str
-    a: Seat
-    b: Seat
+    a: Placement
+    b: Placement
     gap: Gap
 
 
@@ -57,18 +50,20 @@ class Trials:
         self._model, self._saved_state, self._context = model, saved_state, Context()
 
     def observe(
-        self, batch: Batch, look: Look | None, draws_on: bool = False, ambush: Ambush | None = None
+        self,
+        batch: Batch,
+        marker: Marker | None,
+        draws_anew: bool = False,
+        intercept: Intercept | None = None,
     ) -> tuple[Any, Observer]:
-        """Every call starts from the same state, but with `draws_on` the generators go on."""
+        """Every call starts from the same state, but with `draws_anew` the generators go on."""
         self._saved_state.restore_model()
-        if not draws_on:
+        if not draws_anew:
             self._saved_state.restore_randomness()
         args, kwargs = self.inputs.arguments(batch)
         given = [tensor for _, tensor in tensors_of([args, kwargs])]
-        observer, patches = (
-            Observer(self._saved_state, self._context, given, look, ambush),
-            Patches(),
-        )
+        observer = Observer(self._saved_state, self._context, given, marker, intercept)
+        patches = Patches()
         self.calls += 1
         try:
             observer.enter_this_thread(patches)
@@ -87,33 +82,31 @@ class Trials:
         if failure := next(self._mixing(), None):
             return [failure]
         found = (next(test(results), None) for test in (self._positions, self._sizes))
-        size, by_cause = (
-            len(self.inputs.samples),
-            {f.cause: f for f in filter(None, found)},
-        )
+        by_cause = {failure.cause: failure for failure in filter(None, found)}
+        size = len(self.inputs.samples)
         return sorted(by_cause.values(), key=lambda failure: len(failure.b.batch) != size)
 
     def still_fails(self, failure: Failure) -> bool:
         tries = _REPEATS if failure.cause == RACE else 1
         return any(self._compare(failure.cause, failure.a, failure.b) for _ in range(tries))
 
-    def _values(self, seat: Seat, result: Any = None, draws_on: bool = False) -> list[Tensor]:
-        result = self.observe(seat.batch, None, draws_on)[0] if result is None else result
-        if seat.position is None or self.layout is None:
+    def _values(
+        self, placement: Placement, result: Any = None, draws_anew: bool = False
+    ) -> list[Tensor]:
+        result = self.observe(placement.batch, None, draws_anew)[0] if result is None else result
+        if placement.position is None or self.layout is None:
             return [tensor.detach().clone() for _, tensor in tensors_of(result)]
-        return [
-            t.detach().clone()
-            for t in self.layout.of_sample(result, len(seat.batch), seat.position)
-        ]
+        parts = self.layout.of_sample(result, len(placement.batch), placement.position)
+        return [part.detach().clone() for part in parts]
 
     def _compare(
-        self, cause: str, a: Seat, b: Seat, results: tuple[Any, Any] = (None, None)
+        self, cause: str, a: Placement, b: Placement, results: tuple[Any, Any] = (None, None)
     ) -> Failure | None:
         gap = gap_between(self._values(a, results[0]), self._values(b, results[1], cause == RANDOM))
         return gap and Failure(cause, a, b, gap)
 
     def _unrepeatable(self) -> Iterator[Failure]:
-        whole = Seat(self.inputs.samples, None)
+        whole = Placement(self.inputs.samples, None)
         for cause in *[RACE] * _REPEATS, RANDOM:
             if failure := self._compare(cause, whole, whole):
                 yield failure
@@ -135,7 +128,7 @@ class Trials:
             size = next((size for size in self.sizes if size > 2), 0)
             with suppress(Exception):  # copies alone can look alike under several foldings
                 if size and self.layout.is_folded:
-                    odd = [stranger(sample, 0, 1.0), *[sample] * (size - 1)]
+                    odd = [variant_of(sample, 0, 1.0), *[sample] * (size - 1)]
                     self.layout.refine(self._result(odd), size)
         return results
 
@@ -144,21 +137,20 @@ class Trials:
         return rebuilt(self.observe(batch, None)[0], lambda path, t: t.detach().clone())
 
     def _mixing(self) -> Iterator[Failure]:
-        for sample, company in self._companies():
-            size = len(company)
+        for sample, companions in self._companions():
+            size = len(companions)
             for position in 0, size - 1:
-                mixed = [*company[:position], sample, *company[position + 1 :]]
+                mixed = [*companions[:position], sample, *companions[position + 1 :]]
+                pair = Placement([sample] * size, position), Placement(mixed, position)
                 try:
-                    failure = self._compare(
-                        MIXING, Seat([sample] * size, position), Seat(mixed, position)
-                    )
+                    failure = self._compare(MIXING, *pair)
                 except Exception:  # values that the model does not accept
                     continue
                 self.has_tried_companions = True
                 if failure:
                     yield failure
 
-    def _companies(self) -> Iterator[tuple[Sample, Batch]]:
+    def _companions(self) -> Iterator[tuple[Sample, Batch]]:
         """The smallest batch first, since locating a leak keeps all its intermediate results."""
         samples = self.inputs.samples
         first, smallest = samples[0], next(size for size in self.sizes if size > 1)
@@ -166,36 +158,33 @@ class Trials:
             if size <= len(samples) and not all(are_alike(first, other) for other in samples):
                 yield first, samples[:size]
             for scale in _SCALES:
-                yield first, [stranger(first, seed, scale) for seed in range(size)]
+                yield first, [variant_of(first, seed, scale) for seed in range(size)]
         # Indices are only ever made smaller, so the two change roles for a leak through a maximum.
-        bold = stranger(first, 0, 1.0, is_bold=True)
-        yield first, [bold] * smallest
-        yield bold, [first] * smallest
+        drastic = variant_of(first, 0, 1.0, is_drastic=True)
+        yield first, [drastic] * smallest
+        yield drastic, [first] * smallest
 
     def _positions(self, results: dict[int, Any]) -> Iterator[Failure]:
         for size, result in results.items():
             batch = [self.inputs.samples[0]] * size
             for position in range(1, size):
-                if failure := self._compare(
-                    POSITION, Seat(batch, 0), Seat(batch, position), (result, result)
-                ):
+                pair = Placement(batch, 0), Placement(batch, position)
+                if failure := self._compare(POSITION, *pair, (result, result)):
                     yield failure
 
     def _sizes(self, results: dict[int, Any]) -> Iterator[Failure]:
         samples, least = self.inputs.samples, self.sizes[0]
         for size, result in results.items():
-            seats = Seat([samples[0]] * least, 0), Seat([samples[0]] * size, 0)
-            if failure := self._compare(SIZE, *seats, (results[least], result)):
+            pair = Placement([samples[0]] * least, 0), Placement([samples[0]] * size, 0)
+            if failure := self._compare(SIZE, *pair, (results[least], result)):
                 yield failure
         # Rounding shows for some values only, so the other samples get a turn.
         whole = self._result(samples)
         for position in range(len(samples) - 1, 0, -max(1, len(samples) // _SAMPLES_ALONE)):
-            alone, copies = Seat([samples[position]] * least, 0), [samples[position]] * len(samples)
-            if self._compare(SIZE, alone, Seat(samples, position), (None, whole)):
-                first, own = Seat(copies, 0), Seat(copies, position)
-                pairs = (
-                    (SIZE, alone, first),
-                    (POSITION, first, own),
-                    (MIXING, own, Seat(samples, position)),
-                )
-                yield from filter(None, (self._compare(*pair) for pair in pairs))
+            sample = samples[position]
+            alone, copies = Placement([sample] * least, 0), [sample] * len(samples)
+            among = Placement(samples, position)
+            if self._compare(SIZE, alone, among, (None, whole)):
+                first, own = Placement(copies, 0), Placement(copies, position)
+                tests = (SIZE, alone, first), (POSITION, first, own), (MIXING, own, among)
+                yield from filter(None, (self._compare(*test) for test in tests))

@@ -39,11 +39,9 @@ def finding(failure: Failure, culprit: Culprit | None, cure: str | None) -> Batc
         evidence += "; this is rounding" if is_rounding else "; this is a real leak, not rounding"
     if culprit and not culprit.is_exact:
         evidence += ", at or before this operation"
-    headline = summary(failure) + (
-        f", from `{op.removeprefix('aten::')}` on"
-        if op and failure.cause in (MIXING, POSITION, SIZE)
-        else ""
-    )
+    headline = summary(failure)
+    if op and failure.cause in (MIXING, POSITION, SIZE):
+        headline += f", from `{op.removeprefix('aten::')}` on"
     return BatchFinding(
         failure.cause,
         op,

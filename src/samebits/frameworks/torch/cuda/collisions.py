@@ -163,9 +163,8 @@ def unpooled(call: Arguments) -> tuple[Tensor, Tensor]:
 
 
 def unpool(call: Arguments) -> Answer:
-    return writes_clash(
-        call, repeats(call.indices.flatten(-len(call.output_size)), -1, 2), unpooled
-    )
+    places = call.indices.flatten(-len(call.output_size))
+    return writes_clash(call, repeats(places, -1, 2), unpooled)
 
 
 def bincount(call: Arguments) -> Answer | None:

@@ -62,12 +62,8 @@ def resizing(family: str, call: Arguments) -> Assessment:
 
 
 def adaptive_average(dims: int, call: Arguments) -> Assessment:
-    is_channels_last = call.self.dim() == 4 and not call.self.is_contiguous()
-    if (
-        dims == 2
-        and is_channels_last
-        and call.self.is_contiguous(memory_format=torch.channels_last)
-    ):
+    may_be_channels_last = dims == 2 and call.self.dim() == 4 and not call.self.is_contiguous()
+    if may_be_channels_last and call.self.is_contiguous(memory_format=torch.channels_last):
         return False
     return _overlap(pooling.adaptive_axes(dims, call.grad_output, call.self))
 
@@ -83,9 +79,8 @@ def shared_maximum(dims: int, call: Arguments) -> Assessment:
 
 
 def adaptive_maximum(dims: int, call: Arguments) -> Assessment:
-    return _overlap(pooling.adaptive_axes(dims, call.grad_output, call.self)) and shared_maximum(
-        dims, call
-    )
+    axes = pooling.adaptive_axes(dims, call.grad_output, call.self)
+    return _overlap(axes) and shared_maximum(dims, call)
 
 
 def sliding_maximum(call: Arguments) -> Assessment:
@@ -188,10 +183,8 @@ def quantized(call: Arguments) -> Assessment:
 def scan(call: Arguments) -> Assessment:
     if not (is_inexact(call.self) or (call.dtype and call.dtype.is_floating_point)):
         return None
-    if (
-        not scans.single_line(call.self, call.dim, call.dtype)
-        or call.self.numel() <= _SCAN_TILES[0]
-    ):
+    is_line = scans.single_line(call.self, call.dim, call.dtype)
+    if not is_line or call.self.numel() <= _SCAN_TILES[0]:
         return False
     return True if call.self.numel() > _SCAN_TILES[1] else "possibly"
 
@@ -250,17 +243,13 @@ def attention_under_warning(call: Arguments) -> Assessment:
 
 def factors_of(call: Arguments) -> list[str]:
     """The names of a product's two factors."""
-    return [
-        name for name in ("self", "sparse", "dense", "mat", "mat1", "mat2", "vec") if name in call
-    ][-2:]
+    names = "self", "sparse", "dense", "mat", "mat1", "mat2", "vec"
+    return [name for name in names if name in call][-2:]
 
 
 def sparse_product(call: Arguments) -> Assessment:
-    return (
-        "possibly"
-        if sparse.is_sparse_by_dense(*(call[name] for name in factors_of(call)))
-        else None
-    )
+    factors = (call[name] for name in factors_of(call))
+    return "possibly" if sparse.is_sparse_by_dense(*factors) else None
 
 
 def sparse_batches(call: Arguments) -> Assessment:

@@ -90,13 +90,8 @@ def _backward(
 
 
 def _resizing(mode: str, op: str) -> Hazard:
-    return _backward(
-        f"`interpolate`, {mode}",
-        op,
-        _TAPS,
-        partial(conditions.resizing, op),
-        f"{op.lstrip('_')}_out_cuda",
-    )
+    error = f"{op.lstrip('_')}_out_cuda"
+    return _backward(f"`interpolate`, {mode}", op, _TAPS, partial(conditions.resizing, op), error)
 
 
 def _images() -> Iterator[Hazard]:
@@ -132,12 +127,8 @@ def _images() -> Iterator[Hazard]:
                 call + ", `stft`" * (n == 1), op, _TAPS, conditions.reflection, f"{op}_out_cuda"
             )
     for n in 1, 2, 3:
-        yield _backward(
-            f"replication padding, {n}-D",
-            f"replication_pad{n}d_backward",
-            _TAPS,
-            conditions.replication,
-        ).fixed(replaced=True)
+        op, call = f"replication_pad{n}d_backward", f"replication padding, {n}-D"
+        yield _backward(call, op, _TAPS, conditions.replication).fixed(replaced=True)
 
 
 def _pooling() -> Iterator[Hazard]:

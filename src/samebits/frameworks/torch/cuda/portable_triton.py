@@ -12,16 +12,8 @@ from samebits.frameworks.torch.cuda import portable
 BLOCK = 4096
 _MOST_AXES = 4
 # Or each new mix of ones and multiples of 16 among these would compile another kernel.
-_UNSPECIALISED = [
-    "slot",
-    "size0",
-    "size1",
-    "size2",
-    "stride1",
-    "stride2",
-    "stride3",
-    *(f"step{n}" for n in range(4)),
-]
+_UNSPECIALISED = ["slot", "size0", "size1", "size2", "stride1", "stride2", "stride3"]
+_UNSPECIALISED += ["step0", "step1", "step2", "step3"]
 _STEP = tl.constexpr(portable.STEP % 2**64)
 _FIRST_FACTOR = tl.constexpr(portable.FIRST_FACTOR % 2**64)
 _SECOND_FACTOR = tl.constexpr(portable.SECOND_FACTOR % 2**64)

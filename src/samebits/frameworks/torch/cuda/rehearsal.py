@@ -25,9 +25,8 @@ _ERROR = (
     "'torch.use_deterministic_algorithms(True{})'. CUDA would say so; samebits is rehearsing it."
 )
 
-_BANS_DRAWS = torch._C.DispatchKeySet(
-    cast(Any, torch._C._parse_dispatch_key("VmapMode"))
-)  # a vectorised Jacobian
+# Set within a vectorised Jacobian, where it forbids the draws that a reordering makes.
+_BANS_DRAWS = torch._C.DispatchKeySet(cast(Any, torch._C._parse_dispatch_key("VmapMode")))
 
 _listeners: list[Callable[[], None]] = []
 _thread = threading.local()

@@ -32,9 +32,8 @@ def _shuffled(size: int) -> Tensor:
 
 def _halves(terms: Tensor) -> tuple[Tensor, Tensor]:
     mask = torch.empty_like(terms, dtype=torch.bool).bernoulli_(generator=_generator())
-    return terms.masked_fill(mask, -0.0), terms.masked_fill(
-        ~mask, -0.0
-    )  # adding -0 changes nothing
+    # Adding -0 changes nothing.
+    return terms.masked_fill(mask, -0.0), terms.masked_fill(~mask, -0.0)
 
 
 def split_gradient(op: Op, native: Function, call: Arguments) -> Any:
@@ -63,18 +62,15 @@ def split_dense_factor(op: Op, native: Function, call: Arguments) -> Any:
 
 def shuffle_scatter(op: Op, native: Function, call: Arguments) -> Any:
     order = _shuffled(call.index.shape[call.dim])
-    index, source = (
-        t.index_select(call.dim, order)
-        for t in (call.index, collisions.trimmed(call.src, call.index))
-    )
+    index = call.index.index_select(call.dim, order)
+    source = collisions.trimmed(call.src, call.index).index_select(call.dim, order)
     return native(call.but(index=index, src=source))
 
 
 def shuffle_rows(op: Op, native: Function, call: Arguments) -> Any:
     order = _shuffled(len(call.index))
-    return native(
-        call.but(index=call.index[order], source=call.source.index_select(call.dim, order))
-    )
+    index, source = call.index[order], call.source.index_select(call.dim, order)
+    return native(call.but(index=index, source=source))
 
 
 def shuffle_put(op: Op, native: Function, call: Arguments) -> Any:
@@ -116,9 +112,8 @@ def shuffle_pixels(op: Op, native: Function, call: Arguments) -> Any:
         sums = torch.stack([part.sum() for part in parts])[_shuffled(_BLOCKS)]
         return sums.new_zeros(1).index_add_(0, sums.new_zeros(_BLOCKS, dtype=torch.int64), sums)[0]
 
-    loss, weight = map(
-        total, losses.pixel_terms(call.self, call.target, call.weight, call.ignore_index)
-    )
+    terms = losses.pixel_terms(call.self, call.target, call.weight, call.ignore_index)
+    loss, weight = map(total, terms)
     loss = loss / weight if call.reduction == losses.MEAN else loss
     return deliver(op, call, (loss.to(call.self.dtype), weight.to(call.self.dtype)))
 
@@ -131,11 +126,10 @@ def shuffle_states(op: Op, native: Function, call: Arguments) -> Any:
     )
     order = _shuffled(terms[0].shape[2])
     shuffled = (tensor.index_select(2, order) for tensor in terms)
-    return deliver(
-        op,
-        call,
-        losses.ctc_gradient(call.grad, call.log_probs, frames, loss, call.zero_infinity, *shuffled),
+    grad = losses.ctc_gradient(
+        call.grad, call.log_probs, frames, loss, call.zero_infinity, *shuffled
     )
+    return deliver(op, call, grad)
 
 
 def shuffle_keys(op: Op, native: Function, call: Arguments) -> Any:
@@ -145,12 +139,8 @@ def shuffle_keys(op: Op, native: Function, call: Arguments) -> Any:
     if call.is_causal:
         future = call.query.new_full((queries, keys), -inf).triu(1)
         mask = future if mask is None else mask + future
-    shuffled = call.but(
-        key=call.key.index_select(-2, order),
-        value=call.value.index_select(-2, order),
-        is_causal=False,
-        attn_mask=None
-        if mask is None
-        else mask.expand(*mask.shape[:-1], keys).index_select(-1, order),
-    )
+    key, value = call.key.index_select(-2, order), call.value.index_select(-2, order)
+    if mask is not None:
+        mask = mask.expand(*mask.shape[:-1], keys).index_select(-1, order)
+    shuffled = call.but(key=key, value=value, is_causal=False, attn_mask=mask)
     return native(shuffled)[0], *native(call)[1:]

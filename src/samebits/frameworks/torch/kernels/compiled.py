@@ -20,6 +20,7 @@ from samebits.probe.patches import Function, Patches
 
 # Under the switch Inductor falls back for scatters by itself, and it never sees a sparse product.
 _LEFT_ALONE = {"scatter", "scatter_reduce", "addmm", "addmv"}
+_BEFORE_AUTOGRAD = {DispatchKey.Autograd, DispatchKey.CompositeImplicitAutograd}
 
 
 def fall_back(patches: Patches, tag: str) -> None:
@@ -64,11 +65,9 @@ def _set(table: dict[Any, Function], key: object, function: Function, patches: P
 
 def _keep_whole(patches: Patches, module: Any) -> None:
     def decompose(overridden: Op, original: Function, /, *args: Any, **kwargs: Any) -> Any:
-        return (
-            NotImplemented
-            if _is_overridden(overridden, args[0].device)
-            else original(*args, **kwargs)
-        )
+        if _is_overridden(overridden, args[0].device):
+            return NotImplemented
+        return original(*args, **kwargs)
 
     patches.on_close(module.fast_random_decomps.cache_clear)
     for op, overridden in _replaced():
@@ -88,9 +87,8 @@ def _call_kernels(patches: Patches, module: Any) -> None:
         return module.fallback_handler(op, add_to_fallback_set=False)(*args, **kwargs)
 
     for op, overridden in _replaced():
-        _set(
-            module.lowerings, op, partial(lower, op, overridden, module.lowerings.get(op)), patches
-        )
+        lowering = partial(lower, op, overridden, module.lowerings.get(op))
+        _set(module.lowerings, op, lowering, patches)
 
 
 def _keep_interpolation_whole(patches: Patches) -> None:
@@ -109,11 +107,7 @@ def _keep_interpolation_whole(patches: Patches) -> None:
             backward = getattr(torch.ops.aten, family).default
             for op in overrides.overloads_of(family.removesuffix("_backward")):
                 patches.on_close(op._dispatch_cache.clear)
-                for key in op.py_kernels.keys() & {
-                    DispatchKey.Autograd,
-                    DispatchKey.CompositeImplicitAutograd,
-                }:
-                    _set(
-                        op.py_kernels, key, partial(run, op, backward, op.py_kernels[key]), patches
-                    )
+                for key in op.py_kernels.keys() & _BEFORE_AUTOGRAD:
+                    kernel = partial(run, op, backward, op.py_kernels[key])
+                    _set(op.py_kernels, key, kernel, patches)
                 op._dispatch_cache.clear()

@@ -87,7 +87,7 @@ def _backward(
     only_if(all(images.shape[2:]) and (mode != CUBIC or dims == 2))
     values, sums = Cells.of(images), Cells(images) if wanted[0] else None
     grads = grad.transpose(0, 1).flatten(1)  # (channels, samples)
-    places = grid.reshape(-1, dims)
+    places, sizes = grid.reshape(-1, dims), images.shape[2:]
     grid_grad = torch.zeros_like(places, memory_format=torch.contiguous_format)
     # Natively a NaN gradient reaches the grid through an absent tap, except in these kernels.
     skips_absent = mode == LINEAR and (dims == 3 or not grad.is_cpu)
@@ -98,15 +98,11 @@ def _backward(
         piece = slice(start, min(start + step, len(places)))
         own, coordinates = widened(grads[:, piece]), widened(places[piece]).unbind(1)[::-1]
         image = torch.arange(piece.start, piece.stop, device=grid.device) // prod(grid.shape[1:-1])
-        axes, speeds = zip(
-            *(
-                taps_along(
-                    values, axis, images.shape[2 + axis], coordinate, mode, padding, align_corners
-                )
-                for axis, coordinate in enumerate(coordinates)
-            ),
-            strict=True,
+        along = (
+            taps_along(values, axis, sizes[axis], coordinate, mode, padding, align_corners)
+            for axis, coordinate in enumerate(coordinates)
         )
+        axes, speeds = zip(*along, strict=True)
         moves = own.new_zeros(dims, len(image))
         for index, taps in values.corners(image, axes):
             if sums is not None:

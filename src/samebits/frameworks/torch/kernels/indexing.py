@@ -58,9 +58,7 @@ def _multiply(
     for axis, size in enumerate(index.shape):
         source = source.narrow(axis, 0, size)
     target, index, source = (tensor.movedim(dim, 0) for tensor in (target, index, source))
-    is_by_row = index.shape[1:] == target.shape[1:] and index.stride()[1:] == (0,) * (
-        index.dim() - 1
-    )
+    is_by_row = index.shape[1:] == target.shape[1:] and not any(index.stride()[1:])
     # Indexing an `arange` checks the indices, without a read back.
     if is_by_row:
         places = torch.arange(len(target), device=index.device)
@@ -124,8 +122,5 @@ def _bag_backward(
     terms = widened(grad)
     is_empty = (sizes[: len(grad), None] == 0) | (winners < 0)  # or holds only padding
     places = winners.long().masked_fill(is_empty, rows)
-    return (
-        terms.new_zeros(rows + 1, grad.shape[1])
-        .scatter_add_(0, places, terms)[:rows]
-        .to(grad.dtype)
-    )
+    sums = terms.new_zeros(rows + 1, grad.shape[1]).scatter_add_(0, places, terms)
+    return sums[:rows].to(grad.dtype)

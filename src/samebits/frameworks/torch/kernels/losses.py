@@ -88,9 +88,8 @@ def ctc_occupancy(
     log_beta = log_beta.gather(1, back_in_time.expand_as(log_beta))
     log_beta = log_beta.gather(2, back_in_states.expand_as(log_beta))
     states = states[:, None].expand_as(log_beta)
-    log_beta.add_(log_alpha[:, :, : states.shape[2]]).add_(loss[:, None, None]).sub_(
-        by_sample.gather(2, states)
-    )
+    log_beta.add_(log_alpha[:, :, : states.shape[2]]).add_(loss[:, None, None])
+    log_beta.sub_(by_sample.gather(2, states))
     # Natively, what lies past a sample's end is never written.
     return log_beta.masked_fill_(~(is_frame[:, :, None] & is_state[:, None]), -inf).exp_(), states
 

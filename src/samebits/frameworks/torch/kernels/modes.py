@@ -76,9 +76,8 @@ def is_composite(op: Any) -> bool:
 
 
 def decompose(op: Any, /, *args: Any, **kwargs: Any) -> Any:
-    return op._op_dk(
-        _COMPOSITE, *args, **kwargs
-    )  # `op.decompose` would prefer one written in Python
+    # `op.decompose` would prefer a decomposition that is written in Python.
+    return op._op_dk(_COMPOSITE, *args, **kwargs)
 
 
 def _restack(change: Callable[[list[Any]], list[Any]]) -> None:

@@ -1,7 +1,7 @@
 """Puts Python functions in the place of PyTorch's kernels, in a way that can be undone.
 
 Each operation and dispatch key is registered once, with a chain of handlers behind it, so that
-handlers can leave in any order.
+handlers can be removed in any order.
 """
 
 from __future__ import annotations
@@ -67,9 +67,8 @@ def family_of(op: Op) -> str:
 
 def overloads_of(family: str) -> Iterator[Op]:
     namespace, _, name = family.rpartition("::")
-    for packet in (
-        getattr(getattr(torch.ops, namespace or "aten"), name + s, None) for s in ("", "_")
-    ):
+    for suffix in "", "_":
+        packet = getattr(getattr(torch.ops, namespace or "aten"), name + suffix, None)
         for overload in packet.overloads() if packet else ():
             op = getattr(packet, overload)
             is_by_name = "dimname" in overload.lower() or "names" in overload

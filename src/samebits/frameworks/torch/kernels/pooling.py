@@ -112,9 +112,8 @@ def _unpool(
     """Where places coincide, the last value stays."""
     only_if(values.dim() - dims in (1, 2) and len(size) == dims and values.is_floating_point())
     only_if(places.shape == values.shape and places.dtype == torch.int64 and all(values.shape[1:]))
-    only_if(
-        all(len(option) == dims for option in window) and all(s > 0 for s in (window or [[]])[0])
-    )
+    only_if(all(len(option) == dims for option in window))
+    only_if(not window or all(stride > 0 for stride in window[0]))
 
     def compute(values: Tensor, places: Tensor) -> Tensor:
         planes = values.new_zeros(*values.shape[:-dims], prod(size))
@@ -127,7 +126,6 @@ def _unpool(
 replaces("max_pool3d_with_indices_backward")(partial(_max_backward, 3))
 for _n in 2, 3:
     replaces(f"_adaptive_avg_pool{_n}d_backward")(partial(_adaptive_average_backward, _n))
-    replaces(f"adaptive_max_pool{_n}d_backward", f"fractional_max_pool{_n}d_backward")(
-        partial(_max_backward, _n)
-    )
+    replaces(f"adaptive_max_pool{_n}d_backward")(partial(_max_backward, _n))
+    replaces(f"fractional_max_pool{_n}d_backward")(partial(_max_backward, _n))
     replaces(f"max_unpool{_n}d", keys=("CUDA", "CPU"))(partial(_unpool, _n))

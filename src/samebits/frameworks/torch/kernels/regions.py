@@ -40,11 +40,8 @@ def _spread(grad: Tensor, shape: Shape, planes: int, pieces: Iterator[Terms]) ->
     for bins, cells, weights in pieces:
         order, starts = sorted_segments(cells, len(sums))
         sums += weighted_sums(rows, bins.take(order), starts, weights.take(order))[:-1]
-    return (
-        grad.new_empty(batch, channels // planes, len(sums) // batch)
-        .copy_(sums.unflatten(0, (batch, -1)).mT)
-        .view(shape)
-    )
+    result = grad.new_empty(batch, channels // planes, len(sums) // batch)
+    return result.copy_(sums.unflatten(0, (batch, -1)).mT).view(shape)
 
 
 def _bins(grad: Tensor, rois: Tensor, planes: int) -> tuple[Tensor, Tensor, Tensor]:
@@ -54,11 +51,8 @@ def _bins(grad: Tensor, rois: Tensor, planes: int) -> tuple[Tensor, Tensor, Tens
     bins = torch.arange(len(grad) * rows * columns, device=grad.device)
     regions, nth = widened(rois).index_select(0, bins // (rows * columns)), bins % (rows * columns)
     boxes = regions[:, 1:].unflatten(1, (2, 2)).flip(2)
-    return (
-        boxes,
-        torch.stack([nth // columns, nth % columns], 1),
-        regions[:, 0].long() * planes + nth % planes,
-    )
+    position = torch.stack([nth // columns, nth % columns], 1)
+    return boxes, position, regions[:, 0].long() * planes + nth % planes
 
 
 def _per_bin(extent: Tensor, grad: Tensor) -> Tensor:
@@ -125,9 +119,8 @@ def _sensitive_align_backward(
     *shape: int,
 ) -> Tensor:
     planes = rows * columns
-    return _spread(
-        grad, shape, planes, _aligned_terms(grad, rois, shape, planes, scale, ratio, True)
-    )
+    terms = _aligned_terms(grad, rois, shape, planes, scale, ratio, True)
+    return _spread(grad, shape, planes, terms)
 
 
 def _pooled_terms(
@@ -136,9 +129,8 @@ def _pooled_terms(
     _, _, height, width = shape
     boxes, position, plane = _bins(grad, rois, planes)
     boxes = (boxes * scale).float()
-    first, last = (
-        (boxes + 0.5 * boxes.sign()).trunc().to(widened(rois).dtype).unbind(1)
-    )  # as C rounds
+    # Halves round away from zero, as in C.
+    first, last = (boxes + 0.5 * boxes.sign()).trunc().to(widened(rois).dtype).unbind(1)
     size = _per_bin((last - first).clamp(min=1), grad)
     top, bottom, left, right = (
         (edge + first)[:, axis].long().clamp(0, limit)

@@ -52,11 +52,8 @@ class Cells:
         return cells
 
     def images(self) -> Tensor:
-        return (
-            self.table[:, : self.outside]
-            .unflatten(1, (self._shape[0], *self._sizes))
-            .transpose(0, 1)
-        )
+        inside = self.table[:, : self.outside]
+        return inside.unflatten(1, (self._shape[0], *self._sizes)).transpose(0, 1)
 
     def tap(self, axis: int, cell: Tensor, weight: Tensor, slope: Tensor | float = 0) -> Tap:
         """`cell` holds whole numbers as floats, and may hold NaN."""

@@ -21,7 +21,7 @@ from samebits.frameworks.torch.kernels.tensors import widened
 class Scan(NamedTuple):
     run: Callable[[Tensor, int], Tensor]
     join: Callable[[Tensor, Tensor], Tensor]
-    nothing: float
+    identity: float
 
 
 SUM = Scan(torch.cumsum, torch.add, 0)
@@ -38,9 +38,8 @@ def single_line(tensor: Tensor, dim: int, dtype: torch.dtype | None) -> bool:
 def in_rows(scan: Scan, tensor: Tensor, width: int) -> Tensor:
     line = widened(tensor).reshape(-1)
     count = max(2, -(-len(line) // width))
-    rows = scan.run(
-        pad(line, (0, count * width - len(line)), value=scan.nothing).view(count, width), 1
-    )
+    rows = pad(line, (0, count * width - len(line)), value=scan.identity).view(count, width)
+    rows = scan.run(rows, 1)
     before = scan.run(rows[:-1, -1].expand(2, -1), 1)[0]  # twice, or it would be a single line
     rows[1:] = scan.join(before[:, None], rows[1:])
     return rows.view(-1)[: len(line)].to(tensor.dtype).view(tensor.shape)

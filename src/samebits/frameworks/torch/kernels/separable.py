@@ -79,9 +79,8 @@ def _along(grad: Tensor, dim: int, axis: Axis) -> Tensor:
 
 def _gather_lines(lines: Tensor, axis: Axis) -> Tensor:
     count, tile = len(lines), min(len(lines), _TILE)
-    tiles = (pad(lines, (0, 0, 0, -count % tile)) if count % tile else lines).unflatten(
-        0, (-1, tile)
-    )
+    padded = pad(lines, (0, 0, 0, -count % tile)) if count % tile else lines
+    tiles = padded.unflatten(0, (-1, tile))
     return _gather(tiles.mT, axis).mT.flatten(0, 1)[:count]
 
 

@@ -15,11 +15,8 @@ _LAYOUTS = torch.sparse_coo, torch.sparse_csr, torch.sparse_csc
 def is_sparse_by_dense(one: Tensor, other: Tensor) -> bool:
     sparse, dense = (other, one) if one.layout == torch.strided else (one, other)
     is_plain = sparse.layout in _LAYOUTS and sparse.dim() == sparse.sparse_dim() == 2
-    return (
-        is_plain
-        and dense.layout == torch.strided
-        and (dense.is_floating_point() or dense.is_complex())
-    )
+    is_inexact = dense.is_floating_point() or dense.is_complex()
+    return is_plain and dense.layout == torch.strided and is_inexact
 
 
 def _by_row(matrix: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -49,9 +46,8 @@ def _product(sparse: Tensor, dense: Tensor) -> Tensor:
     if not rows.is_complex():
         return sums(rows, values)
     pairs = rows.view(rows.real.dtype)
-    return sums(pairs, values.real).view(rows.dtype) + 1j * sums(pairs, values.imag).view(
-        rows.dtype
-    )
+    by_real = sums(pairs, values.real).view(rows.dtype)
+    return by_real + 1j * sums(pairs, values.imag).view(rows.dtype)
 
 
 @replaces("addmm", keys=_KEYS)

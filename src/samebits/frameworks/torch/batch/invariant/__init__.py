@@ -60,7 +60,7 @@ def begin(patches: Patches) -> None:
     if not overrides.ARE_POSSIBLE:
         raise SamebitsError(f"batch invariance needs torch 2.9 or later, not {torch.__version__}")
     _shared.join(patches)
-    if not _active[0].is_in_this_thread():
+    if not _active[0].is_entered():
         _active[0].enter_this_thread(patches)
 
 
@@ -103,13 +103,11 @@ class Invariant(Mode):
             if form is None or self not in _active or _is_left_alone():
                 return func(*args, **kwargs)
             tensors = tensors_in([args, list(kwargs.values())])
-            if form is _decompose and all(
-                map(_is_plain, tensors)
-            ):  # as in inference mode, where autograd has not done it
+            # Composites come here in inference mode, where autograd has not decomposed them.
+            if form is _decompose and all(map(_is_plain, tensors)):
                 with self.again():
-                    return self.above_autograd(
-                        func, partial(_decompose, func), Arguments.of(func, args, kwargs)
-                    )
+                    arguments = Arguments.of(func, args, kwargs)
+                    return self.above_autograd(func, partial(_decompose, func), arguments)
             if form is not pointwise and not any(map(_is_inexact, tensors)):
                 return func(*args, **kwargs)
             if not all(t.numel() and not t.is_meta for t in tensors_in(args)):
@@ -130,7 +128,7 @@ class Invariant(Mode):
 
     def above_autograd(self, op: Op, native: Function, arguments: Arguments) -> Any:
         form, tensors = COMPOSITES.get(family_of(op)), tensors_in(list(arguments.values()))
-        if form is None or getattr(_thread, "is_native", False) or not self.is_in_this_thread():
+        if form is None or getattr(_thread, "is_native", False) or not self.is_entered():
             return native(arguments)
         try:
             if all(t.numel() and t.layout == torch.strided and not t.is_nested for t in tensors):
@@ -138,10 +136,6 @@ class Invariant(Mode):
         except DeclinedError:
             pass
         return native(arguments)
-
-    def is_in_this_thread(self) -> bool:
-        depth = torch._C._len_torch_dispatch_stack()
-        return any(torch._C._get_dispatch_stack_at(n) is self for n in range(depth))
 
     def _warn(self, name: str) -> None:
         if name not in self._named:

@@ -45,11 +45,7 @@ def _group_size(images: Tensor) -> int:
     "convolution",
     "_convolution",
     "col2im",
-    *(
-        f"{name}{n}d"
-        for name in ("avg_pool", "_adaptive_avg_pool", "grid_sampler_")
-        for n in (2, 3)
-    ),
+    *(f"{op}{n}d" for op in ("avg_pool", "_adaptive_avg_pool", "grid_sampler_") for n in (2, 3)),
     "cudnn_grid_sampler",
     "upsample_linear1d",
     "upsample_bilinear2d",
@@ -72,9 +68,8 @@ def _by_sample(op: Op, arguments: Arguments) -> Tensor:
         return call(op, arguments.but(**dict(zip(names, groups, strict=True))))
 
     (result,) = in_groups(kernel, _key(op, arguments, *names), _group_size(batches[0]), *batches)
-    return _laid_out(
-        result.to(dtype), *[] if "grid" in arguments else (batches[0], arguments.weight)
-    )
+    given = () if "grid" in arguments else (batches[0], arguments.weight)
+    return _laid_out(result.to(dtype), *given)
 
 
 @form_of("native_layer_norm", "_fused_rms_norm")
@@ -108,9 +103,8 @@ def _group_norm(op: Op, arguments: Arguments) -> tuple[Tensor, ...]:
 )
 def _batch_norm(op: Op, arguments: Arguments) -> tuple[Tensor, ...]:
     given = arguments.input
-    only_if(
-        not outs_of(op) and (not arguments.training or len(given) == 1)
-    )  # instance norm is a batch of one
+    # Instance normalisation arrives as training on a batch of one.
+    only_if(not outs_of(op) and (not arguments.training or len(given) == 1))
     # For what the backward pass and the running statistics need.
     _, *saved = call(op, arguments if arguments.training else arguments.but(input=given[:1]))
     values, by_channel = widened(given), [-1] + [1] * (given.dim() - 2)
@@ -120,15 +114,11 @@ def _batch_norm(op: Op, arguments: Arguments) -> tuple[Tensor, ...]:
         variance, centre = (
             widened(t).view(by_channel) for t in (arguments.running_var, arguments.running_mean)
         )
-    scale = evenly(
-        torch.rsqrt, variance + (arguments.epsilon if arguments.eps is None else arguments.eps)
-    )
+    eps = arguments.epsilon if arguments.eps is None else arguments.eps
+    scale = evenly(torch.rsqrt, variance + eps)
     scale = scale if arguments.weight is None else scale * arguments.weight.view(by_channel)
-    shift = (
-        -centre * scale
-        if arguments.bias is None
-        else arguments.bias.view(by_channel) - centre * scale
-    )
+    bias = arguments.bias
+    shift = -centre * scale if bias is None else bias.view(by_channel) - centre * scale
     return (values * scale).add_(shift).to(given.dtype), *saved
 
 

@@ -174,11 +174,8 @@ def _batched_product(a: Tensor, b: Tensor) -> Tensor:
 
 @form_of("bmm", "baddbmm")
 def _bmm(op: Op, arguments: Arguments) -> Tensor:
-    a, b = (
-        (arguments.batch1, arguments.batch2)
-        if "batch1" in arguments
-        else (arguments.self, arguments.mat2)
-    )
+    a = arguments.batch1 if "batch1" in arguments else arguments.self
+    b = arguments.batch2 if "batch1" in arguments else arguments.mat2
     return _scaled(_batched_product(a, b), arguments, arguments.out_dtype or a.dtype)
 
 

@@ -15,9 +15,8 @@ from samebits.frameworks.torch.kernels.overrides import Arguments, Op, family_of
 from samebits.frameworks.torch.kernels.tensors import widened
 
 State = list[Tensor]
-Cell = Callable[
-    [Tensor, Tensor, State], State
-]  # from the input's and the state's share of the gates
+# Gives the next state, from the input's and the state's shares of the gates.
+Cell = Callable[[Tensor, Tensor, State], State]
 
 
 def _lstm(given: Tensor, own: Tensor, state: State) -> State:
@@ -27,10 +26,8 @@ def _lstm(given: Tensor, own: Tensor, state: State) -> State:
 
 
 def _gru(given: Tensor, own: Tensor, state: State) -> State:
-    (given_reset, given_keep, given_new), (own_reset, own_keep, own_new) = (
-        given.chunk(3, 1),
-        own.chunk(3, 1),
-    )
+    given_reset, given_keep, given_new = given.chunk(3, 1)
+    own_reset, own_keep, own_new = own.chunk(3, 1)
     new = (given_new + (given_reset + own_reset).sigmoid() * own_new).tanh()
     return [(state[0] - new) * (given_keep + own_keep).sigmoid() + new]
 
@@ -81,22 +78,13 @@ def _recurrent(op: Op, call: Arguments) -> Any:
     starts = [call.hx] if isinstance(call.hx, Tensor) else call.hx
     directions, ends = 1 + call.bidirectional, []
     each = len(weights) // (call.num_layers * directions)
+    cell = _CELLS[family_of(op)]
     for layer in range(call.num_layers):
         data, outputs = dropout(data, call.dropout, call.train and layer > 0), []
         for nth in range(layer * directions, (layer + 1) * directions):
-            state, own = (
-                [widened(start[nth]) for start in starts],
-                weights[nth * each : (nth + 1) * each],
-            )
-            output, end = _sweep(
-                _CELLS[family_of(op)],
-                data,
-                sizes,
-                state,
-                own,
-                call.has_biases,
-                nth % directions == 1,
-            )
+            state = [widened(start[nth]) for start in starts]
+            own, is_reversed = weights[nth * each : (nth + 1) * each], nth % directions == 1
+            output, end = _sweep(cell, data, sizes, state, own, call.has_biases, is_reversed)
             outputs.append(output)
             ends.append(end)
         data = torch.cat(outputs, 1)

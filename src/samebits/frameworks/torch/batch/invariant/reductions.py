@@ -75,9 +75,8 @@ def _sum(op: Op, arguments: Arguments) -> Tensor:
 def _spread(op: Op, arguments: Arguments) -> Any:
     def compute(values: Tensor, dims: list[int]) -> Any:
         values = values.double() if values.is_cpu else values  # as natively
-        spread, centre = moments(
-            values, dims, 1 if arguments.correction is None else arguments.correction
-        )
+        correction = 1 if arguments.correction is None else arguments.correction
+        spread, centre = moments(values, dims, correction)
         spread = evenly(torch.sqrt, spread) if family_of(op).startswith("std") else spread
         return (spread, centre) if family_of(op).endswith("mean") else spread
 
