@@ -35,7 +35,7 @@ def investigate(planner: Planner, case: Case) -> Plan[Conclusion]:
             continue
         queue.held |= batch
         if conclusion.residual is None:
-            queue.waiting.clear()
+            queue.drop_waiting()
             for suspect in conclusion.guilty:
                 queue.add(suspect.unit.cause, suspect.more_to_hold)
     conclusion.notes += queue.notes
@@ -64,6 +64,11 @@ class _HoldQueue:
         new = {Hold(cause, source) for source in sources} - self._met
         self._met |= new
         self.waiting |= new
+
+    def drop_waiting(self) -> None:
+        """They are not needed, unless a later difference brings them back."""
+        self._met -= self.waiting
+        self.waiting.clear()
 
     def take(self) -> set[Hold]:
         causes = self._planner.testable

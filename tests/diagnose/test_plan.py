@@ -1,0 +1,164 @@
+"""The plan of a check, with the real causes and comparison, against a scripted runner."""
+
+import pytest
+from built_traces import FILE
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scripted import KINDS, STEPS, Scripted, Use
+
+from samebits.probe.places import Place
+
+HOLDABLE = sorted(set(KINDS) - {"outside"})
+
+
+def seeded(examples):
+    return settings(derandomize=True, database=None, deadline=None, max_examples=examples)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("traces")
+
+
+@st.composite
+def programs(draw, fault_kinds, least=0):
+    """None to three faults among up to five harmless suspects, in any order."""
+
+    def some(kinds, is_fault, least, most):
+        use = st.tuples(st.sampled_from(kinds), st.integers(0, 3), st.just(is_fault))
+        return draw(st.lists(use, min_size=least, max_size=most))
+
+    uses = draw(st.permutations(some(fault_kinds, True, least, 3) + some(HOLDABLE, False, 0, 5)))
+    return [Use(kind, 10 + 2 * n, *rest) for n, (kind, *rest) in enumerate(uses)]
+
+
+def faults(uses):
+    """In the order in which they first strike."""
+    return sorted((use for use in uses if use.is_fault), key=lambda use: (use.step, use.line))
+
+
+def lines(uses):
+    return {(use.cause, use.line) for use in uses}
+
+
+def confirmed(report):
+    """A timer's other lines are named in its evidence."""
+    sure = [finding for finding in report.findings if finding.confidence == "confirmed"]
+    also = {
+        (finding.cause, int(place.rpartition(":")[2]))
+        for finding in sure
+        for place in finding.evidence.partition("the same clock matters at ")[2].split(", ")
+        if place
+    }
+    return {(finding.cause, finding.line) for finding in sure} | also
+
+
+@seeded(120)
+@given(programs(HOLDABLE))
+def test_it_finds_each_guilty_one_and_no_other(folder, uses):
+    report, guilty = Scripted(folder, uses).check(), faults(uses)
+    assert report.verdict == ("diverged" if guilty else "identical")
+    assert confirmed(report) == lines(guilty)
+    assert {finding.confidence for finding in report.findings} <= {"confirmed"}
+    can_be_pinned = bool(guilty) and all(use.kind != "cache" for use in guilty)
+    assert bool(report.fix and report.fix.verified) == can_be_pinned
+    assert guilty or report.runs_launched == 2
+
+
+@seeded(80)
+@given(programs([*HOLDABLE, *["outside"] * 6], least=1))
+def test_what_nothing_holds_is_unknown_and_hides_only_later_faults(folder, uses):
+    report, guilty = Scripted(folder, uses).check(), faults(uses)
+    first = next((n for n, use in enumerate(guilty) if use.kind == "outside"), None)
+    assert confirmed(report) == lines(guilty[:first])
+    unknown = [finding.line for finding in report.findings if finding.cause == "unknown"]
+    assert unknown == ([] if first is None else [guilty[first].line + 1])
+    assert not (unknown and report.fix and report.fix.verified)
+
+
+@seeded(250)
+@given(programs([*HOLDABLE, *["outside"] * 4], least=1), st.data())
+def test_a_run_that_agrees_by_luck_gets_no_innocent_confirmed(folder, uses, data):
+    guilty, run = faults(uses), data.draw(st.integers(3, 9))
+    lucky = data.draw(st.sets(st.sampled_from(guilty), min_size=1))
+    like = data.draw(st.sampled_from([3, *range(1, run)]))
+    report = Scripted(folder, uses, {(run, use.line): like for use in lucky}).check()
+    assert report.verdict == "diverged"
+    assert confirmed(report) <= lines(guilty)
+    assert report.findings
+
+
+@seeded(120)
+@given(programs(sorted(set(HOLDABLE) - {"cache"}), least=1), st.data())
+def test_a_fault_that_luck_clears_is_found_or_cured_all_the_same(folder, uses, data):
+    guilty, run = faults(uses), data.draw(st.integers(4, 8))
+    lucky = data.draw(st.sampled_from(guilty))
+    script = Scripted(folder, uses, {(run, lucky.line): data.draw(st.sampled_from([3, 4]))})
+    report = script.check()
+    assert report.fix.verified
+    assert confirmed(report) <= lines(guilty)
+    pinned_everywhere = {pin.cause for pin in script.experiments[-1].modes.pins if not pin.place}
+    assert {cause for cause, _ in lines(guilty) - confirmed(report)} <= pinned_everywhere
+
+
+@pytest.mark.parametrize("kind", HOLDABLE)
+def test_one_fault_that_is_the_likeliest_suspect_takes_seven_runs_at_most(folder, kind):
+    report = Scripted(folder, [Use(kind, 10)]).check()
+    assert confirmed(report) == {(KINDS[kind].cause, 10)}
+    assert report.runs_launched <= (10 if kind == "threads" else 7)
+
+
+def test_the_runs_grow_as_the_logarithm_of_the_suspects(folder):
+    uses = [Use("generator", 10 + 2 * n, is_fault=n == 7) for n in range(32)]
+    report = Scripted(folder, uses).check()
+    assert confirmed(report) == {("unseeded-rng", 24)}
+    assert report.runs_launched <= 16
+
+
+def test_more_runs_catch_what_two_agree_on(folder):
+    uses, luck = [Use("generator", 10)], {(2, 10): 1}
+    assert Scripted(folder, uses, luck).check().verdict == "identical"
+    assert confirmed(Scripted(folder, uses, luck).check(runs=3)) == {("unseeded-rng", 10)}
+
+
+def test_a_cause_that_breaks_the_program_when_held_is_set_aside_with_its_output(folder):
+    uses = [Use("generator", 10, is_fault=False), Use("set", 12)]
+    report = Scripted(folder, uses, breaks_with="unseeded-rng").check()
+    assert (confirmed(report), report.fix.verified) == ({("hash-order", 12)}, True)
+    assert report.notes == [
+        "unseeded-rng could not be tested: the program exited with status 1\nthe end of its output"
+    ]
+
+
+def test_an_ignored_line_stays_held_while_the_rest_is_found_and_verified(folder):
+    script = Scripted(folder, [Use("clock", 10), Use("generator", 12)])
+    report = script.check(ignore=(Place(FILE, 10),))
+    assert (confirmed(report), report.fix.verified) == ({("unseeded-rng", 12)}, True)
+    assert report.fix.command[2:4] == ["--pin", "unseeded-rng"]
+    report = Scripted(folder, [Use("clock", 10)]).check(ignore=(Place(FILE, 10),))
+    assert report.verdict == "identical"
+
+
+def test_quick_runs_no_experiment(folder):
+    report = Scripted(folder, [Use("generator", 10)]).check(quick=True)
+    assert (report.verdict, report.runs_launched, report.fix) == ("diverged", 2, None)
+
+
+def test_a_trial_ends_soon_after_the_difference_but_a_fix_is_verified_in_full(folder):
+    script = Scripted(folder, [Use("generator", 10)])
+    script.check()
+    reach = [min([STEPS, *(mark.steps for _, mark in e.limits)]) for e in script.experiments]
+    assert reach == [STEPS] * 4 + [4] + [STEPS] * 2
+    assert [e.level for e in script.experiments] == ["ops"] * 5 + ["steps"] * 2
+
+
+def test_the_log_says_of_each_run_why_it_was_chosen_and_what_it_showed(folder):
+    script = Scripted(folder, [Use("generator", 10, step=2)])
+    script.check()
+    runs = "\n".join(script.log).split("\n[")
+    assert len(runs) == len(script.experiments)
+    assert all("\n    why: " in run for run in runs)
+    assert f"showed: differs from run 1 at step 2, {FILE}:11" in runs[1]
+    assert f"the likeliest first: unseeded-rng at {FILE}:10" in runs[2]
+    assert f"left free: {FILE}:10" in runs[4]
+    assert runs[-1].endswith("showed: agrees with run 6")
