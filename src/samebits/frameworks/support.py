@@ -13,19 +13,43 @@ from samebits.probe import sites
 from samebits.probe.session import Session
 from samebits.trace.events import Failure
 
-_warned: set[Failure] = set()
+_warned: set[str] = set()
 
 
 class Support:
+    """Tries one framework's private names, written as `package.module:Class.attribute`."""
+
     def __init__(self, session: Session, name: str, version: str, tested: str) -> None:
         self._session = session
         self._refusal = f"samebits cannot follow {name} {version}, only versions like {tested}"
 
+    def require(self, names: Iterable[str]) -> None:
+        """Raise the refusal unless all these names are there."""
+        if missing := first_missing(names):
+            raise self.error(f"it has no {missing}")
+
+    def require_on_import(self, module: str, names: Iterable[str]) -> None:
+        """Require these names once the program has imported their module, and let it go on."""
+        session = self._session
+        # A mode that a call from Python switched on has no launcher to tell, and has returned.
+        can_only_warn = not (session.control or session.recorder or module in sys.modules)
+
+        def try_names(imported: object) -> None:
+            if not can_only_warn:
+                self.require(names)
+            elif missing := first_missing(names):
+                _warn_once(str(self.error(f"it has no {missing}")))
+
+        session.patches.on_import(module, try_names)
+
     def has(self, names: Iterable[str], is_in_use: Callable[[], bool]) -> bool:
-        """Whether all these are there. Names are written `package.module:Class.attribute`."""
-        if (missing := next(filter(_is_missing, names), None)) is None:
+        """Tell whether all these names are there. If not, refuse a program that uses the framework.
+
+        Unless the program's own line imported it, the refusal waits until the program ends.
+        """
+        if (missing := first_missing(names)) is None:
             return True
-        error = self.error(f"it has no {missing.replace(':', '.')}")
+        error = self.error(f"it has no {missing}")
         session = self._session
         if session.recorder and session.began_with_process and sites.locate().library is None:
             raise error
@@ -40,22 +64,30 @@ class Support:
         if session.recorder is not None:
             session.recorder.closing_events.append(verdict)
         elif session.modes.pins:
-            atexit.register(_warn_once, verdict)
+            atexit.register(_warn_of_pins, verdict)
         return False
 
     def error(self, why: str) -> SamebitsError:
+        """Return the refusal of this version, for the given reason."""
         return SamebitsError(f"{self._refusal}: {why}")
 
 
-def _warn_once(verdict: Callable[[], Iterable[Failure]]) -> None:
-    for failure in set(verdict()) - _warned:
-        _warned.add(failure)
-        print(f"samebits: warning: no pin reached it, since {failure.text}", file=sys.stderr)
+def first_missing(names: Iterable[str]) -> str | None:
+    """Return the first of these names that is not there, in dotted form, or None."""
+    for name in names:
+        try:
+            pkgutil.resolve_name(name)
+        except (ImportError, AttributeError):
+            return name.replace(":", ".")
+    return None
 
 
-def _is_missing(name: str) -> bool:
-    try:
-        pkgutil.resolve_name(name)
-    except (ImportError, AttributeError):
-        return True
-    return False
+def _warn_of_pins(verdict: Callable[[], Iterable[Failure]]) -> None:
+    for failure in verdict():
+        _warn_once(f"no pin reached it, since {failure.text}")
+
+
+def _warn_once(text: str) -> None:
+    if text not in _warned:
+        _warned.add(text)
+        print(f"samebits: warning: {text}", file=sys.stderr)

@@ -1,7 +1,15 @@
 """Uses each of PyTorch's hooks once, and prints which."""
 
+from contextlib import suppress
+
 import torch
-import torch._inductor.cudagraph_trees  # so that the private names of the compilers are tried too
+
+# So that the private names in these are tried too. The first loads Dynamo and most of Inductor.
+import torch._inductor.compile_fx
+import torch._inductor.cudagraph_trees
+
+with suppress(Exception):  # it is optional, and one that is broken says nothing of our hooks
+    import torchvision  # noqa: F401
 
 model = torch.nn.Linear(2, 1)
 optimizer = torch.optim.SGD(model.parameters(), lr=0.1)

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from samebits.frameworks.torch.private_names import on_import
 from samebits.probe.patches import Function, Patches
 from samebits.probe.session import Session
 from samebits.trace.events import Note
@@ -27,7 +28,7 @@ def keep_out_of_dynamo(session: Session) -> None:
         if session.recorder is not None:
             session.recorder.once(Note(_NOTE))
 
-    session.patches.on_import("torch._dynamo.trace_rules", skip_our_files)
+    on_import(session.patches, "torch._dynamo.trace_rules", skip_our_files)
     if session.recorder is not None and session.recording.level == "ops":
         before_each_frame(note_compiling, session.patches)
 
@@ -39,10 +40,10 @@ def before_each_frame(callback: Callable[[], None], patches: Patches) -> None:
         callback()
         return original(*args, **kwargs)
 
-    patches.on_import(
-        "torch._dynamo.convert_frame",
-        lambda module: patches.wrap(module, "_compile", compile_frame),
-    )
+    def wrap(module: Any) -> None:
+        patches.wrap(module, "_compile", compile_frame)
+
+    on_import(patches, "torch._dynamo.convert_frame", wrap)
 
 
 def pass_through(helper: Function, patches: Patches) -> None:
@@ -52,10 +53,10 @@ def pass_through(helper: Function, patches: Patches) -> None:
         identity = eval("lambda value: value")  # in no file of ours, which Dynamo would skip
         dynamo.substitute_in_graph(helper, skip_signature_check=True)(identity)
 
-    patches.on_import("torch._dynamo", substitute)
+    on_import(patches, "torch._dynamo", substitute)
 
 
 def stand_in_for(op: str, wrapper: Function, patches: Patches) -> None:
     """Have TorchScript and Dynamo take a wrapper for the operation that it wraps."""
     torch.jit._builtins._register_builtin(wrapper, op)
-    patches.on_import("torch._dynamo", lambda dynamo: dynamo.allow_in_graph(wrapper))
+    on_import(patches, "torch._dynamo", lambda dynamo: dynamo.allow_in_graph(wrapper))

@@ -6,13 +6,13 @@ it and torchvision refuse others there. All look the function up by name at each
 
 from __future__ import annotations
 
-import sys
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from samebits.frameworks.torch.private_names import on_import
 from samebits.probe.patches import Function, Patches
 
 _nn = torch._C._nn
@@ -31,8 +31,8 @@ _ALERTS = {
 
 def avoid(patches: Patches) -> None:
     patches.wrap(torch._prims_common, "alert_not_deterministic", _alert)
-    patches.on_import("torch._decomp.decompositions", partial(_in_torch, patches))
-    patches.on_import("torchvision", partial(_in_torchvision, patches))
+    on_import(patches, "torch._decomp.decompositions", partial(_in_torch, patches))
+    on_import(patches, "torchvision.ops.roi_align", partial(_in_torchvision, patches))
 
 
 def _alert(original: Function, kernel: str) -> None:
@@ -43,12 +43,13 @@ def _alert(original: Function, kernel: str) -> None:
 def _in_torch(patches: Patches, module: Any) -> None:
     patches.wrap(module, "_upsample_linear_vec", partial(_on_cuda, _interpolate))
     patches.wrap(module, "_replication_pad", partial(_on_cuda, _replicate))
-    patches.wrap(module, "max_pool3d_with_indices", partial(_on_cuda, _nn.max_pool3d_with_indices))
+    pool = partial(_on_cuda, _nn.max_pool3d_with_indices)
+    patches.wrap_if_present(module, "max_pool3d_with_indices", pool)  # from torch 2.13
 
 
 def _in_torchvision(patches: Patches, module: Any) -> None:
     native = partial(_on_cuda, torch.ops.torchvision.roi_align)
-    patches.wrap(sys.modules["torchvision.ops.roi_align"], "_roi_align", native)
+    patches.wrap(module, "_roi_align", native)
 
 
 def _on_cuda(

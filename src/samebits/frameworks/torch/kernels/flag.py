@@ -60,7 +60,8 @@ def hold_on(patches: Patches) -> None:
     if before == OFF:
         _set(WARNS)  # a fix must not crash the program
         # Filling with NaN costs time, and would make two broken runs agree.
-        _turn_off("deterministic_fill_uninitialized_memory", patches)
+        fills = torch._C._get_deterministic_fill_uninitialized_memory()
+        _turn_off(torch._C._set_deterministic_fill_uninitialized_memory, fills, patches)
 
     def tell_inductor(config: Any) -> None:  # so that it does not choose kernels by timing them
         if (was := getattr(config, "deterministic", None)) is not None:
@@ -75,14 +76,13 @@ def hold_on(patches: Patches) -> None:
 
     patches.on_import("torch._inductor.config", tell_inductor)
     patches.wrap(torch._C, "_set_deterministic_algorithms", switch)
-    _turn_off("cudnn_benchmark", patches)
+    _turn_off(torch._C._set_cudnn_benchmark, torch._C._get_cudnn_benchmark(), patches)
     patches.set(vars(type(torch.backends.cudnn))["benchmark"], "setter", lambda wanted: None)
     patches.wrap(torch._C, "_set_cudnn_benchmark", lambda original, wanted: None)
     if TORCH < (2, 10) and "CUBLAS_WORKSPACE_CONFIG" not in os.environ:
         patches.set_variable("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
 
 
-def _turn_off(setting: str, patches: Patches) -> None:
-    before, change = getattr(torch._C, f"_get_{setting}")(), getattr(torch._C, f"_set_{setting}")
+def _turn_off(change: Function, before: bool, patches: Patches) -> None:
     change(False)
     patches.on_close(lambda: change(before))

@@ -11,6 +11,7 @@ import torch
 from torch.optim.optimizer import Optimizer
 
 from samebits.frameworks.torch import digest
+from samebits.frameworks.torch.private_names import on_import
 from samebits.frameworks.torch.recording.context import Context
 from samebits.frameworks.torch.recording.steps import Steps
 from samebits.probe.patches import Function
@@ -60,9 +61,9 @@ def follow(session: Session, context: Context, steps: Steps) -> None:
         finally:
             context.is_capturing -= 1
 
-    session.patches.on_import(
-        "torch._inductor.cudagraph_trees",
-        lambda trees: session.patches.wrap(trees, "_use_cuda_memory_pool_manager", warm_up),
-    )
+    def wrap(trees: Any) -> None:
+        session.patches.wrap(trees, "_use_cuda_memory_pool_manager", warm_up)
+
+    on_import(session.patches, "torch._inductor.cudagraph_trees", wrap)
     for name, wrapper in ("capture_begin", begin), ("capture_end", end), ("replay", replay):
         session.patches.wrap(torch.cuda.CUDAGraph, name, wrapper)

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from samebits.frameworks.torch.private_names import on_import
 from samebits.frameworks.torch.recording.operators import Operator, copy_of
 from samebits.frameworks.torch.recording.tracer import Tracer
 from samebits.probe.patches import Function, Patches
@@ -47,10 +48,10 @@ def follow(tracer: Tracer, patches: Patches) -> None:
             weakref.finalize(graph, regions.pop, id(graph)).atexit = False
         return tracer.record_region(regions[id(graph)], inputs, {"graph": graph})
 
-    patches.on_import(
-        "torch._inductor.output_code",
-        lambda module: patches.wrap(module.CompiledFxGraph, "__call__", call),
-    )
+    def wrap(module: Any) -> None:
+        patches.wrap(module.CompiledFxGraph, "__call__", call)
+
+    on_import(patches, "torch._inductor.output_code", wrap)
 
 
 def _scratch_copy(value: Any) -> Any:
