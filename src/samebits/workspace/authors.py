@@ -9,12 +9,11 @@ from __future__ import annotations
 import os
 import stat
 import time
-from collections import Counter
 from dataclasses import dataclass, field
 
 from samebits.workspace import inotify
 from samebits.workspace.backup import Backup
-from samebits.workspace.databases import ROLLBACK_JOURNAL
+from samebits.workspace.databases import Commits
 from samebits.workspace.other_writers import is_open_for_writing
 from samebits.workspace.paths import Inode, inode_of, is_within, moved, status_of
 
@@ -31,8 +30,8 @@ class Version:
     is_shared: bool = False  # someone else has written to it as well
     is_written: bool = False  # rather than only opened or moved
     is_whole: bool = False  # the run began it empty
-    is_watched: bool = True  # no other writer on this machine can have gone unseen
-    has_watch: bool = False  # so any write to it is heard of
+    is_fully_seen: bool = True  # no other writer on this machine can have gone unseen
+    has_watch: bool = False  # inotify tells of any write to it, and has not overflowed since
     writers: int = 0
     idle_opens: int = 0  # uncounted ones, with no write since
     paths: list[str] = field(default_factory=list)  # where it may be, while it has writers
@@ -47,11 +46,11 @@ class _Change:
     count: int = 0
     is_written: bool = False
     is_whole: bool = False
-    is_watched: bool = True
+    is_reported: bool = True  # each caller will say how its call went
 
 
 class Authors:
-    """The versions that one run made. They go into the backup's journal."""
+    """The versions that one run made. They go into the backup's records."""
 
     def __init__(self, backup: Backup) -> None:
         self._backup = backup
@@ -60,10 +59,10 @@ class Authors:
         self._inotify = inotify.Inotify()
         self._watched: dict[int, Version] = {}  # oldest first
         self._open: set[Version] = set()
-        self._open_journals = Counter[str]()
+        self._commits = Commits()
 
     def version_of(self, status: os.stat_result) -> Version | None:
-        """The run's version, if the file is still that."""
+        """Return the run's version of the file, if it is still that."""
         version = self._versions.get(self._key(status))
         if version is None or version.is_shared:
             return None
@@ -74,36 +73,36 @@ class Authors:
         return version if _state(status)[: len(state)] == state else None
 
     def belongs_to_run(self, path: str, status: os.stat_result) -> bool:
-        """Whether nobody else is known to have written to it since the run took it over."""
+        """Tell whether nobody else is known to have written to it since the run took it over."""
         is_changing = path in self._changes or self._is_changing(inode_of(status))
         if is_changing and not self.is_shared(status):
             return True
         return self.is_new(path) or self.version_of(status) is not None
 
     def is_new(self, path: str) -> bool:
-        """Whether the run is creating it right now."""
+        """Tell whether the run is creating it right now."""
         return path in self._changes and self._changes[path].is_new
 
     def is_shared(self, status: os.stat_result) -> bool:
-        """Whether someone else was seen writing to one of the run's files."""
+        """Tell whether someone else was seen writing to one of the run's files."""
         version = self._versions.get(self._key(status))
         return version is not None and version.is_shared
 
     def has_written(self, status: os.stat_result) -> bool:
-        """Whether the run has changed the file's bytes."""
+        """Tell whether the run has changed the file's bytes."""
         version = self.version_of(status)
         return version is not None and version.is_written
 
     def take_over(self, status: os.stat_result) -> None:
-        """From now on, changes to this file are the run's."""
+        """Count changes to this file as the run's from now on."""
         version = self._version(status)
         version.is_shared = version.is_written = version.is_whole = False
         self._settle(version, status)
 
     def begin(
-        self, path: str, *, writes: bool = False, empties: bool = False, is_watched: bool = True
+        self, path: str, *, writes: bool = False, empties: bool = False, is_reported: bool = True
     ) -> None:
-        """The run is about to create, open or change what is at the path."""
+        """Note that the run is about to create, open or change what is at the path."""
         if path not in self._changes:
             status = status_of(path)
             self._changes[path] = _Change(status is None, status and inode_of(status))
@@ -112,20 +111,23 @@ class Authors:
         change.count += 1
         change.is_written |= writes
         change.is_whole |= empties
-        change.is_watched &= is_watched
+        change.is_reported &= is_reported
 
     def made(self, path: str) -> None:
-        """Like `begin`, for what the run has just created."""
+        """Do as `begin` does, for what the run has just created."""
         self._changes[path] = _Change(is_new=True, count=1, is_written=True)
 
     def end(self, path: str, *, has_opened: bool = False) -> None:
-        """The call is over. If it opened the file for writing, its close is still to come."""
+        """Note that the call is over.
+
+        If it opened the file for writing, its close is still to come.
+        """
         if (change := self._changes.get(path)) is None:
             return
         self.catch_up()
         change.count -= 1
         if status := status_of(path):
-            version = self._adopt(change, status)
+            version = self._apply(change, status)
             if has_opened:
                 self._count_writer(version, path)
             self._settle(version, None if change.count else status)
@@ -133,13 +135,16 @@ class Authors:
             self._drop(path)
 
     def wrote(self, status: os.stat_result) -> None:
-        """The run is about to write through a descriptor that it has."""
+        """Note that the run is about to write through a descriptor that it has."""
         version = self._version(status)
         version.is_written = True
         self._save(version)
 
     def before_destroying(self, path: str, status: os.stat_result) -> None:
-        """If a file that seems closed is still open, the close was of someone else's save."""
+        """Look for another writer before the run empties or removes a file.
+
+        If a file that seems closed is still open, the close was of someone else's save.
+        """
         version = self.version_of(status)
         seems_closed = version and version.has_watch and not version.writers
         if version and seems_closed and path not in self._changes and is_open_for_writing(path):
@@ -147,13 +152,13 @@ class Authors:
             self._share(version)
 
     def before_arriving(self, path: str) -> None:
-        """Something is about to get this name, so an earlier attempt to create it has failed."""
+        """Drop the failed attempts to create a name that something else is about to get."""
         for changing in [each for each in self._changes if is_within(each, path)]:
             if not os.path.lexists(changing):
                 self._drop(changing)
 
     def before_renaming(self, path: str, target: str | None) -> None:
-        """The file is about to move, or to gain or lose a name, all of which changes its ctime."""
+        """Stop relying on the ctime of a file that is about to move, or to gain or lose a name."""
         if (status := status_of(path)) is None:
             return
         is_folder = stat.S_ISDIR(status.st_mode)
@@ -171,7 +176,7 @@ class Authors:
         """Note the new ctime."""
         if (status := status_of(path)) and (version := self.version_of(status)):
             if version.writers and self._inotify.watch(path) is None:  # its folder may be new
-                version.is_watched = False
+                version.is_fully_seen = False
             self._settle(version, status)
 
     def catch_up(self) -> None:
@@ -179,17 +184,19 @@ class Authors:
         for number, kind, path in self._inotify.events():
             if kind & inotify.OVERFLOWED:
                 for each in self._watched.values():
-                    each.is_watched = each.has_watch = False
+                    each.is_fully_seen = each.has_watch = False
             elif version := self._watched.get(number):
                 self._notice(version, number, kind)
-            elif path.endswith(ROLLBACK_JOURNAL):
-                self._notice_commit(path)
+            elif database := self._commits.closed(path):
+                status = status_of(database)
+                if status and (version := self.version_of(status)):
+                    self._share(version)
 
     def finish(self) -> None:
-        """The run's processes are gone, so any later change is someone else's."""
+        """Settle all changes once the run's processes are gone. Any later one is someone else's."""
         deadline = time.monotonic() + _LAST_CLOSES
         self.catch_up()
-        while any(each.is_watched for each in self._open) and time.monotonic() < deadline:
+        while any(each.is_fully_seen for each in self._open) and time.monotonic() < deadline:
             time.sleep(0.01)
             self.catch_up()
         for path in list(self._changes):
@@ -222,18 +229,10 @@ class Authors:
                 self._share(version)
         elif version.idle_opens:  # most likely a viewer, which opens a database for writing too
             version.idle_opens -= 1
-            version.is_watched &= not version.writers
+            version.is_fully_seen &= not version.writers
         elif version.writers:
             self._count_close(version)
         elif not is_expected:
-            self._share(version)
-
-    def _notice_commit(self, journal: str) -> None:
-        """Another job need never close a database, but each of its commits closes a journal."""
-        database = status_of(journal.removesuffix(ROLLBACK_JOURNAL))
-        if self._open_journals[journal]:
-            self._open_journals[journal] -= 1
-        elif database and (version := self.version_of(database)):
             self._share(version)
 
     def _share(self, version: Version) -> None:
@@ -261,15 +260,14 @@ class Authors:
                 self._stop_watching(idle)
         version.paths = [*version.paths, path] if version.writers else [path]
         version.writers += 1
-        if path.endswith(ROLLBACK_JOURNAL):
-            self._open_journals[path] += 1
+        self._commits.opened_by_run(path)
         if (number := self._inotify.watch(path)) is None:
-            version.is_watched = False
+            version.is_fully_seen = False
         else:
             self._watched[number], version.has_watch = version, True
             self._open.add(version)
 
-    def _adopt(self, change: _Change, status: os.stat_result) -> Version:
+    def _apply(self, change: _Change, status: os.stat_result) -> Version:
         if change.is_new:  # its inode may have been another file's
             self._versions.pop(self._key(status), None)
         # The run wrote it under another name, and moved it here with a call that nobody saw.
@@ -277,15 +275,15 @@ class Authors:
         version = self._version(status)
         version.is_written |= change.is_written
         version.is_whole |= change.is_whole or change.is_new
-        version.is_watched &= change.is_watched or is_moved_here
+        version.is_fully_seen &= change.is_reported or is_moved_here
         change.is_new = False
         return version
 
     def _leave_unfinished(self, path: str) -> None:
         if status := status_of(path):
             change = self._changes[path]
-            version = self._adopt(change, status)
-            version.writers += not change.is_watched  # its close can no longer be heard of
+            version = self._apply(change, status)
+            version.writers += not change.is_reported  # its close can no longer be heard of
             self._settle(version, None)
         self._drop(path)
 
@@ -309,7 +307,7 @@ class Authors:
 
 
 class RecordedAuthors(Authors):
-    """What the journal tells of a run whose check was killed."""
+    """The versions of a run whose check was killed, read from the backup's records."""
 
     def __init__(self, backup: Backup, ended: float) -> None:
         super().__init__(backup)
@@ -318,7 +316,7 @@ class RecordedAuthors(Authors):
             if facts:
                 state, is_shared, is_written, is_whole = facts
                 self._versions[0, inode] = Version(
-                    (0, inode), state, is_shared, is_written, is_whole, is_watched=False
+                    (0, inode), state, is_shared, is_written, is_whole, is_fully_seen=False
                 )
         for path, is_changing in backup.records["changing"].items():
             if is_changing and (status := status_of(path)):
@@ -326,7 +324,10 @@ class RecordedAuthors(Authors):
                 backup.record("changing", path, False)
 
     def version_of(self, status: os.stat_result) -> Version | None:
-        """A file that the run had open is someone else's if it has changed since the run ended."""
+        """Return the run's version of the file, if it is still that.
+
+        A file that the run had open is someone else's if it has changed since the run ended.
+        """
         version = super().version_of(status)
         if version and version.state is None and stat.S_ISREG(status.st_mode):
             if status.st_ctime > self._ended:

@@ -20,7 +20,7 @@ class Author(Enum):
 
 
 def author_of(path: str, original_size: int, authors: Authors, others: OtherWriters) -> Author:
-    """Who wrote what is at the path."""
+    """Decide who wrote what is at the path."""
     authors.catch_up()
     status = os.lstat(path)
     if (version := authors.version_of(status)) is None:
@@ -30,7 +30,7 @@ def author_of(path: str, original_size: int, authors: Authors, others: OtherWrit
     is_settled = version.state is not None
     if is_settled and not version.is_written:
         return Author.RUN
-    if is_settled and version.is_watched and others.are_ruled_out(path):
+    if is_settled and version.is_fully_seen and others.are_ruled_out(path):
         return Author.RUN
     if others.furthest(path) > original_size:  # it has added to the file
         return Author.OTHER

@@ -1,7 +1,7 @@
-"""The folder that holds what one run took from the user, and a journal that outlives a kill.
+"""The folder that holds what one run took from the user, and records that outlive a kill.
 
-The journal is a line of JSON for each record, written before the change that it describes. A later
-record of the same kind and key replaces an earlier one.
+Each record is a line of JSON, written before the change that it describes. A later record of the
+same kind and key replaces an earlier one.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from typing import Any
 from samebits.workspace.paths import is_within, status_of
 
 ENDED = "ended"  # a file that appears once no process of the run is left
-JOURNAL = "journal"
+RECORDS = "journal"  # the file that holds the records
 
 
 @dataclass(eq=False)
@@ -48,10 +48,14 @@ class Original:
         self.times = status.st_atime_ns, status.st_mtime_ns
 
     def is_at(self, path: str) -> bool:
-        """Whether this very file is at the path."""
+        """Tell whether this very file is at the path."""
         status = status_of(path)
         kind = stat.S_IFMT(self.mode)
         return bool(status and (status.st_ino, stat.S_IFMT(status.st_mode)) == (self.inode, kind))
+
+    def has_stayed(self) -> bool:
+        """Tell whether it is a regular file that was not moved and is still where it belongs."""
+        return stat.S_ISREG(self.mode) and not self.is_moved and self.is_at(self.path)
 
 
 class Backup:
@@ -61,50 +65,55 @@ class Backup:
         self.folder = folder
         self.must_record = True  # while restoring, a full disk is no reason to stop
         self.records: dict[str, dict[Any, Any]] = defaultdict(dict)  # as they were found
-        journal = folder / JOURNAL
-        for line in journal.read_bytes().splitlines() if journal.exists() else ():
+        path = folder / RECORDS
+        for line in path.read_bytes().splitlines() if path.exists() else ():
             with suppress(ValueError):  # cut short, so what it describes never began
                 kind, key, value = json.loads(line)
                 self.records[kind][key] = value
         self.originals = [Original(**fields) for fields in self.records["original"].values()]
-        self._journal = journal.open("ab", buffering=0)
+        self.latest = {original.path: original for original in self.originals}  # for each path
+        self._file = path.open("ab", buffering=0)
 
     def record(self, kind: str, key: int | str, value: object) -> None:
-        """Add to the journal."""
+        """Append a record. A failure to write is raised only while `must_record` is set."""
         line = b"\n" + json.dumps([kind, key, value]).encode()
         try:
             while line:
-                line = line[self._journal.write(line) :]
+                line = line[self._file.write(line) :]
         except OSError:
             if self.must_record:
                 raise
 
     def add(self, path: str) -> Original:
-        """A new original, to be described and then saved."""
+        """Return a new original for the path, to be described and then saved.
+
+        Until it is described, it stands for a name that was free and must be free again.
+        """
         original = Original(len(self.originals), path, len(self.originals))
         self.originals.append(original)
+        self.latest[path] = original
         return original
 
     def save(self, original: Original) -> None:
-        """Write an original's present state to the journal."""
+        """Record an original's present state."""
         self.record("original", original.number, vars(original))
 
     def copy_path(self, original: Original) -> str:
-        """Where its bytes are kept, once they were about to change."""
+        """Return where the original's bytes are kept, once they were about to change."""
         return f"{self.folder}{os.sep}{original.copy_number}.copy"
 
     def link_path(self, original: Original) -> str:
-        """Where the file itself is kept, once its name was about to go."""
+        """Return where the file itself is kept, once its name was about to go."""
         return f"{self.folder}{os.sep}{original.number}.link"
 
     def has_copy(self, original: Original) -> bool:
-        """Whether its bytes are safe from a write."""
+        """Tell whether the original's bytes have been copied, and so are safe from a write."""
         return os.path.exists(self.copy_path(original))
 
     def is_endangered_by(self, path: str) -> bool:
-        """Whether moving or deleting the path would take away the backup, or part of it."""
+        """Tell whether moving or deleting the path would take away the backup, or part of it."""
         return is_within(path, str(self.folder)) or is_within(str(self.folder), path)
 
     def close(self) -> None:
-        """Close the journal."""
-        self._journal.close()
+        """Close the file of records."""
+        self._file.close()

@@ -19,7 +19,10 @@ _CACHES_UNDER = {
 
 
 def is_cache(path: str, project: str, roots: Sequence[str]) -> bool:
-    """Whether a path belongs to a library. `roots` are the program's values of CACHE_VARIABLES."""
+    """Tell whether a path belongs to a library.
+
+    `roots` are the program's values of CACHE_VARIABLES.
+    """
     for variable, root in zip(CACHE_VARIABLES, roots, strict=True):
         caches = (os.path.realpath(os.path.join(root, name)) for name in _CACHES_UNDER[variable])
         if root and any(is_within(path, cache) for cache in caches):
@@ -32,6 +35,6 @@ def is_cache(path: str, project: str, roots: Sequence[str]) -> bool:
 
 
 def is_temporary(path: str, project: str) -> bool:
-    """Whether a path is in the system's temporary folders, and not in the project."""
+    """Tell whether a path is in the system's temporary folders, and not in the project."""
     folders = os.path.realpath(tempfile.gettempdir()), "/dev/shm"
     return any(is_within(path, folder) for folder in folders) and not is_within(path, project)

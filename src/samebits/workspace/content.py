@@ -14,7 +14,7 @@ _CHUNK = 1 << 20
 
 
 def is_large(status: os.stat_result) -> bool:
-    """Whether a file is too large to be copied only as a precaution."""
+    """Tell whether a file is too large to be copied only as a precaution."""
     return status.st_size > LARGE
 
 
@@ -47,7 +47,7 @@ def overwrite(source: str, target: str, on_progress: Callable[[], object] = lamb
 
 
 def begins_with(path: str, start: str) -> bool:
-    """Whether the file at `path` begins with all of the file at `start`."""
+    """Tell whether the file at `path` begins with all of the file at `start`."""
     size = os.path.getsize(start)
     with open(path, "rb") as file, open(start, "rb") as wanted:
         return os.path.getsize(path) >= size and all(
@@ -57,7 +57,7 @@ def begins_with(path: str, start: str) -> bool:
 
 
 def is_equal(one: str, other: str) -> bool:
-    """Whether two files have the same bytes."""
+    """Tell whether two files have the same bytes."""
     return os.path.getsize(one) == os.path.getsize(other) and begins_with(one, other)
 
 
@@ -67,7 +67,7 @@ def _chunk(file: BinaryIO, offset: int) -> bytes:
 
 
 def _offsets(size: int, *paths: str) -> list[int]:
-    """Of the chunks in which any of the files has data."""
+    """Return the offsets of the chunks in which any of the files has data."""
     return sorted({offset for path in paths for offset in _with_data(path, size)})
 
 

@@ -13,11 +13,10 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from samebits.errors import SamebitsError
-from samebits.workspace import content, protocol
+from samebits.workspace import content, databases, protocol
 from samebits.workspace.authors import Authors
 from samebits.workspace.backup import Backup, Original
 from samebits.workspace.caches import is_cache, is_temporary
-from samebits.workspace.databases import INDEX, WRITE_AHEAD_LOGS, database_of
 from samebits.workspace.home import DISPLACED
 from samebits.workspace.originals import Originals
 from samebits.workspace.paths import (
@@ -66,7 +65,7 @@ class Guard:
 
     def before(self, request: Request) -> Permit:
         """Make a change safe. Raises OSError or SamebitsError if it cannot be."""
-        action, path, other, is_watched, self._cache_roots = request
+        action, path, other, is_reported, self._cache_roots = request
         self._authors.catch_up()
         if action == protocol.READ:
             if not self.is_exempt(path):
@@ -83,7 +82,7 @@ class Guard:
         if action in (protocol.RENAME, protocol.EXCHANGE):
             return self._rename(path, other, action == protocol.EXCHANGE)
         if action == protocol.LINK:
-            return self._link(path, other, is_watched)
+            return self._link(path, other, is_reported)
         if action == protocol.REMOVE:
             return self._remove(path)
         if action == protocol.CLOSED:
@@ -91,8 +90,8 @@ class Guard:
         if action == protocol.MADE:
             return self._made(path)
         if (status := status_of(path)) is None:
-            return self._create(path, action, is_watched)
-        return self._change(path, status, action, is_watched)
+            return self._create(path, action, is_reported)
+        return self._change(path, status, action, is_reported)
 
     def adopt(self, path: str, status: os.stat_result) -> None:
         """Count something that is already there as the run's own."""
@@ -112,7 +111,7 @@ class Guard:
             os.rmdir(path) if stat.S_ISDIR(original.mode) else os.remove(path)
 
     def still_created(self) -> dict[str, os.stat_result]:
-        """What the run created or adopted, and is still as the run left it."""
+        """Return what the run created or adopted, and is still as the run left it."""
         users = {(path, each.inode) for each in self._backup.originals for path in each.places}
         found = ((path, status_of(path)) for path in self.created)
         return {
@@ -122,31 +121,30 @@ class Guard:
         }
 
     def to_stay(self) -> dict[str, os.stat_result]:
-        """Those that the restoration will leave, by where they will be then."""
-        found = {
-            self._originals.home_of(path): status for path, status in self.still_created().items()
-        }
-        return {path: found[path] for path in found.keys() - self._originals.latest.keys()}
+        """Return the created files that the restoration will leave, by where they will be then."""
+        created = self.still_created()
+        found = {self._originals.home_of(path): status for path, status in created.items()}
+        return {path: found[path] for path in found.keys() - self._backup.latest.keys()}
 
     def is_exempt(self, path: str) -> bool:
-        """Whether the path belongs to samebits, to the system or to a library's cache."""
+        """Tell whether the path belongs to samebits, to the system or to a library's cache."""
         if any(is_within(path, folder) for folder in (*self._ours, "/proc", "/sys")):
             return DISPLACED not in path.split(os.sep)
         return is_cache(path, self._project, self._cache_roots)
 
-    def _create(self, path: str, action: str, is_watched: bool) -> Permit:
+    def _create(self, path: str, action: str, is_reported: bool) -> Permit:
         home = self._originals.home_of(path)
         if action in (protocol.TRUNCATE, protocol.ATTRIBUTES) or self.is_exempt(home):
             return Permit()
-        is_companion = database_of(home) in self._originals.latest
-        if is_companion and home not in self._originals.latest:
-            self._mark_changed([self._originals.add_absent(home)])
+        is_companion = databases.is_companion(home, self._backup.latest)
+        if is_companion and home not in self._backup.latest:
+            self._mark_changed([self._backup.add(home)])  # the name must be free again
         if action != protocol.OPEN:
             self._before_logging(path)
         self.created.add(path)
         if action in _OPENS:
             self.written.add(path)
-        self._authors.begin(path, writes=True, is_watched=is_watched)
+        self._authors.begin(path, writes=True, is_reported=is_reported)
         is_deferred = is_companion and action == protocol.OPEN  # to learn of its first write
         return Permit(lambda worked: self._end(path, worked and action in _OPENS), is_deferred)
 
@@ -159,12 +157,11 @@ class Guard:
             self._end(path, is_file)
         return Permit()
 
-    def _change(self, path: str, status: os.stat_result, action: str, is_watched: bool) -> Permit:
+    def _change(self, path: str, status: os.stat_result, action: str, is_reported: bool) -> Permit:
         writes = action != protocol.ATTRIBUTES
         if action == protocol.CREATE or (writes and not _can_write(path, status)):
             return Permit()  # it will fail, or it is a pipe or a device
-        is_index = path.endswith(INDEX) and database_of(path) in self._originals.latest
-        if is_index and path not in self.created:
+        if databases.is_index(path, self._backup.latest) and path not in self.created:
             return Permit()
         if action in (protocol.REWRITE, protocol.TRUNCATE):
             self._authors.before_destroying(path, status)
@@ -174,9 +171,7 @@ class Guard:
             names = self._ensure_original(path, status)
         if not names and path not in self.created:
             return Permit()
-        is_deferred = (
-            action == protocol.OPEN and bool(names) and not self._backup.has_copy(names[0])
-        )
+        is_deferred = action == protocol.OPEN and self._needs_copy(names)
         if not is_deferred:
             self._mark_changed(names)
             if writes:
@@ -187,12 +182,12 @@ class Guard:
             path,
             writes=writes and not is_deferred,
             empties=action == protocol.REWRITE,
-            is_watched=is_watched or not writes,
+            is_reported=is_reported or not writes,
         )
         return Permit(lambda worked: self._end(path, worked and action in _OPENS), is_deferred)
 
     def _write(self, path: str, inode: Inode) -> Permit:
-        """The first write through a descriptor whose open was deferred."""
+        """Make the first write safe through a descriptor whose copy was deferred at its open."""
         names = self._originals.of(inode)
         links = list(map(self._backup.link_path, names))
         for place in path, *(place for each in names for place in each.places), *links:
@@ -209,8 +204,7 @@ class Guard:
 
     def _before_logging(self, path: str) -> None:
         """Copy the database whose log this is: whoever opens it next may replay the log."""
-        database = database_of(path) if path.endswith(WRITE_AHEAD_LOGS) else None
-        if database and (status := status_of(database)):
+        if (database := databases.replayed_into(path)) and (status := status_of(database)):
             names = self._originals.of(inode_of(status))
             self._mark_changed(names)
             self._keep_content(names, database)
@@ -240,9 +234,9 @@ class Guard:
         here = os.lstat(source)
         if (there := status_of(target)) and os.path.samestat(here, there):
             return Permit()  # it does nothing
-        moves = (
-            [(source, target), (target, source)] if is_exchange and there else [(source, target)]
-        )
+        moves = [(source, target)]
+        if is_exchange and there:
+            moves.append((target, source))
         affected = [] if is_exchange else self._keep_before_unlink(target)
         moved_before = {each for each in self._originals.of(inode_of(here)) if each.is_moved}
         # All is worked out before anything is noted, or an exchange would undo itself.
@@ -258,7 +252,7 @@ class Guard:
         return Permit(then)
 
     def _plan_move(self, source: str, target: str, affected: list[Original]) -> Callable[[], None]:
-        """Keep what a rename endangers. Gives a function that notes the new places."""
+        """Keep what a rename endangers. Returns a function that notes the new places."""
         status = os.lstat(source)
         has_inside = stat.S_ISDIR(status.st_mode)
         names = self._ensure_original(source, status)
@@ -308,11 +302,11 @@ class Guard:
                 self.created.discard(path)
                 self.written.discard(path)
 
-    def _link(self, source: str, target: str, is_watched: bool) -> Permit:
+    def _link(self, source: str, target: str, is_reported: bool) -> Permit:
         if os.path.lexists(target):
             return Permit()
         if (status := status_of(source)) is None:  # a file that has no name yet
-            return self._create(target, protocol.CREATE, is_watched)
+            return self._create(target, protocol.CREATE, is_reported)
         self._authors.before_arriving(target)
         names = self._ensure_original(source, status)  # it can now be written under the other name
         if not self.is_exempt(self._originals.home_of(target)):
@@ -323,7 +317,7 @@ class Guard:
         return Permit(lambda _: self._after_renaming([], source, target))
 
     def _keep_before_unlink(self, path: str) -> list[Original]:
-        """Keep what is at the path, if it is the user's. Gives its original."""
+        """Keep what is at the path, if it is the user's. Returns its original."""
         if (status := status_of(path)) is None:
             return []
         self._authors.before_destroying(path, status)
@@ -346,7 +340,7 @@ class Guard:
     def _ensure_original(self, path: str, status: os.stat_result) -> list[Original]:
         """Make sure that what is at the path has an original, unless it is not the user's.
 
-        Gives the originals of all the user's names for that file.
+        Returns the originals of all the user's names for that file.
         """
         self._originals.notice_new_file(path)
         names = self._originals.of(inode_of(status))
@@ -372,8 +366,11 @@ class Guard:
             if self.read.intersection(original.places):
                 self.read_first.add(original)
 
+    def _needs_copy(self, names: list[Original]) -> bool:
+        return bool(names) and not self._backup.has_copy(names[0])
+
     def _keep_content(self, names: list[Original], path: str) -> None:
-        if names and not self._backup.has_copy(names[0]):
+        if self._needs_copy(names):
             content.copy(path, self._backup.copy_path(names[0]), self._on_progress)
 
 

@@ -24,7 +24,7 @@ _CHECKS_KEPT = 5
 
 
 def home() -> Path:
-    """samebits's own folder. It is no cache, since it may hold the only copy of a user's file."""
+    """Return samebits's own folder. It is no cache: it may hold the only copy of a user's file."""
     state = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state"
     return Path(os.environ.get("SAMEBITS_HOME") or Path(state, "samebits")).resolve()
 
@@ -45,11 +45,13 @@ def new_check_folder() -> Path:
 
 
 def remove_traces(check: Path) -> None:
+    """Delete a check's traces and control folders. Its logs and backups stay."""
     for folder in (check / "traces", *check.glob("control-*")):
         shutil.rmtree(folder, ignore_errors=True)
 
 
 def warning_of_bulk() -> str | None:
+    """Return a warning if the displaced files of all checks take more than a gigabyte."""
     with suppress(OSError):
         size = sum(file.lstat().st_size for file in home().glob(f"checks/*/{DISPLACED}/**/*"))
         if size > _BULK:
@@ -69,13 +71,14 @@ def _remove_all_but_displaced(check: Path) -> None:
 
 
 def subfolder(name: str) -> Path:
+    """Return a folder in samebits's own, which is made private to the user if it is new."""
     (folder := home() / name).mkdir(parents=True, exist_ok=True, mode=0o700)
     return folder
 
 
 @contextmanager
 def explaining_write_errors() -> Iterator[None]:
-    """Turns a failure to write here into advice."""
+    """Turn a failure to write to samebits's folder into an error with advice."""
     try:
         yield
     except OSError as error:
@@ -85,7 +88,7 @@ def explaining_write_errors() -> Iterator[None]:
 
 
 def abandoned_checks() -> list[Path]:
-    """The folders of checks that have ended, in whatever way, oldest first."""
+    """Return the folders of checks that have ended, in whatever way, oldest first."""
     folders = []
     for owner in sorted(home().glob("checks/*/owner")):
         with suppress(OSError, ValueError, IndexError):

@@ -26,7 +26,10 @@ class Inotify:
             self._descriptor = self._library.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
 
     def watch(self, file: str) -> int | None:
-        """The number under which the file's events will come."""
+        """Watch a file and its folder.
+
+        Return the number under which the file's events will come.
+        """
         # Linux merges equal events that follow each other. The folder's come in between.
         if self._descriptor < 0 or (folder := self._add(os.path.dirname(file), CLOSED)) < 0:
             return None
@@ -43,8 +46,9 @@ class Inotify:
         self._library.inotify_rm_watch(self._descriptor, number)
 
     def events(self) -> Iterator[tuple[int, int, str]]:
-        """Each watch's number and what happened, in order. Later events wait for the next call.
+        """Yield each watch's number and what happened, in order.
 
+        Later events wait for the next call.
         The third item is empty, or the path of any file that was closed beside a watched one.
         """
         size = ctypes.c_int()

@@ -34,16 +34,16 @@ class Notes:
                 file.write("\n" + json.dumps(note))
 
     def as_text(self) -> list[str]:
-        """The notes, to be shown."""
+        """Return the notes as they are to be shown."""
         return [text.format(*map(name_of, paths)) for text, *paths in self._notes]
 
     def mark_told(self) -> None:
-        """They have been shown, so the next command need not."""
+        """Delete the notes from disk once they are shown, lest the next command repeat them."""
         with suppress(OSError):
             (self._check / UNTOLD).unlink()
 
     def listing(self, paths: Iterable[str], file_name: str) -> str:
-        """The paths in words. If they are many, all go into a file in the check's folder."""
+        """Return the paths in words. If they are many, all go into a file in the check's folder."""
         paths = list(paths)
         listed = ", ".join(name_of(path) + os.sep * is_folder(path) for path in paths[:_LISTED])
         if len(paths) > _LISTED:
@@ -54,5 +54,5 @@ class Notes:
 
 
 def name_of(path: str) -> str:
-    """A path as a message shows it."""
+    """Return a path as a message shows it."""
     return printable(short_path(path) or path).replace("\n", "\\n")

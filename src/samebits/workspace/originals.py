@@ -14,22 +14,16 @@ class Originals:
     """An index of one backup. A file has an original for each of its names that the run touches."""
 
     def __init__(self, backup: Backup, authors: Authors) -> None:
-        self.latest: dict[str, Original] = {}  # by where they belong
         self._backup, self._authors = backup, authors
         self._by_inode: dict[Inode, list[Original]] = {}
         self._moved_folders: list[Original] = []
 
     def of(self, inode: Inode) -> list[Original]:
-        """The originals of all the known names of a file."""
+        """Return the originals of all the known names of a file."""
         return self._by_inode.get(inode, [])
 
-    def add_absent(self, path: str) -> Original:
-        """An original for a name that was free, and must be free again."""
-        self.latest[path] = self._backup.add(path)
-        return self.latest[path]
-
     def ensure(self, path: str, status: os.stat_result) -> list[Original]:
-        """Take what is at the path for the user's. Gives the originals of all its names."""
+        """Take what is at the path for the user's. Returns the originals of all its names."""
         inode = inode_of(status)
         belongs_to_run = self._authors.belongs_to_run(path, status)
         if self.of(inode) and self._is_another_version(self.of(inode), belongs_to_run):
@@ -55,7 +49,7 @@ class Originals:
             self._moved_folders.append(folder)
 
     def home_of(self, path: str) -> str:
-        """Where a path will be once the user's folders have their names back."""
+        """Return where a path will be once the user's folders have their names back."""
         for parent in parents(path) if self._moved_folders else ():
             for folder in self._moved_folders:
                 if parent in folder.places and folder.is_at(parent):
@@ -63,7 +57,7 @@ class Originals:
         return path
 
     def _is_another_version(self, names: list[Original], belongs_to_run: bool) -> bool:
-        """Whether someone else has saved over these originals, or has a new file at their inode."""
+        """Tell whether someone else has saved over these, or has a new file at their inode."""
         if self._backup.has_copy(names[0]):
             return not belongs_to_run
         places = (
@@ -73,7 +67,7 @@ class Originals:
 
     def _add_name(self, path: str, status: os.stat_result) -> None:
         names = self.of(inode_of(status))
-        original = self.add_absent(self.home_of(path))
+        original = self._backup.add(self.home_of(path))
         original.describe(status)
         original.places = [path]
         original.target = os.readlink(path) if stat.S_ISLNK(status.st_mode) else ""

@@ -19,13 +19,13 @@ class OtherWriters:
     """Says who else may write to a file. It lists the mounts and the processes at most once."""
 
     def are_ruled_out(self, path: str) -> bool:
-        """Whether it is certain that nobody has the file open for writing."""
+        """Tell whether it is certain that nobody has the file open for writing."""
         mounts = [folder for folder in self._mounts if is_within(path, folder)]
         is_local = bool(mounts) and self._mounts[max(mounts, key=len)] in _LOCAL
         return is_local and is_open_for_writing(path) is False
 
     def furthest(self, path: str) -> int:
-        """The furthest position at which a process has the file open for writing, or else -1."""
+        """Return the furthest position at which a process has it open for writing, or else -1."""
         return -1 if is_open_for_writing(path) is False else self._positions.get(path, -1)
 
     @cached_property
@@ -44,7 +44,10 @@ class OtherWriters:
 
 
 def is_open_for_writing(path: str) -> bool | None:
-    """Whether a process of this machine has the file open for writing. None if nothing tells."""
+    """Tell whether a process of this machine has the file open for writing.
+
+    None if nothing tells.
+    """
     if sys.platform != "linux":
         return None
     import fcntl

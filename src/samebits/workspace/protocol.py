@@ -31,7 +31,7 @@ EXECUTE = "execute"
 CHANGE_USER = "user"  # after which the process cannot reach the check; the path is its program
 
 # After an action, if the sender cannot report how the call went. It may say CLOSED later.
-UNWATCHED = " unwatched"
+UNREPORTED = " unwatched"
 CLOSED = "closed"  # the second path is the inode, if known
 
 # Without an answer the process ends, and leaves the file alone.
@@ -49,5 +49,5 @@ class Request(NamedTuple):
     action: str
     path: str
     other: str = ""
-    is_watched: bool = True
+    is_reported: bool = True  # the sender can say how the call went
     cache_roots: tuple[str, ...] = ("", "", "")

@@ -14,7 +14,7 @@ from pathlib import Path
 from samebits.errors import SamebitsError
 from samebits.workspace import protocol, scratch
 from samebits.workspace.authors import RecordedAuthors
-from samebits.workspace.backup import ENDED, JOURNAL, Backup
+from samebits.workspace.backup import ENDED, RECORDS, Backup
 from samebits.workspace.home import BACKUPS, OLD_BACKUPS, abandoned_checks
 from samebits.workspace.lock import recovering
 from samebits.workspace.notes import UNTOLD, Notes
@@ -66,8 +66,8 @@ def _recover(check: Path, notes: Notes) -> None:
 
 
 def _end_of_run(backup: Backup) -> float:
-    """When its last process was gone. The process that ends them may still be at work."""
-    marker, latest = backup.folder / ENDED, (backup.folder / JOURNAL).stat().st_mtime + _DYING
+    """Return when the run's last process was gone. The one that ends them may still be at work."""
+    marker, latest = backup.folder / ENDED, (backup.folder / RECORDS).stat().st_mtime + _DYING
     deadline = min(latest, time.time() + _DYING)
     while backup.originals and not marker.exists() and time.time() < deadline:
         time.sleep(0.02)

@@ -29,7 +29,7 @@ def check_target(path: str) -> None:
 
 
 def is_free(path: str) -> bool:
-    """Whether writing there loses nothing: no file, an empty one, an earlier report, a stream."""
+    """Tell whether writing there loses nothing: no file, an empty one, a report or a stream."""
     try:
         status = os.stat(path)
     except OSError:
@@ -47,7 +47,7 @@ def write(path: str, text: str) -> None:
 
 
 def _is_our_output(path: str) -> bool:
-    """For /dev/stdout, which may lead to a log that must not be emptied."""
+    """Tell whether the path is like /dev/stdout, which may lead to a log that must be kept."""
     return os.path.abspath(path).startswith(("/dev/std", "/dev/fd/", "/proc/self/fd/"))
 
 

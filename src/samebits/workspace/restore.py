@@ -14,11 +14,10 @@ from itertools import count
 from pathlib import Path
 
 from samebits.errors import SamebitsError
-from samebits.workspace import content
+from samebits.workspace import content, databases
 from samebits.workspace.authors import Authors
 from samebits.workspace.authorship import Author, author_of
 from samebits.workspace.backup import Backup, Original
-from samebits.workspace.databases import database_of
 from samebits.workspace.home import DISPLACED
 from samebits.workspace.notes import Notes
 from samebits.workspace.other_writers import OtherWriters
@@ -46,7 +45,7 @@ _LOST = (
 
 
 class Restoration:
-    """Empties one backup."""
+    """The putting back of all that one backup holds."""
 
     def __init__(self, backup: Backup, authors: Authors, notes: Notes) -> None:
         self.put_back: list[Original] = []
@@ -54,7 +53,6 @@ class Restoration:
         self._check = backup.folder.parents[1]
         self._others = OtherWriters()
         self._changed = [original for original in backup.originals if original.is_changed]
-        self._latest = {original.path: original for original in backup.originals}
         self._folders = {each.path for each in self._changed if stat.S_ISDIR(each.mode)}
         gone = {each.path for each in self._changed if each.is_moved or each.is_removed}
         self._gone = self._folders & gone
@@ -71,28 +69,27 @@ class Restoration:
             try:
                 self._park()
             except SamebitsError:
-                self._restore_all(filter(self._has_stayed, self._changed))
+                self._restore_all(filter(Original.has_stayed, self._changed))
                 raise
         self._restore_all(self._changed)
         for home in sorted(self._folders, reverse=True):
-            if is_folder(home) and stat.S_ISDIR(self._latest[home].mode):
-                _set_attributes(self._latest[home], home)
+            if is_folder(home) and stat.S_ISDIR(self._backup.latest[home].mode):
+                _set_attributes(self._backup.latest[home], home)
         self._backup.close()
         shutil.rmtree(self._backup.folder)
 
     def _leave_shared_databases(self) -> None:
-        """A database and its logs go back together or not at all, or it would be corrupted."""
-        groups: dict[Original, list[Original]] = {}
-        for companion in self._changed:
-            database = self._latest.get(database_of(companion.path) or "")
-            if database and self._has_stayed(database) and not companion.is_moved:
-                groups.setdefault(database, [database]).append(companion)
-        for database, members in groups.items():
+        """Leave a database and all its companions as they are, if someone else uses any of them."""
+        for members in databases.groups(self._changed, self._backup.latest):
+            database = members[0]
             if any(self._is_in_use(each, is_companion=each is not database) for each in members):
                 self._leave_database(database, members)
 
     def _is_in_use(self, member: Original, is_companion: bool) -> bool:
-        """A connection that holds only the database open takes no harm from a restoration."""
+        """Tell whether someone else has written to the file, or holds a companion open.
+
+        A connection that holds only the database open takes no harm from a restoration.
+        """
         path = member.path
         if member.is_back or member.copy_number in self._reverted or not os.path.lexists(path):
             return False
@@ -110,10 +107,6 @@ class Restoration:
         for each in members:
             each.is_back = True
             self._backup.save(each)
-
-    def _has_stayed(self, original: Original) -> bool:
-        is_file = stat.S_ISREG(original.mode)
-        return is_file and not original.is_moved and original.is_at(original.path)
 
     def _restore_all(self, originals: Iterable[Original]) -> None:
         failures: dict[str, str] = {}
@@ -140,32 +133,32 @@ class Restoration:
             if stat.S_ISDIR(original.mode) and original.is_at(path):
                 _make_accessible(path)
         for path, original in sorted(present, key=lambda pair: pair[0], reverse=True):
-            halting = self._halting(original)
-            if original.is_moved and original.is_at(path) and not os.path.lexists(halting):
+            parked = self._parking_name(original)
+            if original.is_moved and original.is_at(path) and not os.path.lexists(parked):
                 try:
                     if self._backup.has_copy(original) and not self._revert(original, path):
                         self._notes.add(_SAVED_ELSEWHERE, original.path, path)
                         continue
-                    self._rename(path, halting)
+                    self._rename(path, parked)
                 except OSError as error:
                     raise SamebitsError(
                         f"could not put back {original.path} ({error.strerror}); it is now {path}"
                     ) from error
         self._backup.record("parked", 0, True)
 
-    def _halting(self, original: Original) -> str:
-        """A name on its own file system, in a folder that stays where it is."""
+    def _parking_name(self, original: Original) -> str:
+        """Return a temporary name on its own file system, in a folder that stays in place."""
         above = [parent for parent in parents(original.path) if parent in self._gone]
         folder = os.path.dirname(above[-1] if above else original.path)
         run = f"{self._check.name}-{self._backup.folder.name}"
         return os.path.join(folder, f".samebits-{run}-{original.number}")
 
     def _kept_as(self, original: Original) -> str | None:
-        """Where the file itself is, or else its copy."""
+        """Return where the file itself is, or else its copy."""
         link = self._backup.link_path(original)
         copy = self._backup.copy_path(original)
         itself = [link] if original.inode or not os.path.exists(copy) else []
-        return next(filter(os.path.lexists, [self._halting(original), *itself, copy]), None)
+        return next(filter(os.path.lexists, [self._parking_name(original), *itself, copy]), None)
 
     def _restore(self, original: Original) -> None:
         if not original.mode:
@@ -179,7 +172,7 @@ class Restoration:
             self._restore_other(original)
 
     def _restore_folder(self, original: Original) -> None:
-        home, parked = original.path, self._halting(original)
+        home, parked = original.path, self._parking_name(original)
         if os.path.lexists(home) and not is_folder(home) and not self._make_way(home, original):
             beside = _free_name(home, "saved")
             self._notes.add(_MADE_WAY, home, beside)
@@ -206,7 +199,7 @@ class Restoration:
         for path in (os.path.join(folder, name) for name in os.listdir(folder)):
             if is_folder(path):
                 self._empty(path, original)
-            if path not in self._latest and not (is_folder(path) and os.listdir(path)):
+            if path not in self._backup.latest and not (is_folder(path) and os.listdir(path)):
                 self._make_way(path, original)
 
     def _merge(self, new: str, old: str, original: Original) -> None:
@@ -228,7 +221,7 @@ class Restoration:
     def _restore_file(self, original: Original) -> None:
         home, kept = original.path, self._kept_as(original)
         copy = self._backup.copy_path(original)
-        if original.is_at(home) and self._latest[home] is original:
+        if original.is_at(home) and self._backup.latest[home] is original:
             self._restore_in_place(original)
             return
         if kept is None:
@@ -255,7 +248,7 @@ class Restoration:
         elif not self._revert(original, home):
             self._put_beside(original, self._backup.copy_path(original))
             return
-        if os.path.lexists(parked := self._halting(original)):
+        if os.path.lexists(parked := self._parking_name(original)):
             os.remove(parked)  # the run gave it its old name as a second one
         _set_attributes(original, home)
         if os.lstat(home).st_ctime_ns != before.st_ctime_ns:
@@ -285,8 +278,11 @@ class Restoration:
         return True
 
     def _restore_other(self, original: Original) -> None:
-        """A link or a pipe is made anew. A socket is of no use without its process."""
-        home, parked = original.path, self._halting(original)
+        """Put back a link or a pipe, which can be made anew.
+
+        A socket is useless without its process.
+        """
+        home, parked = original.path, self._parking_name(original)
         is_link, is_parked = stat.S_ISLNK(original.mode), os.path.lexists(parked)
         if is_link and os.path.islink(home) and os.readlink(home) == original.target:
             if is_parked:
@@ -321,7 +317,7 @@ class Restoration:
             self._place(original, kept, beside)
 
     def _discard(self, original: Original, kept: str) -> None:
-        if kept == self._halting(original):
+        if kept == self._parking_name(original):
             os.remove(kept)
 
     def _place(self, original: Original, kept: str, path: str) -> None:
@@ -334,15 +330,15 @@ class Restoration:
 
     def _make_way(self, path: str, original: Original) -> bool:
         """Remove what the run put in the place of the user's. False if that is someone else's."""
-        if path == original.path and self._latest[path] is not original:
+        if path == original.path and self._backup.latest[path] is not original:
             return False
         if entry_path(path) != path:  # a link has come in its way, and leads to another file
             return False
         inside = [path]
         for parent, folders, files in os.walk(path) if is_folder(path) else ():
             inside += [os.path.join(parent, name) for name in folders + files]
-        judged = [each for each in inside if not self._is_spare_name(each)]
-        authors = {each: self._author(each, original) for each in judged}
+        to_check = [each for each in inside if not self._is_spare_name(each)]
+        authors = {each: self._author(each, original) for each in to_check}
         if Author.OTHER in authors.values():
             return False
         for each in filter(is_folder, inside):
@@ -355,7 +351,7 @@ class Restoration:
         return True
 
     def _is_spare_name(self, path: str) -> bool:
-        """Whether it is a further name for a file that we have restored, and so seems changed."""
+        """Tell whether it is a further name for a restored file, and so seems changed."""
         for original in self._by_inode.get(os.lstat(path).st_ino, ()):
             kept = self._kept_as(original) if original.copy_number in self._reverted else None
             for name in filter(None, (original.path if original.is_back else None, kept)):
@@ -370,10 +366,10 @@ class Restoration:
         """Keep a copy for good, unless the check has the very same already."""
         if not os.path.isfile(path) or os.path.islink(path) or not os.path.getsize(path):
             return
-        budget = self._check / DISPLACED
-        self._notes.add(_DISPLACED, name, str(budget))
+        folder = self._check / DISPLACED
+        self._notes.add(_DISPLACED, name, str(folder))
         for number in count(1):
-            kept = Path(budget, str(number), os.path.basename(name))
+            kept = Path(folder, str(number), os.path.basename(name))
             if not kept.exists():
                 kept.parent.mkdir(parents=True, exist_ok=True)
                 content.copy(path, str(kept))

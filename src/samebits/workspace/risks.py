@@ -22,7 +22,10 @@ _PROGRAM_INTERPRETER = 3
 
 
 def of_command(command: Sequence[str], why_limited: str | None) -> list[str]:
-    """Warnings to give before the first run. `why_limited` is why only Python can be watched."""
+    """Return the warnings to give before the first run.
+
+    `why_limited` is why only Python can be watched, if that is so.
+    """
     if why_limited is None:
         programs = filter(None, map(shutil.which, command[:1]))
         return list(filter(None, (of_program(os.path.realpath(path)) for path in programs)))
@@ -37,7 +40,7 @@ def of_command(command: Sequence[str], why_limited: str | None) -> list[str]:
 
 @cache
 def of_program(path: str) -> str | None:
-    """A warning if the program at this real path goes around the preloaded library."""
+    """Return a warning if the program at this real path goes around the preloaded library."""
     if os.path.basename(path) in _HARMLESS or _PYTHON.fullmatch(os.path.basename(path)):
         return None
     with suppress(OSError, struct.error):
@@ -47,7 +50,7 @@ def of_program(path: str) -> str | None:
 
 
 def warning(path: str, kind: str) -> str:
-    """The warning for a program of a kind that the preloaded library cannot watch."""
+    """Return the warning for a program of a kind that the preloaded library cannot watch."""
     return (
         f"warning: {name_of(path)} is {kind}, so what it overwrites, moves or deletes is not put "
         "back. " + _ADVICE
@@ -55,7 +58,7 @@ def warning(path: str, kind: str) -> str:
 
 
 def _is_python(program: str) -> bool:
-    """Python itself, or a script for it such as torchrun."""
+    """Tell whether the program is Python itself, or a script for it such as torchrun."""
     path = shutil.which(program) or program
     words = [program, *_interpreter_line(path)]
     return any(_PYTHON.fullmatch(os.path.basename(word)) for word in words)

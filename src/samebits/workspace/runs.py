@@ -13,7 +13,7 @@ from typing import NamedTuple
 from samebits.errors import SamebitsError
 from samebits.workspace import preload, protocol, risks, scratch
 from samebits.workspace.authors import Authors
-from samebits.workspace.backup import ENDED, JOURNAL, Backup
+from samebits.workspace.backup import ENDED, RECORDS, Backup
 from samebits.workspace.caches import is_temporary
 from samebits.workspace.guard import Guard, Permit
 from samebits.workspace.home import BACKUPS, explaining_write_errors, home, subfolder
@@ -77,7 +77,7 @@ class Workspace:
             self._warn(warning)
 
     def leftovers(self) -> tuple[str, ...]:
-        """What earlier runs created and is still there. A folder stands for all in it."""
+        """Return what earlier runs created and is still there. A folder stands for all in it."""
         self._created = dict.fromkeys(filter(os.path.lexists, self._created))
         return tuple(self._created)
 
@@ -94,7 +94,7 @@ class Workspace:
                     self._restore(run)
 
     def summary(self) -> list[str]:
-        """All that was moved, kept aside or left behind, for the caller to show."""
+        """Return notes on all that was moved, kept aside or left behind, for the caller to show."""
         notes = self.notes.as_text()
         if self._put_back:
             listed = self.notes.listing(outermost(self._put_back), "put-back.txt")
@@ -155,14 +155,8 @@ class ProtectedRun:
         self._scratch = scratch.make()
         resources.callback(scratch.remove, self._scratch)
         ours = [self._scratch, *(str(home() / name) for name in ("checks", "lib", "locks"))]
-        self.guard = Guard(
-            self.backup,
-            self.authors,
-            workspace.project,
-            ours,
-            self._on_progress,
-            bool(workspace.library),
-        )
+        project, has_library = workspace.project, bool(workspace.library)
+        self.guard = Guard(self.backup, self.authors, project, ours, self._on_progress, has_library)
 
     def start(self, hidden: Collection[str]) -> None:
         """Take away the hidden paths, and begin to listen."""
@@ -205,7 +199,7 @@ class ProtectedRun:
         return FileUse(frozenset(self.guard.read), frozenset(written), frozenset(created))
 
     def _on_request(self, request: Request) -> Permit:
-        self._beat()
+        self._heartbeat()
         self._busy_since = time.monotonic()
         action, path = request.action, request.path
         if action == protocol.CHANGE_USER:
@@ -217,19 +211,19 @@ class ProtectedRun:
         return Permit()
 
     def _on_tick(self) -> None:
-        self._beat()
+        self._heartbeat()
         self.authors.catch_up()
 
-    def _beat(self) -> None:
-        """Touch the journal, so that a recovery can tell when the run was last alive."""
+    def _heartbeat(self) -> None:
+        """Touch the file of records, so that a recovery can tell when the run was last alive."""
         if time.monotonic() > self._next_heartbeat:
             self._next_heartbeat = time.monotonic() + 1
-            os.utime(self.backup.folder / JOURNAL)
+            os.utime(self.backup.folder / RECORDS)
 
     def _on_progress(self) -> None:
         if self._is_stopping:
             raise InterruptedError  # nobody waits for this copy any more
-        self._beat()
+        self._heartbeat()
         before, self._busy_since = self._busy_since, time.monotonic()
         self.seconds_copying += self._busy_since - before
 
@@ -254,7 +248,7 @@ def _is_still_at(path: str, status: os.stat_result) -> bool:
 
 
 def _is_shared(path: str, status: os.stat_result) -> bool:
-    """Whether a file may be the user's under another name, or hold another job's lines."""
+    """Tell whether a file may be the user's under another name, or hold another job's lines."""
     is_file = stat.S_ISREG(status.st_mode)
     return is_file and (status.st_nlink > 1 or bool(is_open_for_writing(path)))
 

@@ -15,7 +15,7 @@ def make() -> str:
 
 
 def plain_name(library: Path, folder: str) -> Path:
-    """A path to the library without the spaces and colons at which LD_PRELOAD splits."""
+    """Return a path to the library without the spaces and colons at which LD_PRELOAD splits."""
     if not {" ", ":"} & set(str(library)):
         return library
     (link := Path(folder, library.name)).symlink_to(library)
@@ -23,6 +23,6 @@ def plain_name(library: Path, folder: str) -> Path:
 
 
 def remove(folder: str | None) -> None:
-    """Remove it, if it is still there."""
+    """Remove a folder that `make` made, if it is still there."""
     if folder:
         shutil.rmtree(folder, ignore_errors=True)

@@ -45,8 +45,7 @@ class Server:
         """Take in what has been sent, and close. The run's processes must have ended."""
         self._is_stopping = True
         self._thread.join()
-        for key in list(self._selector.get_map().values()):
-            key.fileobj.close()  # type: ignore[union-attr]
+        self._refuse_all()
         self._selector.close()
 
     def _serve(self) -> None:
@@ -111,7 +110,7 @@ class Server:
                 self._finish(other)
         permit = self._on_request(request)
         answer = protocol.GO
-        if permit.then and request.is_watched:
+        if permit.then and request.is_reported:
             self._under_way[connection] = paths, permit
             answer = protocol.DEFERRED if permit.is_deferred else protocol.GO_AND_REPORT
         with suppress(OSError):
@@ -148,10 +147,10 @@ def _listen(path: str) -> tuple[socket.socket, str]:
 
 
 def _parse(action: str, path: str, other: str, *cache_roots: str) -> Request:
-    is_watched = not action.endswith(protocol.UNWATCHED)
-    action = action.removesuffix(protocol.UNWATCHED)
+    is_reported = not action.endswith(protocol.UNREPORTED)
+    action = action.removesuffix(protocol.UNREPORTED)
     if path and action != protocol.READ:
         path = os.path.realpath(path) if action in _FOLLOW_LINKS else entry_path(path)
     if action in _WITH_TWO_PATHS:
         other = entry_path(other)
-    return Request(action, path, other, is_watched, cache_roots)
+    return Request(action, path, other, is_reported, cache_roots)

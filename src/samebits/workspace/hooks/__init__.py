@@ -14,7 +14,7 @@ from samebits.workspace.protocol import LIBRARY_PREFIX
 
 
 def attach(session: Session) -> None:
-    """Hook this process."""
+    """Make this process tell the check of the changes that no preloaded library reports."""
     client = Client(session.supervision.guards, session.control)
     libraries.hook_safetensors(client, session.patches)
     if not _is_preloaded():

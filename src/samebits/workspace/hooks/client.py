@@ -11,11 +11,11 @@ from typing import Any
 from samebits.workspace import protocol
 from samebits.workspace.paths import entry_path
 
-_LAST_WORDS = b"samebits: ended before a change to a file that was not safe\n"
+_EXIT_MESSAGE = b"samebits: ended before a change to a file that was not safe\n"
 
 
 class Client:
-    """Sends to every check around this process."""
+    """The sender of this process's messages to every check around it."""
 
     def __init__(self, addresses: Sequence[str], control: str) -> None:
         import _socket  # a program may replace or block `socket`
@@ -29,16 +29,16 @@ class Client:
         if path.startswith(self._ours) and action != protocol.REMOVE:
             return
         roots = (os.environ.get(name) for name in protocol.CACHE_VARIABLES)
-        fields = [action + protocol.UNWATCHED, path, other]
+        fields = [action + protocol.UNREPORTED, path, other]
         fields += [os.path.abspath(root) if root else "" for root in roots]
         for address in self._addresses:
             if not self._send(address, fields, waits=action != protocol.READ):
-                os.write(2, _LAST_WORDS)
+                os.write(2, _EXIT_MESSAGE)
                 _exit(1)
 
     @contextmanager
     def writing(self, *paths: Any, action: str = protocol.REWRITE) -> Iterator[None]:
-        """Around a call that writes these files and closes them."""
+        """Announce writes to these files before the block, and their closing after it."""
         named = list(filter(None, map(local_path, paths)))
         for path in named:
             self.tell(action, os.path.realpath(path))
@@ -67,7 +67,7 @@ class Client:
 
 
 def local_path(path: Any) -> str | None:
-    """The absolute path that an argument names, or None for a file object or a URL."""
+    """Return the absolute path that an argument names, or None for a file object or a URL."""
     if not isinstance(path, (str, bytes, os.PathLike)):
         return None
     name = os.fsdecode(path).removeprefix("file://")

@@ -27,7 +27,7 @@ class UnavailableError(Exception):
 
 
 def file_name() -> str:
-    """The library's name, which changes with its source and with the kind of machine."""
+    """Return the library's name, which changes with its source and with the kind of machine."""
     if sys.platform != "linux" or platform.machine() not in ("x86_64", "aarch64"):
         raise UnavailableError("it needs Linux on x86-64 or ARM64")
     source = b"".join(path.read_bytes() for path in sorted(SOURCES.glob("*.[ch]")))
@@ -55,7 +55,7 @@ def build(folder: Path) -> Path:
 
 
 def find(cache: Path) -> Path:
-    """The library that was installed, or else one built in `cache`. It has been seen to load."""
+    """Return the library that was installed, or else one built in `cache`, once it has loaded."""
     import ctypes
 
     places = [folder / file_name() for folder in (SOURCES, cache)]
