@@ -1,3 +1,5 @@
+"""`python -m samebits`."""
+
 from samebits.cli import main
 
 main()

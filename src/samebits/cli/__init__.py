@@ -36,6 +36,7 @@ def samebits() -> None:
 
 
 def main() -> NoReturn:
+    """Run the command line, and exit with its code. No error leaves as a traceback."""
     for name in "SIGTERM", "SIGHUP":
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) is not signal.SIG_IGN:
             signal.signal(getattr(signal, name), signal.default_int_handler)

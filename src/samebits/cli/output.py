@@ -58,7 +58,7 @@ html_option = click.option(
 
 
 def target_of(option: str, command: click.Command, arguments: Sequence[str]) -> str | None:
-    """Where `--json` or `--html` points, for a failure that came before or during parsing."""
+    """Find where `--json` or `--html` points, for a failure before or during parsing."""
     options = [p for p in command.params if isinstance(p, click.Option) and not p.is_flag]
     with_values = {name for known in options for name in known.opts}
     runs_a_program = command.context_settings == TAKES_A_COMMAND
@@ -114,7 +114,7 @@ def warn(message: str) -> None:
 
 
 def progress(message: str) -> None:
-    """One line that rewrites itself, on a terminal only. An empty message clears it."""
+    """Show one line that rewrites itself, on a terminal only. An empty message clears it."""
     if sys.stderr.isatty():
         width = shutil.get_terminal_size().columns - 1
         sys.stderr.write(f"\r{message[:width]:{width}}" + ("" if message else "\r"))

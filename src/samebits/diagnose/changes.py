@@ -28,13 +28,14 @@ _ORDER: tuple[Scope, ...] = "framework", "setting", "cpu", "gpu", "program", "li
 
 
 def ranked(changes: list[Change], comparison: Comparison) -> list[Change]:
-    """The likely ones first."""
+    """Sort the changes so that those which can account for the difference come first."""
     likely = _likely(changes, comparison)
     rest = sorted((c for c in changes if c not in likely), key=lambda c: _ORDER.index(c.scope))
     return likely + rest
 
 
 def finding(changes: list[Change], comparison: Comparison, states: States) -> Finding | None:
+    """Blame the likeliest change, unless chance explains the difference as well."""
     difference, likely = comparison.difference, _likely(changes, comparison)
     assert difference is not None
     if not likely or (difference.kind != "kernel" and _may_be_chance(comparison, states)):

@@ -37,6 +37,7 @@ _OF_COMPILED = {
 
 
 def report_of(comparison: Comparison, ignore: Collection[Place] = ()) -> Report:
+    """Fill in the verdict, the first difference, what was compared, and the notes."""
     a, b, difference = comparison.a, comparison.b, comparison.difference
     counts = count_operations(a, b)
     steps = min(
@@ -71,6 +72,7 @@ def report_of(comparison: Comparison, ignore: Collection[Place] = ()) -> Report:
 
 
 def is_simulated(trace: Trace) -> bool:
+    """Tell whether the run was a rehearsal of a GPU on the CPU."""
     return any(process.all(Simulated) for process in trace.processes)
 
 
@@ -134,6 +136,7 @@ def _describe(difference: Difference, comparison: Comparison) -> FirstDifference
 
 
 def summary_of(difference: Difference) -> str:
+    """Say in one sentence how the runs differ at this point."""
     a, b, op = difference.a, difference.b, f"`{short_op(difference.spot.site.op)}`"
     run = "first" if a else "second"
     if difference.raised:

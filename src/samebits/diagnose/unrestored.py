@@ -53,6 +53,7 @@ _MODE = _Lost(
 
 
 def unrestored(comparison: Comparison, states: States, has_other_cause: bool) -> list[Finding]:
+    """List a finding for each part of the state that a resumed run did not get back."""
     if not states.first_step:
         return []
     findings = []
