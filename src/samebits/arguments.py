@@ -9,6 +9,7 @@ MAX_SEED = 2**32 - 1  # NumPy's limit, and the hash seed's
 
 
 def check_seed(seed: object) -> int:
+    """Return the seed as a number, or raise BadValueError if it is not a valid one."""
     text = str(seed)
     if not (text.isascii() and text.isdigit() and int(text) <= MAX_SEED):
         raise BadValueError(
@@ -18,7 +19,10 @@ def check_seed(seed: object) -> int:
 
 
 def check_repro_folder(folder: str) -> str:
-    """Refuse now rather than after the runs."""
+    """Return the folder's absolute path, or raise BadValueError if no script can be saved there.
+
+    This lets a command refuse before the runs rather than after them.
+    """
     for name in SCRIPT, TENSORS:
         if os.path.lexists(path := os.path.join(folder, name)):
             raise BadValueError(f"{path} already exists: remove it, or choose another folder")

@@ -26,6 +26,8 @@ Verdict = Literal["identical", "diverged", "inconclusive"]
 
 @dataclass(frozen=True)
 class Comparison:
+    """What two traces show: their first difference, if any, and how much of them matched."""
+
     a: Trace
     b: Trace
     difference: Difference | None
@@ -45,6 +47,7 @@ class Comparison:
 
     @property
     def verdict(self) -> Verdict:
+        """Whether the runs are identical or diverged, or that it cannot be told."""
         if self.reason is not None:
             return "inconclusive"
         return "diverged" if self.difference else "identical"
@@ -57,9 +60,13 @@ def compare(
     excused: Collection[SiteKey] = (),
     alignment: Alignment = SAME,
 ) -> Comparison:
-    """`excused` names leaving values that a comparison at the ops level found harmless."""
-    if unlike := problems.why_incomparable(a, b):
-        return Comparison(a, b, None, unlike, 0, {}, Counter(), 0, alignment)
+    """Compare two runs' outcomes, and trace the first that differs back to where it began.
+
+    Differences that begin on a line in `ignore` are only counted. `excused` names the reads that a
+    comparison at the ops level found harmless.
+    """
+    if why_not := problems.why_incomparable(a, b):
+        return Comparison(a, b, None, why_not, 0, {}, Counter(), 0, alignment)
 
     walker = (
         ResumedWalker if alignment.origins else Walker if alignment.is_one_program else ValueWalker
@@ -70,14 +77,14 @@ def compare(
         difference_from(roots, mismatch, alignment)
         for sequence in matcher.sequences()
         for mismatch, roots in islice(
-            _traced(sequence, walker(a, b, collectives), ignore, ignored), 1
+            _with_roots(sequence, walker(a, b, collectives), ignore, ignored), 1
         )
     ]
     # A rank cannot know whether what it received derives from another rank's parameters.
     if not found and matcher.harmless and any(pair_ranks(a, b)):
         strict, learned = OutcomeMatcher(a, b, excused, alignment, False), LearnedParts(a, b)
         for sequence in strict.sequences():
-            for mismatch, roots in _traced(sequence, walker(a, b, learned), ignore, Counter()):
+            for mismatch, roots in _with_roots(sequence, walker(a, b, learned), ignore, Counter()):
                 if from_afar := [root for root in roots if root.is_from_afar]:
                     found.append(difference_from(from_afar, mismatch, alignment))
                     break
@@ -96,14 +103,14 @@ def compare(
 
 
 def _steps_matched(matcher: OutcomeMatcher, is_cut: bool) -> int:
-    """A cut may catch one rank behind the others, and the claim must hold for that one too."""
+    """Count the steps that matched. After a cut, that is those of the rank furthest behind."""
     by_rank: Counter[int] = Counter()
     for process, steps in matcher.steps.items():
         by_rank[process.rank] = max(by_rank[process.rank], steps)
     return (min if is_cut else max)(filter(None, by_rank.values()), default=0)
 
 
-def _traced(
+def _with_roots(
     sequence: Iterator[Mismatch], walker: Walker, ignore: Collection[Place], ignored: Counter[Place]
 ) -> Iterator[tuple[Mismatch, list[Root]]]:
     """Yield each mismatch with its roots, or count it if the ignored lines account for it."""
@@ -127,9 +134,5 @@ def _starts_at(root: Root, line: Place) -> bool:
 
 def _earliness(difference: Difference) -> tuple[object, ...]:
     # Values that arrive from outside may have been made in another process's difference.
-    return (
-        difference.step,
-        difference.kind in ("arrival", "outcome"),
-        difference.rank,
-        difference.position,
-    )
+    is_from_outside = difference.kind in ("arrival", "outcome")
+    return difference.step, is_from_outside, difference.rank, difference.position

@@ -19,18 +19,21 @@ class Aliased(Site):
 
 
 def with_alias(site: Site, alias: SiteKey) -> Site:
+    """Return a copy of a site for which `site_key` gives the alias."""
     aliased = Aliased(*site)
     aliased.alias = alias
     return aliased
 
 
 def site_key(site: Site) -> SiteKey:
-    """Equal for sites of two runs that correspond."""
+    """Return a key that is equal for corresponding sites of two runs."""
     return site.alias if isinstance(site, Aliased) else (site.op, site.file, site.line)
 
 
 @dataclass(frozen=True)
 class Alignment:
+    """What is known of how two runs correspond, across edits of the source or a resume."""
+
     is_one_program: bool = True  # else the same values may come from other operations
     one_sided: frozenset[SiteKey] = frozenset()  # reads on lines that only one run's source has
     outdated: frozenset[tuple[Process, str | None]] = frozenset()  # not on this disk as it ran
@@ -42,22 +45,26 @@ class Alignment:
 
     @property
     def resumed_at(self) -> int | None:
+        """The step at which one of the runs was resumed, or None."""
         return min(self.origins.values(), default=None)
 
     def outcomes_of(self, process: Process) -> Sequence[Outcome]:
+        """Return a process's outcomes, from the point at which both runs do the same."""
         return self.shared.get(process, process.outcomes)
 
     def origin_of(self, process: Process | None) -> int:
+        """Return the number of steps before a resumed process began, or 0 for any other."""
         return self.origins.get(process, 0) if process else 0
 
     def shown(self, a: Spot | None, b: Spot | None) -> Spot:
-        """The one to point the user at: in a file as it is now, and on a line that was edited."""
+        """Choose the spot to show the user: in a file as it is now, and on an edited line."""
         return max(
             (spot for spot in (a, b) if spot),
             key=lambda spot: (self.is_current(spot), site_key(spot.site)[1:] in self.edited),
         )
 
     def is_current(self, spot: Spot) -> bool:
+        """Tell whether the spot's file is on this disk as it was when it ran."""
         return (spot.process, spot.site.file) not in self.outdated
 
 

@@ -1,4 +1,4 @@
-"""For each collective, whether any rank put something else into it in the second run."""
+"""Finds, for each collective, whether any rank put something else into it in the second run."""
 
 from __future__ import annotations
 

@@ -23,6 +23,8 @@ class Differing(NamedTuple):
 
 @dataclass
 class Counts:
+    """How much was compared, and which operations gave equal outputs from equal inputs."""
+
     ops: int = 0
     processes: int = 0
     devices: list[str] = field(default_factory=list)
@@ -31,7 +33,10 @@ class Counts:
 
 
 def count_operations(a: Trace, b: Trace) -> Counts:
-    """A rank's calls pair by operation and inputs, whatever their thread, process or order."""
+    """Count the calls of two runs, and sort those that both made by whether they agreed.
+
+    A rank's calls pair by operation and inputs, whatever their thread, process or order.
+    """
     busy_a, busy_b = ([p for p in t.processes if p.row_count or p.outcomes] for t in (a, b))
     ops, passed, failed, suspects = 0, Counter[str](), set[str](), list[Differing]()
     for rank in sorted(a.ranks):  # one at a time, to bound the memory
@@ -51,7 +56,7 @@ def _count_calls(process: Process) -> int:
 def _count_equal(
     a: list[Process], b: list[Process], passed: Counter[str], failed: set[str]
 ) -> list[Differing]:
-    """Adds to `passed` and `failed`."""
+    """Return the sites whose paired calls differ, and add to `passed` and `failed`."""
     kernels = [(process.rows, process.rows_of_kind("op")) for process in b]
     calls = np.sort(np.concatenate([rows.call[chosen] for rows, chosen in kernels]))
     results = np.sort(

@@ -26,6 +26,8 @@ Kind = Literal[
 
 @dataclass(frozen=True)
 class Difference:
+    """The place in each run at which a difference began, its kind, and what it changed."""
+
     kind: Kind
     a: Spot | None  # None where that run has nothing more
     b: Spot | None
@@ -36,22 +38,28 @@ class Difference:
 
     @property
     def spot(self) -> Spot:
+        """The place in the first run, or in the second if the first has none."""
         spot = self.a or self.b
         assert spot is not None
         return spot
 
     @property
     def rank(self) -> int:
-        """Where it began, which need not be where it showed. A worker has its consumer's rank."""
+        """The rank in which it began, which need not be where it showed.
+
+        A worker has its consumer's rank.
+        """
         return self.spot.process.rank
 
     @property
     def can_be_zoomed(self) -> bool:
+        """Whether the operation's framework can look inside a call in a further run."""
         framework = framework_of(self.spot.site.op)
         return framework is not None and framework.zooms
 
     @property
     def inputs_equal(self) -> bool | None:
+        """Whether the operation had equal inputs in both runs, or None if that cannot be told."""
         if self.kind in ("kernel", "arguments") and is_compiled(self.spot.site.op):
             return None  # it may also draw numbers and fetch batches, out of sight
         if self.kind in ("kernel", "draw", "allocation"):

@@ -16,7 +16,11 @@ _FIRST_READS = 8
 
 
 def line_up(a: Trace, b: Trace) -> tuple[Alignment, list[Change]]:
-    """Points each site at its file on this disk, and gives corresponding sites one alias."""
+    """Match two runs' sites across edits. Return the alignment, and the files that changed.
+
+    This changes the traces: each site comes to point at its file on this disk, and corresponding
+    sites get one alias.
+    """
     one, other = Files(a), Files(b)
     # Places are named as the run whose source is at hand has them.
     if sum(map(bool, other.on_disk.values())) > sum(map(bool, one.on_disk.values())):
@@ -38,7 +42,7 @@ def line_up(a: Trace, b: Trace) -> tuple[Alignment, list[Change]]:
 
 
 def _alias_sites(one: Files, other: Files, pairs: dict[str, str], other_run: str) -> set[Line]:
-    """Returns the edited lines."""
+    """Give the other run's sites the keys of this one's, and return the edited lines."""
     lines: dict[Line, Line] = {}
     # A file that only one run has is never among these: that run alone may have come to it.
     edited: set[Line] = set()
@@ -65,7 +69,7 @@ def _alias_sites(one: Files, other: Files, pairs: dict[str, str], other_run: str
 
 
 def _pair_reads(one: Files, other: Files, edited: set[Line]) -> frozenset[SiteKey]:
-    """Pairs the remaining reads by their first values. Returns those that only one run added."""
+    """Pair the remaining reads by their first values. Return those that only one run added."""
     ours, theirs = _first_reads(one.trace), _first_reads(other.trace)
     spare = [place for place in ours if place not in theirs]
     renamed: dict[SiteKey, SiteKey] = {}
@@ -74,13 +78,12 @@ def _pair_reads(one: Files, other: Files, edited: set[Line]) -> frozenset[SiteKe
         twins = (own for own in spare if ours[own][0] in values or values[0] in ours[own])
         if twin := next(twins, None):
             spare.remove(renamed.setdefault(place, twin))
-    other.change_sites(
-        lambda site: (
-            with_alias(site, renamed[site_key(site)])
-            if site.kind == "outcome" and site_key(site) in renamed
-            else site
-        )
-    )
+
+    def aliased(site: Site) -> Site:
+        alias = renamed.get(site_key(site)) if site.kind == "outcome" else None
+        return with_alias(site, alias) if alias else site
+
+    other.change_sites(aliased)
     added = [place for place in theirs if place not in ours and place not in renamed]
     if spare and added:  # one may have taken the other's place, and that is a difference
         return frozenset()

@@ -1,4 +1,4 @@
-"""What was different around two runs."""
+"""Lists what differed around two runs: machines, libraries, settings and commands."""
 
 from __future__ import annotations
 
@@ -21,6 +21,8 @@ _RENDEZVOUS = re.compile(
 
 
 class Change(NamedTuple):
+    """Something that differed around two runs, with its value in each."""
+
     name: str
     a: str | None
     b: str | None
@@ -28,6 +30,7 @@ class Change(NamedTuple):
 
 
 def changes_between(a: Trace, b: Trace) -> list[Change]:
+    """List the facts, arguments, options and commit that differ between two runs."""
     changes: dict[str, Change] = {}
     for one, other in pair_processes(a, b):
         first, second = (_facts(process) if process else {} for process in (one, other))
@@ -52,7 +55,7 @@ def _facts(process: Process) -> dict[tuple[str, Scope], str]:
 
 
 def _arguments(trace: Trace) -> str:
-    """The paths of the interpreter and the script say nothing that is not known better."""
+    """Return the command without its interpreter and script, which other facts cover better."""
     words = list(trace.manifest.command)
     if words and os.path.basename(words[0]).startswith("python"):
         del words[0]

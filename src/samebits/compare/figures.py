@@ -37,7 +37,7 @@ def _processes_of(comparison: Comparison) -> tuple[Process, Process] | None:
 
 
 def _losses_of(comparison: Comparison, process: Process) -> dict[int, float]:
-    """The first loss of each step, counted as the uninterrupted run counts."""
+    """Return the first loss of each step, counted as the uninterrupted run counts."""
     origin = comparison.alignment.origin_of(process)
     firsts = {loss.step + origin: loss.value for loss in reversed(process.all(Loss))}
     return dict(sorted(firsts.items()))
@@ -81,7 +81,7 @@ def _operation(spot: Spot, is_equal: bool, is_first: bool) -> Operation:
 
 
 def _grid_of(comparison: Comparison) -> Grid | None:
-    """For each module and step, whether it computed anything that the other run never had."""
+    """Mark each module and step by whether it computed anything that the other run never had."""
     pair = _processes_of(comparison)
     if pair is None or not all(process.row_count for process in pair):
         return None
@@ -102,9 +102,8 @@ def _grid_of(comparison: Comparison) -> Grid | None:
     modules = dict(_by_module(one, by_site))
     if len(modules) > _MODULES:  # those that differ first are kept
         kept = sorted(modules, key=lambda name: [*modules[name], DIFFERENT].index(DIFFERENT))
-        return Grid(
-            spans, {m: c for m, c in modules.items() if m in kept[:_MODULES]}, len(kept) - _MODULES
-        )
+        shown = {name: cells for name, cells in modules.items() if name in kept[:_MODULES]}
+        return Grid(spans, shown, len(kept) - _MODULES)
     return Grid(spans, modules, 0) if modules else None
 
 

@@ -1,4 +1,4 @@
-"""A run's source files, and which of them and of their lines are another run's."""
+"""Finds a run's source files, and pairs them and their lines with another run's."""
 
 from __future__ import annotations
 
@@ -18,6 +18,8 @@ _MOST_TWINS = 50_000  # pairs of equal lines; above it, difflib takes minutes ov
 
 
 class Files:
+    """One run's source files: the marks of their lines, and where unchanged copies lie on disk."""
+
     def __init__(self, trace: Trace) -> None:
         self.trace = trace
         self.marks: dict[str, list[int]] = {
@@ -27,20 +29,24 @@ class Files:
         self.on_disk = {file: self._find(file) for file in self.marks}
 
     def relative(self, file: str) -> str:
+        """Make a path relative to the folder in which the run began, if it lies inside."""
         folder = self.trace.manifest.folder
         return file[len(folder) + 1 :] if folder and file.startswith(folder + os.sep) else file
 
     def code(self, file: str) -> list[int]:
+        """Return the marks of a file's lines, leaving out blank lines and comments."""
         return list(filter(None, self.marks[file]))
 
     def texts(self, file: str) -> list[tuple[int, int]]:
-        """Each line of code's number and mark, whatever its indentation."""
+        """Return the number and mark of each line of code, whatever its indentation."""
         return [(n, mark & sources.TEXT) for n, mark in enumerate(self.marks[file], 1) if mark]
 
     def localised(self, site: Site) -> Site:
+        """Return the site with the path that its file has on this disk, if that was found."""
         return site._replace(file=self.on_disk.get(site.file or "") or site.file)
 
     def change_sites(self, change: Callable[[Site], Site]) -> None:
+        """Replace every site of the trace with what `change` makes of it."""
         change = cache(change)  # so that the ranks go on sharing their sites
         for process in self.trace.processes:
             process.sites[:] = map(change, process.sites)
@@ -55,7 +61,7 @@ class Files:
 
 
 def pair_files(one: Files, other: Files) -> dict[str, str]:
-    """From the other run's files to this one's, the surest pairs first."""
+    """Map the other run's files to this one's, by path and then by likeness, the surest first."""
     by_path = {one.relative(file): file for file in one.marks}
     pairs = {f: by_path[other.relative(f)] for f in other.marks if other.relative(f) in by_path}
     ours = [file for file in one.marks if file not in pairs.values()]
@@ -76,7 +82,7 @@ def pair_files(one: Files, other: Files) -> dict[str, str]:
 
 
 def pair_lines(x: list[tuple[int, int]], y: list[tuple[int, int]]) -> dict[int, int]:
-    """From the line numbers of `y` to those of `x`."""
+    """Map the line numbers of `y` to those of `x`. Both are what `Files.texts` returns."""
     ours, theirs = [mark for _, mark in x], [mark for _, mark in y]
     if ours == theirs:
         return {their: our for (our, _), (their, _) in zip(x, y, strict=True)}

@@ -11,7 +11,10 @@ from samebits.trace.reader import Trace
 
 
 def hazards_of(run: Trace, with_cured: bool = False) -> list[GpuHazard]:
-    """The worst first. `with_cured` is for a run that had a pin which the user has yet to add."""
+    """List a run's GPU hazards, the worst first.
+
+    `with_cured` is for a run that had a pin which the user has yet to add.
+    """
     lines: dict[tuple[str, str | None, int | None], list[Hazard]] = defaultdict(list)
     for process in run.processes:
         for event in process.all(Hazard):

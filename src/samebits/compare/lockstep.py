@@ -1,4 +1,4 @@
-"""The fast part of a walk: rows that merely pass a difference on. There can be millions."""
+"""The fast part of a walk: it skips the rows, maybe millions, that merely pass a difference on."""
 
 from __future__ import annotations
 
@@ -21,10 +21,13 @@ class Stop(NamedTuple):
 
 
 class Earliest:
+    """A collection of stops that keeps only the first few at each site."""
+
     def __init__(self) -> None:
         self._by_site: dict[int, list[Stop]] = defaultdict(list)
 
     def add(self, site: int, stop: Stop) -> None:
+        """Add a stop at a site. It may be dropped in favour of earlier ones."""
         stops = self._by_site[site]
         stops.append(stop)
         if len(stops) > 16 * _KEPT:
@@ -35,6 +38,8 @@ class Earliest:
 
 
 class Lockstep:
+    """A walk back through two processes at once, which meets no row twice."""
+
     def __init__(self, one: Process, other: Process) -> None:
         self._processes = one, other
         self._visited = bytearray(one.row_count)
@@ -46,14 +51,9 @@ class Lockstep:
         self._kinds = [site.kind for site in one.sites]
 
     def stops(self, start: Stop) -> list[Stop]:
-        """Follows differing inputs for as long as both runs did the same. No row is met twice."""
-        (
-            (site_a, key_a, digest_a, bounds_a, links_a),
-            (site_b, key_b, digest_b, bounds_b, links_b),
-        ) = (
-            [column.data for column in (rows.site, rows.key, rows.digest, rows.bounds, rows.links)]
-            for rows in (process.rows for process in self._processes)
-        )
+        """Follow differing inputs for as long as both runs did the same, and return the ends."""
+        site_a, key_a, digest_a, bounds_a, links_a = _columns(self._processes[0])
+        site_b, key_b, digest_b, bounds_b, links_b = _columns(self._processes[1])
         (places_a, places_b), kinds, visited = self._places, self._kinds, self._visited
         irregular, beginnings = [], Earliest()
         pending: list[tuple[int, int, int]] = [start]
@@ -85,3 +85,9 @@ class Lockstep:
                 if is_beginning or len(pending) == before:
                     beginnings.add(site, Stop(*stop))
         return [*irregular, *beginnings]
+
+
+def _columns(process: Process) -> list[memoryview]:
+    """Return the columns that a walk reads, as views, which index faster than arrays do."""
+    rows = process.rows
+    return [column.data for column in (rows.site, rows.key, rows.digest, rows.bounds, rows.links)]

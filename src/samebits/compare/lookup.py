@@ -16,6 +16,7 @@ _NEAR = 10_000  # rows
 
 
 def contains(ordered: NDArray[np.uint64], wanted: NDArray[np.uint64]) -> NDArray[np.bool_]:
+    """Return a mask of the wanted values that are in the sorted array."""
     found = np.zeros(len(wanted), np.bool_)
     if len(ordered):
         order = wanted.argsort()  # searching in order is several times as fast
@@ -25,33 +26,36 @@ def contains(ordered: NDArray[np.uint64], wanted: NDArray[np.uint64]) -> NDArray
 
 
 class Lookup:
+    """Searches of one process's rows, with indexes that are built on first use."""
+
     def __init__(self, process: Process) -> None:
         self._process = process
 
     def computed(self, spot: Spot) -> bool:
-        """Whether this process computed that value of the other run's, and in the same way."""
+        """Tell whether this process computed that value of the other run's, in the same way."""
         rows = spot.process.rows
         wanted = rows.call[spot.row] ^ rows.digest[spot.row]
         index = np.searchsorted(self._results, wanted)
         return bool(index < len(self._results) and self._results[index] == wanted)
 
     def holding(self, digest: int) -> Iterator[Spot]:
-        """The rows with these values, latest first."""
+        """Yield the rows whose value has this digest, the latest first."""
         order, digests = self._by_digest
         wanted = np.uint64(digest)
         found = order[np.searchsorted(digests, wanted) : np.searchsorted(digests, wanted, "right")]
         return (Spot.at(self._process, int(row)) for row in found[::-1])
 
     def has(self, digests: NDArray[np.uint64]) -> NDArray[np.bool_]:
+        """Return a mask of the digests that some row of this process has."""
         return contains(np.sort(self._process.rows.digest), digests)
 
     def nearest(self, digest: int, row: int) -> int | None:
-        """Of the rows with these values, the one closest to `row`."""
+        """Return the row with this digest that is closest to `row`, or None."""
         found = np.flatnonzero(self._process.rows.digest == np.uint64(digest))
         return int(found[np.abs(found - row).argmin()]) if len(found) else None
 
     def first_use(self, row: int) -> int:
-        """The row itself, if none of the next ones reads it."""
+        """Return the first row that reads this one, or the row itself if none nearby does."""
         process = self._process
         near = range(row + 1, min(row + _NEAR, process.row_count))
         return next((user for user in near if row in process.rows.inputs(user)), row)
@@ -62,11 +66,11 @@ class Lookup:
         return np.flatnonzero(self._process.rows_of_kind("generator"))
 
     def drawer(self, nth: int) -> Spot:
-        """The operation that made the nth draw, which is the next row of its thread."""
+        """Return the operation that made the nth draw, which is the next row of its thread."""
         return Spot.at(self._process, self.first_use(int(self.draws[nth])))
 
     def path(self, step: int) -> Iterator[Spot]:
-        """The main thread's operations in a step, and the one after it to show where it went."""
+        """Yield the main thread's operations in a step, and one more to show where it went."""
         process = self._process
         bounds = [0, *(outcome.at for outcome in process.steps), process.row_count]
         if step + 1 >= len(bounds):

@@ -13,7 +13,10 @@ from samebits.trace.reader import Trace
 
 
 def trainers_of(comparison: Comparison) -> tuple[Process | None, Process | None]:
-    """Whose losses to show. Another rank's differ only a step later."""
+    """Return the processes whose losses to show, in the rank in which the difference began.
+
+    Another rank's losses differ only a step later.
+    """
     difference = comparison.difference
     assert difference is not None
     seen_in = difference.mismatch.processes
@@ -25,6 +28,7 @@ def trainers_of(comparison: Comparison) -> tuple[Process | None, Process | None]
 
 
 def differing_losses(comparison: Comparison) -> list[LossDrift]:
+    """List the losses that differ between the runs, in order."""
     (one, other), alignment = trainers_of(comparison), comparison.alignment
     if not (one and other) or any(step.thread for step in one.steps):
         return []  # the losses of several threads come in no fixed order
@@ -41,7 +45,6 @@ def differing_losses(comparison: Comparison) -> list[LossDrift]:
 
 
 def first_nan(trace: Trace) -> int | None:
-    return min(
-        (loss.step for p in trace.processes for loss in p.all(Loss) if math.isnan(loss.value)),
-        default=None,
-    )
+    """Return the first step whose loss is NaN, or None."""
+    losses = (loss for process in trace.processes for loss in process.all(Loss))
+    return min((loss.step for loss in losses if math.isnan(loss.value)), default=None)

@@ -32,6 +32,8 @@ SURE, BESIDE_OTHERS, PERHAPS_UNREAD = range(3)
 
 
 class Root(NamedTuple):
+    """A place at which a difference begins, and how sure it is to reach the outcome."""
+
     doubt: int
     position: tuple[int, ...]  # its row, after the rows at which it crossed between processes
     kind: Kind
@@ -41,10 +43,13 @@ class Root(NamedTuple):
 
     @property
     def is_from_afar(self) -> bool:
+        """Whether it lies in another rank, or in what a collective gave back."""
         return bool(self.sender or (self.a and self.a.site.kind == "received"))
 
 
 class Pair(NamedTuple):
+    """Two corresponding rows that differ, one of each run, and how the walk came to them."""
+
     a: Spot
     b: Spot
     crossings: tuple[int, ...] = ()
@@ -53,10 +58,13 @@ class Pair(NamedTuple):
     sender: Process | None = None
 
     def root(self, kind: Kind, doubt: int = SURE) -> Root:
+        """Return this pair as the place at which a difference of this kind begins."""
         return Root(doubt, (*self.crossings, self.a.row), kind, self.a, self.b, self.sender)
 
 
 class Walker:
+    """The walk from differing outcomes back to their roots, for two runs of one program."""
+
     def __init__(self, a: Trace, b: Trace, collectives: Collectives) -> None:
         self._traces, self._collectives = (a, b), collectives
         self._lockstep = cache(Lockstep)
@@ -66,7 +74,7 @@ class Walker:
         self._equal_draws = cache(self._find_equal_draws)
 
     def roots(self, mismatch: Mismatch) -> list[Root]:
-        """Where this mismatch begins, leaving out what an earlier call has explored."""
+        """Return where this mismatch begins, leaving out what an earlier call has explored."""
         one, other = mismatch.processes
         a, b = mismatch.spots
         if not (one and other and one.row_count and other.row_count):
@@ -82,10 +90,8 @@ class Walker:
         while pending:
             if isinstance(found := pending.pop(), Root):
                 roots.append(found)
-                if found.kind == "paths" and (
-                    decider := self._deciders.pop((found.a, found.b), None)
-                ):
-                    pending.append(decider)
+                if found.kind == "paths" and (found.a, found.b) in self._deciders:
+                    pending.append(self._deciders.pop((found.a, found.b)))
                 continue
             one, other = found.a.process, found.b.process
             start = Stop(found.a.row, found.b.row, found.needed_at)
@@ -111,15 +117,9 @@ class Walker:
         if len(inputs_a) != len(inputs_b):
             yield pair.root("arrival" if kind == "arrival" else "arguments")
             return
+        behind = pair._replace(in_part=pair.in_part or kind == "patch", needed_at=a.row)
         inputs = [
-            Pair(
-                Spot.at(a.process, x),
-                Spot.at(b.process, y),
-                pair.crossings,
-                pair.in_part or kind == "patch",
-                a.row,
-                pair.sender,
-            )
+            behind._replace(a=Spot.at(a.process, x), b=Spot.at(b.process, y))
             for x, y in zip(inputs_a, inputs_b, strict=True)
             if a.process.rows.digest[x] != b.process.rows.digest[y]
         ]
@@ -152,7 +152,7 @@ class Walker:
         return self._parted(given, otherwise=pair) if any(shared) else given
 
     def _source(self, pair: Pair) -> Root | Pair:
-        """The pair has equal inputs and arguments, and differs all the same."""
+        """Explain a pair that has equal inputs and arguments, and differs all the same."""
         kind = pair.a.site.kind
         if kind in ("op", "sent"):  # the latter from inside a compiled region
             # A later output is often a workspace, with bytes that nothing reads.
@@ -192,7 +192,7 @@ class Walker:
         return None
 
     def _shifted_generator(self, pair: Pair, states: Pair) -> Root | None:
-        """Why generators that began alike are out of step, if the runs' draws show it."""
+        """Find why generators that began alike are out of step, if the runs' draws show it."""
         one, other = self._lookup(states.a.process), self._lookup(states.b.process)
         nths = np.searchsorted(one.draws, states.a.row), np.searchsorted(other.draws, states.b.row)
         equal = self._equal_draws(states.a.process, states.b.process)
@@ -222,7 +222,7 @@ class Walker:
     def _find_parting(
         self, one: Process, other: Process, step: int
     ) -> tuple[Spot | None, Spot | None] | None:
-        """The first operations at which the main threads differ, in this step."""
+        """Find the first operations at which the main threads differ, in this step."""
         last = None
         for a, b in zip_longest(self._lookup(one).path(step), self._lookup(other).path(step)):
             if a is None or b is None or site_key(a.site) != site_key(b.site):
@@ -234,7 +234,7 @@ class Walker:
 
 
 def _differing_flag(a: Spot, b: Spot) -> Pair | None:
-    """A single number among the results of the last operation before the runs part.
+    """Find a differing scalar among the results of the last operation before the runs part.
 
     A framework branches on such a flag with no outcome, as a gradient scaler does to skip a step.
     """
@@ -280,7 +280,7 @@ def difference_from(roots: list[Root], mismatch: Mismatch, alignment: Alignment)
 
 
 def unshared_errors(one: Process, other: Process) -> Iterator[Raised]:
-    """The errors that operations raised in one process and not in its counterpart."""
+    """Yield the errors that operations raised in one process and not in its counterpart."""
 
     def identity(process: Process, raised: Raised) -> object:
         return site_key(process.sites[raised.site]), raised.error
@@ -298,7 +298,7 @@ def _raised_only_in(mismatch: Mismatch, run: int) -> Raised | None:
 
 
 def original(spot: Spot) -> Spot:
-    """An exact copy stands for its source, since only one run may move data between devices."""
+    """Follow exact copies back to their source, since only one run may move data to a device."""
     while spot.site.kind == "op" and len(inputs := spot.process.rows.inputs(spot.row)) == 1:
         source = Spot.at(spot.process, inputs[0])
         if source.digest != spot.digest:

@@ -19,19 +19,24 @@ Processes = tuple[Process | None, Process | None]  # of the first run and the se
 Flags = tuple[bool, bool]
 
 ONE_SIDED = "is read by one version of the source only, and was not compared"
+_CACHED = "is saved by one run only, and loaded by the other"
+_AT_OTHER_STEPS = "is read at other steps in each run, and was not compared there"
 
 
 class Seen(NamedTuple):
+    """An outcome, with the process that recorded it."""
+
     process: Process
     outcome: Outcome
 
     @property
     def site(self) -> Site:
+        """The operation and place at which the outcome was recorded."""
         return self.process.sites[self.outcome.site]
 
     @property
     def label(self) -> object:
-        """Equal for outcomes that ought to have equal values."""
+        """A key that is equal for outcomes which ought to have equal values."""
         if self.outcome.optimizer is None:
             return site_key(self.site), self.outcome.task
         return self.outcome.optimizer, self.outcome.nth_step
@@ -39,7 +44,7 @@ class Seen(NamedTuple):
 
 @dataclass(frozen=True)
 class Mismatch:
-    """Either side is None when only the other run has the outcome."""
+    """Two outcomes that differ. Either is None when only the other run has the outcome."""
 
     a: Seen | None
     b: Seen | None
@@ -53,13 +58,17 @@ class Mismatch:
 
     @property
     def either(self) -> Seen:
+        """The first run's outcome, or the second's if the first has none."""
         seen = self.a or self.b
         assert seen is not None
         return seen
 
 
 class OutcomeMatcher:
-    """Walks both runs. What it counts and excuses is complete once its sequences are exhausted."""
+    """Pairs the outcomes of two runs, and finds those that differ.
+
+    What it counts and excuses is complete only once its sequences are exhausted.
+    """
 
     def __init__(
         self,
@@ -86,7 +95,7 @@ class OutcomeMatcher:
         )
 
     def sequences(self) -> Iterator[Iterator[Mismatch]]:
-        """Sequences of outcomes that are independent of each other's timing."""
+        """Yield the mismatches in sequences that are independent of each other's timing."""
         a, b = self._traces
         for one, other in pair_processes(a, b):
             cuts = _is_cut(a, one), _is_cut(b, other)
@@ -104,13 +113,9 @@ class OutcomeMatcher:
         yield self._side_by_side(*self._that_matter(pool_a, pool_b), firsts, cuts)
 
     def _side_by_side(
-        self,
-        a: list[Seen],
-        b: list[Seen],
-        processes: Processes,
-        cuts: Flags,
+        self, a: list[Seen], b: list[Seen], processes: Processes, cuts: Flags
     ) -> Iterator[Mismatch]:
-        """The outcomes of threads or of a pool's workers; one alone does have an order."""
+        """Match the outcomes of threads or of a pool's workers. One alone does have an order."""
         if all(len({(seen.process, seen.outcome.thread) for seen in side}) <= 1 for side in (a, b)):
             return self._in_order(a, b, processes, cuts)
         return self._in_any_order(a, b, cuts)
@@ -119,11 +124,7 @@ class OutcomeMatcher:
         kept: tuple[list[Seen], list[Seen]] = [], []
         aside: tuple[dict[SiteKey, list[int]], ...] = defaultdict(list), defaultdict(list)
         for run, processes in enumerate((a, b)):
-            for seen in (
-                Seen(process, outcome)
-                for process in processes
-                for outcome in self._outcomes_of(process)
-            ):
+            for seen in (Seen(p, outcome) for p in processes for outcome in self._outcomes_of(p)):
                 place = site_key(seen.site)
                 is_aside = place in self._excused or (self._trains and not seen.outcome.learned)
                 if place in self._alignment.one_sided:
@@ -149,11 +150,7 @@ class OutcomeMatcher:
         ]
 
     def _in_order(
-        self,
-        a: list[Seen],
-        b: list[Seen],
-        processes: Processes,
-        cuts: Flags,
+        self, a: list[Seen], b: list[Seen], processes: Processes, cuts: Flags
     ) -> Iterator[Mismatch]:
         steps_a, steps_b = _by_occurrence(_steps(a)), _by_occurrence(_steps(b))
         keys_a, keys_b = iter(steps_a), iter(steps_b)
@@ -192,9 +189,7 @@ class OutcomeMatcher:
             if seen.label in labels or not (other and self._was_loaded(seen, other)):
                 kept.append(seen)
             else:
-                self.harmless[site_key(seen.site)] = (
-                    "is saved by one run only, and loaded by the other"
-                )
+                self.harmless[site_key(seen.site)] = _CACHED
         return kept
 
     def _was_loaded(self, seen: Seen, other: Process) -> bool:
@@ -203,15 +198,16 @@ class OutcomeMatcher:
         if other not in self._arrivals:
             self._arrivals[other] = set(other.rows.digest[other.rows_of_kind("arrival")].tolist())
         rows = seen.process.rows
-        return all(
-            int(rows.digest[row]) in self._arrivals[other]
-            for row in rows.inputs(seen.outcome.at - 1)
-        )
+        saved = rows.inputs(seen.outcome.at - 1)
+        return all(int(rows.digest[row]) in self._arrivals[other] for row in saved)
 
     def _differing_reads(
         self, a: list[Seen], b: list[Seen], routine: set[object], unfinished: Flags
     ) -> list[tuple[Seen | None, Seen | None]]:
-        """Logging during training may follow a timer or a set; the parameters vouch for it."""
+        """Return the reads between two steps that differ, in order.
+
+        Logging during training may follow a timer or a set; the parameters vouch for it.
+        """
         reads_a, reads_b = _by_label(a), _by_label(b)
         differing: list[tuple[Seen | None, Seen | None]] = []
         only_a, only_b = [], []
@@ -231,16 +227,14 @@ class OutcomeMatcher:
             other_reads = reads_b if only_a else reads_a
             if all(seen.label in routine and not other_reads[seen.label] for seen in extra):
                 for seen in extra:
-                    self.harmless[site_key(seen.site)] = (
-                        "is read at other steps in each run, and was not compared there"
-                    )
+                    self.harmless[site_key(seen.site)] = _AT_OTHER_STEPS
             else:
                 first = min(extra, key=_position)
                 differing.append((first, None) if only_a else (None, first))
         return sorted(differing, key=lambda pair: _position(pair[0] or pair[1]))
 
     def _without_added(self, a: list[Seen], b: list[Seen]) -> tuple[list[Seen], list[Seen]]:
-        """A line that was edited may read all that it did, and more."""
+        """Drop the extra reads of an edited line that reads all that it did before, and more."""
         if not (a and b) or len(a) == len(b):
             return a, b
         fewer, more = sorted((a, b), key=len)
@@ -298,7 +292,7 @@ def _split_threads(sequence: list[Seen]) -> tuple[list[Seen], list[Seen]]:
 
 
 def _intervals(sequence: list[Seen]) -> Iterator[tuple[list[Seen], Seen | None]]:
-    """Each step with the values that left before it, and then those that left after the last."""
+    """Yield each step with the values read before it, and then those read after the last."""
     reads: list[Seen] = []
     for seen in sequence:
         if seen.outcome.optimizer is None:
@@ -326,7 +320,7 @@ def _by_occurrence(sequence: list[Seen]) -> dict[object, Seen]:
 
 
 def _without(sequence: list[Seen], other: list[Seen]) -> list[Seen]:
-    """What is left when each of `other` cancels one outcome of the same label and value."""
+    """Return what is left when each of `other` cancels one outcome of the same label and value."""
     stock = Counter((seen.label, seen.outcome.digest) for seen in other)
     left = []
     for seen in sequence:

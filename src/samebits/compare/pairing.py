@@ -13,24 +13,27 @@ from samebits.trace.reader import Trace
 
 
 def pair_processes(a: Trace, b: Trace) -> Iterator[tuple[Process | None, Process | None]]:
-    """Processes with outcomes, by rank, by the way they were launched, then by start order.
+    """Pair the processes that have outcomes: by rank, by way of launch, then by start order.
 
-    A pool's workers are left out: which of them gets a task is up to the scheduler.
+    A process without a partner is paired with None. A pool's workers are left out: which of them
+    gets a task is up to the scheduler.
     """
     return _paired(a, b, lambda process: bool(process.outcomes))
 
 
 def pair_ranks(a: Trace, b: Trace) -> Iterator[tuple[Process, Process]]:
-    """Those that take part in collectives, with outcomes or without, by rank."""
+    """Pair the processes that take part in collectives, with outcomes or without, by rank."""
     pairs = _paired(a, b, lambda process: any(site.kind == "sent" for site in process.sites))
     return ((one, other) for one, other in pairs if one and other)
 
 
 def pool_workers(trace: Trace) -> list[Process]:
+    """Return the workers of process pools that have outcomes."""
     return [process for process in trace.processes if process.role == "pool" and process.outcomes]
 
 
 def is_ancestor(elder: Process, younger: Process) -> bool:
+    """Tell whether the first process started the second, directly or through others."""
     return younger.name.startswith(elder.name + ".")
 
 

@@ -11,6 +11,7 @@ _LISTED = 8
 
 
 def crash_of(trace: Trace) -> str | None:
+    """Say how the program failed, or return None if it succeeded or samebits ended it."""
     status = trace.manifest.status
     if status is not None and status < 0:
         return f"the program was killed by signal {-status}"
@@ -18,6 +19,7 @@ def crash_of(trace: Trace) -> str | None:
 
 
 def missing_ranks_of(trace: Trace) -> str | None:
+    """Say which ranks the trace lacks and what to do about it, or return None."""
     if not (missing := trace.missing_ranks):
         return None
     listed = ", ".join(map(str, missing[:_LISTED]))
@@ -30,6 +32,7 @@ def missing_ranks_of(trace: Trace) -> str | None:
 
 
 def problems_of(trace: Trace) -> Iterator[str]:
+    """Yield each reason not to trust the trace: damage, crashes, and what went unrecorded."""
     if trace.damage:
         yield trace.damage
     yield from trace.manifest.problems
@@ -46,17 +49,15 @@ def problems_of(trace: Trace) -> Iterator[str]:
             continue
         name = f"rank {process.rank}" if process.all(World) else "one of the program's processes"
         name += f" (pid {process.start.pid})"
+        was_stopped = (process.node, process.start.pid) in stopped
         if process.end is not None and process.end.error and computed:
             yield f"{name} crashed: {process.end.error}"
-        elif (
-            process.end is None
-            and not trace.cut
-            and (process.node, process.start.pid) not in stopped
-        ):
+        elif process.end is None and not trace.cut and not was_stopped:
             yield f"{name} was killed, or was still running when the command ended"
 
 
 def why_no_outcome(trace: Trace) -> str:
+    """Say why a run without outcomes left nothing to compare."""
     if not any(process.row_count for process in trace.processes):
         return "the program used no tensors, so there is nothing to compare"
     advice = "allow it more --seconds" if trace.cut else "print or save a result"
@@ -64,7 +65,10 @@ def why_no_outcome(trace: Trace) -> str:
 
 
 def why_incomparable(a: Trace, b: Trace) -> str | None:
-    """Equal values have unequal digests unless both runs made them in the same way."""
+    """Say why two runs' digests cannot be compared, or return None.
+
+    Equal values have unequal digests unless both runs made them in the same way.
+    """
     one, other = ({p.start.digest for p in trace.processes if p.outcomes} for trace in (a, b))
     if not (one and other):
         return None

@@ -13,6 +13,8 @@ _STEPS_BEYOND = 20_000  # a schedule may part long after the first difference
 
 
 class Parting(NamedTuple):
+    """The step at which a part of the state first differs, and its value in each run there."""
+
     step: int
     a: int | str
     b: int | str
@@ -20,7 +22,7 @@ class Parting(NamedTuple):
 
 
 class States:
-    """Of the two processes whose outcomes differ, over the steps that they share."""
+    """The states of the two processes whose outcomes differ, over the steps that they share."""
 
     def __init__(self, comparison: Comparison) -> None:
         difference, alignment = comparison.difference, comparison.alignment
@@ -48,37 +50,35 @@ class States:
             # The uninterrupted run still holds what its other optimizers had in earlier steps.
             shared = a.keys() & b.keys()
             for part in (part for part in shared if a[part] != b[part]):
-                self.partings.setdefault(
-                    part, Parting(step, a[part], b[part], part not in self.parts)
-                )
+                is_at_once = part not in self.parts
+                self.partings.setdefault(part, Parting(step, a[part], b[part], is_at_once))
             self.parts |= shared
             own, theirs = (a, b) if whole is one else (b, a)
             their_first = their_first or theirs
             if step <= self.last_step + 1:
-                self._changes.update(
-                    part for part in own if own[part] != before.get(part, own[part])
-                )
-                self._their_changes |= {
-                    part for part in theirs if theirs[part] != their_first.get(part)
-                }
+                self._changes.update(p for p in own if own[p] != before.get(p, own[p]))
+                self._their_changes |= {p for p in theirs if theirs[p] != their_first.get(p)}
                 self._compared += 1
             before = own
 
     def differs(self, part: str) -> bool:
-        """By the time of the first differing outcome."""
+        """Tell whether a part differs by the time of the first differing outcome."""
         return part in self.partings and self.partings[part].step <= self.last_step
 
     def named(self, kind: str) -> list[str]:
+        """List the parts of one kind, such as GENERATOR, that both runs have."""
         return sorted(part for part in self.parts if part.startswith(f"{kind}:"))
 
     def stray_generators(self) -> list[str]:
-        """The global generators that differ, and that the program draws from."""
+        """List the global generators that differ, and that the program draws from."""
         return [
             part for part in self.named(GENERATOR) if self.differs(part) and self._changes[part]
         ]
 
     def is_drawn_by_one_run(self, part: str) -> bool:
+        """Tell whether only the uninterrupted run draws from a generator, and at every step."""
         return self.is_drawn_at_every_step(part) and part not in self._their_changes
 
     def is_drawn_at_every_step(self, part: str) -> bool:
+        """Tell whether the uninterrupted run draws from a generator at every compared step."""
         return self._changes[part] >= self._compared > 1

@@ -15,11 +15,11 @@ from samebits.trace.process import Process
 
 class _Unaligned(Walker):
     def _find_parting(self, one: Process, other: Process, step: int) -> None:
-        """The first operations that differ may well give the same values."""
+        """Find none, since the first operations that differ may well give the same values."""
 
 
 class ResumedWalker(_Unaligned):
-    """One run loaded what the other computed, so their histories do not correspond."""
+    """The walk for a resumed run, which loaded what the other computed and so lacks its history."""
 
     def _follow(self, pair: Pair, given: Pair) -> Root | Pair:
         if given.a.site.kind == given.b.site.kind == "generator":
@@ -30,7 +30,7 @@ class ResumedWalker(_Unaligned):
 
 
 class ValueWalker(_Unaligned):
-    """For another version or an edited script.
+    """The walk for runs of two versions, or of an edited script.
 
     Each run is walked on its own, through the values that the other never had, to the operations
     that made such a value out of ones that both had.
@@ -64,7 +64,7 @@ class ValueWalker(_Unaligned):
         return self._lookup(spot.process).first_use(spot.row) if spot.site.kind == "arrival" else 0
 
     def _counterpart(self, spot: Spot, ends: Pair) -> int:
-        """The first run's row that follows the last value which both had before this one."""
+        """Find the first run's row that follows the last value which both had before this one."""
         lookup, guess = self._lookup(ends.a.process), spot.row * ends.a.row // max(ends.b.row, 1)
         for row in range(spot.row - 1, max(spot.row - 1000, 0) - 1, -1):
             if (twin := lookup.nearest(int(spot.process.rows.digest[row]), guess)) is not None:
@@ -73,7 +73,7 @@ class ValueWalker(_Unaligned):
 
 
 def frontier(end: Spot, other: Lookup) -> list[Spot]:
-    """On the way to `end`, the first rows with values that the other run lacks."""
+    """Return the first rows, on the way to `end`, with values that the other run lacks."""
     process, rows = end.process, end.process.rows
     is_new = ~other.has(rows.digest) & ~process.rows_of_kind("generator")
     new, bounds, links, site = is_new.data, rows.bounds.data, rows.links.data, rows.site.data
@@ -91,6 +91,6 @@ def frontier(end: Spot, other: Lookup) -> list[Spot]:
 
 
 def _call_of(spot: Spot) -> object:
-    """An operation with its inputs, wherever it stands."""
+    """Return a key for an operation with its inputs, wherever it stands."""
     call = int(spot.process.rows.call[spot.row])
     return call, None if spot.site.kind == "op" else site_key(spot.site)

@@ -17,7 +17,7 @@ from samebits.registry import is_compiled
 
 
 def by_value(mismatch: Mismatch) -> Difference | None:
-    """The first operation that made, out of values that both runs have, one that they do not."""
+    """Find the first operation that made a value which one run lacks out of values both have."""
     a, b = mismatch.spots
     if not (a and b and a.process.row_count and b.process.row_count):
         return None
@@ -30,7 +30,10 @@ def by_value(mismatch: Mismatch) -> Difference | None:
 
 
 def closest(difference: Difference) -> Difference:
-    """Branches that were built in another order first matter where their gradients meet."""
+    """Return the difference to show: one found by value if branches were reordered, else this.
+
+    Branches that were built in another order first matter where their gradients meet.
+    """
     is_movable = difference.kind in ("arguments", "arrival", "choice", "paths")
     if is_movable and difference.can_be_zoomed:
         found = by_value(difference.mismatch)

@@ -17,6 +17,7 @@ heads = {name: tf.Variable(tf.random.normal([32, 1]), name=name) for name in SEN
 
 
 def train() -> tuple[tf.Tensor, tf.Tensor]:
+    """Take one step, and return the loss and the trunk's gradient."""
     with tf.GradientTape() as tape:
         features = tf.tanh(readings @ trunk)
         outputs = {}

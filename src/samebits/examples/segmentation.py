@@ -9,6 +9,8 @@ torch.use_deterministic_algorithms(True)
 
 
 class Segmenter(nn.Module):
+    """A small encoder, joined with a pooled view of the whole image."""
+
     def __init__(self, classes: int) -> None:
         super().__init__()
         self.encoder = nn.Sequential(nn.Conv2d(3, 16, 3, stride=2, padding=1), nn.ReLU())
@@ -16,6 +18,7 @@ class Segmenter(nn.Module):
         self.head = nn.Conv2d(32, classes, 1)
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
+        """Return a score for each class at each pixel."""
         features = self.encoder(images)
         context = self.context(features)
         context = functional.interpolate(context, features.shape[2:], mode="bilinear")

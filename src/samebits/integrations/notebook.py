@@ -31,7 +31,10 @@ class _Client(NotebookClient):
 
 
 def main(path: str, cell_name: str) -> str | None:
-    """`cell_name` is what goes before a cell's number. Returns what went wrong."""
+    """Run the notebook, and return what went wrong, or None.
+
+    `cell_name` is what goes before a cell's number to make its file name.
+    """
     notebook = nbformat.read(path, as_version=4)  # type: ignore[no-untyped-call]
     kernel = notebook.metadata.get("kernelspec", {}).get("name", "python3")
     try:
@@ -64,11 +67,13 @@ def main(path: str, cell_name: str) -> str | None:
 
 
 def _with_its_lines(source: str) -> str:
-    """IPython drops leading blank lines, and runs the body of a magic under another name."""
+    """Rewrite a cell so that its lines keep their numbers and their file name.
+
+    IPython drops leading blank lines, and runs the body of a magic under another name.
+    """
     rest = _HIDES_LINES.sub("", source)
-    return (
-        source if rest.startswith("%%") else "#\n" * (source.count("\n") - rest.count("\n")) + rest
-    )
+    padding = "#\n" * (source.count("\n") - rest.count("\n"))
+    return source if rest.startswith("%%") else padding + rest
 
 
 if __name__ == "__main__":

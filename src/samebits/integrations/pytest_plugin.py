@@ -28,12 +28,14 @@ _OVERRIDES: dict[str, object] = {
 
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
 def pytest_cmdline_main(config: pytest.Config) -> Generator[None, None, None]:
+    """In a check's runs of a test, override the options that would disturb them."""
     if scratch := os.environ.get(_SCRATCH):
         vars(config.option).update(_OVERRIDES, basetemp=os.path.join(scratch, str(os.getpid())))
     yield
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    """Register the marker."""
     config.addinivalue_line(
         "markers",
         f"{_MARK}(*options): fail unless fresh runs of the test agree bit for bit. The options are "
@@ -43,7 +45,10 @@ def pytest_configure(config: pytest.Config) -> None:
 
 @pytest.hookimpl(trylast=True)
 def pytest_runtest_call(item: pytest.Item) -> None:
-    """After the test itself, and so only if it has passed."""
+    """Run `samebits check` on a marked test, and fail the test unless the runs agree.
+
+    This comes after the test itself, and so only if it has passed.
+    """
     if (mark := item.get_closest_marker(_MARK)) is None or _SCRATCH in os.environ:
         return
     if mark.kwargs:
@@ -82,7 +87,7 @@ def pytest_runtest_call(item: pytest.Item) -> None:
 
 
 def _arguments_for(item: pytest.Item) -> list[str]:
-    """The user's own options, since fixtures may need them, with this test alone."""
+    """Return arguments that run this test alone, with the user's options for its fixtures."""
     config = item.config
     words = list(map(str, config.invocation_params.args))[::-1]
     for target in config.option.file_or_dir or ():

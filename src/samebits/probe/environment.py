@@ -42,12 +42,14 @@ VARIABLES: dict[Scope, tuple[str, ...]] = {
 
 
 class Environment:
+    """The facts about a process's surroundings that its trace has been given so far."""
+
     def __init__(self, frameworks: list[Describer]) -> None:
         self._frameworks = frameworks
         self._known: dict[str, str] = {}
 
     def news(self) -> list[Fact]:
-        """What is not yet known, or no longer as it was."""
+        """Return the facts that are new, or have changed, since the last call."""
         facts: dict[str, Fact] = {}
         own: list[Describer] = [_variables, _machine, _numpy_blas, _libraries]
         for describe in self._frameworks + own:
@@ -100,7 +102,10 @@ def _libraries() -> Iterator[Fact]:
 
 
 def users_files() -> list[str]:
-    """Those that were imported, since one that runs no operation may still hold a setting."""
+    """Return the paths of the user's own modules that have been imported.
+
+    One that runs no operation may still hold a setting.
+    """
     names = list(sys.modules)
     others = {name for name in names if "." not in name and _owner(name) not in (sites.USER, None)}
     own = (name for name in names if name.partition(".")[0] not in others)

@@ -12,6 +12,7 @@ _TWISTER_BYTES = 624 * 4
 
 
 def global_states() -> dict[str, int]:
+    """Return a digest of each imported global generator's state, by its name in a `State`."""
     states = {}
     if getstate := getattr(sys.modules.get("random"), "getstate", None):
         states[f"{GENERATOR}:random"] = hash(getstate()[1])  # of integers, so never salted

@@ -26,18 +26,19 @@ class Patches:
         self.is_open = True
 
     def set(self, owner: Any, name: str, value: object) -> None:
+        """Set an attribute until the patches are closed, even on a built-in type."""
         before = vars(owner).get(name, _ABSENT)
         _assign(owner, name, value)
         self.on_close(lambda: _assign(owner, name, before))
 
     def set_variable(self, name: str, value: str) -> None:
+        """Set an environment variable until the patches are closed."""
         before = os.environ.get(name)
         os.environ[name] = value
-        self.on_close(
-            lambda: (
-                os.environ.pop(name, None) if before is None else os.environ.update({name: before})
-            )
-        )
+        if before is None:
+            self.on_close(lambda: os.environ.pop(name, None))
+        else:
+            self.on_close(lambda: os.environ.update({name: before}))
 
     def wrap(self, owner: Any, name: str, replacement: Function) -> None:
         """Route calls to `replacement(original, *args, **kwargs)`. The name must be there."""
@@ -86,9 +87,11 @@ class Patches:
             os.register_at_fork(after_in_child=lambda: self.is_open and callback())
 
     def on_close(self, undo: Callable[[], object]) -> None:
+        """Have `close` call this."""
         self._undo.append(undo)
 
     def close(self) -> None:
+        """Undo every change, the latest first."""
         self.is_open = False
         while self._undo:
             self._undo.pop()()
@@ -104,6 +107,7 @@ class Shared:
         self._lock = RLock()
 
     def join(self, patches: Patches) -> None:
+        """Use the set-up until `patches` is closed. The first user brings it about."""
         with self._lock:
             patches.on_close(self._leave)
             self.users += 1
@@ -199,7 +203,7 @@ class _NotifyingLoader:
 
 
 class _UnfinishedSpec(ModuleSpec):
-    """Of a module that is halfway through its import, whose end importlib marks here."""
+    """The spec of a half-imported module. It tells the watcher when the import ends."""
 
     def __setattr__(self, name: str, value: object) -> None:
         super().__setattr__(name, value)

@@ -23,7 +23,7 @@ class Place(NamedTuple):
 
 
 class Pin(NamedTuple):
-    """Removes a cause from a run, everywhere or at one line."""
+    """A request to remove a cause from a run, everywhere or at one line."""
 
     cause: str
     place: Place | None = None

@@ -28,7 +28,10 @@ _POOL_WORKERS = {
 
 
 def claim_name(control: str) -> str:
-    """Number the Pythons that one launch, such as a shell script, leads to."""
+    """Return a name for this process that no other in the run has.
+
+    The Pythons that one launch leads to, such as those of a shell script, are numbered in turn.
+    """
     # Ranks that are started all at once would get their numbers, and so their seeds, by chance.
     given = os.environ.get(NAME_VARIABLE) or f"main{rank_from_environment() or ''}"
     for number in count():
@@ -48,6 +51,7 @@ def _shortened(name: str) -> str:
 
 
 def follow_forks(session: Session) -> None:
+    """Give each forked child a name, and have the session begin anew in it."""
     forks, child = count(), ""
 
     def before() -> None:
@@ -65,6 +69,7 @@ def follow_forks(session: Session) -> None:
 
 
 def follow(session: Session) -> None:
+    """Carry the probe into every child process, and record how this one ends."""
     follow_forks(session)
     _Launches(session)
     if session.recorder is not None:
@@ -72,14 +77,20 @@ def follow(session: Session) -> None:
 
 
 def note_restarts(session: Session) -> None:
-    """Not in a check, for which a rank that fails is a crash."""
+    """Record this worker's slot and restart count, if an agent such as torchrun started it.
+
+    A check does not, since to it a rank that fails is a crash.
+    """
     slot, restart = (os.environ.get(name, "") for name in _WORKER_VARIABLES)
     if session.recorder and not session.checking and slot.isdecimal() and restart.isdecimal():
         session.recorder.event(Worker(int(slot), int(restart)))
 
 
 def note_task(session: Session) -> None:
-    """Under `record -- srun`, nothing else may tell how many tasks there should be."""
+    """Record the rank and the number of tasks that a scheduler gave this process.
+
+    Under `record -- srun`, nothing else may tell how many tasks there should be.
+    """
     task = one_of_several(SCHEDULED)
     if session.recorder and session.recording.holds_all_tasks and task and "." not in session.name:
         session.recorder.become(Role("main", task[0]))
@@ -87,6 +98,8 @@ def note_task(session: Session) -> None:
 
 
 class _Launches:
+    """Hooks that name each child which is started as a new program, and put the probe in it."""
+
     def __init__(self, session: Session) -> None:
         self._session = session
         self._variables = {
@@ -131,7 +144,7 @@ class _Launches:
         self._session.patches.wrap(popen, "_execute_child", execute)
 
     def _environment(self, command: Any, given: Any) -> dict[str, str]:
-        """The child's environment, with the probe put back if the program left it out."""
+        """Return the child's environment, with the probe put back if the program left it out."""
         chosen = os.environ if given is None else given
         environment = {os.fsdecode(name): os.fsdecode(value) for name, value in chosen.items()}
         if SETTINGS_VARIABLE not in environment:
@@ -148,7 +161,7 @@ class _Launches:
 
 
 class Endings:
-    """Finishes the trace however the process ends, short of a signal."""
+    """Hooks that finish the trace however the process ends, short of a signal."""
 
     def __init__(self, session: Session) -> None:
         self._session = session

@@ -44,7 +44,7 @@ Author = tuple[int, str | None]  # a thread's number, and its task in a pool
 
 
 class Recorder:
-    """Thread-safe. A forked child gets a new one."""
+    """The writer of this process's trace. It is thread-safe; a forked child gets a new one."""
 
     def __init__(
         self,
@@ -55,7 +55,10 @@ class Recorder:
         environment: Environment | None,
         backlogs: Sequence[Callable[[], object]],
     ) -> None:
-        """Only a trace that is kept has an `environment`, and says what its source files were."""
+        """Start the trace file.
+
+        Only a trace that is kept has an `environment`, and says what its source files were.
+        """
         assert recording.folder is not None
         self.active = True
         self.mark = Mark(0, 0)
@@ -77,7 +80,7 @@ class Recorder:
         self._sites: dict[tuple[object, ...], int] = {}
         self._forms: dict[tuple[object, ...], int] = {}
         self._form_count = 0
-        self._said: set[Event] = set()
+        self._written_once: set[Event] = set()
         self._flush_at = 0.0
         self._writer = Writer(os.path.join(recording.folder, name + frames.PROCESS_SUFFIX))
         is_script = runs_users_script() and ".fork" not in name[name.rfind(".") :]
@@ -89,19 +92,24 @@ class Recorder:
 
     @property
     def rows(self) -> int:
+        """The number of rows so far, which is also the index of the next."""
         return self._writer.rows
 
     def on_main_thread(self) -> bool:
+        """Tell whether the caller is on the thread that began the recording."""
         return get_ident() == self._main_thread
 
     def name_task(self, name: str | None) -> None:
+        """Note which of a thread pool's tasks the current thread is running."""
         self._thread.task = name
 
     def author(self) -> Author:
+        """Return the current thread's number, and its task in a pool."""
         with self._lock:
             return self._thread_number(), getattr(self._thread, "task", None)
 
     def is_thread_computing(self) -> bool:
+        """Tell whether the current thread is a side thread that has done tensor work."""
         return hasattr(self._thread, "is_computing")
 
     def site(
@@ -112,6 +120,7 @@ class Recorder:
         module: str | None = None,
         phase: Phase = "setup",
     ) -> int:
+        """Return the index of an operation at a place, and write its `Site` if it is new."""
         main_thread = get_ident() == self._main_thread
         if not main_thread and kind != "arrival":
             self._thread.is_computing = True
@@ -125,6 +134,7 @@ class Recorder:
         return index
 
     def form(self, dtype: object, shape: tuple[int, ...] = (), device: object = "") -> int:
+        """Return the index of a dtype, shape and device, and write its `Form` if it is new."""
         key = dtype, shape, device
         if (index := self._forms.get(key)) is None:
             with self._lock:
@@ -144,6 +154,11 @@ class Recorder:
         inputs: Sequence[int],
         later: bool = False,
     ) -> int:
+        """Record a value's digest and the rows that it came from. Return its own row.
+
+        `later` marks a further output of the call in the row before. Once the recording has ended,
+        nothing is written and the result is 0.
+        """
         with self._lock:
             if not self.active:
                 return 0
@@ -186,45 +201,54 @@ class Recorder:
             self.event(Outcome(site, value, self.rows, *owner, nth_step, learned, *self.mark))
 
     def stop_if_due(self) -> None:
-        """Called after an outcome, where halting leaves no file of the program's half written."""
+        """End the recording, and in a check halt the process, if it has gone far enough.
+
+        Call this after an outcome, where halting leaves no file of the program's half written.
+        """
         if self.active and self._stopper.is_due(self.mark):
             self._stopper.stop(lambda: self.finish(cut=True))
 
     def event(self, event: Event) -> None:
-        """Written at once, since the process may be killed without warning."""
+        """Write an event at once, since the process may be killed without warning."""
         with self._lock:
             if self.active:
                 self._writer.event(event)
                 self.flush()
 
     def with_next(self, event: Event) -> None:
-        """Written along with whatever comes next, which saves opening the file."""
+        """Write an event along with whatever comes next, which saves opening the file."""
         with self._lock:
             if self.active:
                 self._writer.event(event)
 
     def once(self, event: Note | Failure | Simulated) -> None:
-        if event not in self._said:
-            self._said.add(event)
+        """Write an event unless an equal one has been written."""
+        if event not in self._written_once:
+            self._written_once.add(event)
             self.event(event)
 
     def become(self, role: Role) -> None:
+        """Record the process's role and rank, if they have changed."""
         if role != self.role:
             self.role = role
             self.event(role)
 
     def join(self, rank: int, ranks: int) -> None:
-        """The framework knows better than the environment does."""
+        """Record the rank and the number of ranks, as the framework gives them.
+
+        From then on the environment's variables no longer decide the rank.
+        """
         self._has_joined = True
         self.become(Role(self.role.role, rank))
         self.event(World(ranks))
         self._announce_rank(rank)
 
     def _announce_rank(self, rank: int) -> None:
-        """The others would wait for it in vain if it died."""
+        """Tell the launcher to watch this rank: if it died, the others would wait in vain."""
         send(self._control, f"{os.getpid()}{RANK}", str(rank))
 
     def flush(self) -> None:
+        """Write what is buffered, and exit if the check that started this run is gone."""
         with self._lock:
             if not self.active:
                 return
@@ -244,6 +268,11 @@ class Recorder:
             send(self._control, f"{os.getpid()}{FAILED}", failure_of("recording", error))
 
     def finish(self, error: str | None = None, cut: bool = False) -> None:
+        """Write the closing events and the `End`, and stop recording.
+
+        `error` is what the process failed with. `cut` means that the recording ends before the
+        process does.
+        """
         if not cut:
             self._catch_up()
         with self._lock:
@@ -262,7 +291,7 @@ class Recorder:
                 send(self._control, f"{os.getpid()}{FINISHED}")
 
     def _catch_up(self) -> None:
-        """So that outcomes stay in the program's order."""
+        """Write what the adapters have put off, so that outcomes stay in the program's order."""
         for write_out in self._backlogs:
             write_out()
 
@@ -300,6 +329,7 @@ class Recorder:
 
 
 def failure_of(what: str, error: BaseException) -> str:
+    """Put an error of ours into words for the user. `what` names the part that failed."""
     return str(error) if isinstance(error, SamebitsError) else f"{what} failed: {error!r}"
 
 

@@ -20,6 +20,8 @@ _MAIN_VARIABLE = "SAMEBITS_MAIN_PACKAGE"
 
 
 class Where(NamedTuple):
+    """The user's innermost line on a stack, and the library's FILE:LINE that it called, if any."""
+
     file: str | None = None
     line: int | None = None
     library: str | None = None
@@ -46,9 +48,8 @@ class _Owners(dict[str, tuple[str, str]]):
             return USER if typed_in or path.startswith("<ipython") else STDLIB
         if path.startswith(_OUR_FOLDER):
             return OURS
-        if any(
-            path.startswith(_folder_of(name)) for name in self.frameworks if name in sys.modules
-        ):
+        imported = (name for name in self.frameworks if name in sys.modules)
+        if any(path.startswith(_folder_of(name)) for name in imported):
             return FRAMEWORK
         if _is_generated_code(path) or _is_console_script(path):
             return STDLIB
@@ -72,6 +73,7 @@ def _folder_of(package: str) -> str:
 
 
 def installed_package(path: str) -> str | None:
+    """Return the name of the installed package that a file belongs to, or None."""
     parts = path.split(os.sep)
     for index in range(len(parts) - 2, -1, -1):
         if parts[index] in _PACKAGE_FOLDERS:
@@ -88,20 +90,19 @@ def _runs_users_string() -> bool:
 
 
 def _interpreter_words() -> list[str]:
-    """The command line up to and including the script, the module or the code string."""
+    """Return the command line up to and including the script, the module or the code string."""
     return sys.orig_argv[: len(sys.orig_argv) - _ARGUMENT_COUNT]
 
 
 def _find_main_package() -> str | None:
-    """The installed package that `-m` or a console script runs, which counts as the user's."""
+    """Name the installed package that `-m` or a console script runs. It counts as the user's."""
     if _is_multiprocessing_child():
         return os.environ.get(_MAIN_VARIABLE)
     *options, target = _interpreter_words() or [""]
     if options[-1:] == ["-m"] or target.startswith("-m"):
         return target.removeprefix("-m").partition(".")[0]
-    if os.path.basename(os.path.dirname(target)) in ("bin", "Scripts") and not target.endswith(
-        ".py"
-    ):
+    folder = os.path.basename(os.path.dirname(target))
+    if folder in ("bin", "Scripts") and not target.endswith(".py"):
         try:
             with open(target, encoding="utf-8", errors="replace") as script:
                 imports = [line.split()[1] for line in script if line.startswith("from ")]
@@ -121,20 +122,23 @@ originals: dict[str, dict[int, tuple[str, int]]] = {}
 
 
 def runs_users_script() -> bool:
+    """Tell whether this Python was started on a `.py` file of the user's."""
     return sys.argv[0].endswith(".py") and owners[sys.argv[0]][0] is USER
 
 
 def hand_down_main_package() -> None:
+    """Tell the children of `multiprocessing` which installed package counts as the user's."""
     if _main_package:
         os.environ[_MAIN_VARIABLE] = _main_package
 
 
 def owner_of(frame: FrameType) -> str:
+    """Return whose code a frame runs: USER, LIBRARY, FRAMEWORK, STDLIB or OURS."""
     return owners[frame.f_code.co_filename][0]
 
 
 def caller() -> FrameType:
-    """The nearest frame that is not ours."""
+    """Return the nearest frame that is not ours."""
     frame = sys._getframe(1)
     while frame.f_back is not None and owner_of(frame) is OURS:
         frame = frame.f_back
@@ -142,13 +146,16 @@ def caller() -> FrameType:
 
 
 def direct_caller() -> FrameType:
-    """From a replacement given to `Patches.wrap`: the frame that called the wrapped function."""
+    """Return the frame that called a wrapped function.
+
+    Only the replacement that was given to `Patches.wrap` may call this.
+    """
     wrapper = sys._getframe(2)
     return wrapper.f_back or wrapper
 
 
 def locate(start: FrameType | None = None) -> Where:
-    """The user's innermost line, and the innermost library line that it called."""
+    """Find the user's innermost line, and the innermost library line that it called."""
     library = None
     frame: FrameType | None = start or sys._getframe(1)
     while frame is not None:
@@ -166,7 +173,7 @@ def locate(start: FrameType | None = None) -> Where:
 
 
 def locate_among(lines: Iterable[tuple[str, int]]) -> Where:
-    """The same for a stack that is no longer there, given innermost first."""
+    """Do as `locate` does for a saved stack of (file, line) pairs, given innermost first."""
     library = None
     for file, line in lines:
         owner, path = owners[file]
@@ -178,7 +185,7 @@ def locate_among(lines: Iterable[tuple[str, int]]) -> Where:
 
 
 def name_of_line() -> str:
-    """A name for the user's current line that stays when the line moves."""
+    """Return a name for the user's current line that stays the same when the line moves."""
     import linecache
 
     file, line, _ = locate()
@@ -186,7 +193,7 @@ def name_of_line() -> str:
 
 
 def is_called_back() -> bool:
-    """Whether a framework runs this Python code on a thread of its own, in the middle of a call."""
+    """Tell whether a framework runs this code on a thread of its own, in the middle of a call."""
     import threading
 
     if not isinstance(threading.current_thread(), threading._DummyThread):
@@ -198,7 +205,7 @@ def is_called_back() -> bool:
 
 
 def is_importing(start: FrameType) -> bool:
-    """Whether a library is being imported between this frame and the user's code."""
+    """Tell whether a library is being imported between this frame and the user's code."""
     frame: FrameType | None = start
     while frame is not None and owner_of(frame) is not USER:
         if frame.f_code.co_name == "_find_and_load":

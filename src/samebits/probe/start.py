@@ -13,6 +13,7 @@ current: Session | None = None
 
 
 def start(settings_path: str) -> None:
+    """Put the probe in force in this process, with the settings that the launcher saved."""
     global current
     settings = Settings.load(settings_path)
     current = Session(settings, processes.claim_name(settings.control), began_with_process=True)

@@ -16,15 +16,20 @@ ANY_LAUNCHER = (("RANK", "WORLD_SIZE"), *SCHEDULED)
 
 
 def rank_from_environment() -> int:
+    """Return the rank that a launcher's variables give this process, or 0."""
     return next((number(name) for name in _RANKS if os.environ.get(name, "").isdecimal()), 0)
 
 
 def one_of_several(variables: Iterable[tuple[str, str]]) -> tuple[int, int] | None:
-    """Which task this is, and of how many."""
+    """Return this task's number and the number of tasks, or None unless there are several.
+
+    `variables` are the pairs of names to try, in order.
+    """
     found = ((number(task), number(size)) for task, size in variables if task in os.environ)
     return next((pair for pair in found if pair[1] > 1), None)
 
 
 def number(variable: str) -> int:
+    """Return an environment variable's value as a whole number, or 0 if it is not one."""
     value = os.environ.get(variable, "")
     return int(value) if value.isdecimal() else 0

@@ -14,6 +14,7 @@ from samebits.trace.redaction import of_error
 
 
 def follow(session: Session) -> None:
+    """Hook thread pools so that their tasks have names, and record a computing thread's crash."""
     submitted: Counter[str] = Counter()
 
     def create(original: Function, item: Any, /, *args: Any, **kwargs: Any) -> None:

@@ -27,6 +27,7 @@ _HUB_WRITES = (
 
 
 def offline_environment(scratch: str) -> dict[str, str]:
+    """Return variables that make trackers write into `scratch`, unless they are disabled."""
     variables = {
         "WANDB_MODE": "offline",
         "WANDB_DIR": scratch,
@@ -40,17 +41,13 @@ def offline_environment(scratch: str) -> dict[str, str]:
 
 
 def block(session: Session) -> None:
-    """Cover what the program can ask for in code, over the environment's head."""
+    """Keep W&B and MLflow offline even if the code asks otherwise, and skip uploads to the Hub."""
     patches = session.patches
     local_store = os.environ.get("MLFLOW_TRACKING_URI")
 
     def start_wandb(init: Function, /, *args: Any, **kwargs: Any) -> Any:
-        mode = (
-            "disabled"
-            if "disabled" in (kwargs.get("mode"), os.environ.get("WANDB_MODE"))
-            else "offline"
-        )
-        return init(*args, **kwargs | {"mode": mode})
+        is_disabled = "disabled" in (kwargs.get("mode"), os.environ.get("WANDB_MODE"))
+        return init(*args, **kwargs | {"mode": "disabled" if is_disabled else "offline"})
 
     def choose_store(choose: Function, /, uri: object) -> Any:
         return choose(local_store)

@@ -11,6 +11,8 @@ _BUCKETS = 400  # a longer curve keeps each bucket's lowest and highest point
 
 
 class Chart(NamedTuple):
+    """One chart, ready to draw: its curves, its ticks and the marked step's position."""
+
     paths: list[str]  # one a series, in a box of 100 by 100
     x_ticks: list[tuple[float, str]]
     y_ticks: list[tuple[float, str]]
@@ -20,7 +22,10 @@ class Chart(NamedTuple):
 def loss_charts(
     a: Mapping[int, float], b: Mapping[int, float], marked: int | None
 ) -> tuple[Chart | None, Chart | None]:
-    """Both curves, and their gap on a log scale."""
+    """Lay out a chart of both runs' losses, and one of their gap on a log scale.
+
+    A chart with nothing to show is None.
+    """
     if not (a or b):
         return None, None
     steps = [*a, *b] if marked is None else [*a, *b, marked]

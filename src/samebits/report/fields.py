@@ -23,6 +23,8 @@ class _Fields:
 
 @dataclass
 class Compared(_Fields):
+    """How much was compared: operations, optimizer steps and processes, and on which devices."""
+
     ops: int = 0
     steps: int = 0
     processes: int = 0
@@ -31,6 +33,8 @@ class Compared(_Fields):
 
 @dataclass
 class OtherRun(_Fields):
+    """The operation with which the other run went on, where the runs part."""
+
     op: str
     file: str | None
     line: int | None
@@ -38,6 +42,8 @@ class OtherRun(_Fields):
 
 @dataclass
 class LossDrift(_Fields):
+    """A step at which the loss differs, with its value in each run. A report gives the last."""
+
     step: int
     a: float
     b: float
@@ -45,6 +51,8 @@ class LossDrift(_Fields):
 
 @dataclass
 class Gradient(_Fields):
+    """A variable whose gradient differs in a zoom: in how many elements, and by how much."""
+
     variable: str
     differing: int
     elements: int
@@ -54,6 +62,8 @@ class Gradient(_Fields):
 
 @dataclass
 class FirstDifference(_Fields):
+    """The first operation at which the runs differ in a way that changes an outcome."""
+
     op: str
     phase: str
     step: int
@@ -74,6 +84,8 @@ class FirstDifference(_Fields):
 
 @dataclass
 class Finding(_Fields):
+    """One thing that made the runs differ: its cause, its line of origin, evidence and advice."""
+
     cause: str
     file: str | None
     line: int | None
@@ -90,6 +102,8 @@ class Finding(_Fields):
 
 @dataclass
 class Fix(_Fields):
+    """What makes the runs agree, as a command and as code, and whether that was verified."""
+
     command: list[str] | None
     python: str | None
     verified: bool
@@ -97,6 +111,8 @@ class Fix(_Fields):
 
 @dataclass
 class GpuHazard(_Fields):
+    """An operation at one line that would vary or raise on a GPU."""
+
     op: str
     file: str | None
     line: int | None
@@ -109,6 +125,8 @@ class GpuHazard(_Fields):
 
 @dataclass
 class EnvironmentChange(_Fields):
+    """Something that differed around two recordings, with its value in each."""
+
     name: str
     a: str | None
     b: str | None
@@ -116,6 +134,8 @@ class EnvironmentChange(_Fields):
 
 @dataclass
 class DifferingOperation(_Fields):
+    """Another line at which equal inputs gave different outputs, even if no outcome differed."""
+
     op: str
     file: str | None
     line: int | None
@@ -124,6 +144,8 @@ class DifferingOperation(_Fields):
 
 @dataclass
 class Repro(_Fields):
+    """The script that was saved to show the difference, or the command that would save one."""
+
     script: str | None
     command: list[str] | None
 

@@ -16,6 +16,7 @@ _VERDICTS = {"identical": "green", "diverged": "red", "inconclusive": "yellow"}
 
 
 def as_html(report: Results) -> str:
+    """Return the terminal's report as one coloured `<pre>` element."""
     text = "".join(map(_span, render(report).render(Console())))
     return f'<pre style="{_BLOCK.format(_COLOURS[_VERDICTS[report.verdict]])}">{text}</pre>'
 

@@ -25,7 +25,7 @@ class Report(Results):
         self._repro: Callable[[str], None] | str = "only a report of check_batch() holds one"
 
     def save_repro(self, folder: str | os.PathLike[str]) -> Path:
-        """Write a script that shows the guilty operation on its real inputs. Returns its path."""
+        """Write a script that shows the guilty operation on its real inputs. Return its path."""
         if isinstance(self._repro, str):
             raise SamebitsError(f"there is no script to save: {self._repro}")
         self._repro(check_repro_folder(os.fspath(folder)))

@@ -19,6 +19,8 @@ _CONTEXT = 4  # lines of source on each side
 
 
 class Line(NamedTuple):
+    """A line of source in an excerpt."""
+
     number: int
     text: str
     is_marked: bool
@@ -59,7 +61,7 @@ def render(report: Results, figures: Figures, runs: Sequence[RunEntry]) -> str:
 
 
 def _prose(text: str) -> Markup:
-    """Escapes a sentence, and sets what stands between backticks as code."""
+    """Escape a sentence, and set what stands between backticks as code."""
     parts = printable(text).split("`")
     if not len(parts) % 2:
         return escape(printable(text))

@@ -26,7 +26,7 @@ _LOCATIONS = {
 
 
 def extent(report: Results) -> str:
-    """What follows the word "identical"."""
+    """Say how far the runs matched, in words that follow "identical"."""
     start = f" from step {report.resumed_at}" if report.resumed_at else ""
     if report.complete:
         shared = " that both versions have" * report._display.has_one_sided_reads
@@ -38,12 +38,14 @@ def extent(report: Results) -> str:
 
 
 def context(report: Results, first: FirstDifference) -> str:
+    """Say when the first difference came: its step, phase, module and rank."""
     phase = "backward of this line" if first.phase == "backward" else first.phase
     parts = [f"step {first.step}", phase, *[f"module {first.module}"] * bool(first.module)]
     return ", ".join(parts + [f"rank {first.rank}"] * bool(first.rank or report._display.has_ranks))
 
 
 def facts(first: FirstDifference) -> str:
+    """Say whether the first difference had equal inputs, and when it reached the loss."""
     found = ["this is the first difference that matters"]
     if first.inputs_equal is not None:
         found.append("its inputs were equal" if first.inputs_equal else "its inputs were not equal")
@@ -53,7 +55,7 @@ def facts(first: FirstDifference) -> str:
 
 
 def details(first: FirstDifference) -> list[str]:
-    """What is known of the gradients, and how far the place can be trusted."""
+    """List what is known of the gradients, and how far the place can be trusted."""
     found = ["the forward pass matched, bit for bit"] * bool(first.forward_matched)
     for gradient in first.gradients[:_GRADIENTS_SHOWN]:
         gap = gap_in_words(gradient.differing, gradient.elements, gradient.largest, gradient.ulps)
@@ -66,12 +68,13 @@ def details(first: FirstDifference) -> list[str]:
 
 
 def is_elsewhere(first: FirstDifference) -> bool:
-    """Whether the other run went on at another line."""
+    """Tell whether the other run went on at another line."""
     other = first.other_run
     return other is not None and (other.file, other.line) != (first.file, first.line)
 
 
 def fix_title(report: Results) -> str:
+    """Return the fix's heading, which says on what it was verified, or that it was not."""
     assert report.fix is not None
     if not report.fix.verified:
         return "fix, NOT verified:"
@@ -82,20 +85,20 @@ def fix_title(report: Results) -> str:
 
 
 def is_in_notebook(report: Results) -> bool:
+    """Tell whether the first difference or any finding lies in a notebook's cell."""
     files = [f.file for f in (*report.findings, report.first_difference) if f and f.file]
     return any(is_cell(file) or live_cell(file) for file in files)
 
 
 def python_title(report: Results) -> str:
-    """What goes before `fix.python`."""
-    return (
-        "as the notebook's first cell:"
-        if is_in_notebook(report)
-        else "at the start of the program:"
-    )
+    """Say where the code of `fix.python` belongs."""
+    if is_in_notebook(report):
+        return "as the notebook's first cell:"
+    return "at the start of the program:"
 
 
 def repro_title(report: Results) -> str:
+    """Return the heading for the saved script, or for the command that would save one."""
     if report.repro and report.repro.script:
         where = " on a GPU" * report.simulated
         return f"a script to show it{where}, with the operation's real inputs:"
@@ -105,11 +108,12 @@ def repro_title(report: Results) -> str:
 
 
 def repro_command(repro: Repro) -> str:
+    """Return the shell command that saves the script, or runs the saved one."""
     return shlex.join(repro.command or ["python", repro.script or ""])
 
 
 def closing(report: Results) -> list[tuple[str, str]]:
-    """What was compared and cleared, and the notes, each with its label."""
+    """Return the last lines as (label, text): what was compared and cleared, and the notes."""
     lines = []
     if report.verdict != "inconclusive":
         compared = report.compared

@@ -17,6 +17,7 @@ _GUTTER = "bold blue"
 
 
 def render(report: Results) -> Text:
+    """Return the whole report as styled text."""
     if report.verdict == "inconclusive":
         blocks = [_headline("inconclusive", "inconclusive", report.reason or "")]
     elif report.first_difference is None:
@@ -58,9 +59,8 @@ def _divergence(report: Results, first: FirstDifference) -> list[Text]:
     lines.append(_remark("note", phrases.facts(first)))
     lines += [_remark("note", detail) for detail in phrases.details(first)]
     if drift := first.loss_drift:
-        lines.append(
-            _remark("note", f"at step {drift.step} the losses are {drift.a:.9g} and {drift.b:.9g}")
-        )
+        losses = f"at step {drift.step} the losses are {drift.a:.9g} and {drift.b:.9g}"
+        lines.append(_remark("note", losses))
     if same_line:
         lines += [_remark("cause", same_line.summary)] * (same_line.summary != first.summary)
         lines += _explanation(same_line)
@@ -68,42 +68,23 @@ def _divergence(report: Results, first: FirstDifference) -> list[Text]:
     for finding in report.findings:
         if finding is not same_line:
             headline = _headline("diverged", f"cause[{finding.cause}]", finding.summary)
-            blocks.append(
-                [
-                    headline,
-                    *_excerpt(
-                        report,
-                        finding.file,
-                        finding.line,
-                        f"module {finding.module}" if finding.module else "",
-                    ),
-                    *_explanation(finding),
-                ]
-            )
+            context = f"module {finding.module}" if finding.module else ""
+            excerpt = _excerpt(report, finding.file, finding.line, context)
+            blocks.append([headline, *excerpt, *_explanation(finding)])
     return [Text("\n").join(block) for block in blocks]
 
 
 def _explanation(finding: Finding) -> list[Text]:
     lines = [_remark("note", f"inside a library, at {finding.library}")] if finding.library else []
-    evidence = (
-        finding.evidence
-        if finding.cause == UNKNOWN
-        else f"{finding.confidence}: {finding.evidence}"
-    )
-    return [*lines, _remark("note", evidence), _remark("help", finding.advice)]
+    confidence = "" if finding.cause == UNKNOWN else f"{finding.confidence}: "
+    return [*lines, _remark("note", confidence + finding.evidence), _remark("help", finding.advice)]
 
 
-def _excerpt(report: Results, file: str | None, line: int | None, context: str = "") -> list[Text]:
-    lines = [
-        Text.assemble(
-            ("   --> ", _GUTTER), printable(at(file, line) + (f"  ({context})" if context else ""))
-        )
-    ]
-    near = (
-        source_lines(file, line, line)
-        if line and (file, line) not in report._display.outdated
-        else {}
-    )
+def _excerpt(report: Results, file: str | None, line: int | None, context: str) -> list[Text]:
+    place = at(file, line) + (f"  ({context})" if context else "")
+    lines = [Text.assemble(("   --> ", _GUTTER), printable(place))]
+    is_outdated = (file, line) in report._display.outdated
+    near = source_lines(file, line, line) if line and not is_outdated else {}
     if source := printable("".join(near.values()).strip()):
         bar = Text("     |", _GUTTER)
         lines += [bar, Text.assemble((f"{line:>4} | ", _GUTTER), source), bar]
@@ -136,9 +117,8 @@ def _hazards(report: Results) -> Text | None:
         )
         for hazard in report.gpu_hazards
     ]
-    return _table(
-        ("on CUDA:", "operation", "calls", "varies", "framework's flag", "samebits"), rows
-    )
+    headings = "on CUDA:", "operation", "calls", "varies", "framework's flag", "samebits"
+    return _table(headings, rows)
 
 
 def _table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> Text | None:

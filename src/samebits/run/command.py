@@ -95,7 +95,7 @@ def _problem_of(trace: Trace) -> str | None:
 
 
 def _reached_by(first: Trace) -> Limits:
-    """Where the processes of a run that was cut short had got to."""
+    """Return how far the processes of a run that was cut short had got, as limits for others."""
     if not first.cut:
         return ()
     busy = [process for process in first.processes if process.outcomes]

@@ -18,12 +18,15 @@ _NODE_FOLDER = "node-"
 
 
 def make_trace_folder(path: Path, overwrite: bool, share: Share | None) -> str:
-    """The other machines of a job may be doing the same in the same folder at the same time."""
+    """Make an empty folder for this machine's recording, and return its absolute path.
+
+    The other machines of a job may be doing the same in the same folder at the same time.
+    """
     try:
         present = list(path.iterdir()) if path.exists() else []
         if not all(map(_is_ours, present)):
             raise SamebitsError(f"{path} holds files that are not a trace's: choose another name")
-        stale = [entry for entry in present if not (share and _is_fellow(entry, share))]
+        stale = [entry for entry in present if not (share and _is_of_same_job(entry, share))]
         if stale and not overwrite:
             raise SamebitsError(f"{path} already holds a trace: add --force to overwrite it")
         for entry in stale:
@@ -43,8 +46,8 @@ def make_trace_folder(path: Path, overwrite: bool, share: Share | None) -> str:
     return str(folder.resolve())
 
 
-def _is_fellow(entry: Path, share: Share) -> bool:
-    """Whether it is another machine's part of this very job, or an earlier attempt at it."""
+def _is_of_same_job(entry: Path, share: Share) -> bool:
+    """Tell whether it is another machine's part of this very job, or an earlier attempt at it."""
     if not entry.name.startswith(_NODE_FOLDER):
         return False
     try:
@@ -55,10 +58,10 @@ def _is_fellow(entry: Path, share: Share) -> bool:
         return manifest is None  # it is being made
     if node.job != share.node.job or node.restart != share.node.restart:
         return node.job == share.node.job and node.restart < share.node.restart
-    is_namesake = entry.name.rpartition(".")[0] == _NODE_FOLDER + share.name
+    has_same_name = entry.name.rpartition(".")[0] == _NODE_FOLDER + share.name
     if manifest is None:
-        return not (is_namesake and share.is_numbered)
-    return share.may_come_late and not is_namesake
+        return not (has_same_name and share.is_numbered)
+    return share.may_come_late and not has_same_name
 
 
 def _is_ours(path: Path, is_nested: bool = False) -> bool:

@@ -22,7 +22,7 @@ class Experiment(NamedTuple):
 
 
 class RunError(SamebitsError):
-    """A run crashed, hung or went unrecorded. The message ends with the last of its output."""
+    """A run that crashed, hung or went unrecorded. The message ends with its last output."""
 
     def __init__(self, message: str, trace: Trace | None = None) -> None:
         super().__init__(message)

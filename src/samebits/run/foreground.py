@@ -1,4 +1,4 @@
-"""`run` and `record`: the program keeps its streams, its signals and its exit status."""
+"""Carries out `run` and `record`, where the program keeps its streams, signals and exit status."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from samebits.workspace.home import home
 
 
 def run(command: list[str], settings: Settings) -> tuple[int, list[str]]:
-    """The exit status, negative for a signal, and warnings."""
+    """Run the command to its end. Return its exit status, negative for a signal, and warnings."""
     shared = _shared_folder(settings) if launchers.may_spread(command) else None
     with tempfile.TemporaryDirectory(None, SCRATCH, shared, ignore_cleanup_errors=True) as scratch:
         control = os.path.join(scratch, "control")

@@ -82,7 +82,7 @@ class FunctionRunner:
 
 
 def _with_fresh_arrays(value: Any) -> Any:
-    """A function that writes to an array it is given must not spoil it for the next call."""
+    """Copy the arrays in a value, so that a call which writes to one cannot spoil the next."""
     if type(value) in (list, tuple):
         return type(value)(map(_with_fresh_arrays, value))
     if type(value) is dict:

@@ -30,6 +30,10 @@ _FORWARDED = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2")
 
 
 def resolve(command: Sequence[str]) -> list[str]:
+    """Return the command to start, with a Python before a bare script or notebook.
+
+    Raise SamebitsError if it cannot be run.
+    """
     if not command:
         raise SamebitsError("no command was given; for example: samebits check -- python train.py")
     launchers.refuse_submitting(command)
@@ -69,16 +73,12 @@ def arrangements(settings: Settings) -> list[Launch]:
 def start(
     command: list[str], settings: Settings, extra: dict[str, str], **options: Any
 ) -> subprocess.Popen[bytes]:
+    """Start the command with the probe and `extra` in its environment. `options` go to `Popen`."""
     paths = [BOOT_FOLDER, *filter(None, [os.environ.get("PYTHONPATH")])]
-    environment = (
-        os.environ
-        | extra
-        | {
-            "PYTHONPATH": os.pathsep.join(paths),
-            SETTINGS_VARIABLE: settings.save(),
-            digest.XXHASH_FOLDER: "".join(digest.xxhash_folders()[:1]),
-        }
-    )
+    environment = os.environ | extra
+    environment["PYTHONPATH"] = os.pathsep.join(paths)
+    environment[SETTINGS_VARIABLE] = settings.save()
+    environment[digest.XXHASH_FOLDER] = "".join(digest.xxhash_folders()[:1])
     for launch in arrangements(settings):
         environment |= launch.variables
     try:
@@ -88,7 +88,7 @@ def start(
 
 
 def run_in_foreground(command: list[str], settings: Settings) -> int:
-    """With our own streams, and with the signals that are sent to us."""
+    """Run the command on our own streams, pass our signals on, and return its exit status."""
     program = start(command, settings, {}, close_fds=False)
 
     def forward(number: int, frame: object) -> None:
@@ -112,6 +112,7 @@ def _owns_terminal() -> bool:
 
 
 def signals_from(settings: Settings, suffix: str) -> dict[str, str]:
+    """Return the text of each signal file with this suffix, by the rest of its name."""
     files = sorted(Path(settings.control).glob(f"*{suffix}"))
     return {
         file.name.removesuffix(suffix): file.read_text("utf-8", "replace") or _UNSAID
@@ -120,6 +121,7 @@ def signals_from(settings: Settings, suffix: str) -> dict[str, str]:
 
 
 def why_not_loaded(settings: Settings) -> str:
+    """Say that the probe did not load, with the reason if a process left one."""
     why = next(iter(signals_from(settings, UNLOADED).values()), _PROBE_ADVICE)
     return f"the probe did not load in any Python that the command ran ({why})"
 
@@ -132,6 +134,7 @@ def seal(
     options: Sequence[str] = (),
     commit: str | None = None,
 ) -> None:
+    """Write the manifest of a finished run, with the failures that its probe reported."""
     assert settings.recording.folder is not None
     files = sorted(Path(settings.recording.folder).glob(f"*{frames.PROCESS_SUFFIX}"))
     found = list(signals_from(settings, FAILED).values())

@@ -27,7 +27,7 @@ In the job's script, put samebits before each machine's own launcher:
   samebits record -o /shared/run-a --steps 50 -- torchrun ... train.py
 Run it again with -o /shared/run-b. Then, on any machine:
   samebits diff /shared/run-a /shared/run-b"""
-_TOO_FAR = f"check cannot follow a job to other machines. {_RECIPE}"
+_OTHER_MACHINES = f"check cannot follow a job to other machines. {_RECIPE}"
 
 
 class Share(NamedTuple):
@@ -40,22 +40,26 @@ class Share(NamedTuple):
 
 
 def refuse_submitting(command: Sequence[str]) -> None:
+    """Raise if the command hands a job to a scheduler, as `sbatch` does."""
     if (program := os.path.basename(command[0])) in _SUBMITTERS:
         raise SamebitsError(_about_submitting(program))
 
 
 def refuse_other_machines(command: Sequence[str]) -> None:
-    """A check must start, cut and restart every rank itself."""
-    if _node_counts(command)[0] > 1 or os.path.basename("".join(command[:1])) in _far_reaching():
-        raise SamebitsError(_TOO_FAR)
+    """Raise if the command would run on other machines too.
+
+    A check must start, cut and restart every rank itself.
+    """
+    program = os.path.basename("".join(command[:1]))
+    if _node_counts(command)[0] > 1 or program in _remote_launchers():
+        raise SamebitsError(_OTHER_MACHINES)
 
 
 def block_submitting(control: str) -> dict[str, str]:
-    """Variables under which a script's own call of a scheduler ends the check instead."""
+    """Return variables under which a script's own call of a scheduler ends the check instead."""
     folder = Path(control, "bin")
-    reasons = {p: _about_submitting(p) for p in _SUBMITTERS} | dict.fromkeys(
-        _far_reaching(), _TOO_FAR
-    )
+    reasons = {program: _about_submitting(program) for program in _SUBMITTERS}
+    reasons |= dict.fromkeys(_remote_launchers(), _OTHER_MACHINES)
     for program in filter(shutil.which, reasons):
         word = shlex.quote(os.path.join(control, program + FAILED))
         folder.mkdir(exist_ok=True)
@@ -67,16 +71,17 @@ def block_submitting(control: str) -> dict[str, str]:
 
 
 def is_refusal(problem: str) -> bool:
+    """Tell whether a run's problem is that samebits refused its call of a scheduler."""
     return _RECIPE in problem
 
 
 def may_spread(command: Sequence[str]) -> bool:
-    """Whether it may start processes on machines that do not see this one's temporary files."""
+    """Tell whether it may start processes on machines that do not see our temporary files."""
     return os.path.basename(command[0]) in _SPREADERS or "SLURM_JOB_ID" in os.environ
 
 
 def share_of(command: Sequence[str], job: str | None) -> Share | None:
-    """None if this command is all of its job."""
+    """Return this recording's part in a larger job, or None if the command is all of its job."""
     task, tasks = one_of_several(ANY_LAUNCHER) or (None, 1)
     least, most = _node_counts(command)
     is_agent = most > 1 and os.path.basename(command[0]) not in _SPREADERS
@@ -93,7 +98,7 @@ def share_of(command: Sequence[str], job: str | None) -> Share | None:
     return Share(node, name, is_numbered=index is not None, may_come_late=not is_agent)
 
 
-def _far_reaching() -> list[str]:
+def _remote_launchers() -> list[str]:
     return [] if os.environ.get("SLURM_JOB_NUM_NODES") == "1" else ["srun"]
 
 
@@ -102,14 +107,14 @@ def _about_submitting(program: str) -> str:
 
 
 def _node_counts(command: Sequence[str]) -> tuple[int, int]:
-    """The least and the most, since torchrun takes a range."""
+    """Return the least and the most machines that are asked for, since torchrun takes a range."""
     given = _option(command, *_NODES) or os.environ.get("PET_NNODES", "")
     counts = [int(count) for count in given.split(":") if count.isdecimal()] or [1]
     return counts[0], counts[-1]
 
 
 def _option(command: Sequence[str], *names: str) -> str | None:
-    """Of the launcher. What follows the script is the script's own."""
+    """Return the value of a launcher's option. What follows the script is the script's own."""
     for word, following in pairwise([*command, ""]):
         name, equals, value = word.partition("=")
         if name.startswith("--") and name[2:].replace("_", "-") in names:

@@ -1,4 +1,4 @@
-"""What a checked program prints."""
+"""Keeps what a checked program prints in a log of bounded size, and quotes the log's end."""
 
 from __future__ import annotations
 
@@ -16,7 +16,10 @@ _PATIENCE = 5.0  # seconds; a process that escaped the run may hold the pipe ope
 
 @contextmanager
 def pipe_to(log: Path) -> Iterator[int]:
-    """A descriptor to print to. The log has one writer, so trimming it never loses its end."""
+    """Yield a descriptor whose output is appended to the log.
+
+    The log has one writer, so trimming it never loses its end.
+    """
     file = log.open("ab", buffering=0)
     reading, writing = os.pipe()
     copier = threading.Thread(target=_copy, args=(reading, file, log), daemon=True)
@@ -42,7 +45,7 @@ def last_lines(log: Path) -> str:
 
 
 def _copy(reading: int, file: BinaryIO, log: Path) -> None:
-    """Trims as it goes, or a program that prints without end would fill the disk."""
+    """Copy the pipe into the log, trimming it, or endless output would fill the disk."""
     with file, open(reading, "rb", buffering=0) as pipe:
         while chunk := pipe.read(1 << 16):
             with suppress(OSError):  # on a full disk too, the program must not block

@@ -19,7 +19,10 @@ from samebits.trace.events import Note
 
 
 def record_result(session: Session, value: Any, holders: Set[int] = frozenset()) -> bool:
-    """Tells whether any of it could be recorded."""
+    """Record each part of a value as an outcome, and tell whether any could be recorded.
+
+    `holders` are the ids of the containers around it, by which a cycle is cut.
+    """
     recorder = session.recorder
     assert recorder is not None
     if (plain := _digest_of_plain(value)) is not None:

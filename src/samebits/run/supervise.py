@@ -39,12 +39,16 @@ _STRAGGLERS = 2.0  # how long others get once the root has ended, or one has hal
 
 @dataclass(frozen=True)
 class Allowance:
+    """How much time a run gets."""
+
     work: float | None = None  # seconds of tensor work, after which the run is asked to stop
     wall: float | None = None  # seconds after which it is given up
 
 
 @dataclass(frozen=True)
 class Ending:
+    """How long a run took, and why it was given up, if it was."""
+
     seconds: float
     given_up: str | None  # why
 
@@ -58,6 +62,10 @@ def supervise(
     allowance: Allowance,
     on_tick: Callable[[float], None],
 ) -> Ending:
+    """Run the command until it ends, halts or is given up. Then kill it and seal its trace.
+
+    `on_tick` is called every few hundredths of a second with the time that the run has taken.
+    """
     with killed_if_we_die(settings.control, protection.end_marker), logs.pipe_to(log) as output:
         program = launch.start(
             command,
@@ -90,6 +98,8 @@ def supervise(
 
 
 class _Watch:
+    """Decides when a run is over, from its signals, its processes and the growth of its trace."""
+
     def __init__(
         self, settings: Settings, tree: ProcessTree, allowance: Allowance, protection: ProtectedRun
     ) -> None:

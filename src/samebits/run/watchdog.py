@@ -11,7 +11,7 @@ from pathlib import Path
 
 @contextmanager
 def killed_if_we_die(control: str, end_marker: Path) -> Iterator[None]:
-    """If this process dies in the block, the run is ended and then the marker is touched."""
+    """Have the run killed, and then the marker touched, if this process dies within the block."""
     with subprocess.Popen(
         [sys.executable, "-m", __name__, control, end_marker],
         cwd=control,

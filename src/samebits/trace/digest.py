@@ -17,7 +17,7 @@ XXHASH_FOLDER = "SAMEBITS_XXHASH"
 
 
 def xxhash_folders() -> list[str]:
-    """Where our own copy of xxhash lies, which need not be on the program's path."""
+    """Return the folders of our own copy of xxhash, which need not be on the program's path."""
     if XXHASH_FOLDER in os.environ:
         return [os.environ[XXHASH_FOLDER]]
     package = util.find_spec("xxhash")

@@ -7,7 +7,7 @@ would add a fifth to the start of every probed Python.
 """
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 STEP, SAVE = "step", "save"  # the operations of outcomes that mean the same in every framework
 ZOOM = "zoom"  # the outcome that gathers what a zoom saw
@@ -52,6 +52,8 @@ RowKind = Literal[
 
 
 class Start(NamedTuple):
+    """The first event of a process: which it is, and how it was recorded."""
+
     name: str  # the path of launches that led to this process; the same in every run
     pid: int
     born: int  # orders the processes of one machine
@@ -69,20 +71,20 @@ class Role(NamedTuple):
 
 
 class World(NamedTuple):
-    """The process has joined others, which a whole trace must hold too."""
+    """A sign that the process has joined other ranks, which a whole trace must hold too."""
 
     ranks: int
 
 
 class Worker(NamedTuple):
-    """The process runs under an agent, which starts it anew if any rank fails."""
+    """A sign that the process runs under an agent, which starts it anew if any rank fails."""
 
     slot: int  # its rank on its machine
     restart: int
 
 
 class Node(NamedTuple):
-    """The recording is one of several that make up a job."""
+    """The place of a recording among the several that make up a job."""
 
     job: str
     restart: int  # by the scheduler
@@ -104,24 +106,26 @@ class Site(NamedTuple):
 
 
 class Form(NamedTuple):
+    """The dtype, shape and device of a value. Rows refer to it by its position in the file."""
+
     dtype: str
     shape: list[int]
     device: str
 
 
 class Outcome(NamedTuple):
-    """The parameters after an optimizer step, or a value that left the framework."""
+    """The parameters after an optimizer step, or a value that the program read or saved."""
 
     site: int
     digest: int
     at: int  # rows written so far; at the ops level the last of them is this outcome's own
     thread: int  # 0 is the main thread
     task: str | None  # which of a thread pool's tasks
-    optimizer: str | None  # None for a leaving value
+    optimizer: str | None  # None for a value that the program read
     nth_step: int  # of this optimizer
     learned: bool  # derives from a parameter, or might
     steps: int  # finished in this process, this one included
-    reads: int  # leaving values since the last step, as both levels count them
+    reads: int  # values read since the last step, as both levels count them
 
 
 class Loss(NamedTuple):
@@ -132,6 +136,8 @@ class Loss(NamedTuple):
 
 
 class Raised(NamedTuple):
+    """An error that an operation raised, whether or not the program caught it."""
+
     site: int
     at: int
     error: str
@@ -139,7 +145,7 @@ class Raised(NamedTuple):
 
 
 class Sighting(NamedTuple):
-    """The program touched something that can differ between runs."""
+    """A use of something that can differ between runs, such as a clock or a generator."""
 
     cause: str
     source: str  # which generator, clock, file...; one source may be seen at many sites
@@ -150,7 +156,7 @@ class Sighting(NamedTuple):
 
 
 class Repeat(NamedTuple):
-    """An operation was run again and again on the same inputs."""
+    """What came of running an operation again and again on the same inputs."""
 
     site: int
     repeats: int
@@ -174,12 +180,14 @@ class Hazard(NamedTuple):
 
 
 class Simulated(NamedTuple):
-    """The CPU behaved as another device would."""
+    """A sign that the CPU behaved as another device would."""
 
     device: str
 
 
 class BatchFinding(NamedTuple):
+    """One way in which a model's result for a sample depends on the rest of its batch."""
+
     cause: str
     op: str | None
     file: str | None
@@ -195,7 +203,7 @@ class BatchFinding(NamedTuple):
 
 
 class BatchTest(NamedTuple):
-    """A model was tried on other batches."""
+    """What came of trying a model on other batches."""
 
     findings: list[BatchFinding]
     fix: list[str]  # statements
@@ -224,33 +232,37 @@ class Source(NamedTuple):
 class State(NamedTuple):
     """What a checkpoint must restore, as a step found it: the parts that have changed."""
 
-    step: int  # finished in this process before it
+    step: int  # finished in this process before it; readers go by the order of the events
     parts: dict[str, int | str]
 
 
 class Note(NamedTuple):
+    """A remark for the report. One that begins with "warning: " is shown as a warning."""
+
     text: str
 
 
 class Failure(NamedTuple):
-    """Something went unrecorded, so the run cannot count as agreeing with another."""
+    """Word that something went unrecorded, so the run cannot count as agreeing with another."""
 
     text: str
 
 
 class Stopped(NamedTuple):
-    """The program itself sent this process a signal, as a pool does when it closes."""
+    """A process that the program itself signalled, as a pool does, or replaced by `exec`."""
 
     pid: int
 
 
 class End(NamedTuple):
+    """The last event of a process that was not killed."""
+
     error: str | None  # the uncaught exception or the failing exit status
     cut: bool  # the recording ended before the process did
 
 
 class Manifest(NamedTuple):
-    """Written by the launcher after the run, so that a missing or shortened file shows."""
+    """The launcher's summary of a finished run, by which a missing or shortened file shows."""
 
     command: list[str]
     status: int | None  # None when samebits ended the run
@@ -261,6 +273,7 @@ class Manifest(NamedTuple):
     commit: str | None = None
 
 
+# A frame's kind is its event's position here, so only append.
 Event = (
     Start
     | Role
@@ -286,30 +299,4 @@ Event = (
     | Worker
     | Node
 )
-
-# A frame's kind is its event's position here, so only append.
-EVENT_TYPES: tuple[type[Event], ...] = (
-    Start,
-    Role,
-    Site,
-    Form,
-    Outcome,
-    Loss,
-    Raised,
-    Sighting,
-    Repeat,
-    Note,
-    Failure,
-    Stopped,
-    End,
-    Manifest,
-    Hazard,
-    Simulated,
-    BatchTest,
-    Fact,
-    Source,
-    State,
-    World,
-    Worker,
-    Node,
-)
+EVENT_TYPES: tuple[type[Event], ...] = get_args(Event)

@@ -15,11 +15,7 @@ import msgspec
 
 from samebits.errors import DamageError, TraceError
 from samebits.trace import frames
-from samebits.trace.events import (
-    EVENT_TYPES,
-    Event,
-    State,
-)
+from samebits.trace.events import EVENT_TYPES, Event, State
 
 E = TypeVar("E", bound=Event)
 
@@ -49,20 +45,23 @@ class File:
             self.damage = str(error)
 
     def all(self, event_type: type[E]) -> list[E]:
+        """Return the events of one type, in the order in which they were written."""
         return self._events[event_type]
 
     def last(self, event_type: type[E]) -> E | None:
+        """Return the latest event of one type, or None."""
         events = self.all(event_type)
         return events[-1] if events else None
 
     def stream(self, *event_types: type[Event]) -> Iterator[Any]:
-        """Reads events from the disk, without keeping them."""
+        """Yield the events of these types from the disk, without keeping them."""
         kinds = {EVENT_TYPES.index(event_type) for event_type in event_types}
         for kind, payload in islice(self._frames(), self._sound_frames):
             if kind in kinds:
                 yield from self._decode(kind, payload)
 
     def damaged(self, why: str) -> DamageError:
+        """Make an error that names this file and says what is wrong with it."""
         return DamageError(f"the trace file {self.path} is damaged: {why}")
 
     def _decode(self, kind: int, payload: bytes) -> list[Any]:
@@ -78,11 +77,8 @@ class File:
 
     def _rows_in(self, payload: bytes) -> int:
         count: int = frames.ROW_COUNT.unpack(payload[:8].ljust(8))[0]
-        if (
-            not 0
-            < count * frames.ROW_WORDS * 8
-            <= min(len(payload) * _ZLIB_RATIO, frames.MAX_PAYLOAD)
-        ):
+        most_bytes = min(len(payload) * _ZLIB_RATIO, frames.MAX_PAYLOAD)
+        if not 0 < count * frames.ROW_WORDS * 8 <= most_bytes:
             raise self.damaged(f"a frame claims to hold {count:,} rows")
         return count
 
@@ -93,9 +89,7 @@ class File:
     def _frames(self) -> Iterator[tuple[int, bytes]]:
         with self.path.open("rb") as stream:
             try:
-                self._check_preamble(
-                    _exactly(stream.read(frames.PREAMBLE.size), frames.PREAMBLE.size)
-                )
+                self._check_preamble(stream.read(frames.PREAMBLE.size))
                 while header := stream.read(frames.HEADER.size):
                     size, kind, of_header, of_payload = frames.HEADER.unpack(
                         _exactly(header, frames.HEADER.size)
@@ -113,7 +107,7 @@ class File:
                     raise self.damaged("it ends in the middle of a frame") from None
 
     def _check_preamble(self, preamble: bytes) -> None:
-        magic, version = frames.PREAMBLE.unpack(preamble)
+        magic, version = frames.PREAMBLE.unpack(_exactly(preamble, frames.PREAMBLE.size))
         if magic != frames.MAGIC or version < 1:
             raise self.damaged("it does not begin like a trace")
         if version > frames.FORMAT:

@@ -8,10 +8,9 @@ import zlib
 FORMAT = 2
 MAGIC = b"samebits"
 PREAMBLE = struct.Struct("<8sH")  # magic, format
-# The size has a checksum of its own, or a flipped bit in it would pass for a cut.
-HEADER = struct.Struct(
-    "<IBHI"
-)  # payload size, kind, checksum of those two, checksum of the payload
+# Payload size, kind, checksum of those two, checksum of the payload. The size has a checksum of its
+# own, or a flipped bit in it would pass for a cut.
+HEADER = struct.Struct("<IBHI")
 MAX_PAYLOAD = 64 << 20
 
 ROWS = 255  # the kind of a frame of rows; the others are positions in EVENT_TYPES
@@ -25,9 +24,11 @@ NODE = "node"  # marks a folder as one of several that make up a job
 
 
 def header_checksum(size: int, kind: int) -> int:
+    """Return the 16-bit checksum of a frame's size and kind."""
     return zlib.crc32(size.to_bytes(4, "little"), kind) & 0xFFFF
 
 
 def pack(kind: int, payload: bytes) -> bytes:
+    """Return a whole frame: its header and then the payload."""
     size = len(payload)
     return HEADER.pack(size, kind, header_checksum(size, kind), zlib.crc32(payload)) + payload

@@ -1,4 +1,4 @@
-"""How far apart two arrays are, be they NumPy's or a framework's. This imports neither."""
+"""Measures how far apart two arrays are, NumPy's or a framework's, and imports neither."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ class Gap(NamedTuple):
 
 
 class Flat(NamedTuple):
-    """An array's real numbers in one line, twice."""
+    """An array's real numbers in one dimension, as values and as bit patterns."""
 
     values: Any  # as float64
     bits: Any  # as int64

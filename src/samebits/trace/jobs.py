@@ -27,6 +27,7 @@ class Recording(NamedTuple):
 
 
 def recordings_in(folder: Path) -> list[Recording]:
+    """Read each machine's recording in a job's folder, or the one recording that the folder is."""
     if not folder.exists():
         raise TraceError(f"there is no trace at {folder}")
     nodes = sorted(file.parent for file in folder.glob(f"*/{frames.NODE}"))
@@ -34,6 +35,7 @@ def recordings_in(folder: Path) -> list[Recording]:
 
 
 def read_recording(folder: Path) -> Recording:
+    """Read a folder's manifest and node file. Damage is noted in the result, not raised."""
     node = None
     if (folder / frames.NODE).is_file():
         file = File(folder / frames.NODE)
@@ -50,6 +52,7 @@ def read_recording(folder: Path) -> Recording:
 
 
 def last_attempt(recordings: list[Recording]) -> list[Recording]:
+    """Return the recordings of the job's latest restart. Raise if they are of several jobs."""
     nodes = [recording.node for recording in recordings if recording.node]
     if len(jobs := sorted({node.job for node in nodes})) > 1:
         raise TraceError(
@@ -61,6 +64,7 @@ def last_attempt(recordings: list[Recording]) -> list[Recording]:
 
 
 def joined(recordings: list[Recording]) -> Manifest:
+    """Merge the manifests into one, with every problem and the first failing exit status."""
     manifests = [r.manifest or Manifest([], None, {}, []) for r in recordings]
     statuses = [manifest.status for manifest in manifests]
     return manifests[0]._replace(
@@ -70,9 +74,10 @@ def joined(recordings: list[Recording]) -> Manifest:
 
 
 def without_replaced(processes: list[Process]) -> list[Process]:
-    """Agents count restarts apart, and not at all when they stop their workers to let another in.
+    """Leave out the workers that an agent started anew, and their descendants.
 
-    The processes come in the order of their birth.
+    The processes must come in the order of their birth. The restart count alone would not do: each
+    agent keeps its own, and does not raise it when it stops its workers to let another agent in.
     """
     workers = {p.name: (p, worker) for p in processes if (worker := p.last(Worker))}
     slots: dict[object, dict[str, tuple[int, bool]]] = defaultdict(dict)
@@ -86,17 +91,16 @@ def without_replaced(processes: list[Process]) -> list[Process]:
         for (launch, (restart, was_killed)), (_, (later, _)) in pairwise(in_turn.items())
         if was_killed or later > restart
     }
-    return [
-        process
-        for process in processes
-        if replaced.isdisjoint(
-            n.rpartition("-")[0] for n in (process.name, *elders_of(process.name))
-        )
-    ]
+    return [process for process in processes if replaced.isdisjoint(_launches_of(process.name))]
+
+
+def _launches_of(name: str) -> list[str]:
+    """Return the launches that led to a process: its name and its ancestors', less the number."""
+    return [each.rpartition("-")[0] for each in (name, *elders_of(name))]
 
 
 def hand_down_ranks(processes: list[Process]) -> None:
-    """A data worker or a helper belongs to the rank that started it."""
+    """Give each data worker or helper the rank of the process that started it."""
     ranks = {process.name: process.rank for process in processes}
     for process in processes:
         if not process.rank and not process.all(World):
@@ -104,7 +108,7 @@ def hand_down_ranks(processes: list[Process]) -> None:
 
 
 def missing_ranks(recordings: list[Recording], processes: list[Process]) -> list[int]:
-    """Raises for a rank that two recordings claim."""
+    """Return the job's ranks that no recording holds. Raise if two recordings claim one."""
     tasks = [(r.node.rank, r.folder) for r in recordings if r.node and r.node.rank is not None]
     members = [(p.rank, p.path.parent) for p in processes if p.all(World)]
     homes: dict[int, Path] = {}
@@ -119,7 +123,10 @@ def missing_ranks(recordings: list[Recording], processes: list[Process]) -> list
 
 
 def shortfall(recordings: list[Recording], processes: list[Process]) -> str | None:
-    """For a job whose processes never joined each other, and so do not know their number."""
+    """Say that some of a job's recordings are missing, or return None.
+
+    This is for a job whose processes never joined each other, and so do not know their number.
+    """
     expected = _expected(recordings)
     if len(recordings) >= expected or any(process.all(World) for process in processes):
         return None
@@ -134,6 +141,6 @@ def _expected(recordings: list[Recording]) -> int:
 
 
 def elders_of(name: str) -> Iterator[str]:
-    """The parent first."""
+    """Yield the names of a process's ancestors, the parent first."""
     while name := name.rpartition(".")[0]:
         yield name

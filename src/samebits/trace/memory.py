@@ -12,12 +12,15 @@ _RANKS_AT_ONCE = 3  # whatever their size: a walk goes back and forth between as
 
 
 class MemoryBudget:
+    """A limit on the memory that one trace takes. It drops the data of the oldest ranks."""
+
     def __init__(self) -> None:
         self._held: dict[int, list[tuple[int, Callable[[], None]]]] = {}  # the oldest rank first
         self._bytes = 0
         self._known: dict[object, Any] = {}
 
     def hold(self, rank: int, size: int, let_go: Callable[[], None]) -> None:
+        """Count `size` bytes against a rank. `let_go` is called when they are to be freed."""
         self._held[rank] = [*self._held.pop(rank, []), (size, let_go)]
         self._bytes += size
         while self._bytes > _BUDGET and len(self._held) > _RANKS_AT_ONCE:
@@ -26,7 +29,7 @@ class MemoryBudget:
                 release()
 
     def shared(self, event: Any) -> Any:
-        """One object for all equal ones. Ranks have nearly all their sites and forms in common."""
+        """Return one object for all equal events, since ranks share most sites and forms."""
         key = type(event), *(tuple(field) if type(field) is list else field for field in event)
         return self._known.setdefault(key, event)
 

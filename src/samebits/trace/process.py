@@ -36,6 +36,7 @@ from samebits.trace.memory import MemoryBudget, Reloadable
 _PIECE = 1 << 16  # rows that are worked on at once
 _ROW_BYTES, _EVENT_BYTES = 50, 300  # in memory, roughly
 _BULKY = Outcome, Loss
+_WITH_SITE: tuple[type[Any], ...] = Outcome, Raised, Sighting, Repeat, Hazard
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class Rows:
 
     @cached_property
     def call(self) -> NDArray[np.uint64]:
-        """`digest.of_call` for every row: equal where the operation and all its inputs are."""
+        """The `digest.of_call` of each row: equal where the operation and all its inputs are."""
         calls = self.key.copy()
         for first in range(0, len(calls), _PIECE):
             bounds = self.bounds[first : first + _PIECE + 1]
@@ -64,6 +65,7 @@ class Rows:
         return calls
 
     def inputs(self, row: int) -> list[int]:
+        """Return the rows from which this one was computed."""
         return [row - link for link in self.links[self.bounds[row] : self.bounds[row + 1]].tolist()]
 
 
@@ -75,6 +77,8 @@ class Zoomed(NamedTuple):
 
 
 class Process(File):
+    """The events and rows of one process. The bulky ones are read from the disk on demand."""
+
     def __init__(self, path: Path, size: int | None, budget: MemoryBudget, node: int = 0) -> None:
         # If the size is right, a torn last frame is the work of a kill, and leaves no end record.
         super().__init__(path, may_be_torn=True)
@@ -95,20 +99,15 @@ class Process(File):
             self._drop_late_outcomes()
         self.outcomes = Reloadable(lambda: self.all(Outcome))
         self.steps = Reloadable(lambda: self._steps)
-        located = [
-            *self.outcomes,
-            *self.all(Raised),
-            *self.all(Sighting),
-            *self.all(Repeat),
-            *self.all(Hazard),
-        ]
-        if not all(0 <= event.site < len(self.sites) for event in located):  # type: ignore[attr-defined]
+        located = (event for kind in _WITH_SITE for event in self.all(kind))
+        if not all(0 <= event.site < len(self.sites) for event in located):
             raise self.damaged("an event refers to a site that is not there")
         if not all(0 <= outcome.at <= self.row_count for outcome in self.outcomes):
             raise self.damaged("an outcome refers to a row that is not there")
         self._hold_events()
 
     def all(self, event_type: type[E]) -> list[E]:
+        """Return the events of one type, reading them again if the memory budget dropped them."""
         if event_type in _BULKY and self._has_let_go:
             self._has_let_go = False
             for event in self.stream(*_BULKY):
@@ -119,15 +118,17 @@ class Process(File):
 
     @property
     def has_started(self) -> bool:
+        """Whether the file holds a `Start` event."""
         return bool(self.all(Start))
 
     @property
     def name(self) -> str:
-        """Unique in its trace. Processes pair by what is left of it without digits."""
+        """A name that is unique in the trace. Processes pair by this name without its digits."""
         return f"{self.node}{self.start.name}"
 
     @property
     def start(self) -> Start:
+        """The first event, which says which process this is and how it was recorded."""
         return self.all(Start)[0]
 
     @cached_property
@@ -135,7 +136,7 @@ class Process(File):
         return [outcome for outcome in self.all(Outcome) if outcome.optimizer is not None]
 
     def states(self) -> Iterator[dict[str, int | str]]:
-        """The whole state as each step found it."""
+        """Yield the whole state as each step found it."""
         whole: dict[str, int | str] = {}
         for state in self.stream(State):
             yield (whole := whole | state.parts)
@@ -150,6 +151,7 @@ class Process(File):
 
     @cached_property
     def rows(self) -> Rows:
+        """All the rows, which are read and validated on first use."""
         self._budget.hold(
             self.rank, self.row_count * _ROW_BYTES, lambda: vars(self).pop("rows", None)
         )
@@ -162,11 +164,8 @@ class Process(File):
             site[span], form[span] = words[:, 0] >> 32, words[:, 0] & 0xFFFFFFFF
             key[span], digest[span], later[span] = words[:, 1], words[:, 2], words[:, 3] & 1
             counts = (words[:, 3] >> 1).astype(np.int64)
-            if (
-                counts.min() < 0
-                or counts.max() > len(frame_links)
-                or counts.sum() != len(frame_links)
-            ):
+            total = len(frame_links)
+            if counts.min() < 0 or counts.max() > total or counts.sum() != total:
                 raise self.damaged("a frame's rows and inputs do not add up")
             owners = np.repeat(np.arange(span.start, span.stop, dtype=np.uint64), counts)
             if ((frame_links < 1) | (frame_links > owners)).any():
@@ -181,13 +180,16 @@ class Process(File):
         )
 
     def rows_of_kind(self, *kinds: str) -> NDArray[np.bool_]:
+        """Return a mask of the rows whose site has one of these kinds."""
         return np.array([site.kind in kinds for site in self.sites], np.bool_)[self.rows.site]
 
     def site_of(self, row: int) -> Site:
+        """Return the operation and place that made a row."""
         site: Site = self.sites[self.rows.site[row]]
         return site
 
     def form_of(self, row: int) -> Form:
+        """Return the dtype, shape and device of a row's value."""
         form: Form = self.forms[self.rows.form[row]]
         return form
 
@@ -204,7 +206,7 @@ class Process(File):
         vars(self).pop("_steps", None)
 
     def _row_pieces(self) -> Iterator[tuple[NDArray[np.uint64], NDArray[np.uint64]]]:
-        """Several frames at once, since each step ends a small one."""
+        """Yield the words and links of several frames at once, since each step ends a small one."""
         words, links, count = [], [], 0
         for frame_words, frame_links in self._row_frames():
             words.append(frame_words)

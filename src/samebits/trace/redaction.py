@@ -26,6 +26,7 @@ _COUNT = r"\d{1,5}"  # as in --max-tokens 512
 
 
 def without_secrets(text: str) -> str:
+    """Hide the values of secret environment variables, and whatever looks like a credential."""
     for name, value in os.environ.items():
         is_secret = re.fullmatch(_OPTION, name) and not os.path.isabs(value)  # as PWD is not
         if is_secret and len(value) >= _SHORTEST:
@@ -36,11 +37,15 @@ def without_secrets(text: str) -> str:
 
 
 def of_error(text: str) -> str:
-    """Later lines, and long ones, often quote the program's data."""
+    """Return the start of an error's first line, without secrets.
+
+    Later lines, and long ones, often quote the program's data.
+    """
     return without_secrets(text.partition("\n")[0])[:_LONGEST_ERROR]
 
 
 def command_without_secrets(words: Sequence[str]) -> list[str]:
+    """Return a command's words with their credentials hidden."""
     return [_word(before, word) for before, word in pairwise(["", *words])]
 
 

@@ -1,4 +1,4 @@
-"""Marks that tell the lines of a source file apart, and are too short to give their text away."""
+"""Reads source files, and gives each line a mark: a checksum too short to give its text away."""
 
 from __future__ import annotations
 
@@ -15,10 +15,12 @@ _BOM = b"\xef\xbb\xbf"
 
 
 def is_cell(path: str | None) -> bool:
+    """Tell whether a file name is that of a notebook's cell."""
     return NOTEBOOK + CELL in (path or "")
 
 
 def cells_of(notebook: str) -> list[str] | None:
+    """Return the source of each of a notebook's cells, or None if it cannot be read."""
     try:
         with open(notebook, encoding="utf-8-sig") as file:
             return ["".join(cell["source"]) for cell in json.load(file)["cells"]]
@@ -27,6 +29,7 @@ def cells_of(notebook: str) -> list[str] | None:
 
 
 def read(path: str) -> bytes | None:
+    """Return the text of a file or a notebook's cell, or None if it is unreadable or too large."""
     if is_cell(path):
         notebook, _, number = path.rpartition(CELL)
         cells = dict(enumerate(cells_of(notebook) or (), 1))
@@ -42,7 +45,7 @@ def read(path: str) -> bytes | None:
 
 
 def marks_of(text: bytes) -> list[int]:
-    """Each line's mark, with its indentation in the bits above."""
+    """Return each line's mark, with its indentation in the bits above."""
     return [
         (mark := mark_of(line)) and mark | (len(line) - len(line.lstrip())) << 16
         for line in text.splitlines()
@@ -50,6 +53,6 @@ def marks_of(text: bytes) -> list[int]:
 
 
 def mark_of(line: bytes) -> int:
-    """16 bits. A blank line or a comment has 0."""
+    """Return a 16-bit checksum of a line's code, or 0 for a blank line or a comment."""
     code = line.strip()
     return zlib.crc32(code) % TEXT + 1 if code and not code.startswith(b"#") else 0

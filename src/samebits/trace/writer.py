@@ -18,12 +18,12 @@ _FLAGS = os.O_WRONLY | os.O_APPEND | getattr(os, "O_BINARY", 0)
 
 
 class Writer:
-    """Buffers a little and is not thread-safe.
+    """The writer of one new trace file. It buffers a little, and is not thread-safe.
 
     A digest need not be known until its frame is packed.
 
-    The file is opened for each flush: programs close descriptors that they do not own, and a
-    reused one would send the trace into a file of theirs.
+    The file is opened for each flush: programs close descriptors that they do not own, and a reused
+    one would send the trace into a file of theirs.
     """
 
     def __init__(self, path: str) -> None:
@@ -35,6 +35,7 @@ class Writer:
         self._write(frames.PREAMBLE.pack(frames.MAGIC, frames.FORMAT), os.O_CREAT | os.O_EXCL)
 
     def event(self, event: Event) -> None:
+        """Add an event, to be written at the next flush."""
         self._events.setdefault(type(event), []).append(event)
 
     def row(
@@ -46,6 +47,7 @@ class Writer:
         inputs: Sequence[int],
         later: bool,
     ) -> int:
+        """Add a row and return its index. `inputs` are the indices of earlier rows."""
         index = self.rows
         self.rows = index + 1
         self._words += (site << 32 | form, key, digest, len(inputs) << 1 | later)
@@ -56,6 +58,7 @@ class Writer:
         return index
 
     def flush(self) -> None:
+        """Append the buffered events, and then the rows, to the file."""
         events, words, links = self._events, self._words, self._links
         self._events, self._words, self._links = {}, [], []
         packed = [

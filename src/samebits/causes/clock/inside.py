@@ -27,6 +27,8 @@ _NO_SUCH_PID = 1 << 23  # above any real one, in case the program signals it
 
 
 class Inside:
+    """Hooks the clocks of `time`, `datetime.now` and `os.getpid`."""
+
     def __init__(self, session: Session) -> None:
         self._session = session
         self._thread = threading.local()
@@ -51,16 +53,17 @@ class Inside:
 
         def now(cls: Any, tz: Any = None) -> Any:
             made_up = self._made_up("datetime.now", sys._getframe(1))
-            return (
-                real_now.__get__(None, cls)(tz)
-                if made_up is None
-                else cls.fromtimestamp(made_up / 1e9, tz)
-            )
+            if made_up is None:
+                return real_now.__get__(None, cls)(tz)
+            return cls.fromtimestamp(made_up / 1e9, tz)
 
         self._session.patches.set(datetime.datetime, "now", classmethod(now))
 
     def _sight(self, source: str, caller: FrameType) -> tuple[str, Where] | None:
-        """None for the standard library and the frameworks, whose timeouts must stay real."""
+        """Record a read by the user or a library, and return its source and place.
+
+        Return None for the standard library and the frameworks, whose timeouts must stay real.
+        """
         owner = sites.owner_of(caller)
         if owner is sites.LIBRARY and not sites.is_importing(caller):
             source += IN_LIBRARY
@@ -71,7 +74,7 @@ class Inside:
         return source, where
 
     def _made_up(self, clock: str, caller: FrameType) -> int | None:
-        """Nanoseconds, or None for the real time."""
+        """Return the made-up time in nanoseconds, or None if the caller gets the real time."""
         if (seen := self._sight(clock, caller)) is None:
             return None
         session, (source, where) = self._session, seen
@@ -85,5 +88,5 @@ class Inside:
         return now if is_held else now + _AHEAD_NS + reads * _TICK_NS // 2
 
     def _own_bits(self) -> int:
-        """Workers that seed from the clock must not all get the same seed."""
+        """Return a number of this process's own, so that workers seeded by the clock differ."""
         return stable_bits((self._session.modes.seed, self._session.name)) % (1 << 22)

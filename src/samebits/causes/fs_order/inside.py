@@ -14,6 +14,8 @@ CAUSE = "fs-order"
 
 
 class Inside:
+    """Hooks the functions that list a directory."""
+
     def __init__(self, session: Session) -> None:
         self._session = session
         # `glob`, `os.walk` and `pathlib` are all built on these two.
@@ -29,6 +31,7 @@ class Inside:
             return _Entries(self.arranged(list(entries), lambda entry: entry.name))
 
     def arranged(self, items: list[Any], name_of: Function) -> list[Any]:
+        """Put a listing in the order that this run calls for, record it, and return it."""
         session, caller = self._session, sites.caller()
         where = sites.locate(caller)
         source = str(where)

@@ -25,6 +25,8 @@ HASH_SEED_VARIABLE = "SAMEBITS_HASH_SEED"  # equals PYTHONHASHSEED where samebit
 
 
 class Inside:
+    """Numbers the objects that hash by address, and in experiments steers sets and `hash()`."""
+
     def __init__(self, session: Session) -> None:
         self._session = session
         self.serials: Serials | None = None
@@ -42,9 +44,8 @@ class Inside:
         from samebits.causes.hash_order import rewrite
 
         patches, inside = self._session.patches, self
-        owners = [sites.USER] + [sites.LIBRARY] * (
-            (CAUSE, LIBRARIES) in self._session.steering.held
-        )
+        holds_libraries = (CAUSE, LIBRARIES) in self._session.steering.held
+        owners = [sites.USER, sites.LIBRARY] if holds_libraries else [sites.USER]
 
         class Steered:
             __slots__ = ()
@@ -93,15 +94,14 @@ class Inside:
         }
         for name, helper in self.helpers.items():
             patches.set(builtins, name, helper)
-        rewrite.rewrite_on_load(
-            patches,
-            lambda path: (
-                (path.endswith(".py") or is_cell(path)) and sites.owners[path][0] in owners
-            ),
-        )
+
+        def is_wanted(path: str) -> bool:
+            return (path.endswith(".py") or is_cell(path)) and sites.owners[path][0] in owners
+
+        rewrite.rewrite_on_load(patches, is_wanted)
 
     def _arranged(self, items: list[Any]) -> list[Any]:
-        """Sorted when held and the reverse when free, so that the two cannot agree by luck."""
+        """Order a set's items: sorted if held, reversed if free, so the two never agree by luck."""
         if len(items) < 2:
             return items
         reasons: set[str] = set()
@@ -111,11 +111,8 @@ class Inside:
             return items
         where = sites.locate(caller)
         self._session.sight(CAUSE, SETS, where, detail=min(reasons))
-        order = sorted(
-            range(len(items)),
-            key=keys.__getitem__,
-            reverse=not self._session.held(CAUSE, SETS, where),
-        )
+        is_held = self._session.held(CAUSE, SETS, where)
+        order = sorted(range(len(items)), key=keys.__getitem__, reverse=not is_held)
         return [items[index] for index in order]
 
     def _hash(self, value: object, /) -> int:
@@ -130,7 +127,7 @@ class Inside:
         return stable_bits((form, self._session.held(CAUSE, HASHES, where))) - (1 << 63)
 
     def _stable_form(self, value: Any, reasons: set[str]) -> object:
-        """Something that prints alike in every run. Collects why the value's hash would not."""
+        """Return something that prints alike in every run. Collect why the hash would not."""
         if self.serials is not None and self.serials.is_numbered(value):
             reasons.add(BY_ADDRESS)
             return f"{hash(value):012}"
@@ -139,18 +136,15 @@ class Inside:
         if isinstance(value, tuple):
             return [self._stable_form(item, reasons) for item in value]
         if isinstance(value, frozenset):
-            return sorted(
-                repr(self._stable_form(item, reasons)) for item in frozenset.__iter__(value)
-            )
+            items = frozenset.__iter__(value)
+            return sorted(repr(self._stable_form(item, reasons)) for item in items)
         method: object = type(value).__hash__
         if method in (object.__hash__, type.__hash__) and hasattr(value, "__qualname__"):
             reasons.add(BY_ADDRESS)
             return value.__qualname__
         if hasattr(value, "__dataclass_fields__") and method is not object.__hash__:
-            return [
-                self._stable_form(getattr(value, name), reasons)
-                for name in value.__dataclass_fields__
-            ]
+            fields = (getattr(value, name) for name in value.__dataclass_fields__)
+            return [self._stable_form(field, reasons) for field in fields]
         if isinstance(value, (str, bytes, os.PathLike)) or hasattr(type(value), "_member_map_"):
             if self._strings_vary:
                 reasons.add(SALTED)

@@ -40,6 +40,8 @@ _SET_OPERATORS = (ast.Sub, ast.BitOr, ast.BitAnd, ast.BitXor)
 
 
 def rewrite_on_load(patches: Patches, wanted: Callable[[str], bool]) -> None:
+    """Rewrite each module, script or notebook cell whose path is `wanted`, as it is loaded."""
+
     def get_code(original: Function, loader: SourceFileLoader, name: str) -> Any:
         return _compile(loader.path) if wanted(loader.path) else original(loader, name)
 
@@ -128,9 +130,8 @@ class _Rewriter(ast.NodeTransformer):
         return _through(MADE, node)
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
-        return (
-            _through(HASH, node) if node.id == "hash" and isinstance(node.ctx, ast.Load) else node
-        )
+        reads_hash = node.id == "hash" and isinstance(node.ctx, ast.Load)
+        return _through(HASH, node) if reads_hash else node
 
     def _visit_loop(self, node: ast.For | ast.comprehension) -> ast.AST:
         self.generic_visit(node)

@@ -15,6 +15,8 @@ from samebits.probe.patches import Function, Patches
 
 
 class Serials:
+    """Serial numbers that objects hash by, given out in the order of their first hashing."""
+
     def __init__(self, patches: Patches) -> None:
         self._patches = patches
         self._next = count(1)
@@ -24,7 +26,10 @@ class Serials:
         patches.on_import("concurrent.futures", lambda futures: self.number(futures.Future))
 
     def number(self, cls: type, is_users: bool = False) -> None:
-        """Only before the class has instances in a set or a dict: they would be lost there."""
+        """Make the instances of a class hash by serial number.
+
+        Call this only before it has instances in a set or a dict: they would be lost there.
+        """
         known, remember = self._known, self._remember
 
         def __hash__(instance: Any) -> int:
@@ -37,12 +42,15 @@ class Serials:
                     return vars(base)["__hash__"](instance)  # type: ignore[no-any-return]
             return remember(instance, next(self._next))
 
-        method = _Unobtrusive(__hash__) if is_users else __hash__
+        method = _HiddenMethod(__hash__) if is_users else __hash__
         self._hashes[method] = lambda instance: instance
         self._patches.set(cls, "__hash__", method)
 
     def renumber(self, cls: type, subject: Function = lambda instance: instance) -> None:
-        """For a class with a `__hash__` of its own, which gives its subject's address or raises."""
+        """Do as `number` does for a class with a `__hash__` of its own.
+
+        That method must give the address of the instance's `subject`, or raise.
+        """
         original = cls.__hash__
 
         def __hash__(instance: Any) -> int:
@@ -56,6 +64,7 @@ class Serials:
         self._patches.set(cls, "__hash__", __hash__)
 
     def is_numbered(self, instance: object) -> bool:
+        """Tell whether an object hashes by a serial number of ours."""
         subject = self._hashes.get(type(instance).__hash__)
         return subject is not None and bool(hash(instance)) and id(subject(instance)) in self._known
 
@@ -83,7 +92,7 @@ class Serials:
         return cls
 
 
-class _Unobtrusive:
+class _HiddenMethod:
     """A method that TorchScript does not compile, and that cloudpickle stores as the default."""
 
     def __init__(self, function: Function) -> None:

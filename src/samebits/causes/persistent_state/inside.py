@@ -15,6 +15,8 @@ READ, LISTED, LOOKED = WAYS = "reads", "lists", "checks"  # the most telling fir
 
 
 class Inside:
+    """Hooks the ways to read, list or check a file, if earlier runs left any behind."""
+
     def __init__(self, session: Session) -> None:
         self._session = session
         self._leftovers = set(session.supervision.leftovers)
@@ -31,9 +33,8 @@ class Inside:
             session.patches.on_import("h5py", self._hook_h5py)
 
     def _audit(self, event: str, args: tuple[Any, ...]) -> None:
-        if (
-            event == "open" and not args[2] & (os.O_WRONLY | os.O_TRUNC)
-        ) or event == "sqlite3.connect":
+        opens_to_read = event == "open" and not args[2] & (os.O_WRONLY | os.O_TRUNC)
+        if opens_to_read or event == "sqlite3.connect":
             self.notice(args[0], READ)
         elif event in ("os.listdir", "os.scandir") and not isinstance(args[0], int):
             folder = args[0] or "."

@@ -52,6 +52,8 @@ _BYSTANDER = Repeats(5, 5, 0.5)
 
 
 class Inside:
+    """What the adapters ask to learn which calls to repeat, and which kernels to hold."""
+
     def __init__(self, session: Session) -> None:
         self._session = session
         self._suspect = session.steering.repeat
@@ -60,7 +62,11 @@ class Inside:
     def repeats_for(
         self, op: str, key: Callable[[], int], site: int, is_pure: bool
     ) -> Repeats | None:
-        """The suspect call, and the first at every other site: one race hides those after it."""
+        """Return how often to repeat a call, or None.
+
+        The suspect call is repeated, and so is the first at every other site, since one race hides
+        those after it.
+        """
         # Working out the key waits for the device.
         if self._suspect and op == self._suspect[0] and key() == self._suspect[1]:
             self._suspect = None
@@ -68,7 +74,10 @@ class Inside:
         return _BYSTANDER if is_pure and self.is_first_at(site) else None
 
     def repeats_at(self, op: str, site: int) -> Repeats | None:
-        """For a framework that reads its inputs too late to know the suspect call by them."""
+        """Do as `repeats_for` does, but know the suspect by its operation alone.
+
+        This is for a framework that reads its inputs too late to know the call by them.
+        """
         if self.suspects(op):
             self._calls[site] += 1
             nth = self._calls[site]  # the 1st, 2nd, 4th..., since a race may need later data
@@ -76,14 +85,16 @@ class Inside:
         return _BYSTANDER if self.is_first_at(site) else None
 
     def suspects(self, op: str) -> bool:
+        """Tell whether this is the operation that the experiment is to repeat."""
         return self._suspect is not None and op == self._suspect[0]
 
     def is_first_at(self, site: int) -> bool:
+        """Count a call at a site, and tell whether it is the first there."""
         self._calls[site] += 1
         return self._calls[site] == 1
 
     def holds_all_of(self, namespace: str) -> bool:
-        """For a framework whose kernels can be switched only all at once."""
+        """Tell whether to hold a framework whose kernels can be switched only all at once."""
         steering = self._session.steering
         held = (framework_of(op) for cause, op in steering.held if cause == CAUSE)
         is_held = any(framework and framework.namespace == namespace for framework in held)
@@ -91,6 +102,10 @@ class Inside:
         return self._session.has_pin(CAUSE) or (is_held and not is_freed)
 
     def holds(self, op: str, where: Where) -> bool:
+        """Tell whether the experiment holds this operation at this line.
+
+        Each use of an operation that it holds is recorded, even at a line that it frees.
+        """
         if (CAUSE, op) in self._session.steering.held:
             self._session.sight(CAUSE, op, where)
         return self._session.held(CAUSE, op, where)

@@ -34,6 +34,8 @@ _OUT_OF_PATIENCE = (
 
 
 class Inside:
+    """Hooks threads, pools and futures, to delay one of their jobs or to keep them in order."""
+
     def __init__(self, session: Session) -> None:
         self._session = session
         self._started: Counter[Where] = Counter()
@@ -42,7 +44,7 @@ class Inside:
         # Of a line's first two jobs, one run holds back the second and the others the first. Left
         # to chance, that run could fall into the very order that the others force.
         self._late = int(not session.steering.variant) if session.checking else None
-        self._drawers: dict[str, int] = {}
+        self._last_thread: dict[str, int] = {}  # that drew from each generator
         self._shared: set[str] = set()
         self._shared_draws: set[Where] = set()
         self._submitted = count()
@@ -58,10 +60,12 @@ class Inside:
             session.on_draw.append(self._drew)
 
     def keeps_order(self, source: str, where: Where) -> bool:
+        """Record a use of results that come in any order, and tell whether to put them in order."""
         self._session.sight(CAUSE, source, where)
         return self._session.holds(CAUSE, source, where)
 
     def stagger(self, position: int) -> None:
+        """Sleep for a moment if this job is the one that this run holds back."""
         _stagger(position, self._late)
 
     def _next_position(self, where: Where) -> int:
@@ -69,7 +73,7 @@ class Inside:
         return self._started[where] - 1
 
     def _in_chosen_order(self, job: Function, where: Where) -> Function:
-        """For jobs in this process, where one can wait for the other."""
+        """Make one of a line's first two jobs wait for the other. Both must be in this process."""
         if (position := self._next_position(where)) > 1 or self._late is None:
             return job
         rival_done = self._rival_done.setdefault(where, threading.Event())
@@ -78,6 +82,7 @@ class Inside:
         return partial(_in_turn, None, rival_done, job)
 
     def runs_in_turn(self, source: str, where: Where) -> bool:
+        """Record a start of parallel work, and tell whether to run it one job at a time."""
         if where.file is None:
             return False
         self._session.sight(CAUSE, source, where)
@@ -85,9 +90,9 @@ class Inside:
 
     def _drew(self, generator: str) -> None:
         thread = threading.get_ident()
-        if self._drawers.get(generator, thread) != thread:
+        if self._last_thread.get(generator, thread) != thread:
             self._shared.add(generator)
-        self._drawers[generator] = thread
+        self._last_thread[generator] = thread
         if generator in self._shared and thread != threading.main_thread().ident:
             self._shared_draws.add(where := sites.locate())
             self._session.sight(CAUSE, SHARED, where, detail=generator)
@@ -120,9 +125,8 @@ class Inside:
             if not self.runs_in_turn(TASKS, where):
                 return original(pool, self._in_chosen_order(task, where), *args, **kwargs)
             before, own = self._take_turn(where)
-            future = original(
-                pool, partial(_in_turn, before, threading.Event(), task), *args, **kwargs
-            )
+            in_turn = partial(_in_turn, before, threading.Event(), task)
+            future = original(pool, in_turn, *args, **kwargs)
             future.add_done_callback(lambda _: own.set())  # also when it is cancelled
             return future
 
@@ -136,10 +140,9 @@ class Inside:
                 task = partial(_after, partial(sleep, _HEAD_START), task)
             return original(pool, task, *args, **kwargs)
 
-        self._session.patches.wrap(module.ProcessPoolExecutor, "submit", submit)
-        self._session.patches.wrap(
-            module.ProcessPoolExecutor, "__init__", partial(self._create_pool, "max_workers")
-        )
+        patches, executor = self._session.patches, module.ProcessPoolExecutor
+        patches.wrap(executor, "submit", submit)
+        patches.wrap(executor, "__init__", partial(self._create_pool, "max_workers"))
 
     def _create_pool(
         self, size: str, original: Function, pool: Any, /, *args: Any, **kwargs: Any
@@ -205,9 +208,8 @@ class Inside:
             timeout: Any = None,
             return_when: str = futures.ALL_COMPLETED,
         ) -> Any:
-            if return_when != futures.FIRST_COMPLETED or not self.runs_in_turn(
-                FIRST_DONE, sites.locate()
-            ):
+            wants_first = return_when == futures.FIRST_COMPLETED
+            if not (wants_first and self.runs_in_turn(FIRST_DONE, sites.locate())):
                 return original(fs, timeout, return_when)
             ordered = _in_order(fs)
             result = original(ordered[:1], timeout)

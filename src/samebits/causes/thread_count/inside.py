@@ -16,6 +16,8 @@ CORES_VARIABLE = "SAMEBITS_CORES"
 
 
 class Inside:
+    """Reports the chosen number of cores, and tells the adapters how many threads to use."""
+
     def __init__(self, session: Session) -> None:
         self.is_held = session.has_pin(CAUSE) or session.held(CAUSE, SOURCE, Where())
         self.other_count: int | None = None

@@ -13,7 +13,10 @@ CAUSE = "uninitialized-memory"
 
 
 class Filling(NamedTuple):
-    """Small, so that nothing overflows, and uneven, so that a softmax does not cancel it."""
+    """The values that fresh memory is given.
+
+    They are small, so that nothing overflows, and uneven, so that a softmax does not cancel them.
+    """
 
     real: float
     every_third: float
@@ -29,15 +32,19 @@ _LATER = Filling(0.7031, -0.2957, 1)
 
 
 class Inside:
+    """Fills NumPy's fresh arrays, and tells the adapters what to fill their own with."""
+
     def __init__(self, session: Session) -> None:
         self._session = session
         session.patches.on_import("numpy", self._hook_numpy)
 
     def is_pinned(self) -> bool:
+        """Tell whether a pin covers the user's current line."""
         session = self._session
         return session.pinned_everywhere(CAUSE) or session.pinned_at(CAUSE, sites.locate())
 
     def filling(self, library: str, where: Where) -> Filling:
+        """Record an allocation, and return what to fill it with: zeros if it is held."""
         session = self._session
         session.sight(CAUSE, library, where)
         if session.holds(CAUSE, library, where):

@@ -21,6 +21,8 @@ _SEEDING = {numpy_random.__name__}  # its own use of entropy is sighted as a gen
 
 
 class Inside(Seeds):
+    """Hooks `os.urandom` and the generators of Python and NumPy."""
+
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         if session.looks_at_lines(CAUSE):
@@ -29,6 +31,10 @@ class Inside(Seeds):
         session.patches.on_import("numpy.random", lambda module: numpy_random.Hooks(self, module))
 
     def urandom(self, original: Function, size: int, /) -> Any:
+        """Stand in for `os.urandom`: record the use, and give seeded bytes if its line is held.
+
+        What `secrets` and the PROTECTED modules draw is always real.
+        """
         caller = sites.direct_caller()
         modules = standard_modules_above(caller)
         where, entropy = sites.locate(caller), original(size)

@@ -30,7 +30,10 @@ _ADVICE |= {"gymnasium": _ENVIRONMENTS, "gym": _ENVIRONMENTS}
 
 
 def seeder_of(generator: str) -> str | None:
-    """In the program's process: the call of the training library that it uses."""
+    """Return the call by which the program's training library seeds this generator, or None.
+
+    It looks at what is imported, so it works only in the program's process.
+    """
     if generator.removeprefix(GLOBAL) not in _SEEDED or "torch" not in sys.modules:
         return None
     loaded = [package for package in _SEEDERS if package in sys.modules]
@@ -46,11 +49,12 @@ def _named_by_script() -> set[str]:
 
 
 def advice_for(library: str | None) -> str | None:
-    """For a draw at this FILE:LINE of a library that takes seeds call by call."""
+    """Say how to seed a draw at this FILE:LINE, if its library takes seeds call by call."""
     return _ADVICE.get(installed_package(library or "") or "")
 
 
 def caveat_of(call: str) -> str:
+    """Return what to add to the advice to make a library's seeding call, or an empty string."""
     if call == _SEEDERS["transformers"]:
         return "; a `Trainer` applies its `seed` only once it is made, after the model is built"
     return ", and so before the model is built" * (call in _SEEDERS.values())

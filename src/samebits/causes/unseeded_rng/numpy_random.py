@@ -1,4 +1,4 @@
-"""NumPy's generators, however they are imported or reached."""
+"""Watches and seeds NumPy's generators, however they are imported or reached."""
 
 from __future__ import annotations
 
@@ -17,6 +17,8 @@ PRIVATE = "a NumPy generator"
 
 
 class Hooks:
+    """Hooks on `numpy.random` that know whether its global generator has been seeded."""
+
     def __init__(self, seeds: Seeds, random: Any) -> None:
         self._seeds = seeds
         session = seeds.session
@@ -41,7 +43,7 @@ class Hooks:
         return original(bits) if seed is None else seed
 
     def _watch_global(self, random: Any) -> None:
-        """Every draw takes its bit generator's lock, however the generator was reached."""
+        """Swap in a bit generator whose lock reports draws: every draw takes that lock."""
         hooks, plain, real = self, random.get_bit_generator(), random.MT19937
         if type(plain) is not real:
             return
@@ -91,6 +93,7 @@ class Hooks:
         self._seeds.session.patches.on_close(partial(swap, plain))
 
     def before_draw(self, reseed: Function) -> None:
+        """Report a draw from the global generator. In an experiment, reseed it for this line."""
         seeds = self._seeds
         where = sites.locate() if self.is_unseeded else None
         seeds.drew(_GLOBAL, "np.random.seed(0)", self.is_unseeded, where)

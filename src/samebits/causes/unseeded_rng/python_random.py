@@ -1,4 +1,4 @@
-"""The standard library's `random`."""
+"""Watches and seeds the generators of the standard library's `random`."""
 
 from __future__ import annotations
 
@@ -17,6 +17,8 @@ _NOT_DRAWS = ("seed", "getstate", "setstate")
 
 
 class Hooks:
+    """Hooks on `random` that know whether its global generator has been seeded."""
+
     def __init__(self, seeds: Seeds, random: Any) -> None:
         self._seeds, self._random, self._global = seeds, random, random._inst
         self._seed = random.Random.seed
@@ -46,9 +48,8 @@ class Hooks:
     def _reseed(self, seed: Function, generator: Any, a: object = None, version: int = 2) -> None:
         is_global, caller = generator is self._global, sites.direct_caller()
         if a is None and standard_modules_above(caller).isdisjoint(PROTECTED):
-            a = self._seeds.fresh_seed(
-                "random.seed()" if is_global else "random.Random()", sites.locate(caller)
-            )
+            call = "random.seed()" if is_global else "random.Random()"
+            a = self._seeds.fresh_seed(call, sites.locate(caller))
         seed(generator, a, version)
         self._is_unseeded &= not is_global
 

@@ -26,11 +26,15 @@ class Seeds:
     def add_global(
         self, name: str, seed: Function, get_state: Function, set_state: Function
     ) -> None:
+        """Register a package's global generator, and seed it if the cause is pinned everywhere."""
         self.session.generators[name] = GlobalGenerator(seed, get_state, set_state, get_state())
         self.seed_global(name, self.session.patches)
 
     def seed_global(self, name: str, undo: Patches) -> None:
-        """Under the pin, seed it first; the program's own seeds come later and win."""
+        """Seed a global generator if the cause is pinned everywhere, until `undo` is closed.
+
+        The program's own seeds come later, and win.
+        """
         session, generator = self.session, self.session.generators[name]
         if session.pinned_everywhere(CAUSE):
             undo.on_close(partial(generator.set_state, generator.get_state()))
@@ -38,20 +42,24 @@ class Seeds:
             generator.seed(session.modes.seed if is_first else session.next_seed(name) >> 32)
 
     def fresh_seed(self, call: str, where: Where) -> int | None:
-        """A seed for a generator that was about to take one from the system, or None."""
+        """Record that a generator asks the system for a seed. Return ours if held, else None."""
         self.session.sight(CAUSE, call, where)
-        return (
-            self.session.next_seed(call, where) if self.session.holds(CAUSE, call, where) else None
-        )
+        held = self.session.holds(CAUSE, call, where)
+        return self.session.next_seed(call, where) if held else None
 
     def draw_seed(self, generator: str, where: Where) -> int | None:
-        """In an experiment each line draws from a stream of its own, so it can be freed alone."""
+        """Return a seed for one draw from a global generator if its line is held, else None.
+
+        In an experiment each line draws from a stream of its own, so it can be freed alone.
+        """
         held = self.session.held(CAUSE, generator, where)
         return self.session.next_seed(generator, where) if held else None
 
-    def drew(
-        self, generator: str, remedy: str, is_unseeded: bool, where: Where | None = None
-    ) -> None:
+    def drew(self, generator: str, remedy: str, is_unseeded: bool, where: Where | None) -> None:
+        """Announce a draw from a global generator, and record it if the generator is unseeded.
+
+        `remedy` is the call that would seed it, unless a library in use has its own.
+        """
         if is_unseeded and not _is_framework_starting(caller := sites.caller()):
             package = caller.f_globals.get("__name__", "").partition(".")[0]
             remedy = self.remedies.get(package) or libraries.seeder_of(generator) or remedy
@@ -65,7 +73,7 @@ class Seeds:
 
 
 def standard_modules_above(start: FrameType) -> set[str]:
-    """The standard modules, and ours, between this frame and the code that called into them."""
+    """Name the standard modules, and ours, between this frame and the code that called them."""
     modules = set()
     frame: FrameType | None = start
     while frame is not None and sites.owner_of(frame) in (sites.STDLIB, sites.OURS):

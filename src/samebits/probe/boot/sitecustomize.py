@@ -23,15 +23,14 @@ def _start_probe(settings):  # type: (str) -> None
         raise RuntimeError("samebits needs Python 3.10 or later")
     from importlib.machinery import PathFinder
 
-    _load(
-        PathFinder.find_spec("samebits", [os.path.dirname(os.path.dirname(os.path.dirname(_HERE)))])
-    )
+    installed_in = os.path.dirname(os.path.dirname(os.path.dirname(_HERE)))
+    _load(PathFinder.find_spec("samebits", [installed_in]))
     from samebits.probe.start import start
 
     start(settings)
 
 
-def _leave_word(settings, error):  # type: (str, Exception) -> None
+def _report_failure(settings, error):  # type: (str, Exception) -> None
     path = os.path.join(os.path.dirname(settings), str(os.getpid()) + ".unloaded")
     try:
         with open(path, "w") as file:
@@ -55,5 +54,5 @@ if _settings and os.path.exists(_settings):
     try:
         _start_probe(_settings)
     except Exception as _error:
-        _leave_word(_settings, _error)
+        _report_failure(_settings, _error)
 _run_users_own()
