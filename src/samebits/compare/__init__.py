@@ -85,8 +85,8 @@ def compare(
         strict, learned = OutcomeMatcher(a, b, excused, alignment, False), LearnedParts(a, b)
         for sequence in strict.sequences():
             for mismatch, roots in _with_roots(sequence, walker(a, b, learned), ignore, Counter()):
-                if from_afar := [root for root in roots if root.is_from_afar]:
-                    found.append(difference_from(from_afar, mismatch, alignment))
+                if from_others := [root for root in roots if root.is_from_another_rank]:
+                    found.append(difference_from(from_others, mismatch, alignment))
                     break
         matcher = strict if found else matcher
     difference = min(found, key=_earliness, default=None)

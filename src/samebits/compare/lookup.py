@@ -65,7 +65,7 @@ class Lookup:
         """The rows of generator states."""
         return np.flatnonzero(self._process.rows_of_kind("generator"))
 
-    def drawer(self, nth: int) -> Spot:
+    def drawing_op(self, nth: int) -> Spot:
         """Return the operation that made the nth draw, which is the next row of its thread."""
         return Spot.at(self._process, self.first_use(int(self.draws[nth])))
 

@@ -42,7 +42,7 @@ class Root(NamedTuple):
     sender: Process | None = None  # the other rank in which it lies, and to which `position` refers
 
     @property
-    def is_from_afar(self) -> bool:
+    def is_from_another_rank(self) -> bool:
         """Whether it lies in another rank, or in what a collective gave back."""
         return bool(self.sender or (self.a and self.a.site.kind == "received"))
 
@@ -199,7 +199,7 @@ class Walker:
         if not (count := np.searchsorted(equal, min(nths), "right")):
             return None
         nth = int(equal[count - 1])
-        last = Pair(one.drawer(nth), other.drawer(nth), pair.crossings, sender=pair.sender)
+        last = Pair(one.drawing_op(nth), other.drawing_op(nth), pair.crossings, sender=pair.sender)
         if site_key(last.a.site) != site_key(last.b.site):
             return self._parted(last)
         if last.a.form != last.b.form:

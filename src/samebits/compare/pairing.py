@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from itertools import zip_longest
 
-from samebits.trace.jobs import elders_of
+from samebits.trace.jobs import ancestors_of
 from samebits.trace.process import Process
 from samebits.trace.reader import Trace
 
@@ -53,7 +53,7 @@ def _grouped(
     births = {process.name: index for index, process in enumerate(trace.processes)}
 
     def lineage(process: Process) -> list[int]:
-        return [births.get(name, 0) for name in (process.name, *elders_of(process.name))][::-1]
+        return [births.get(name, 0) for name in (process.name, *ancestors_of(process.name))][::-1]
 
     groups = defaultdict(list)
     for process in sorted(trace.processes, key=lineage):

@@ -48,7 +48,7 @@ class Environment:
         self._frameworks = frameworks
         self._known: dict[str, str] = {}
 
-    def news(self) -> list[Fact]:
+    def new_facts(self) -> list[Fact]:
         """Return the facts that are new, or have changed, since the last call."""
         facts: dict[str, Fact] = {}
         own: list[Describer] = [_variables, _machine, _numpy_blas, _libraries]

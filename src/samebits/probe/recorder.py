@@ -297,7 +297,7 @@ class Recorder:
 
     def _describe_environment(self) -> None:
         if self._environment:
-            for fact in self._environment.news():
+            for fact in self._environment.new_facts():
                 self.with_next(fact)
             for file in users_files():
                 self._describe_source(file)

@@ -164,8 +164,7 @@ class Session:
         self._seeds_given: Counter[object] = Counter()
         self._sightings: dict[tuple[str, str, Where], tuple[int, int]] = {}
         self.recorder: Recorder | None = None
-        if self.control:
-            signals.send(self.control, f"{os.getpid()}{signals.TRACED}")
+        signals.send(self.control, f"{os.getpid()}{signals.TRACED}")
         if self.recording.folder is not None:
             stopper = Stopper(self.control, name, self.supervision, self.recording.steps)
             environment = None if self.checking else Environment(self.describers)

@@ -19,6 +19,8 @@ REACHED = ".reached"  # after the position of a pin whose place was reached
 
 def send(folder: str, name: str, text: str = "") -> None:
     """Leave a file for the other side. Its absence is noticed there, so failing is silent."""
+    if not folder:  # a mode that the program switched on itself has no launcher
+        return
     try:
         with open(os.path.join(folder, name), "w", encoding="utf-8", errors="replace") as file:
             file.write(text)

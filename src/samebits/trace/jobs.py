@@ -83,7 +83,7 @@ def without_replaced(processes: list[Process]) -> list[Process]:
     slots: dict[object, dict[str, tuple[int, bool]]] = defaultdict(dict)
     for name, (process, worker) in workers.items():
         # Some only inherited it. Without an agent of ours above, anything may have started them.
-        if (agent := name.rpartition(".")[0]) and workers.keys().isdisjoint(elders_of(name)):
+        if (agent := name.rpartition(".")[0]) and workers.keys().isdisjoint(ancestors_of(name)):
             slots[agent, worker.slot][name.rpartition("-")[0]] = worker.restart, process.end is None
     replaced = {
         launch
@@ -96,7 +96,7 @@ def without_replaced(processes: list[Process]) -> list[Process]:
 
 def _launches_of(name: str) -> list[str]:
     """Return the launches that led to a process: its name and its ancestors', less the number."""
-    return [each.rpartition("-")[0] for each in (name, *elders_of(name))]
+    return [each.rpartition("-")[0] for each in (name, *ancestors_of(name))]
 
 
 def hand_down_ranks(processes: list[Process]) -> None:
@@ -104,7 +104,7 @@ def hand_down_ranks(processes: list[Process]) -> None:
     ranks = {process.name: process.rank for process in processes}
     for process in processes:
         if not process.rank and not process.all(World):
-            process.rank = next(filter(None, map(ranks.get, elders_of(process.name))), 0)
+            process.rank = next(filter(None, map(ranks.get, ancestors_of(process.name))), 0)
 
 
 def missing_ranks(recordings: list[Recording], processes: list[Process]) -> list[int]:
@@ -122,7 +122,7 @@ def missing_ranks(recordings: list[Recording], processes: list[Process]) -> list
     return [rank for rank in range(min(size, _MOST_RANKS)) if rank not in homes]
 
 
-def shortfall(recordings: list[Recording], processes: list[Process]) -> str | None:
+def missing_recordings(recordings: list[Recording], processes: list[Process]) -> str | None:
     """Say that some of a job's recordings are missing, or return None.
 
     This is for a job whose processes never joined each other, and so do not know their number.
@@ -140,7 +140,7 @@ def _expected(recordings: list[Recording]) -> int:
     return max((r.node.recordings for r in recordings if r.node), default=1)
 
 
-def elders_of(name: str) -> Iterator[str]:
+def ancestors_of(name: str) -> Iterator[str]:
     """Yield the names of a process's ancestors, the parent first."""
     while name := name.rpartition(".")[0]:
         yield name

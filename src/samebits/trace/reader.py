@@ -42,7 +42,7 @@ class Trace:
         jobs.hand_down_ranks(self.processes)
         self.missing_ranks = jobs.missing_ranks(recordings, self.processes)
         if not (self.damage or self.missing_ranks):
-            self.damage = jobs.shortfall(recordings, self.processes)
+            self.damage = jobs.missing_recordings(recordings, self.processes)
         self.ranks: dict[int, list[Process]] = defaultdict(list)
         for process in self.processes:
             self.ranks[process.rank].append(process)
