@@ -1,6 +1,7 @@
 """Uses each of PyTorch's hooks once, and prints which."""
 
 from contextlib import suppress
+from importlib import import_module
 
 import torch
 
@@ -9,7 +10,7 @@ import torch._inductor.compile_fx
 import torch._inductor.cudagraph_trees
 
 with suppress(Exception):  # it is optional, and one that is broken says nothing of our hooks
-    import torchvision  # noqa: F401
+    import_module("torchvision")
 
 model = torch.nn.Linear(2, 1)
 optimizer = torch.optim.SGD(model.parameters(), lr=0.1)

@@ -20,6 +20,7 @@ from samebits.trace.events import Simulated
 
 
 def attach(session: Session) -> None:
+    """Start the parts that the session calls for: recording, the causes' hooks and the modes."""
     compiler.keep_out_of_dynamo(session)
     environment.follow(session)
     outcomes = tracer = None
@@ -38,7 +39,7 @@ def attach(session: Session) -> None:
         rehearsal.begin(session.patches)
     session.attach_hooks(__package__, tracer)
     if session.supervision.restores_existing_models:
-        existing_models.spare(session, tracer)
+        existing_models.protect(session, tracer)
     if tracer is not None:
         if session.recording.capture is not None:
             import_module(f"{__package__}.repro.capture").attach(session, tracer)

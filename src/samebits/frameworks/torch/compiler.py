@@ -20,6 +20,8 @@ _NOTE = (
 
 
 def keep_out_of_dynamo(session: Session) -> None:
+    """Have Dynamo skip samebits's own files, and note in the trace that the program compiles."""
+
     def skip_our_files(rules: Any) -> None:
         if not any(f"{os.sep}samebits{os.sep}" in folder for folder in rules.SKIP_DIRS):
             rules.add("samebits")

@@ -35,7 +35,7 @@ class UnreadableError(Exception):
 
 
 def is_dense(tensor: Tensor) -> bool:
-    """Whether the tensor's values lie in its own storage, at its strides."""
+    """Tell whether the tensor's values lie in its own storage, at its strides."""
     return (
         type(tensor).__torch_dispatch__ is _PLAIN_DISPATCH
         and _has_storage(tensor)
@@ -46,31 +46,33 @@ def is_dense(tensor: Tensor) -> bool:
 
 @cache
 def is_distributed(kind: type) -> bool:
-    """A DTensor, or the result of a collective that may still be under way."""
+    """Tell whether this is the type of a DTensor, or of a collective's unfinished result."""
     bases = (base for base in kind.__mro__ if base.__module__.startswith("torch.distributed"))
     return any(base.__name__ in _LOCAL_PARTS for base in bases)
 
 
 def local_part(tensor: Tensor) -> Tensor:
+    """Return this rank's own part of a distributed tensor, and any other tensor as it is."""
     while is_distributed(type(tensor)):
         tensor = next(getattr(tensor, n) for n in _LOCAL_PARTS.values() if hasattr(tensor, n))
     return tensor
 
 
 def follow(session: Session) -> None:
+    """Digest as the session's recording asks, and note there if a GPU goes without Triton."""
     global _is_portable
     _is_portable = session.recording.is_portable
 
     def note_fallback(reason: str) -> None:
+        note = Note(f"digests on the GPU were made without Triton, more slowly ({reason})")
         if session.recorder is not None:
-            session.recorder.once(
-                Note(f"digests on the GPU were made without Triton, more slowly ({reason})")
-            )
+            session.recorder.once(note)
 
     session.patches.set(buffer, "on_fallback", note_fallback)
 
 
 def of_tensor(tensor: Tensor) -> Digest:
+    """Return the digest of a tensor of any layout or subclass. A GPU's is known only later."""
     while torch._C._functorch.is_functorch_wrapped_tensor(tensor):
         tensor = torch._C._functorch.get_unwrapped(tensor)
     if is_dense(tensor):
@@ -81,13 +83,13 @@ def of_tensor(tensor: Tensor) -> Digest:
 
 
 def of_dense(tensor: Tensor) -> Digest:
-    return of_stored(
-        tensor, header_of(tensor.dtype, tensor.shape), tensor.untyped_storage().nbytes()
-    )
+    """Return the digest of a tensor that is known to be dense."""
+    header = header_of(tensor.dtype, tensor.shape)
+    return of_stored(tensor, header, tensor.untyped_storage().nbytes())
 
 
 def of_stored(tensor: Tensor, header: int, storage_bytes: int) -> Digest:
-    """For a caller that has looked at the dense tensor already."""
+    """Return the digest of a dense tensor whose header and storage size the caller has already."""
     if not storage_bytes:  # a storage can be emptied under its tensor, as FSDP does
         return header
     if tensor.is_cpu and not _is_portable:
@@ -99,6 +101,7 @@ def of_stored(tensor: Tensor, header: int, storage_bytes: int) -> Digest:
 
 
 def of_state(generator: torch.Generator) -> int:
+    """Return the digest of a random generator's current state."""
     state = generator.get_state()
     return header_of(state.dtype, state.shape) ^ digest.of_bytes(bytes_of(state))
 
@@ -118,6 +121,7 @@ def _of_values_on_host(tensor: Tensor) -> int:
 
 
 def of_call(key: int, inputs: list[Digest]) -> Digest:
+    """Combine a call's key with its inputs' digests, later if one of them is still on a GPU."""
     if Later in map(type, inputs):
         return buffer.derive(partial(digest.of_call, key), inputs)
     return digest.of_call(key, inputs)  # type: ignore[arg-type]
@@ -125,11 +129,12 @@ def of_call(key: int, inputs: list[Digest]) -> Digest:
 
 @lru_cache(maxsize=4096)
 def header_of(dtype: torch.dtype, shape: torch.Size) -> int:
+    """Return the part of a digest that stands for the dtype and the shape."""
     return digest.of_values((str(dtype), tuple(shape)))
 
 
 def bytes_of(tensor: Tensor) -> memoryview:
-    """Of a contiguous tensor on the CPU, without a copy."""
+    """Return the memory of a contiguous tensor on the CPU, without a copy."""
     start = _address(tensor) - 1
     return _RAM[start : start + tensor.nbytes] if start > 0 else _RAM[:0]
 

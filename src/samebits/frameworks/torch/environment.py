@@ -38,6 +38,7 @@ SWITCHES: dict[str, Scope] = {
 
 
 def follow(session: Session) -> None:
+    """Add PyTorch's facts to the recorded environment, and warn of a version that is too old."""
     session.describers += [_versions, _settings, _gpu]
     if TORCH < _OLDEST_TESTED and session.control:
         signals.send(session.control, f"torch{signals.WARNED}", _TOO_OLD)
@@ -46,6 +47,7 @@ def follow(session: Session) -> None:
 
 
 def switches() -> dict[str, object]:
+    """Return the current value of each of `SWITCHES` that can be read."""
     found: dict[str, object] = {}
     for path in SWITCHES:
         with suppress(AttributeError, RuntimeError):

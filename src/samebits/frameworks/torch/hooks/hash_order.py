@@ -1,4 +1,4 @@
-"""Tensors and modules hash by address, which no hash seed fixes."""
+"""Gives tensors and modules hashes that repeat: they hash by address, which no seed fixes."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from samebits.probe.session import Session
 
 
 def attach(inside: Inside, session: Session, tracer: Tracer | None) -> None:
+    """Hash tensors and modules by serial number if need be, and hide our helpers from Dynamo."""
     for helper in inside.helpers.values():
         compiler.pass_through(helper, session.patches)
     if (serials := inside.serials) is None:

@@ -23,6 +23,7 @@ _INTEGERS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
 def attach(inside: Inside, session: Session, tracer: Tracer | None) -> None:
+    """Use deterministic kernels where they are pinned or held, and repeat the calls asked for."""
     if inside.holds_all_of("torch"):  # what is compiled can only be held all at once
         kernels.use(session.patches)
     if tracer is None:
@@ -33,11 +34,10 @@ def attach(inside: Inside, session: Session, tracer: Tracer | None) -> None:
             return run(call)
 
     def repeat(operator: Operator, run: Run, call: Call) -> Any:
-        if plan := inside.repeats_for(
-            call.name, call.identity, call.site("op"), operator.is_builtin
-        ):
+        site = call.site("op")
+        if plan := inside.repeats_for(call.name, call.identity, site, operator.is_builtin):
             again = partial(_run_on_copies, operator, call)
-            call.recorder.event(plan.run(call.site("op"), again, _digest, _gap))
+            call.recorder.event(plan.run(site, again, _digest, _gap))
         return run(call)
 
     if session.experiments_on(CAUSE):
@@ -51,9 +51,7 @@ def _run_on_copies(operator: Operator, call: Call) -> list[Tensor]:
     written = operator.targets(call.args, call.kwargs)
     copies = {id(tensor): copy_of(tensor) for tensor in written}
     args, kwargs = tree_map_only(Tensor, lambda t: copies.get(id(t), t), (call.args, call.kwargs))
-    result = operator.function(*args, **kwargs)
-    if operator.scratch:
-        result = [part for position, part in enumerate(result) if position not in operator.scratch]
+    result = operator.without_scratch(operator.function(*args, **kwargs))
     return [*tensors_in(result), *copies.values()]
 
 
@@ -64,7 +62,7 @@ def _digest(tensor: Tensor) -> int:
 def _gap(a: Tensor, b: Tensor) -> Gap:
     if not (digest.is_dense(a) and digest.is_dense(b)) or a.shape != b.shape or not a.numel():
         return Gap()
-    return gap_between(_flat(a), _flat(b), torch._C.TensorBase.item)  # which is no outcome
+    return gap_between(_flat(a), _flat(b), torch._C.TensorBase.item)  # unwrapped, so no outcome
 
 
 def _flat(tensor: Tensor) -> Flat:

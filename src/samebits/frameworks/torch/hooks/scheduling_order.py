@@ -1,4 +1,4 @@
-"""DataLoaders that hand over batches as they come."""
+"""Watches DataLoaders that hand over batches as they come, and can hold them in order."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from samebits.probe.session import Session
 
 
 def attach(inside: Inside, session: Session, tracer: Tracer | None) -> None:
+    """Hook the creation of DataLoaders, and stagger the workers of those that stay unordered."""
     is_unordered = False
 
     def create_loader(original: Function, loader: Any, /, *args: Any, **kwargs: Any) -> None:

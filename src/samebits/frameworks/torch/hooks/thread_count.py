@@ -13,6 +13,8 @@ from samebits.probe.session import Session
 
 
 def attach(inside: Inside, session: Session, tracer: Tracer | None) -> None:
+    """Hold the number of threads fixed, or set the other number that an experiment asks for."""
+
     def set_threads(original: Function, count: int, /) -> Any:
         return original(PINNED_THREADS)
 

@@ -10,29 +10,20 @@ from torch import Tensor
 
 from samebits.causes.uninitialized_memory.inside import CAUSE, MAX_BYTES, ZEROS, Filling, Inside
 from samebits.frameworks.torch import compiler, digest
+from samebits.frameworks.torch.recording import operators
 from samebits.frameworks.torch.recording.call import Call
 from samebits.frameworks.torch.recording.operators import Operator
 from samebits.frameworks.torch.recording.tracer import Run, Tracer
 from samebits.probe.patches import Function
 from samebits.probe.session import Session
 
-_FUNCTIONS = ("empty", "empty_like", "empty_permuted", "empty_strided")
-_METHODS = ("new_empty", "new_empty_strided")
-_LEGACY_TYPES = (
-    "Float",
-    "Double",
-    "Half",
-    "BFloat16",
-    "Long",
-    "Int",
-    "Short",
-    "Char",
-    "Byte",
-    "Bool",
-)
+# The legacy types of tensor, such as `torch.FloatTensor`.
+_TYPE_NAMES = "Float", "Double", "Half", "BFloat16", "Long", "Int", "Short", "Char", "Byte", "Bool"
 
 
 def attach(inside: Inside, session: Session, tracer: Tracer | None) -> None:
+    """Fill new memory: with the experiment's values in a check, and with zeros under a pin."""
+
     def allocate(operator: Operator, run: Run, call: Call) -> Any:
         result = run(call)
         if operator.allocates or call.grown_storage() is not None:
@@ -111,16 +102,16 @@ def _zero_from_python(inside: Inside, session: Session) -> None:
     def set_default_type(original: Function, chosen: Any) -> None:
         original(getattr(chosen, "original", chosen))
 
-    for name in _FUNCTIONS:
+    for name in operators.ALLOCATING_FUNCTIONS:
         patches.wrap(torch, name, allocate)
         compiler.stand_in_for(f"aten::{name}", getattr(torch, name), patches)
-    for name in _METHODS:
+    for name in operators.ALLOCATING_METHODS:
         patches.wrap(Tensor, name, allocate)
     patches.wrap(Tensor, "new", construct)
     patches.wrap(Tensor, "resize_", resize)
     patches.set(Tensor, "__init__", initialise)
     patches.wrap(torch._C, "_set_default_tensor_type", set_default_type)
-    for prefix in _LEGACY_TYPES:
+    for prefix in _TYPE_NAMES:
         name = f"{prefix}Tensor"
         # `Tensor.type` goes by this dotted name.
         stand_in = LegacyType(f"torch.{name}", (), {"original": getattr(torch, name)})

@@ -20,6 +20,7 @@ _GLOBAL = GLOBAL + "torch"
 
 
 def attach(inside: Inside, session: Session, tracer: Tracer | None) -> None:
+    """Register the global generators, and watch or hold reseeding and unseeded draws."""
     # `set_state` brings a seed back with the state, so the seed tells whether it is the first one.
     first_seeds: set[int] = set()
     if session.began_with_process:
@@ -63,10 +64,8 @@ def _is_global(generator: Any) -> bool:
 
 def _get_states() -> tuple[torch.Tensor, list[torch.Tensor]]:
     # Asking a GPU that is not in use would start it.
-    return (
-        torch.get_rng_state(),
-        torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else [],
-    )
+    on_gpus = torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else []
+    return torch.get_rng_state(), on_gpus
 
 
 def _set_states(states: tuple[torch.Tensor, list[torch.Tensor]]) -> None:

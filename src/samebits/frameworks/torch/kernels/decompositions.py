@@ -1,4 +1,4 @@
-"""Keeps calls on their way to the kernels.
+"""Stops PyTorch's deterministic switch from diverting GPU calls away from our kernels.
 
 Under its switch PyTorch sends a few calls on a GPU through slow decompositions in Python, and
 it and torchvision refuse others there. All look the function up by name at each call.
@@ -30,6 +30,7 @@ _ALERTS = {
 
 
 def avoid(patches: Patches) -> None:
+    """Bypass the decompositions and refusals that our kernels replace, until `patches` closes."""
     patches.wrap(torch._prims_common, "alert_not_deterministic", _alert)
     on_import(patches, "torch._decomp.decompositions", partial(_in_torch, patches))
     on_import(patches, "torchvision.ops.roi_align", partial(_in_torchvision, patches))

@@ -27,6 +27,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def level() -> int:
+    """Return how the switch is set now: `OFF`, `WARNS` or `RAISES`."""
     if not torch._C._get_deterministic_algorithms():
         return OFF
     return WARNS if torch._C._get_deterministic_algorithms_warn_only() else RAISES
@@ -38,6 +39,7 @@ def _set(new: int) -> None:
 
 @contextmanager
 def at_least(wanted: int) -> Iterator[None]:
+    """Raise the switch to this level for the block, unless the program has it as high already."""
     global _own
     with _lock:
         _own = _own if _raised_to else level()

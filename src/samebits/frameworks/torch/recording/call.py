@@ -46,6 +46,8 @@ class Block:
 
 
 class Call:
+    """One call of an operation: its arguments, its place in the program and the rows it read."""
+
     __slots__ = (
         "_context",
         "_later",
@@ -86,16 +88,20 @@ class Call:
 
     @property
     def is_loading_data(self) -> bool:
+        """Whether the call comes from inside a DataLoader or its data set."""
         return self._phase == "data"
 
     def identity(self) -> int:
+        """Return a digest of the operation and all its inputs. This waits for a GPU."""
         return of_call(self.key, [int(digest) for digest in self.digests])
 
     def site(self, kind: RowKind) -> int:
+        """Return the number of the trace's site for this call's rows of the given kind."""
         phase = self._phase or self.phase()
         return self.recorder.site(self.name, kind, self.where, self.module, phase)
 
     def phase(self) -> Phase:
+        """Return the phase of training, inferred from the inputs if the stack did not show it."""
         return self._phase or self._context.settle_phase(self.learned, self.needs_grad)
 
     def row(
@@ -105,17 +111,20 @@ class Call:
         return self.recorder.row(self.site(kind), form, key, digest, inputs), digest
 
     def output(self, kind: RowKind, form: int, key: int, digest: Digest) -> Value:
+        """Write the row of one of the call's outputs, linked to the rows of its inputs."""
         row = self.recorder.row(self.site(kind), form, key, digest, self.inputs, self._later)
         self._later = True
         return row, digest
 
     def grown_storage(self) -> UntypedStorage | None:
+        """Return the storage that the call resized, if it became larger."""
         if self.bytes_before is None:
             return None
         storage: UntypedStorage = self.args[0].untyped_storage()
         return storage if storage.nbytes() > self.bytes_before else None
 
     def form_of(self, tensor: Tensor) -> int:
+        """Return the number under which the trace holds the tensor's dtype, shape and device."""
         shape = () if tensor.is_nested else tensor.shape
         try:
             return self.recorder.form(tensor.dtype, shape, tensor.device)

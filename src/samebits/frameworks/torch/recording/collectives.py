@@ -35,12 +35,14 @@ class Exchange(NamedTuple):
 
 
 class Collectives:
+    """Records collectives, each with a ticket that pairs it with its parts on other ranks."""
+
     def __init__(self, provenance: Provenance) -> None:
         self._provenance = provenance
         self._calls: Counter[object] = Counter()
 
     def before(self, operator: Operator, call: Call, region: Call | None) -> list[Tensor]:
-        """Write the contribution. Returns the arguments that the collective will write to."""
+        """Record what this rank sends, and return the arguments that will be overwritten."""
         arguments = Arguments.of(operator.function, call.args, call.kwargs)
         exchange = self._exchange(operator.name.partition("::")[2], arguments)
         if region is None:
@@ -57,6 +59,7 @@ class Collectives:
         return exchange.overwritten
 
     def after(self, call: Call, overwritten: list[Tensor], result: Any) -> None:
+        """Mark the tensors that the collective will fill, to be recorded when first read."""
         given = tensors_in([call.args, list(call.kwargs.values())])
         fresh = [t for t in tensors_in(result) if not any(t is other for other in given)]
         call.args, call.kwargs, call.blocks = (), {}, []  # the call outlives them
@@ -86,7 +89,10 @@ class Collectives:
 
 
 def hide_deliveries(patches: Patches) -> None:
-    """gloo copies some results into place only when it is waited for. That is not the program."""
+    """Keep what happens inside `Work.wait` out of the trace.
+
+    gloo copies some results into place only when it is waited for. That is not the program.
+    """
 
     def wait(original: Function, /, *args: Any, **kwargs: Any) -> Any:
         with torch._C._DisableTorchDispatch():

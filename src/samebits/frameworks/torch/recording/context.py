@@ -39,7 +39,7 @@ def _loads_data(path: str) -> bool:
 
 
 def run_closure(closure: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Its frame tells that an optimizer has handed control back to the model."""
+    """Call an optimizer's closure. This frame shows that the model has control again."""
     return closure(*args, **kwargs)
 
 
@@ -68,6 +68,8 @@ class _ForwardLines:
 
 
 class Context:
+    """Where the program is: how far training has come, and which line made each autograd node."""
+
     def __init__(self) -> None:
         self.training_began = False
         self.after_backward = False
@@ -79,7 +81,10 @@ class Context:
         self._forward_lines: weakref.WeakSet[_ForwardLines] = weakref.WeakSet()
 
     def locate(self) -> Location:
-        """Of the caller's caller. The phase is None where only `settle_phase` can tell."""
+        """Return the line, the module and the phase of the caller's caller.
+
+        The phase is None where only `settle_phase` can tell.
+        """
         node = _current_node()
         if node is not None:
             return self._locate_backward(node)
@@ -91,19 +96,23 @@ class Context:
         return location
 
     def follow(self, results: Iterable[torch.Tensor]) -> None:
-        """A side thread numbers its autograd nodes apart, so they get their lines as labels."""
+        """Remember a side thread's latest results, to label their autograd nodes with the line.
+
+        Such a thread numbers its nodes apart, so their numbers do not tell the line.
+        """
         if _current_node() is None:
             self._has_labels = True
             self._thread.results = [weakref.ref(tensor) for tensor in results]
 
     def label_last_results(self) -> None:
-        """Only after its operation does a result have a node."""
+        """Label the nodes of the remembered results, which exist only after their operation."""
         for reference in vars(self._thread).pop("results", ()):
             if (tensor := reference()) is not None and (node := _node_of(tensor)):
                 node.metadata.setdefault(_LABEL, self._thread.location)
 
     @contextmanager
     def calling_backward(self) -> Iterator[None]:
+        """Mark this thread as running a backward pass, so that its forward lines are preferred."""
         lines = self._own_forward_lines()
         self._callers.append(lines)
         try:
@@ -112,6 +121,7 @@ class Context:
             self._callers.remove(lines)
 
     def settle_phase(self, learned: bool, needs_grad: bool) -> Phase:
+        """Infer the phase of a call whose stack shows none, from what its inputs derive from."""
         if needs_grad and torch.is_grad_enabled():
             return "forward"
         if learned and self.after_backward:

@@ -59,11 +59,13 @@ class _Line:
 
 
 class Forecast:
+    """Matches each call with the table of GPU hazards, and records the counts for each line."""
+
     def __init__(self, session: Session, tracer: Tracer) -> None:
         self._session = session
         self._owner: Recorder | None = None
         self._lines: dict[tuple[str, Where, str, bool], _Line] = {}
-        self._varying: dict[object, Hazard] = {}  # judging data costs, so one "yes" is enough
+        self._varying: dict[object, Hazard] = {}  # examining data costs, so one "yes" is enough
         tracer.add_hook(lambda operator: bool(_rows_of(operator.name)), self._examine)
         patches, recorder = session.patches, session.recorder
         assert recorder is not None
@@ -119,7 +121,7 @@ class Forecast:
         self._count("torch.compile", sites.locate(), COMPILED, "possibly")
 
     def _count(self, op: str, where: Where, row: Hazard, assessment: Assessment) -> bool:
-        """Tells whether the line is now known to vary."""
+        """Count one call, and tell whether its line is now known to vary."""
         recorder = self._session.recorder
         if recorder is None or not recorder.active or recorder.role.role == "loader":
             return False
@@ -132,7 +134,7 @@ class Forecast:
             line = self._lines[key] = _Line(recorder.site(op, "arrival", where), row, is_cured)
         line.calls += 1
         line.unwritten += 1
-        varies = _worst([_judged(assessment, line), _arrived(line)])
+        varies = _worst([_answer_now(assessment, line), _later_answers(line)])
         if line.calls == 1 or _worst([line.varies, varies]) != line.varies:
             line.varies = varies
             recorder.event(_event(line))  # at once, since the process may be killed
@@ -141,7 +143,7 @@ class Forecast:
     def _totals(self) -> Iterator[events.Hazard]:
         digest.buffer.drain()
         for line in list(self._lines.values()):
-            line.varies = _worst([line.varies, _arrived(line)])
+            line.varies = _worst([line.varies, _later_answers(line)])
             yield _event(line)
 
 
@@ -155,8 +157,8 @@ def _worst(answers: list[Varies]) -> Varies:
     return max(answers, key=VARIES.index, default="no")
 
 
-def _judged(assessment: Assessment, line: _Line) -> Varies:
-    """An answer that lies on a GPU comes back later, along with the digests."""
+def _answer_now(assessment: Assessment, line: _Line) -> Varies:
+    """Tell whether the call varies. An answer on a GPU is queued with the digests, as "no"."""
     holds, meaning = (
         (assessment.holds, "possibly") if isinstance(assessment, Suspicion) else (assessment, "yes")
     )
@@ -168,7 +170,7 @@ def _judged(assessment: Assessment, line: _Line) -> Varies:
     return "possibly" if holds == "possibly" else meaning if holds else "no"  # type: ignore[return-value]
 
 
-def _arrived(line: _Line) -> Varies:
+def _later_answers(line: _Line) -> Varies:
     answers = []
     while line.awaited and line.awaited[0][0].value is not None:
         later, meaning = line.awaited.popleft()

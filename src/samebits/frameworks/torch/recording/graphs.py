@@ -1,4 +1,4 @@
-"""CUDA graphs. Their kernels run without PyTorch, and reading a GPU would break their capture."""
+"""Follows CUDA graphs, whose kernels run without PyTorch and whose capture a read would break."""
 
 from __future__ import annotations
 
@@ -25,6 +25,7 @@ _NOTE = (
 
 
 def follow(session: Session, context: Context, steps: Steps) -> None:
+    """Pause recording while a graph is captured, and record its optimizer steps at each replay."""
     optimizers: weakref.WeakKeyDictionary[object, list[Optimizer]] = weakref.WeakKeyDictionary()
 
     def begin(original: Function, graph: object, /, *args: Any, **kwargs: Any) -> None:

@@ -22,21 +22,28 @@ _MAX_RECHECK_BYTES = 16 << 20  # or every batch would cost a pass over a NumPy d
 
 
 def geometry_of(tensor: Tensor) -> Geometry:
+    """Return what tells one view of a storage from another: offset, shape, strides and dtype."""
     return tensor.storage_offset(), tensor.shape, tensor.stride(), tensor.dtype
 
 
 class Provenance:
+    """Links each tensor that is read to the row of the trace that last wrote its memory."""
+
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._left: deque[int] = deque(maxlen=256)
+        self._read_out: deque[int] = deque(maxlen=256)
         self._numpy_has_learned = False
 
-    def leaves(self, content: int, as_array: bool) -> None:
-        """Values that derive from a parameter still do if they come back, say through NumPy."""
-        self._left.append(content)
+    def note_read_out(self, content: int, as_array: bool) -> None:
+        """Remember that the program read out values that derive from a parameter.
+
+        They still derive from it if they come back, say through NumPy.
+        """
+        self._read_out.append(content)
         self._numpy_has_learned |= as_array
 
     def block(self, tensor: Tensor) -> Block:
+        """Return what is known of a dense tensor's storage, starting afresh for a new recorder."""
         storage: Any = tensor.untyped_storage()
         block: Block | None = getattr(storage, "_samebits", None)
         if block is None or block.owner is not self._session.recorder:
@@ -48,7 +55,7 @@ class Provenance:
         return block
 
     def read(self, tensor: Tensor, call: Call, recheck: bool = True) -> Value:
-        """The row that holds this input, written now if no operation made it."""
+        """Return the row and digest of this input. A row is written if no operation made it."""
         if not digest.is_dense(tensor):
             call.learned = True  # its history is not followed, so assume that it matters
             if (local := digest.local_part(tensor)) is not tensor:
@@ -78,7 +85,7 @@ class Provenance:
             if known and known[1] == content:  # never, for one that is still on its device
                 return known
             is_numpys = not tensor.untyped_storage().resizable()
-            if content in self._left or (is_numpys and self._numpy_has_learned):
+            if content in self._read_out or (is_numpys and self._numpy_has_learned):
                 block.learned = call.learned = True
             before = [block.last[0]] if block.last else []
             value = call.row("arrival", call.form_of(tensor), 0, content, before)
@@ -89,6 +96,7 @@ class Provenance:
         return value
 
     def view(self, tensor: Tensor, block: Block, call: Call, key: int, size_before: int) -> None:
+        """Record an output that is a view of an input, which had `size_before` elements."""
         if block.awaited:
             return
         geometry = geometry_of(tensor)
@@ -108,6 +116,7 @@ class Provenance:
         kind: RowKind,
         content: Digest | None = None,
     ) -> None:
+        """Record that the call wrote this dense tensor, and forget the block's other views."""
         _, shape, _, dtype = geometry = geometry_of(tensor)
         storage_bytes = tensor.untyped_storage().nbytes()
         if content is None:
@@ -128,10 +137,11 @@ class Provenance:
             block.last = call.row("patch", form, part, patched, [before[0], value[0]])
 
     def write_unfollowed(self, tensor: Tensor, call: Call, key: int) -> None:
+        """Record an output that is not dense, and whose memory is therefore not followed."""
         call.output("op", call.form_of(tensor), key, _content(tensor))
 
     def expect(self, tensor: Tensor, collective: Call) -> None:
-        """A collective fills this tensor, later and from another thread."""
+        """Note that a collective will fill this tensor, later and from another thread."""
         if digest.is_dense(tensor):
             block = self.block(tensor)
             block.exposed, block.awaited = True, block.awaited or {}
@@ -149,6 +159,7 @@ class Provenance:
                 self.write(whole, block, collective, collective.key, "received")
 
     def expose(self, tensor: Tensor, may_be_learned: bool = False) -> None:
+        """Note that the tensor's memory can change without an operation, so reads check it."""
         if digest.is_dense(tensor):
             block = self.block(tensor)
             block.exposed = True
@@ -156,7 +167,7 @@ class Provenance:
 
 
 def _take_awaited(block: Block, touched: Geometry) -> list[tuple[Geometry, Call]]:
-    """Other parts of the same memory may still be under way."""
+    """Remove and return the awaited parts that overlap a view. Others may still be under way."""
     awaited, span = block.awaited or {}, _span(touched)
     met = [g for g in awaited if _span(g).start < span.stop and span.start < _span(g).stop]
     return [(geometry, awaited.pop(geometry)) for geometry in met]
@@ -164,7 +175,7 @@ def _take_awaited(block: Block, touched: Geometry) -> list[tuple[Geometry, Call]
 
 @lru_cache(maxsize=4096)
 def _span(geometry: Geometry) -> range:
-    """In bytes."""
+    """Return the range of bytes that a view covers in its storage."""
     offset, shape, strides, dtype = geometry
     last = offset + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
     return range(offset * dtype.itemsize, (max(last, offset) + 1) * dtype.itemsize)

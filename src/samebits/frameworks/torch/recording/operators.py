@@ -12,14 +12,12 @@ from samebits.frameworks.torch import digest
 from samebits.frameworks.torch.kernels.modes import is_composite
 from samebits.frameworks.torch.recording.call import Call
 
-_ALLOCATORS = {
-    "empty",
-    "empty_like",
-    "empty_permuted",
-    "empty_strided",
-    "new_empty",
-    "new_empty_strided",
-}
+ALLOCATING_FUNCTIONS = "empty", "empty_like", "empty_permuted", "empty_strided"
+ALLOCATING_METHODS = "new_empty", "new_empty_strided"
+# The types of argument whose `repr` is Python source for the value.
+PLAIN_TYPES = bool, int, str, type(None), torch.dtype, torch.layout, torch.memory_format
+
+_ALLOCATORS = ALLOCATING_FUNCTIONS + ALLOCATING_METHODS
 _RESIZERS = {"resize_", "resize_as_"}
 # These use only the shape of their first argument, as do all `*_like` and `new_*`.
 _OVERWRITERS = {
@@ -57,7 +55,7 @@ _SCRATCH = {
     "cudnn_batch_norm": (3,),
     "mkldnn_rnn_layer": (3,),
 }
-_COMPARISONS = {"equal", "allclose"}  # their Python result leaves without a method of Tensor
+_COMPARISONS = {"equal", "allclose"}  # they give the program a result without a method of Tensor
 _LISTWISE = ("_foreach_", "_fused_adam", "_fused_sgd", "_fused_adagrad")
 _COLLECTIVES = "c10d", "_c10d_functional"  # namespaces
 _RESHARD = "_dtensor::shard_dim_alltoall"
@@ -68,6 +66,8 @@ Slot = tuple[int, str]  # an argument's position and name
 
 
 class Operator:
+    """One overload of an operation, with what the recording needs to know about it."""
+
     def __init__(self, function: Any, name: str | None = None) -> None:
         schema = getattr(function, "_schema", None)  # a higher-order operator has none
         self.function = function
@@ -101,12 +101,8 @@ class Operator:
             or (short in _NORMALISERS and argument.name.startswith("running_"))
             or (short == "_cudnn_rnn_backward" and argument.name == "reserve")
         ]
-        switches = [
-            (i, a.name)
-            for i, a in enumerate(arguments)
-            if a.name in ("training", "use_input_stats")
-        ]
-        self._updates_if = switches[0] if short in _NORMALISERS and switches else None
+        switch = _slot_of(arguments, "training", "use_input_stats")
+        self._updates_if = switch if short in _NORMALISERS else None
         self.skips_first = (
             short in _OVERWRITERS or short.endswith("_like") or short.startswith("new_")
         )
@@ -120,37 +116,39 @@ class Operator:
         self.is_repeatable = not (
             is_passive or self.draws or self.is_listwise or self.is_collective
         )
-        self.generator = next(
-            ((i, a.name) for i, a in enumerate(arguments) if a.name == "generator"), None
-        )
+        self.generator = _slot_of(arguments, "generator")
         self.run: Callable[[Call], Any] = lambda call: function(*call.args, **call.kwargs)
 
     def targets(self, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Tensor]:
-        """The arguments that the call writes to."""
-        if self._updates_if and not argument(args, kwargs, self._updates_if):
+        """Return the arguments that a call writes to."""
+        if self._updates_if and not _value_at(args, kwargs, self._updates_if):
             return []
         targets = []
         for slot in self.written:
-            targets += tensors_in(argument(args, kwargs, slot))
+            targets += tensors_in(_value_at(args, kwargs, slot))
         return targets
 
     def unreadable(self, call: Call, result: Any) -> list[Tensor]:
-        """Results whose bytes mean nothing, or have yet to come from a device."""
+        """Return the results whose bytes mean nothing, or have yet to come from a device."""
         if self.may_copy_later and result.is_cpu:
             is_awaited = call.kwargs.get("non_blocking") or call.args[2:] == (True,)
-            return (
-                [result] if is_awaited and not all(t.is_cpu for t in tensors_in(call.args)) else []
-            )
+            is_from_device = is_awaited and not all(t.is_cpu for t in tensors_in(call.args))
+            return [result] if is_from_device else []
         return [result[position] for position in self.scratch]
 
+    def without_scratch(self, result: Any) -> Any:
+        """Return the result less its parts that are only for the backward pass."""
+        if not self.scratch:
+            return result
+        return [part for position, part in enumerate(result) if position not in self.scratch]
+
     def generator_of(self, call: Call) -> torch.Generator | None:
-        """None on a device whose default generator cannot be reached."""
-        if self.generator and (given := argument(call.args, call.kwargs, self.generator)):
+        """Return the generator that the call would draw from, or None if it is out of reach."""
+        if self.generator and (given := _value_at(call.args, call.kwargs, self.generator)):
             return given  # type: ignore[no-any-return]
         first = next(iter(tensors_in(call.args)), None)
-        device = call.kwargs.get("device") or (
-            torch.device("cpu") if first is None else first.device
-        )
+        usual = torch.device("cpu") if first is None else first.device
+        device = call.kwargs.get("device") or usual
         if device.type == "cpu":
             return torch.default_generator
         if device.type == "cuda" and torch.cuda.is_initialized():
@@ -159,18 +157,24 @@ class Operator:
         return None
 
 
-def argument(args: Sequence[Any], kwargs: dict[str, Any], slot: Slot) -> Any:
+def _slot_of(arguments: Sequence[Any], *names: str) -> Slot | None:
+    return next(((i, a.name) for i, a in enumerate(arguments) if a.name in names), None)
+
+
+def _value_at(args: Sequence[Any], kwargs: dict[str, Any], slot: Slot) -> Any:
     position, name = slot
     return args[position] if position < len(args) else kwargs.get(name)
 
 
 def copy_of(tensor: Tensor) -> Tensor:
+    """Return a copy with the same strides, unless the tensor is expanded or not dense."""
     if not digest.is_dense(tensor) or 0 in tensor.stride():
         return tensor.clone()
     return tensor.new_empty_strided(tensor.shape, tensor.stride()).copy_(tensor)
 
 
 def tensors_in(value: object) -> list[Tensor]:
+    """Return the tensors in a value, looking through nested lists and tuples."""
     if isinstance(value, Tensor):
         return [value]
     if isinstance(value, (list, tuple)):

@@ -28,12 +28,13 @@ _KERNEL_FOLDERS = tuple(
     for package in (cuda, kernels)
 )
 # The parts of PyTorch that hand values on to the user rather than read them for themselves.
-_COURIERS = ("serialization.py", "tensorboard", "distributed", "onnx", "package", "_tensor.py")
+_EXPORTERS = ("serialization.py", "tensorboard", "distributed", "onnx", "package", "_tensor.py")
 _OBJECT_COLLECTIVES = "distributed_c10d.py"  # they carry run names and the like as padded bytes
 
 
 @cache
 def is_own_read(filename: str, is_pickling: bool = False) -> bool:
+    """Tell whether code in this file reads tensors for PyTorch or our kernels, not for the user."""
     owner, path = sites.owners[filename]
     if path.startswith(_KERNEL_FOLDERS):
         return True
@@ -41,7 +42,7 @@ def is_own_read(filename: str, is_pickling: bool = False) -> bool:
         return False
     if path.endswith(_OBJECT_COLLECTIVES) and not is_pickling:
         return True
-    return not any(part in _COURIERS for part in path[len(_TORCH_FOLDER) :].split(os.sep))
+    return not any(part in _EXPORTERS for part in path[len(_TORCH_FOLDER) :].split(os.sep))
 
 
 @contextmanager
@@ -58,6 +59,8 @@ def inspecting(session: Session) -> Iterator[None]:
 
 
 class Outcomes:
+    """Records the values that count as results: those read out, saved, returned or stepped."""
+
     def __init__(self, session: Session, context: Context, provenance: Provenance) -> None:
         self._session, self._context, self._provenance = session, context, provenance
         self._follows_memory = session.recording.level == "ops"
@@ -72,7 +75,7 @@ class Outcomes:
         return True
 
     def step(self, optimizer: object, parameters: Sequence[Tensor]) -> None:
-        """Of an optimizer that is not PyTorch's, such as Keras's."""
+        """Record a step of an optimizer that is not PyTorch's, such as Keras's."""
         if (recorder := self.recorder()) is not None:
             name = type(optimizer).__name__
             self._foreign_steps[name] += 1
@@ -81,18 +84,19 @@ class Outcomes:
             recorder.stop_if_due()
 
     def compared(self, call: Call, result: bool) -> None:
+        """Record the answer of `torch.equal` or `torch.allclose`, if the program asked for it."""
         if not is_own_read(sites.caller().f_code.co_filename) and self.recorder():
             behind = list(zip(call.inputs, map(int, call.digests), strict=True))
+            site, value = call.site("outcome"), int(result)
             call.recorder.outcome(
-                call.site("outcome"),
-                int(result),
-                behind,
-                learned=call.learned,
-                seen_at_both_levels=False,
+                site, value, behind, learned=call.learned, seen_at_both_levels=False
             )
 
     def recorder(self) -> Recorder | None:
-        """The recorder, unless this is a data worker, whose values count where they arrive."""
+        """Return the recorder, or None where outcomes do not count.
+
+        A data worker's values count where they arrive, and a CUDA graph's capture computes none.
+        """
         recorder = self._session.recorder
         if recorder is None or self._context.is_capturing:
             return None
@@ -106,6 +110,7 @@ class Outcomes:
         nth_step: int = 0,
         as_array: bool = False,
     ) -> int:
+        """Record these tensors as one outcome, and return its digest, or 0 if there is none."""
         value = 0
         if (recorder := self.recorder()) is None:
             return value
@@ -120,13 +125,9 @@ class Outcomes:
                 recorder.form("", (), tensor.device)  # the steps level has no other forms
             learned = call.learned or not self._follows_memory or name == "return"
             if call.learned and optimizer is None and contents:
-                self._provenance.leaves(contents[0], as_array)
+                self._provenance.note_read_out(contents[0], as_array)
+            site = call.site("outcome")
             recorder.outcome(
-                call.site("outcome"),
-                value,
-                behind,
-                learned=learned,
-                optimizer=optimizer,
-                nth_step=nth_step,
+                site, value, behind, learned=learned, optimizer=optimizer, nth_step=nth_step
             )
         return value

@@ -1,4 +1,4 @@
-"""Sees values leave PyTorch, by wrapping the methods that a dispatch mode cannot see."""
+"""Sees the program read values out of tensors, by methods that a dispatch mode cannot see."""
 
 from __future__ import annotations
 
@@ -17,44 +17,37 @@ from samebits.probe.patches import Function
 from samebits.probe.session import Session
 from samebits.trace import events
 
-_COPIES_OUT = (
-    "item",
-    "tolist",
-    "__bool__",
-    "__complex__",
-    "__float__",
-    "__format__",
-    "__index__",
-    "__int__",
-    "__repr__",
-)
+_CONVERSIONS = "__bool__", "__complex__", "__float__", "__index__", "__int__"
+_COPIES_OUT = "item", "tolist", "__format__", "__repr__", *_CONVERSIONS
 _SHARES_OUT = ("numpy", "__array__", "__dlpack__")
 _PICKLE = "__reduce_ex__"
 
 
 class Reads:
+    """Wraps the methods that read a tensor out or share its memory, and records the outcomes."""
+
     def __init__(self, session: Session, outcomes: Outcomes, provenance: Provenance) -> None:
         self._session, self._outcomes, self._provenance = session, outcomes, provenance
         self._follows_memory = session.recording.level == "ops"
         self._thread = threading.local()
         patches = session.patches
         for name in (*_COPIES_OUT, *_SHARES_OUT, _PICKLE):
-            patches.wrap(Tensor, name, partial(self._leave, name))
+            patches.wrap(Tensor, name, partial(self._read_out, name))
         if self._follows_memory:
             for name in "data_ptr", "share_memory_":
                 patches.wrap(Tensor, name, self._expose)
         patches.on_import("safetensors.torch", self._hook_safetensors)
 
-    def _leave(
+    def _read_out(
         self, name: str, method: Function, tensor: Tensor, /, *args: Any, **kwargs: Any
     ) -> Any:
-        if getattr(self._thread, "leaving", False):  # one of these methods calls another
+        if getattr(self._thread, "is_reading", False):  # one of these methods calls another
             return method(tensor, *args, **kwargs)
-        self._thread.leaving = True
+        self._thread.is_reading = True
         try:
             result = method(tensor, *args, **kwargs)
         finally:
-            self._thread.leaving = False
+            self._thread.is_reading = False
         is_blank = name in _SHARES_OUT and self._follows_memory and self._share(tensor)
         if is_own_read(sites.direct_caller().f_code.co_filename, name == _PICKLE):
             return result
@@ -62,9 +55,8 @@ class Reads:
             # NumPy is probably about to fill it, so look when NumPy is done with it.
             weakref.finalize(result, self._outcomes.record, name, [tensor])
             return result
-        self._outcomes.record(
-            events.SAVE if name == _PICKLE else name, [tensor], as_array=name in _SHARES_OUT
-        )
+        kind = events.SAVE if name == _PICKLE else name
+        self._outcomes.record(kind, [tensor], as_array=name in _SHARES_OUT)
         if name != _PICKLE and (recorder := self._outcomes.recorder()):
             recorder.stop_if_due()
         return result

@@ -17,7 +17,7 @@ from samebits.probe.patches import Function, Patches
 
 
 class Region(Operator):
-    """It is given the graph with each call, so as not to keep it alive."""
+    """A compiled graph as one operator. Each call brings the graph, so as not to keep it alive."""
 
     def __init__(self, run: Function, graph: Any) -> None:
         is_backward = graph.fx_kwargs.get("is_backward")
@@ -38,6 +38,7 @@ class Region(Operator):
 
 
 def follow(tracer: Tracer, patches: Patches) -> None:
+    """Send each call of a graph that Inductor has compiled through the tracer."""
     regions: dict[int, Operator] = {}
 
     def call(run: Function, graph: Any, inputs: Sequence[Any], /) -> Any:

@@ -13,6 +13,8 @@ from samebits.trace.events import Role
 
 
 def follow(session: Session) -> None:
+    """Hook the start of data workers, of spawned ranks and of the default process group."""
+
     def become(role: Role) -> None:
         if session.recorder is not None:
             session.recorder.become(role)

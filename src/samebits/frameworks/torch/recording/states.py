@@ -42,6 +42,8 @@ class _Watched:
 
 
 class States:
+    """Records the state of each optimizer, its schedulers, the generators and the data loader."""
+
     def __init__(self, session: Session) -> None:
         self._session = session
         self._watched: weakref.WeakKeyDictionary[Optimizer, _Watched] = weakref.WeakKeyDictionary()
@@ -53,12 +55,12 @@ class States:
         for scheduler in lr_scheduler.LRScheduler, lr_scheduler.ReduceLROnPlateau:
             session.patches.wrap(scheduler, "__init__", self._create_scheduler)
 
-    def look(self, optimizer: Optimizer, name: str) -> None:
-        """Before a step."""
+    def before_step(self, optimizer: Optimizer, name: str) -> None:
+        """Take the digests of the state that this step starts from."""
         with inspecting(self._session):
             watched, named = self._of(optimizer), partial("{}:{name}".format, name=name)
             watched.digests = {}
-            parameters = [p for group in optimizer.param_groups for p in group["params"]]
+            parameters = parameters_of(optimizer)
             if not watched.has_stepped:
                 watched.digests[named(events.PARAMETERS)] = list(map(digest.of_tensor, parameters))
                 watched.has_stepped = True
@@ -74,8 +76,8 @@ class States:
             if (batch := self._batch()) is not None:
                 watched.known[events.BATCH] = batch
 
-    def write(self, optimizer: Optimizer, recorder: Recorder) -> None:
-        """After it."""
+    def after_step(self, optimizer: Optimizer, recorder: Recorder) -> None:
+        """Record those parts of that state that have changed since they were last written."""
         with inspecting(self._session):
             watched = self._of(optimizer)
             parts = watched.known | {
@@ -114,8 +116,13 @@ class States:
         return asked[-1 - ahead] if 0 <= ahead < len(asked) else None
 
 
+def parameters_of(optimizer: Optimizer) -> list[Tensor]:
+    """Return the parameters of all the optimizer's groups, in order."""
+    return [p for group in optimizer.param_groups for p in group["params"]]
+
+
 def _state_of(optimizer: Optimizer, parameters: list[Tensor]) -> list[Digest]:
-    """What it keeps for the first of these that it keeps anything for."""
+    """Digest the optimizer's state for the first of these parameters that has any."""
     states = (optimizer.state.get(p) for p in parameters) if optimizer.state else ()
     kept = next((state for state in states if isinstance(state, dict) and state), {})
     values = [kept[key] for key in sorted(kept, key=str)]

@@ -21,7 +21,7 @@ from torch.optim.optimizer import (
 from samebits.frameworks.torch import digest
 from samebits.frameworks.torch.recording.context import STEP, Context, run_closure
 from samebits.frameworks.torch.recording.outcomes import Outcomes, inspecting
-from samebits.frameworks.torch.recording.states import States
+from samebits.frameworks.torch.recording.states import States, parameters_of
 from samebits.probe import sites
 from samebits.probe.patches import Function
 from samebits.probe.session import Session
@@ -32,6 +32,8 @@ _BY_LINE = " of line "
 
 
 class Steps:
+    """Records the loss of each backward pass, and the parameters after each optimizer step."""
+
     def __init__(self, session: Session, outcomes: Outcomes, context: Context) -> None:
         self._session, self._outcomes, self._context = session, outcomes, context
         self._names: weakref.WeakKeyDictionary[Optimizer, str] = weakref.WeakKeyDictionary()
@@ -86,7 +88,7 @@ class Steps:
         if _is_nested_step():
             return None
         if self._states and self._outcomes.recorder():
-            self._states.look(optimizer, self._name(optimizer))
+            self._states.before_step(optimizer, self._name(optimizer))
         if not self._has_lines:
             return None
         if callable(kwargs.get("closure")):
@@ -103,13 +105,14 @@ class Steps:
         self.record(optimizer)
 
     def record(self, optimizer: Optimizer) -> None:
+        """Record the optimizer's parameters as the outcome of a step, and stop the run if due."""
         if (recorder := self._outcomes.recorder()) is None:
             return
-        parameters = [p for group in optimizer.param_groups for p in group["params"]]
+        parameters = parameters_of(optimizer)
         nth = self._steps.get(optimizer, 0)
         self._steps[optimizer] = nth + 1
         if self._states:
-            self._states.write(optimizer, recorder)
+            self._states.after_step(optimizer, recorder)
         value = self._outcomes.record(events.STEP, parameters, self._name(optimizer), nth)
         if nth == 0 and _BY_LINE in self._names[optimizer]:
             self._names[optimizer] += f", {value:x}"  # now it can be told from its siblings

@@ -18,35 +18,32 @@ from samebits.frameworks.torch.recording.call import Call
 from samebits.frameworks.torch.recording.collectives import Collectives, hide_deliveries
 from samebits.frameworks.torch.recording.context import Context
 from samebits.frameworks.torch.recording.memory import Provenance, geometry_of
-from samebits.frameworks.torch.recording.operators import Operator, tensors_in
+from samebits.frameworks.torch.recording.operators import PLAIN_TYPES, Operator, tensors_in
 from samebits.frameworks.torch.recording.outcomes import Outcomes, inspecting
 from samebits.probe.patches import Function
 from samebits.probe.session import Session
 from samebits.trace.digest import of_bytes
-from samebits.trace.events import Note, Raised
+from samebits.trace.events import Note, Raised, RowKind
 from samebits.trace.redaction import of_error
 
 Run = Callable[[Call], Any]
 Hook = Callable[[Operator, Run, Call], Any]
 
 _mode, _FAKE = torch._C._get_dispatch_mode, torch._C._TorchDispatchModeKey.FAKE
-_PRINTABLE = {
-    int,
-    float,
-    bool,
-    complex,
-    str,
-    type(None),
-    torch.dtype,
-    torch.layout,
-    torch.memory_format,
-}
+_PRINTABLE = {*PLAIN_TYPES, float, complex}
+_IN_A_THREAD = (
+    "torch was imported in a thread, so the main thread's operations were not seen, only its "
+    "outcomes"
+)
 
 
 class Tracer(Mode):
+    """Writes a row for each result of each operation, and runs the hooks of the causes."""
+
     @classmethod
     def ignore_compile_internals(cls) -> bool:
-        return True  # or torch.compile would quietly run eagerly
+        """Let `torch.compile` compile under this mode. It would otherwise quietly run eagerly."""
+        return True
 
     def __init__(
         self, session: Session, context: Context, provenance: Provenance, outcomes: Outcomes
@@ -65,18 +62,14 @@ class Tracer(Mode):
         self._hooks.append((applies, hook))
 
     def start(self) -> None:
+        """Begin to trace new threads, and this one if it is the main thread."""
         patches, recorder = self._session.patches, self._session.recorder
         self.enter_new_threads(patches)
         hide_deliveries(patches)
         patches.wrap(threading.Thread, "_bootstrap_inner", self._run_thread)
         patches.wrap(torch._prims_common, "alert_not_deterministic", self._alert)
         if recorder is not None and not recorder.on_main_thread():
-            recorder.once(
-                Note(
-                    "torch was imported in a thread, so the main thread's operations were not "
-                    "seen, only its outcomes"
-                )
-            )
+            recorder.once(Note(_IN_A_THREAD))
             return
         self.enter_this_thread(patches)
 
@@ -85,7 +78,7 @@ class Tracer(Mode):
         self._context.label_last_results()  # `join` still waits for this
 
     def _alert(self, alert: Function, kernel: str) -> None:
-        """torchvision refuses in Python, before any operation is dispatched."""
+        """Record a refusal that torchvision raises in Python, before anything is dispatched."""
         try:
             alert(kernel)
         except RuntimeError as error:
@@ -138,7 +131,7 @@ class Tracer(Mode):
                 elif region is None:
                     self._after(operator, call, result, elements)
                 else:
-                    self._feed(region, operator, call)
+                    self._add_to_region(region, operator, call)
                 if not recorder.on_main_thread():
                     self._context.follow(tensors_in(result))
             except Exception as error:
@@ -146,13 +139,16 @@ class Tracer(Mode):
             return result
 
     def is_watching(self) -> bool:
-        """Whether an operation that ran here and now would be recorded."""
+        """Tell whether an operation that ran here and now would be recorded."""
         recorder = self._session.recorder
         is_busy = self._context.is_capturing or get_ident() in self._regions
         return bool(recorder and recorder.active and self.is_entered() and not is_busy)
 
     def record_region(self, operator: Operator, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        """Kernels that no mode sees share memory with those in between, so only the ends count."""
+        """Run a compiled region, and record only its inputs and outputs.
+
+        Its fused kernels, which no mode sees, share memory with the operations between them.
+        """
         recorder = self._session.recorder
         assert recorder is not None
         call, targets = Call(recorder, self._context, operator.name), []
@@ -169,7 +165,7 @@ class Tracer(Mode):
             self._write(operator, call, targets, result)
         return result
 
-    def _feed(self, region: Call, operator: Operator, call: Call) -> None:
+    def _add_to_region(self, region: Call, operator: Operator, call: Call) -> None:
         """What a region draws or receives as it runs counts among its inputs."""
         region.inputs += call.inputs
         if operator.waits:
@@ -186,6 +182,7 @@ class Tracer(Mode):
         return self._operators.setdefault(id(function), self.hooked(Operator(function)))
 
     def hooked(self, operator: Operator) -> Operator:
+        """Wrap the operator's `run` in every hook that applies to it, and return the operator."""
         for applies, hook in self._hooks:
             if applies(operator):
                 operator.run = partial(hook, operator, operator.run)
@@ -254,9 +251,8 @@ class Tracer(Mode):
             block.learned |= block.last is None and call.phase() != "data"
             self._provenance.read(tensor, call)
         elif operator.resizes and call.grown_storage() is not None:
-            self._provenance.write(
-                tensor, self._provenance.block(tensor), call, call.key, "allocation"
-            )
+            block = self._provenance.block(tensor)
+            self._provenance.write(tensor, block, call, call.key, "allocation")
 
     def _write(self, operator: Operator, call: Call, targets: list[Tensor], result: Any) -> None:
         if not targets:
@@ -266,9 +262,8 @@ class Tracer(Mode):
         else:
             fresh = [t for t in tensors_in(result) if not any(t is target for target in targets)]
         provenance = self._provenance
-        unreadable = (
-            operator.unreadable(call, result) if operator.scratch or operator.may_copy_later else ()
-        )
+        may_be_unreadable = operator.scratch or operator.may_copy_later
+        unreadable = operator.unreadable(call, result) if may_be_unreadable else ()
         for position, tensor in enumerate(fresh + targets):
             key = call.key ^ position
             if not digest.is_dense(tensor):
@@ -280,9 +275,8 @@ class Tracer(Mode):
                 block.exposed |= operator.may_copy_later
                 continue
             if position >= len(fresh) or not operator.is_builtin or block not in call.blocks:
-                provenance.write(
-                    tensor, block, call, key, "allocation" if operator.allocates else "op"
-                )
+                kind: RowKind = "allocation" if operator.allocates else "op"
+                provenance.write(tensor, block, call, key, kind)
                 continue
             source = tensors_in(call.args)[0]
             if not digest.is_dense(source):

@@ -21,6 +21,7 @@ from samebits.trace.digest import of_call
 
 
 def attach(session: Session, tracer: Tracer) -> None:
+    """Hook the operation that is to be captured, and save the first call that matches."""
     capture, is_done = session.recording.capture, False
     assert capture is not None
 
@@ -37,7 +38,8 @@ def attach(session: Session, tracer: Tracer) -> None:
             repro.try_out(capture.trials)
         try:
             result = run(call)
-            results = _results(operator, call, result)
+            kept = operator.without_scratch(result)
+            results = tensors_in(call.args[0] if kept is None else kept)
             return result
         finally:  # the fault may be that it raises
             if repro.is_ready:
@@ -51,7 +53,7 @@ def attach(session: Session, tracer: Tracer) -> None:
 
 @contextmanager
 def quietly(session: Session) -> Iterator[None]:
-    """Unseen by other modes, and with no error of ours raised into the program."""
+    """Run a block unseen by dispatch modes. Its error goes to the launcher, not the program."""
     try:
         with torch._C._DisableTorchDispatch(), torch.no_grad():
             yield
@@ -77,9 +79,3 @@ def _restore_generator(repro: Repro, operator: Operator, call: Call) -> list[str
         return []
     owner = "torch" if generator.device.type == "cpu" else f"torch.{generator.device.type}"
     return [f"{owner}.set_rng_state({repro.tensors.source(generator.get_state())}.cpu())"]
-
-
-def _results(operator: Operator, call: Call, result: Any) -> list[torch.Tensor]:
-    if operator.scratch:
-        result = [part for position, part in enumerate(result) if position not in operator.scratch]
-    return tensors_in(call.args[0] if result is None else result)

@@ -93,17 +93,14 @@ print("two calls on the same inputs:", difference(call(), call()) or "equal")
 
 
 class Repro:
-    """Takes the framework's settings as they are when it is made."""
+    """A script in the making. It takes PyTorch's settings as they are when it is created."""
 
     def __init__(self, op: str, where: Where, is_rehearsed: bool = False) -> None:
         self.tensors = Tensors(is_rehearsed)
         self.functions: dict[str, list[str]] = {}
         self._op, self._where = op, where
-        self._threads, self._flag, self._switches = (
-            torch.get_num_threads(),
-            flag.level(),
-            switches(),
-        )
+        self._threads = torch.get_num_threads()
+        self._flag, self._switches = flag.level(), switches()
         self._dtype, self._precision = torch.get_default_dtype(), "highest"
         with suppress(RuntimeError):
             self._precision = torch.get_float32_matmul_precision()
@@ -111,18 +108,21 @@ class Repro:
 
     @property
     def is_ready(self) -> bool:
+        """Whether the script has a trial to run, and so is worth saving."""
         return bool(self._trials)
 
     def keep(self, name: str, tensors: Sequence[torch.Tensor]) -> None:
+        """Give the script a function of this name that returns copies of these tensors."""
         self.functions[name] = [f"return tensors_in({self.tensors.source(list(tensors))})"]
 
     def try_out(self, trials: Sequence[str], **figures: int) -> None:
+        """Choose the `TRIALS` that the script runs. `figures` fill their blanks."""
         # A race is worth waiting for where it is known to be the cause.
         patience = {"seconds": 20, "most": 5000} if len(trials) == 1 else {"seconds": 2, "most": 20}
         self._trials = [TRIALS[trial].format(**patience, **figures) for trial in trials]
 
     def save(self, folder: str) -> None:
-        """Raises FileExistsError rather than overwrite."""
+        """Write the script and its tensors. Raise FileExistsError rather than overwrite."""
         os.makedirs(folder, exist_ok=True)
         self.tensors.write(os.path.join(folder, TENSORS))
         with open(os.path.join(folder, SCRIPT), "x", encoding="ascii") as script:

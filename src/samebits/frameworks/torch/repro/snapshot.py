@@ -13,7 +13,7 @@ from torch import Tensor
 
 from samebits.errors import SamebitsError
 from samebits.frameworks.torch import digest
-from samebits.frameworks.torch.recording.operators import Operator
+from samebits.frameworks.torch.recording.operators import PLAIN_TYPES, Operator
 
 _ALIGNMENT = 64  # bytes; where a tensor begins can decide which kernel runs
 _CODES = {
@@ -28,7 +28,6 @@ _CODES = {
     torch.uint8: "U8",
     torch.bool: "BOOL",
 }
-_PLAIN = bool, int, str, type(None), torch.dtype, torch.layout, torch.memory_format
 
 
 class Tensors:
@@ -40,7 +39,7 @@ class Tensors:
         self._copies: dict[str, Tensor] = {}
 
     def call(self, operator: Operator, args: Sequence[Any], kwargs: dict[str, Any]) -> list[str]:
-        """The lines of a function's body that makes this call and returns its results."""
+        """Return the lines of a function's body that makes this call and returns its results."""
         if operator.name.startswith("higher_order::"):
             raise SamebitsError(f"{operator.name} takes a function, which cannot be saved")
         if operator.skips_first and digest.is_dense(first := args[0]):
@@ -48,19 +47,16 @@ class Tensors:
         given = [*map(self.source, args), *(f"{k}={self.source(v)}" for k, v in kwargs.items())]
         function = f"torch.ops.{operator.overload}"
         if operator.is_listwise and operator.written:  # it returns nothing
-            return [
-                f"results = {given[0]}",
-                *_call(function, ["results", *given[1:]]),
-                "return results",
-            ]
+            lines = _call(function, ["results", *given[1:]])
+            return [f"results = {given[0]}", *lines, "return results"]
         lines = _call(f"results = {function}", given)
         if operator.scratch:
-            lines.append(
-                f"results = [r for n, r in enumerate(results) if n not in {operator.scratch}]"
-            )
+            kept = f"[r for n, r in enumerate(results) if n not in {operator.scratch}]"
+            lines.append(f"results = {kept}")
         return [*lines, "return tensors_in(results)"]
 
     def source(self, value: Any) -> str:
+        """Return a Python expression that rebuilds the value, and keep copies of its tensors."""
         if isinstance(value, Tensor):
             return self._tensor(value)
         if isinstance(value, (list, tuple)):
@@ -74,11 +70,12 @@ class Tensors:
             return f"complex({self.source(value.real)}, {self.source(value.imag)})"
         if isinstance(value, float):
             return repr(float(value)) if math.isfinite(value) else f'float("{value}")'
-        if isinstance(value, _PLAIN):
+        if isinstance(value, PLAIN_TYPES):
             return ascii(value)
         raise SamebitsError(f"an argument of type {type(value).__name__} cannot be saved")
 
     def write(self, path: str) -> None:
+        """Write the copies to a new safetensors file."""
         header, end = {}, 0
         # The widest first, so that each begins at a multiple of its element's size.
         copies = sorted(self._copies.items(), key=lambda item: -item[1].element_size())
@@ -100,9 +97,8 @@ class Tensors:
         shape = list(tensor.shape) if not tensor.is_nested else []
         if tensor.layout == torch.sparse_coo:
             parts = f"{self.source(tensor._indices())}, {self.source(tensor._values())}"
-            return (
-                f"torch.sparse_coo_tensor({parts}, {shape}, is_coalesced={tensor.is_coalesced()})"
-            )
+            is_coalesced = tensor.is_coalesced()
+            return f"torch.sparse_coo_tensor({parts}, {shape}, {is_coalesced=})"
         if tensor.layout == torch.sparse_csr:
             parts = self.source([tensor.crow_indices(), tensor.col_indices(), tensor.values()])
             return f"torch.sparse_csr_tensor(*{parts}, {shape})"
