@@ -1,1 +1,1 @@
-"""What makes a sample depend on its batch: finding it, and the operations that remove it."""
+"""Finds what makes a sample's result depend on its batch, and offers a mode that removes it."""

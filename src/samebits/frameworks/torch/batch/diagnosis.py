@@ -32,10 +32,12 @@ _DROPOUT_OFF = "dropout off"
 
 
 class Remedies(NamedTuple):
+    """The settings that may remove a failure, which can be tried on the model and undone."""
+
     saved_state: SavedState
 
     def worth_trying(self, failure: Failure) -> list[str]:
-        """The cheapest first."""
+        """Return the remedies that could remove this failure, the cheapest first."""
         is_training = any(module.training for module in self.saved_state.modules)
         by_cause = {RANDOM: [], RACE: [CUDNN, KERNELS]}.get(failure.cause, [CUDNN, INVARIANT])
         may_need_eval = is_training and (failure.cause == RANDOM or not failure.gap.is_rounding)
@@ -43,6 +45,7 @@ class Remedies(NamedTuple):
 
     @contextmanager
     def applied(self, names: Sequence[str]) -> Iterator[None]:
+        """Put the named remedies in force for the length of the block."""
         patches = Patches()
         try:
             for module in self.saved_state.modules:
@@ -63,11 +66,17 @@ class Remedies(NamedTuple):
 
 
 class Diagnosis(NamedTuple):
+    """The result of a batch check, with a script that reproduces it."""
+
     test: BatchTest
     repro: Repro | str  # of the first finding, or why there is none
 
 
 def diagnose(model: Callable[..., Any], inputs: Inputs, allows_dropout: bool = False) -> Diagnosis:
+    """Test whether a sample's result depends on its batch, and leave the model as it was.
+
+    With `allows_dropout`, all modules but the normalisations are tested out of training mode.
+    """
     saved_state = SavedState()
     trials = Trials(model, inputs, saved_state)
     try:
@@ -84,6 +93,7 @@ def diagnose(model: Callable[..., Any], inputs: Inputs, allows_dropout: bool = F
 
 
 def _save_modules(model: Callable[..., Any], trials: Trials, saved_state: SavedState) -> None:
+    """Save the state of the model's modules. A plain callable is run once to find them."""
     if isinstance(model, Module):
         saved_state.before_call(model)
         return
@@ -127,7 +137,10 @@ def _diagnose(trials: Trials, remedies: Remedies, base: list[str]) -> Diagnosis:
 
 
 def _is_leak(failure: Failure, cure: str | None) -> bool:
-    """Rounding comes before a real dependence and would take the blame, so it is removed first."""
+    """Tell whether a dependence on position or size is more than rounding.
+
+    Rounding comes earlier and would take the blame, so it is removed before a leak is located.
+    """
     is_place_or_size = failure.cause in (POSITION, SIZE)
     return is_place_or_size and cure in (None, EVAL) and not failure.gap.is_rounding
 
@@ -140,6 +153,7 @@ def _repro(trials: Trials, failure: Failure, culprit: Culprit) -> Repro | str:
 
 
 def _cure(trials: Trials, remedies: Remedies, base: list[str], failure: Failure) -> str | None:
+    """Return the cheapest remedy that removes the failure when it is added to `base`."""
     for name in remedies.worth_trying(failure):
         if name not in base:
             with remedies.applied([*base, name]):
@@ -149,7 +163,7 @@ def _cure(trials: Trials, remedies: Remedies, base: list[str], failure: Failure)
 
 
 def _is_gone(trials: Trials, failure: Failure) -> bool:
-    """Another choice of kernels may cure one batch size and not the next."""
+    """Try all batches again, since other kernels may cure one batch size and not the next."""
     return failure.cause not in [other.cause for other in trials.failures()]
 
 

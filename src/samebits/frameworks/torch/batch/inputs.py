@@ -17,6 +17,8 @@ Batch = Sequence[Sample]
 
 
 class Inputs:
+    """A model's arguments, split into samples along the batch dimension `dim`."""
+
     def __init__(self, args: Sequence[Any], kwargs: Mapping[str, Any], dim: int) -> None:
         self.dim = dim
         self._given = {"args": tuple(args), "kwargs": dict(kwargs)}
@@ -39,6 +41,8 @@ class Inputs:
         ]
 
     def arguments(self, batch: Batch) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """Build fresh positional and keyword arguments that hold these samples."""
+
         def replace(path: Path, given: Tensor) -> Tensor:
             if path not in batch[0]:
                 return given.detach().clone().requires_grad_(given.requires_grad)
@@ -56,11 +60,12 @@ class Inputs:
 
 
 def are_alike(one: Sample, other: Sample) -> bool:
+    """Tell whether two samples have equal values in every input."""
     return all(torch.equal(one[path], other[path]) for path in one)
 
 
 def variant_of(sample: Sample, seed: int, scale: float, is_drastic: bool = False) -> Sample:
-    """Another sample that the model should accept: signs and indices keep their range.
+    """Make another sample that the model should accept: signs and indices keep their range.
 
     Only a drastic one has other masks, lengths and constants, which a model is likelier to refuse.
     """

@@ -1,7 +1,8 @@
-"""Finds the first guilty operation, whatever reshapes have done to the batch.
+"""Finds the first operation that depends on the batch, however the batch has been reshaped.
 
-Nothing here follows axes. Copies of a sample give each value a multiple of the batch size times,
-wherever they lie. And an element mixes samples if it changes with the sample and with the others.
+Nothing here follows axes. In a batch of n copies of a sample, each value should occur a multiple of
+n times, wherever it lies. And an element mixes samples if it changes both with the sample and with
+the other samples.
 """
 
 from __future__ import annotations
@@ -36,6 +37,11 @@ _PIECE = 1 << 20
 
 
 class Culprit(NamedTuple):
+    """The operation at which a failure begins, and how much its result differs.
+
+    Unless `is_exact`, the failure begins at or before this operation.
+    """
+
     spot: Spot
     gap: Gap | None
     is_exact: bool = True
@@ -44,6 +50,7 @@ class Culprit(NamedTuple):
 
 
 def locate(trials: Trials, failure: Failure) -> Culprit | None:
+    """Find the operation at which the failure begins, or return None if none can be named."""
     ways = {MIXING: _mixing, POSITION: _position, SIZE: _size}
     return ways.get(failure.cause, _unrepeatable)(trials, failure)
 
@@ -51,7 +58,7 @@ def locate(trials: Trials, failure: Failure) -> Culprit | None:
 def _first_bad(
     trials: Trials, placement: Placement, is_bad: Marker, draws_anew: bool = False
 ) -> Step | None:
-    """The earliest bad step with sound inputs, among those that lead to the result."""
+    """Return the earliest bad step with sound inputs, among those that lead to the result."""
     result, observer = trials.observe(placement.batch, is_bad, draws_anew)
     steps, last = observer.steps, observer.writers_of(t for _, t in tensors_of(result))
     # An operation that only moves values is blamed when nothing else can be.
@@ -66,6 +73,7 @@ def _first_bad(
 
 
 def _reached(steps: list[Step], ends: Iterable[int], through: set[int]) -> set[int]:
+    """Walk back from `ends` by way of the steps in `through`, and return those that were met."""
     reached, pending = set(), list(ends)
     while pending:
         if (n := pending.pop()) in through and n not in reached:
@@ -75,7 +83,7 @@ def _reached(steps: list[Step], ends: Iterable[int], through: set[int]) -> set[i
 
 
 def _tally(tensor: Tensor) -> tuple[int, int]:
-    """How often each value is repeated throughout, and a digest of the values that ignores that."""
+    """Return how often every value is repeated, and a digest of the values that ignores that."""
     words = bits(tensor).view(_INTEGERS[min(tensor.element_size(), 4)])
     counts = torch.zeros(_BUCKETS, dtype=torch.int64, device=tensor.device)
     for piece in words.split(_PIECE):
@@ -114,7 +122,7 @@ def _position(trials: Trials, failure: Failure) -> Culprit | None:
 
 
 def _size(trials: Trials, failure: Failure) -> Culprit | None:
-    """By value, since another batch size can also mean other operations."""
+    """Match results by value, since another batch size can also mean other operations."""
     known = set(_marks(trials, failure.a.batch, lambda spot, t: _tally(t)[1]).values())
     if (step := _first_bad(trials, failure.b, lambda spot, t: _tally(t)[1] not in known)) is None:
         return None

@@ -35,6 +35,12 @@ _COMPILED = (
 
 
 class Models:
+    """The watcher of top-level module calls.
+
+    If a batch test is asked for, it tests each model at its first call. Otherwise it warns when
+    equal rows give unequal results.
+    """
+
     def __init__(self, session: Session, outcomes: Outcomes) -> None:
         self._session, self._outcomes = session, outcomes
         self._calls: weakref.WeakKeyDictionary[Module, int] = weakref.WeakKeyDictionary()
@@ -45,7 +51,7 @@ class Models:
         compiler.before_each_frame(self._step_aside, session.patches)
 
     def _step_aside(self) -> None:
-        """Dynamo would break its graphs at the wrapper, and so change the program."""
+        """Stop watching, or Dynamo would break its graphs at the wrapper and change the program."""
         self._own.close()
         if self._session.recorder is not None and self._session.steering.batch_test:
             self._session.recorder.once(Note(_COMPILED))
@@ -68,7 +74,10 @@ class Models:
             self._thread.is_inside = False
 
     def _count(self, module: Module) -> int | None:
-        """None unless this is one of a model's first calls. A loss or a transform is no model."""
+        """Count a call, and return its number if it is one of a model's first calls.
+
+        A module with no parameter or buffer, such as a loss or a transform, is no model.
+        """
         if type(module).__hash__ is None or (nth := self._calls.get(module, 0)) >= _CALLS_WATCHED:
             return None
         is_model = (
@@ -143,7 +152,7 @@ def _has_rows(tensor: Tensor) -> bool:
 
 
 def _equal_rows(tensors: list[Tensor]) -> tuple[int, list[list[int]]]:
-    """The batch size, and the groups of equal rows."""
+    """Return the batch size, and the groups of equal rows."""
     batched = [tensor for tensor in tensors if _has_rows(tensor) and len(tensor) > 1]
     if len({len(tensor) for tensor in batched}) != 1:
         return 0, []

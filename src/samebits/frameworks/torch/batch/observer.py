@@ -23,7 +23,7 @@ _operator = cache(Operator)
 
 
 class Spot(NamedTuple):
-    """Names the same result of the same call in runs of different batches."""
+    """The identity of one result of one call, which is the same in runs of different batches."""
 
     op: str
     where: Where
@@ -32,7 +32,7 @@ class Spot(NamedTuple):
 
 
 class Step(NamedTuple):
-    """One result of a call."""
+    """One result of a call, and the earlier results that it was computed from."""
 
     spot: Spot
     inputs: list[int]  # earlier steps
@@ -45,9 +45,12 @@ Intercept = tuple[Spot, Callable[[Operator, Sequence[Any], dict[str, Any]], None
 
 
 class Observer(Mode):
+    """A dispatch mode that lists the steps of one call, and saves what the call overwrites."""
+
     @classmethod
     def ignore_compile_internals(cls) -> bool:
-        return True  # or a compiled model would be tested as an eager one
+        """Let compiled code run, or a compiled model would be tested as an eager one."""
+        return True
 
     def __init__(
         self,
@@ -67,7 +70,7 @@ class Observer(Mode):
             self._stamp(tensor, -1)
 
     def writers_of(self, tensors: Iterable[Tensor]) -> list[int]:
-        """The steps whose results these may still hold. An input has -1."""
+        """Return the steps whose results these tensors may still hold. An input has -1."""
         parts = filter(None, map(self._stamps_of, tensors))
         return [step for stamps in parts for step in stamps.values() if step is not None]
 
@@ -102,7 +105,7 @@ class Observer(Mode):
             return result
 
     def _next_spot(self, operator: Operator, inputs: list[Tensor]) -> Spot | None:
-        """None for a call that owes nothing to the batch or to chance."""
+        """Return the next result's spot, or None if it owes nothing to the batch or to chance."""
         if not (operator.draws or self.writers_of(inputs)):
             return None
         where, module, _ = self._context.locate()
@@ -119,7 +122,7 @@ class Observer(Mode):
             self._stamp(tensor, step)
 
     def _stamp(self, tensor: Tensor, step: int | None) -> None:
-        """Marks memory as made, or already kept, during this call."""
+        """Mark memory as made, or already saved, during this call."""
         if is_dense(tensor):
             storage = tensor.untyped_storage()
             # Beside a part, such as one gate of a recurrent cell, lies what was written before.

@@ -15,6 +15,8 @@ _MOST_ROUNDING = 0.03
 
 
 class Gap(NamedTuple):
+    """The largest difference between two results, and whether rounding could explain it."""
+
     largest: float
     relative: float  # to the largest value
     is_rounding: bool
@@ -24,12 +26,16 @@ class Gap(NamedTuple):
 
 
 def bits(tensor: Tensor) -> Tensor:
+    """Return a tensor's values as one line of bytes."""
     line = tensor.detach().resolve_conj().resolve_neg().flatten().contiguous()
     return line.as_strided(line.shape, [1]).view(torch.uint8)  # a lone value keeps any stride
 
 
 def gap_between(ones: Sequence[Tensor], others: Sequence[Tensor]) -> Gap | None:
-    """None if every bit agrees. Shapes may not, since a model may squeeze a batch of one."""
+    """Measure how two lists of tensors differ, or return None if every bit agrees.
+
+    Shapes need not agree, since a model may squeeze a batch of one.
+    """
     if [t.numel() for t in ones] != [t.numel() for t in others]:
         return Gap(torch.inf, torch.inf, False)
     gaps = [
@@ -51,7 +57,7 @@ def _gap(one: Tensor, other: Tensor) -> Gap:
 
 
 def foldings(length: int, size: int) -> list[int]:
-    """An axis of this length may hold the batch as (outer, size, inner). These are the inners."""
+    """Return each `inner` for which an axis can hold the batch as (outer, size, inner)."""
     if length % size:
         return []
     return [n for n in range(length // size, 0, -1) if length // size % n == 0]
@@ -91,7 +97,7 @@ class Layout:
                 self.unbatched.append(path)
 
     def refine(self, result: Any, size: int) -> None:
-        """From a batch of copies whose first row is another sample."""
+        """Choose the foldings anew, from a batch of copies whose first row is another sample."""
         for path, tensor in tensors_of(result):
             if path in self._axes:
                 self._axes[path] = [(d, _inner(tensor, d, size, 1)) for d, _ in self._axes[path]]
@@ -100,6 +106,7 @@ class Layout:
         return bool(self._axes or self._lists)
 
     def of_sample(self, result: Any, size: int, position: int) -> list[Tensor]:
+        """Return the parts of a result that belong to the sample at this position."""
         parts = []
         for path, tensor in tensors_of(result):
             if (depth := self._list_above(path)) is not None:
@@ -122,7 +129,7 @@ def _lists_of(value: Any, size: int, path: Path = ()) -> Iterator[Path]:
 
 
 def _inner(tensor: Tensor, dim: int, size: int, first_copy: int = 0) -> int:
-    """The folding under which the copies look most alike."""
+    """Return the folding under which the copies look most alike."""
 
     def spread(inner: int) -> float:
         copies = tensor.detach().unflatten(dim, (-1, size, inner))

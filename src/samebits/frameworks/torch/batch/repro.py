@@ -26,6 +26,7 @@ _TRIALS = {MIXING: "mixing", POSITION: "position", SIZE: "size", RACE: "repeat",
 
 
 def repro_of(trials: Trials, failure: Failure, culprit: Culprit) -> Repro:
+    """Build a script that repeats the culprit's call. Raise `SamebitsError` if none would do."""
     needs_other = failure.cause in (MIXING, SIZE)
     if not culprit.is_exact or (needs_other and culprit.other is None):
         raise SamebitsError("no single operation shows the difference")

@@ -20,6 +20,8 @@ _STANDARD_ATTRIBUTES = frozenset(vars(Module()))
 
 
 class SavedState:
+    """The state of a model and of the random generators, each part saved before it changes."""
+
     def __init__(self) -> None:
         self.modules: dict[Module, list[tuple[Any, dict[str, Any]]]] = {}
         self._aliases: list[tuple[Tensor, Tensor]] = []
@@ -35,6 +37,7 @@ class SavedState:
             self._save_generator("numpy", numpy.get_state, numpy.set_state)
 
     def before_call(self, root: Module, *ignored: object) -> None:
+        """Save a module and those inside it, once each. This also serves as a forward pre-hook."""
         for module in root.modules() if root not in self.modules else ():
             if module not in self.modules:
                 with torch._C._DisableTorchDispatch():
@@ -58,15 +61,18 @@ class SavedState:
             self.before_write(buffer)
 
     def before_write(self, tensor: Tensor) -> None:
+        """Save the whole storage of a tensor, unless it is saved already."""
         storage = tensor.untyped_storage()
         if storage._cdata not in self._values:
             with torch._C._DisableTorchDispatch():
                 self._values[storage._cdata] = storage, storage.clone()
 
     def before_draw(self, generator: torch.Generator) -> None:
+        """Save the state of a generator, unless it is saved already."""
         self._save_generator(generator._cdata, generator.get_state, generator.set_state)  # type: ignore[attr-defined]
 
     def restore_model(self) -> None:
+        """Put back the saved tensors and the modules' attributes, except `training`."""
         for storage, values in self._values.values():
             if storage.nbytes() != values.nbytes():
                 storage.resize_(values.nbytes())
@@ -86,10 +92,12 @@ class SavedState:
                     table[name] = before[name]
 
     def restore_randomness(self) -> None:
+        """Put every saved generator back to its first state."""
         for restore in self._generators.values():
             restore()
 
     def restore_all(self) -> None:
+        """Put back the model, the generators and each module's training mode."""
         self.restore_model()
         self.restore_randomness()
         for module, is_training in self._modes.items():

@@ -14,7 +14,7 @@ Path = tuple[Any, ...]
 
 
 def parts_of(value: Any) -> list[tuple[Any, Any]] | None:
-    """None for what is not a container."""
+    """Return the keys and items of a mapping, list, tuple or dataclass, and otherwise None."""
     if isinstance(value, Mapping):
         return list(value.items())
     if isinstance(value, (list, tuple)):
@@ -25,6 +25,7 @@ def parts_of(value: Any) -> list[tuple[Any, Any]] | None:
 
 
 def tensors_of(value: Any, path: Path = ()) -> Iterator[tuple[Path, Tensor]]:
+    """Yield each tensor in a nested value, with the keys that lead to it."""
     if isinstance(value, Tensor):
         yield path, value
     for key, part in parts_of(value) or ():
@@ -32,7 +33,10 @@ def tensors_of(value: Any, path: Path = ()) -> Iterator[tuple[Path, Tensor]]:
 
 
 def rebuilt(value: Any, replace: Callable[[Path, Tensor], Tensor], path: Path = ()) -> Any:
-    """A copy, since a model may change what it is given, as it does a cache of keys."""
+    """Copy a nested value, with `replace(path, tensor)` in the place of each tensor.
+
+    The rest is copied too, since a model may change what it is given, as it does a cache of keys.
+    """
     if isinstance(value, Tensor):
         return replace(path, value)
     if (parts := parts_of(value)) is None:
@@ -50,7 +54,7 @@ def rebuilt(value: Any, replace: Callable[[Path, Tensor], Tensor], path: Path = 
 
 
 def as_tensors(result: Any, objects_left: int = 3) -> Any:
-    """A model's result as plain containers of dense tensors, with all that could be a sample's."""
+    """Turn all in a result that could be a sample's into plain containers of dense tensors."""
     if isinstance(result, Tensor):
         return result.to_dense()
     if isinstance(result, str):
@@ -79,4 +83,5 @@ def _copied(value: Any) -> Any:
 
 
 def name_of(path: Path) -> str:
+    """Write a path as Python would, such as `args[0]['mask']`."""
     return f"{path[0]}{''.join(f'[{key!r}]' for key in path[1:])}"

@@ -29,11 +29,15 @@ _SCALES = 1.0, 4.0  # a leak through a maximum shows only beside larger values
 
 
 class Placement(NamedTuple):
+    """A batch, and the position in it of the sample whose result is compared."""
+
     batch: Batch
     position: int | None  # None for the whole result
 
 
 class Failure(NamedTuple):
+    """Two placements that ought to give the same result and do not, and the cause."""
+
     cause: str
     a: Placement
     b: Placement
@@ -41,6 +45,8 @@ class Failure(NamedTuple):
 
 
 class Trials:
+    """The calls of one model on batches made from its inputs, and what they have shown so far."""
+
     def __init__(self, model: Callable[..., Any], inputs: Inputs, saved_state: SavedState) -> None:
         self.inputs, self.calls = inputs, 0
         self.layout: Layout | None = None
@@ -56,7 +62,10 @@ class Trials:
         draws_anew: bool = False,
         intercept: Intercept | None = None,
     ) -> tuple[Any, Observer]:
-        """Every call starts from the same state, but with `draws_anew` the generators go on."""
+        """Call the model on a batch, and return its result as tensors, with the observer.
+
+        Every call starts from the same state, but with `draws_anew` the generators go on.
+        """
         self._saved_state.restore_model()
         if not draws_anew:
             self._saved_state.restore_randomness()
@@ -73,7 +82,10 @@ class Trials:
         return as_tensors(result), observer
 
     def failures(self) -> list[Failure]:
-        """A model that does not repeat, or that mixes samples, has no more to tell."""
+        """Run the tests, and return at most one failure for each cause.
+
+        A model that does not repeat, or that mixes samples, is tested no further.
+        """
         if failure := next(self._unrepeatable(), None):
             return [failure]
         results = self._copies()
@@ -87,6 +99,7 @@ class Trials:
         return sorted(by_cause.values(), key=lambda failure: len(failure.b.batch) != size)
 
     def still_fails(self, failure: Failure) -> bool:
+        """Tell whether the failure's two placements still give different results."""
         tries = _REPEATS if failure.cause == RACE else 1
         return any(self._compare(failure.cause, failure.a, failure.b) for _ in range(tries))
 
@@ -112,7 +125,7 @@ class Trials:
                 yield failure
 
     def _copies(self) -> dict[int, Any]:
-        """The results for copies of the first sample, by batch size, the given size first."""
+        """Return results for copies of the first sample, by batch size, the given size first."""
         sample, given = self.inputs.samples[0], len(self.inputs.samples)
         results = {}
         for size in dict.fromkeys([given, *_SIZES]):
@@ -151,7 +164,10 @@ class Trials:
                     yield failure
 
     def _companions(self) -> Iterator[tuple[Sample, Batch]]:
-        """The smallest batch first, since locating a leak keeps all its intermediate results."""
+        """Yield samples, each with a batch to put it in.
+
+        The smallest batch comes first, since locating a leak keeps all its intermediate results.
+        """
         samples = self.inputs.samples
         first, smallest = samples[0], next(size for size in self.sizes if size > 1)
         for size in dict.fromkeys([smallest, max(smallest, len(samples))]):

@@ -22,10 +22,12 @@ _LEAKS = {
 
 
 def summary(failure: Failure) -> str:
+    """Say in one clause what a sample's result depends on."""
     return f"a sample's result depends on {_DEPENDS_ON[failure.cause]}"
 
 
 def finding(failure: Failure, culprit: Culprit | None, cure: str | None) -> BatchFinding:
+    """Build the finding for a failure: its place, headline, evidence and advice."""
     op, where, module, _ = culprit.spot if culprit else (None, Where(), None, 0)
     gap = culprit and culprit.gap
     there = f"this operation's result differs {gap}, and " if gap else ""

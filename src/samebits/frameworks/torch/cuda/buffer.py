@@ -55,7 +55,10 @@ class _Page:
 
 
 class Buffer:
-    """Thread-safe. It holds one page for each stream, and no tensor of the program's."""
+    """The digests that are still on their devices.
+
+    It is thread-safe. It holds one page for each stream, and no tensor of the program's.
+    """
 
     def __init__(self) -> None:
         self.on_fallback: Callable[[str], object] = lambda reason: None
@@ -65,6 +68,7 @@ class Buffer:
         self._adders: dict[torch.device, Adder] = {}
 
     def add(self, tensor: Tensor, header: int) -> Later:
+        """Start digesting a tensor without waiting. The result will be XORed with `header`."""
         device = tensor.device
         is_cuda = tensor.is_cuda and torch.cuda.is_initialized()
         key = device, torch.cuda.current_stream(device) if is_cuda else None
@@ -80,7 +84,7 @@ class Buffer:
         return later
 
     def derive(self, combine: Callable[[list[Any]], int], parts: list[Any]) -> Digest:
-        """`combine(parts)`, now if all of them are known, and otherwise once they are."""
+        """Compute `combine(parts)`: now if all of them are known, and otherwise once they are."""
         with self._lock:
             if not any(type(part) is Later and part.value is None for part in parts):
                 return combine(_known(parts))
@@ -89,6 +93,7 @@ class Buffer:
             return later
 
     def drain(self) -> None:
+        """Wait for the devices, and give every pending digest its value."""
         with self._lock, torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction():
             for page in self._pages.values():
                 page.read()
@@ -97,7 +102,7 @@ class Buffer:
             self._pages, self._derived = {}, []
 
     def survive_forks(self) -> None:
-        """A child cannot read its parent's GPU, so nothing may be waiting when it is made."""
+        """Drain before each fork, since a child cannot read its parent's GPU."""
 
         def before() -> None:
             self._lock.acquire()
@@ -112,6 +117,7 @@ class Buffer:
             )
 
     def _launch(self, words: Tensor, page: _Page) -> str | None:
+        """Start one digest. If the fast kernel had to be given up, return the reason."""
         device, slot = words.device, len(page.waiting)
         try:
             if device not in self._adders:
@@ -133,7 +139,7 @@ def _known(parts: list[Any]) -> list[Any]:
 
 
 def fastest_adder(device: torch.device) -> Adder:
-    """The Triton kernel, once it has agreed with the plain form on this device."""
+    """Return the Triton kernel, or raise if it disagrees with the plain form on this device."""
     from samebits.frameworks.torch.cuda import portable_triton
 
     values = torch.arange(-6000, 6000, device=device).mul_(portable.STEP).view(40, 300)

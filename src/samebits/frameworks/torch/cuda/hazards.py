@@ -21,6 +21,8 @@ INSPECTED = (2, 5), (2, 7), (2, 9), (2, 10), (2, 13), (2, 14)
 
 
 class Hazard(NamedTuple):
+    """One row of the table: what varies, when it does, and what PyTorch's switch does then."""
+
     call: str  # what the user writes
     ops: tuple[str, ...]  # as a trace names them, in-place and `out=` forms included
     when: str  # it varies
@@ -32,10 +34,11 @@ class Hazard(NamedTuple):
     cpu_kernels: tuple[str, ...] | None = None  # what the rehearsal overrides, if not `ops`
 
     def fixed(self, since: tuple[int, int] = (0, 0), replaced: bool = False) -> Hazard:
-        """PyTorch's switch picks a kernel that repeats, from this version on."""
+        """Mark the row as one that PyTorch's switch makes repeat, from the version `since` on."""
         return self._replace(under_flag="fixed" if since <= TORCH else "raises", replaced=replaced)
 
     def silent(self, replaced: bool = True) -> Hazard:
+        """Mark the row as one that PyTorch's switch neither fixes nor refuses."""
         return self._replace(under_flag="silent", replaced=replaced)
 
 
@@ -83,7 +86,7 @@ _LINE = "a single line of thousands of values is scanned"
 def _backward(
     call: str, op: str, when: str, condition: conditions.Condition, error: str | None = None
 ) -> Hazard:
-    """A backward kernel that adds atomically. Most errors are named after the operation."""
+    """Make the row of a backward kernel that adds atomically. Most errors bear its name."""
     return Hazard(
         call, (op,), when, condition, reorder.split_gradient, error or f"{op.lstrip('_')}_cuda"
     )
@@ -440,19 +443,20 @@ HAZARDS = (*_images(), *_pooling(), *_indexing(), *_reductions(), *_libraries())
 
 
 def hazards_of(family: str) -> list[Hazard]:
+    """Return the rows that name an operation, or `UNKNOWN` for one of an unknown extension."""
     rows = [row for row in HAZARDS if family in row.ops]
     is_known = (family.rpartition("::")[0] or "aten") in OWN_NAMESPACES or family in HARMLESS
     return rows or ([] if is_known else [UNKNOWN])
 
 
 def is_cured(row: Hazard) -> bool:
-    """Whether the settings now in force already take care of it."""
+    """Tell whether the settings now in force already take care of this hazard."""
     is_switched = row.under_flag == "fixed" and flag.level() != flag.OFF
     return is_switched or (row.replaced and kernels.are_in_force())
 
 
 def assess(rows: list[Hazard], call: Arguments) -> tuple[Hazard, conditions.Assessment] | None:
-    """The row that applies to a call, and whether the call varies."""
+    """Return the first row that applies to a call, and whether the call varies."""
     for row in rows:
         try:
             assessment = row.condition(call)

@@ -22,14 +22,14 @@ _PIECE = 1 << 22  # elements
 
 
 def words_of(tensor: Tensor) -> Tensor:
-    """The same memory as integers."""
+    """View a tensor's values as integers of the same width."""
     tensor = tensor.detach().resolve_conj().resolve_neg()
     tensor = torch.view_as_real(tensor) if tensor.is_complex() else tensor
     return tensor.view(_INTEGERS[tensor.element_size()])
 
 
 def pieces_of(tensor: Tensor, most: int) -> Iterator[Tensor]:
-    """Views of at most so many elements, in order."""
+    """Yield views of at most `most` elements that cover the tensor, in order."""
     if tensor.numel() <= most:
         yield tensor
     elif len(tensor) == 1:

@@ -27,6 +27,7 @@ def kernel(  # type: ignore[no-untyped-def]  # Triton reads annotations as its o
     step0, step1, step2, step3,
     IS_LINE: tl.constexpr, IS_WIDE: tl.constexpr, BLOCK: tl.constexpr,
 ):  # fmt: skip
+    """Add the digest of one block of `words` to `page[slot]`."""
     # Axes come fastest first. A stride is in memory, and a step in the order of the elements.
     block = tl.program_id(0)
     if IS_WIDE:
@@ -56,7 +57,7 @@ class _Unwatched(Tensor):
 
 
 def _axes(words: Tensor) -> list[tuple[int, int, int]]:
-    """Sizes, strides and steps, merged where they can be, and in the order of memory."""
+    """Return sizes, strides and steps, merged where they can be, and in the order of memory."""
     axes: list[tuple[int, int, int]] = []
     step = 1
     for size, stride in zip(reversed(words.shape), reversed(words.stride()), strict=True):
@@ -69,7 +70,7 @@ def _axes(words: Tensor) -> list[tuple[int, int, int]]:
 
 
 def add(words: Tensor, page: Tensor, slot: int) -> None:
-    """As `portable.add_plainly`."""
+    """Add the digest of `words` to `page[slot]`, with the result of `portable.add_plainly`."""
     axes, count = _axes(words), words.numel()
     if len(axes) > _MOST_AXES or not count:
         portable.add_plainly(words, page, slot)

@@ -48,6 +48,7 @@ def begin(patches: Patches) -> None:
 
 
 def is_on() -> bool:
+    """Tell whether a rehearsal is in force in this process."""
     return _rehearsal.users > 0
 
 
@@ -76,7 +77,7 @@ _rehearsal = Shared(_set_up)
 
 
 def _without_cpu_race(op: Op, native: Function, call: Arguments) -> Any:
-    """The reverse case: the backward of `x[index]` races on a CPU and repeats on CUDA."""
+    """Make the backward of `x[index]` repeat, as it does on CUDA. It races only on a CPU."""
     with flag.at_least(flag.WARNS if call.accumulate else flag.OFF):
         return native(call)
 

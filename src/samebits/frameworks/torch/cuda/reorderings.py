@@ -37,7 +37,10 @@ def _halves(terms: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def split_gradient(op: Op, native: Function, call: Arguments) -> Any:
-    """For a backward that is linear in the gradient. Only its first result collects terms."""
+    """Run a backward on two random halves of the gradient, and add the results.
+
+    It must be linear in the gradient. Only its first result collects terms.
+    """
     name = next(iter(call))
     one, other = (
         native(call.but(**{name: half}, **{out: call[out].clone() for out in outs_of(op)}))
@@ -49,18 +52,21 @@ def split_gradient(op: Op, native: Function, call: Arguments) -> Any:
 
 
 def split_source(op: Op, native: Function, call: Arguments) -> Any:
+    """Add a random half of the source first, and then the rest."""
     name = "src" if "src" in call else "source"
     one, other = _halves(call[name])
     return native(call.but(self=native(call.but(**{name: one})), **{name: other}))
 
 
 def split_dense_factor(op: Op, native: Function, call: Arguments) -> Any:
+    """Multiply by a random half of the dense factor first, and then add the rest's product."""
     name = next(name for name in conditions.factors_of(call) if call[name].layout == torch.strided)
     one, other = _halves(call[name])
     return native(call.but(self=native(call.but(**{name: one})), beta=1, **{name: other}))
 
 
 def shuffle_scatter(op: Op, native: Function, call: Arguments) -> Any:
+    """Scatter with the index and the source shuffled alike along the axis."""
     order = _shuffled(call.index.shape[call.dim])
     index = call.index.index_select(call.dim, order)
     source = collisions.trimmed(call.src, call.index).index_select(call.dim, order)
@@ -68,17 +74,20 @@ def shuffle_scatter(op: Op, native: Function, call: Arguments) -> Any:
 
 
 def shuffle_rows(op: Op, native: Function, call: Arguments) -> Any:
+    """Run `index_reduce` with the source's rows in a random order."""
     order = _shuffled(len(call.index))
     index, source = call.index[order], call.source.index_select(call.dim, order)
     return native(call.but(index=index, source=source))
 
 
 def shuffle_put(op: Op, native: Function, call: Arguments) -> Any:
+    """Run `put` with its elements in a random order."""
     order = _shuffled(call.index.numel())
     return native(call.but(index=call.index.take(order), source=call.source.take(order)))
 
 
 def shuffle_counted(op: Op, native: Function, call: Arguments) -> Any:
+    """Run `bincount` with its values and their weights in a random order."""
     order = _shuffled(len(call.self))
     return native(call.but(self=call.self[order], weights=call.weights[order]))
 
@@ -93,12 +102,14 @@ def shuffle_writes(entries: collisions.Entries, op: Op, native: Function, call: 
 
 
 def shuffle_ties(op: Op, native: Function, call: Arguments) -> Any:
+    """Take a median of shuffled values, so that any of the tied indices may come back."""
     order = _shuffled(call.self.shape[call.dim])
     values, index = native(call.but(self=call.self.index_select(call.dim, order)))
     return values, index.copy_(order[index])
 
 
 def retile(scan: scans.Scan, op: Op, native: Function, call: Arguments) -> Any:
+    """Scan a line in rows of a random width, which groups its terms anew."""
     line = call.self.to(call.dtype or call.self.dtype)
     width = isqrt(line.numel())
     result = scans.in_rows(scan, line, width + int(_shuffled(4 * width)[0]))
@@ -107,6 +118,8 @@ def retile(scan: scans.Scan, op: Op, native: Function, call: Arguments) -> Any:
 
 
 def shuffle_pixels(op: Op, native: Function, call: Arguments) -> Any:
+    """Sum the pixels' losses in blocks, and add the blocks in a random order."""
+
     def total(terms: Tensor) -> Tensor:
         parts = widened(terms.to(call.self.dtype)).flatten().tensor_split(_BLOCKS)
         sums = torch.stack([part.sum() for part in parts])[_shuffled(_BLOCKS)]
@@ -119,6 +132,7 @@ def shuffle_pixels(op: Op, native: Function, call: Arguments) -> Any:
 
 
 def shuffle_states(op: Op, native: Function, call: Arguments) -> Any:
+    """Compute CTC's gradient with its states added in a random order."""
     frames, lengths = map(conditions.lengths_of, (call.input_lengths, call.target_lengths))
     loss = call.neg_log_likelihood
     terms = losses.ctc_occupancy(
@@ -133,7 +147,10 @@ def shuffle_states(op: Op, native: Function, call: Arguments) -> Any:
 
 
 def shuffle_keys(op: Op, native: Function, call: Arguments) -> Any:
-    """The queries' gradient is a sum over the keys. The other two have one writer each."""
+    """Compute the queries' gradient, which is a sum over the keys, with the keys shuffled.
+
+    The other two gradients have one writer each, and stay as they are.
+    """
     queries, keys = call.query.shape[-2], call.key.shape[-2]
     order, mask = _shuffled(keys), call.attn_mask
     if call.is_causal:

@@ -21,22 +21,24 @@ _WITH_INDICES = torch.nn.functional.max_pool3d_with_indices.__code__
 
 
 def watch(patches: Patches) -> None:
+    """Mark the forward calls of `ctc_loss` and `max_pool3d` until `patches` is closed."""
     for family, handler in ("ctc_loss", _ctc), ("max_pool3d_with_indices", _max_pool3d):
         for op in overrides.overloads_of(family):
             overrides.add(op, "AutogradCPU", handler, patches)
 
 
 def takes_other_route(tensor: Tensor) -> bool:
+    """Tell whether the forward pass marked this tensor as one that avoids the racy backward."""
     return is_real(tensor) and getattr(tensor.untyped_storage(), _MARK, False)
 
 
 def is_real(tensor: Tensor) -> bool:
-    """Whether it has values of its own, unlike a tensor that `vmap` is following."""
+    """Tell whether a tensor has values of its own, unlike one that `vmap` is following."""
     return not (is_placeholder(tensor) or torch._C._functorch.is_functorch_wrapped_tensor(tensor))
 
 
 def is_placeholder(tensor: Tensor) -> bool:
-    """As in a compiler's trace, or inside a subclass."""
+    """Tell whether a tensor only stands for values, as in a compiler's trace or a subclass."""
     return type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__ or tensor.is_meta
 
 

@@ -90,6 +90,7 @@ def when_loaded(families: Iterable[str], visit: Callable[[str], None], patches: 
 
 
 def are_in_force() -> bool:
+    """Tell whether the replacements act now, in all threads or for this thread's one call."""
     return overrides.ARE_POSSIBLE and (_in_force.users > 0 or getattr(_thread, "is_holding", False))
 
 
@@ -105,6 +106,7 @@ def for_one_call() -> Iterator[None]:
 
 
 def strictly(op: Op, native: Function, arguments: Arguments) -> Any:
+    """Run the native kernel, under the strict switch if the replacements are in force."""
     with flag.at_least(flag.RAISES if are_in_force() else flag.OFF):
         return native(arguments)
 
@@ -117,7 +119,10 @@ def _avoiding_cudnn(op: Op, native: Function, arguments: Arguments) -> Any:
 
 
 def replace(op: Op, native: Function, arguments: Arguments) -> Any:
-    """The handler of every replaced operation, in its functional, in-place and `out=` forms."""
+    """Run an operation's replacement, or the native kernel if it is not in force or declines.
+
+    This handles every replaced operation, in its functional, in-place and `out=` forms.
+    """
     replacement = REPLACEMENTS.get(family_of(op))
     if replacement is None or not are_in_force():
         return native(arguments)
@@ -139,7 +144,7 @@ def replace(op: Op, native: Function, arguments: Arguments) -> Any:
 
 
 def _raise_natively(native: Function, arguments: Arguments) -> None:
-    """If the arguments are to blame, PyTorch has the better words for it."""
+    """Raise PyTorch's own error if the arguments are to blame, since it has the better words."""
     try:
         native(arguments)
     except Exception as error:

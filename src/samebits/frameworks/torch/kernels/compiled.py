@@ -16,6 +16,7 @@ from torch._C import DispatchKey
 from samebits.frameworks.torch.kernels import overrides
 from samebits.frameworks.torch.kernels.catalogue import REPLACEMENTS
 from samebits.frameworks.torch.kernels.overrides import Op
+from samebits.frameworks.torch.private_names import on_import
 from samebits.probe.patches import Function, Patches
 
 # Under the switch Inductor falls back for scatters by itself, and it never sees a sparse product.
@@ -24,7 +25,10 @@ _BEFORE_AUTOGRAD = {DispatchKey.Autograd, DispatchKey.CompositeImplicitAutograd}
 
 
 def fall_back(patches: Patches, tag: str) -> None:
-    """`tag` keeps what is compiled from now on apart in PyTorch's caches."""
+    """Make compiled code call the overridden kernels until `patches` is closed.
+
+    `tag` keeps what is compiled from now on apart in PyTorch's caches.
+    """
 
     def tag_caches(config: Any) -> None:
         before = config.cache_key_tag
@@ -33,10 +37,10 @@ def fall_back(patches: Patches, tag: str) -> None:
 
     _forget_compiled()
     patches.on_close(_forget_compiled)
-    patches.on_import("torch.compiler.config", tag_caches)
-    patches.on_import("torch._inductor.decomposition", partial(_keep_whole, patches))
-    patches.on_import("torch._inductor.lowering", partial(_call_kernels, patches))
-    patches.on_import("torch._dynamo", lambda dynamo: _keep_interpolation_whole(patches))
+    on_import(patches, "torch.compiler.config", tag_caches)
+    on_import(patches, "torch._inductor.decomposition", partial(_keep_whole, patches))
+    on_import(patches, "torch._inductor.lowering", partial(_call_kernels, patches))
+    on_import(patches, "torch._dynamo", lambda dynamo: _keep_interpolation_whole(patches))
 
 
 def _forget_compiled() -> None:
@@ -46,7 +50,7 @@ def _forget_compiled() -> None:
 
 
 def _replaced() -> Iterator[tuple[Op, Op]]:
-    """Each operation as a graph holds it, with the overridden one that it leads to."""
+    """Yield each operation as a graph holds it, with the overridden one that it leads to."""
     for family in REPLACEMENTS.keys() - _LEFT_ALONE:
         if "::" not in family:
             yield from ((op, op) for op in overrides.overloads_of(family))
@@ -92,7 +96,7 @@ def _call_kernels(patches: Patches, module: Any) -> None:
 
 
 def _keep_interpolation_whole(patches: Patches) -> None:
-    """Its forward is decomposed before autograd, so the backward operation would never appear."""
+    """Stop its decomposition before autograd, or the backward operation would never appear."""
 
     def run(
         op: Op, backward: Op, original: Function, image: Any, /, *args: Any, **kwargs: Any

@@ -56,7 +56,7 @@ def taps_along(
     padding: int,
     align_corners: bool,
 ) -> tuple[list[Tap], Tensor | float]:
-    """The taps of coordinates from -1 to 1, and how fast the place moves with the coordinate."""
+    """Return the taps of coordinates from -1 to 1, and how fast the place moves with them."""
     stretch = (size - 1) / 2 if align_corners else size / 2
     place = (coordinate + 1) * stretch - (0 if align_corners else 0.5)
     if mode == CUBIC:  # here the padding applies to each tap

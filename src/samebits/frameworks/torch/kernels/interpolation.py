@@ -107,6 +107,7 @@ def axes_of(
     align_corners: bool,
     *scales: float | None,
 ) -> list[Axis]:
+    """Describe each resized axis, given the arguments of an interpolation's backward."""
     only_if(len(output_size) == len(scales) == len(input_size) - 2)
     only_if(grad.is_floating_point() and min(*output_size, *input_size[2:]) > 0)
     only_if(list(grad.shape) == [*input_size[:2], *output_size])

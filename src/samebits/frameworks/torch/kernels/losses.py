@@ -1,4 +1,4 @@
-"""Segmentation cross-entropy and CTC."""
+"""The forward of cross-entropy over pixels, and the backward of the CTC loss."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ NONE, MEAN, SUM = range(3)
 def pixel_terms(
     scores: Tensor, target: Tensor, weight: Tensor | None, ignore_index: int
 ) -> tuple[Tensor, Tensor]:
-    """Each pixel's loss and weight. With no reduction the native kernel has nothing to race on."""
+    """Return each pixel's loss and weight. Unreduced, the native kernel has no race."""
     losses, _ = aten.nll_loss2d_forward(scores, target, weight, NONE, ignore_index)
     counts = target != ignore_index
     if weight is None:
@@ -44,6 +44,7 @@ def _reversed_within(lengths: Tensor, size: int) -> Tensor:
 
 
 def padded_labels(targets: Tensor, lengths: Tensor, longest: int, blank: int) -> Tensor:
+    """Return CTC's targets as a (batch, longest) table, filled up with `blank`."""
     places = torch.arange(longest, device=targets.device)
     if targets.dim() == 1:  # all the targets, end to end
         starts = lengths.cumsum(0) - lengths
@@ -60,7 +61,7 @@ def ctc_occupancy(
     log_alpha: Tensor,
     blank: int,
 ) -> tuple[Tensor, Tensor]:
-    """The probability of each state at each frame, (batch, frames, states), and each state's class.
+    """Return each state's probability at each frame, (batch, frames, states), and its class.
 
     The backward variables are the forward variables of the reversed problem, so the native forward
     kernel makes them, with no loop here.
@@ -103,7 +104,7 @@ def ctc_gradient(
     occupancy: Tensor,
     states: Tensor,
 ) -> Tensor:
-    """As natively, this is the gradient of the scores before a `log_softmax`."""
+    """Turn occupancies into the gradient: as natively, of the scores before a `log_softmax`."""
     result = log_probs.exp().contiguous()
     # Natively an impossible target or class gives 0 / 0, also where no state has the class.
     result.masked_fill_((log_probs == -inf) | ~loss.isfinite()[:, None], torch.nan)

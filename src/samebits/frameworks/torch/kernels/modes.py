@@ -19,6 +19,8 @@ _COMPOSITE = DispatchKey.CompositeImplicitAutograd
 
 
 class Mode(TorchDispatchMode):
+    """A dispatch mode that is entered through `Patches`, and can be left in any order."""
+
     supports_higher_order_operators = True
     goes_lowest = False  # so that every other mode sees the program's operations, not its own
 
@@ -27,6 +29,8 @@ class Mode(TorchDispatchMode):
         return False  # or the first operation would import Dynamo
 
     def enter_new_threads(self, patches: Patches) -> None:
+        """Enter the mode in each thread that starts before `patches` is closed."""
+
         def run_thread(run: Function, thread: threading.Thread) -> None:
             self._enter()
             try:
@@ -37,6 +41,7 @@ class Mode(TorchDispatchMode):
         patches.wrap(threading.Thread, "_bootstrap_inner", run_thread)
 
     def enter_this_thread(self, patches: Patches) -> None:
+        """Enter the mode in this thread, until `patches` is closed or the process exits."""
         patches.set(Tensor, "__new__", staticmethod(_new_tensor))
         self._enter()
         atexit.register(self._leave)
@@ -45,7 +50,7 @@ class Mode(TorchDispatchMode):
 
     @contextmanager
     def again(self) -> Iterator[None]:
-        """From inside `__torch_dispatch__`: see the operations that a call is made of."""
+        """Re-enter from inside `__torch_dispatch__`, to see the operations that make up a call."""
         torch._C._push_on_torch_dispatch_stack(self)
         try:
             yield
@@ -53,6 +58,7 @@ class Mode(TorchDispatchMode):
             torch._C._pop_torch_dispatch_stack(None)
 
     def is_entered(self) -> bool:
+        """Tell whether the mode is on this thread's dispatch stack."""
         depth = torch._C._len_torch_dispatch_stack()
         return any(torch._C._get_dispatch_stack_at(n) is self for n in range(depth))
 
@@ -64,7 +70,7 @@ class Mode(TorchDispatchMode):
 
 
 def is_composite(op: Any) -> bool:
-    """Whether it is only ever made of other operations. A mode meets those in inference mode."""
+    """Tell whether an operation is only ever made of others. Modes meet those in inference mode."""
     has = op.has_kernel_for_dispatch_key
     own = DispatchKey.CPU, DispatchKey.CUDA, DispatchKey.CompositeExplicitAutograd
     is_known = torch._C._dispatch_has_kernel(op.name())
@@ -76,6 +82,7 @@ def is_composite(op: Any) -> bool:
 
 
 def decompose(op: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Run a composite operation as the operations that PyTorch's C++ makes it of."""
     # `op.decompose` would prefer a decomposition that is written in Python.
     return op._op_dk(_COMPOSITE, *args, **kwargs)
 

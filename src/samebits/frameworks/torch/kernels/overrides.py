@@ -30,11 +30,13 @@ class Arguments(dict[str, Any]):
 
     @classmethod
     def of(cls, op: Op, args: Sequence[Any], kwargs: dict[str, Any]) -> Arguments:
+        """Name the arguments of a call by the operation's schema, and fill in the defaults."""
         bound = cls(_defaults(op))
         bound.update(zip(bound, args, strict=False), **kwargs)
         return bound
 
     def but(self, /, **changes: Any) -> Arguments:
+        """Return a copy with these arguments changed."""
         return Arguments(self | changes)
 
 
@@ -45,6 +47,7 @@ def _defaults(op: Op) -> dict[str, Any]:
 
 @cache
 def outs_of(op: Op) -> tuple[str, ...]:
+    """Return the names of an operation's `out=` arguments."""
     return tuple(argument.name for argument in op._schema.arguments if argument.is_out)
 
 
@@ -60,12 +63,13 @@ def _positional_count(op: Op) -> int:
 
 
 def family_of(op: Op) -> str:
-    """The name that an operation shares with its in-place and `out=` forms."""
+    """Return the name that an operation shares with its in-place and `out=` forms."""
     name: str = op._schema.name
     return name.removeprefix("aten::").removesuffix("_")
 
 
 def overloads_of(family: str) -> Iterator[Op]:
+    """Yield a family's overloads that the dispatcher knows, except those for named tensors."""
     namespace, _, name = family.rpartition("::")
     for suffix in "", "_":
         packet = getattr(getattr(torch.ops, namespace or "aten"), name + suffix, None)
@@ -77,7 +81,7 @@ def overloads_of(family: str) -> Iterator[Op]:
 
 
 def typed(op: Op, arguments: Arguments) -> Arguments:
-    """An `out=` tensor also chooses the type to compute in, where the operation lets one choose."""
+    """Fill in a missing `dtype` from the `out=` tensor, which chooses the type to compute in."""
     if "dtype" in arguments and arguments.dtype is None and (outs := outs_of(op)):
         return arguments.but(dtype=arguments[outs[0]].dtype)
     return arguments
@@ -113,6 +117,7 @@ def add(op: Op, key: str, handler: Handler, patches: Patches) -> None:
 
 
 def has(op: Op, key: str) -> bool:
+    """Tell whether the operation is overridden for this dispatch key."""
     return (op, key) in _overrides
 
 

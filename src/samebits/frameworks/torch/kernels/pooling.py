@@ -53,6 +53,7 @@ def _check(grad: Tensor, image: Tensor, dims: int) -> None:
 
 
 def adaptive_axes(dims: int, grad: Tensor, image: Tensor) -> list[Axis]:
+    """Describe the windows of an adaptive pool along each of the last `dims` axes."""
     _check(grad, image, dims)
     only_if(min(*grad.shape[1:], *image.shape[1:]) > 0)
     return [Axis(_adaptive_taps, image.shape[d], grad.shape[d]) for d in range(-dims, 0)]
@@ -68,6 +69,7 @@ def sliding_axes(
     counts_padding: bool,
     divisor: int | None,
 ) -> list[Axis]:
+    """Describe the windows along each axis, given the arguments of `avg_pool3d`'s backward."""
     _check(grad, image, 3)
     only_if(divisor != 0)
     per_axis = [list(v) * 3 if len(v) == 1 else v for v in (kernel, stride or kernel, padding)]

@@ -23,7 +23,7 @@ class Tap(NamedTuple):
 
 
 def is_cell_major(like: Tensor) -> bool:
-    """The layout in which this device adds at indices without making a copy."""
+    """Tell whether this device needs cells outermost to add at indices without a copy."""
     return not like.is_cpu
 
 
@@ -47,21 +47,24 @@ class Cells:
 
     @classmethod
     def of(cls, images: Tensor) -> Cells:
+        """Make a table that holds these images' values. The constructor makes one of zeros."""
         cells = cls(images)
         cells.images().copy_(images)
         return cells
 
     def images(self) -> Tensor:
+        """View the table as (batch, channels, *sizes), without the spare cells."""
         inside = self.table[:, : self.outside]
         return inside.unflatten(1, (self._shape[0], *self._sizes)).transpose(0, 1)
 
     def tap(self, axis: int, cell: Tensor, weight: Tensor, slope: Tensor | float = 0) -> Tap:
-        """`cell` holds whole numbers as floats, and may hold NaN."""
+        """Make the tap that reads `cell`, which holds whole numbers as floats and may hold NaN."""
         stride = prod(self._sizes[axis + 1 :])
         is_inside = (cell >= 0) & (cell < self._sizes[axis])
         return Tap(torch.where(is_inside, cell.long() * stride, self.table.shape[1]), weight, slope)
 
     def linear_taps(self, axis: int, place: Tensor) -> list[Tap]:
+        """Make the two taps that interpolate linearly at `place` along an axis."""
         left = place.floor()
         share = place - left
         return [self.tap(axis, left, 1 - share, -1), self.tap(axis, left + 1, share, 1)]
@@ -69,7 +72,7 @@ class Cells:
     def corners(
         self, image: Tensor, axes: Sequence[Sequence[Tap]]
     ) -> Iterator[tuple[Tensor, tuple[Tap, ...]]]:
-        """Each combination of one tap an axis, with the cell that it names for each sample."""
+        """Yield each combination of one tap an axis, after the cell it names for each sample."""
         first = image * self.per_image
         outermost = [tap._replace(offset=tap.offset + first) for tap in axes[0]]
         spare = self.outside
@@ -79,16 +82,19 @@ class Cells:
             yield reduce(torch.add, (tap.offset for tap in taps)).clamp_(max=spare), taps
 
     def add(self, index: Tensor, terms: Tensor) -> None:
+        """Add (channels, samples) terms to the cells that `index` names."""
         if self._is_cell_major:
             self.table.T.index_add_(0, index, terms.T)
         else:
             self.table.index_add_(1, index, terms)
 
     def read(self, index: Tensor) -> Tensor:
+        """Return the cells that `index` names, as (channels, samples)."""
         return self.table.gather(1, index.expand(len(self.table), -1))
 
 
 def weight_of(taps: Sequence[Tap]) -> Tensor:
+    """Return the weight of a combination of taps, which is the product of theirs."""
     return reduce(torch.mul, (tap.weight for tap in taps))
 
 

@@ -19,6 +19,8 @@ from samebits.frameworks.torch.kernels.tensors import widened
 
 
 class Scan(NamedTuple):
+    """A running operation, the function that joins two partial results, and its identity."""
+
     run: Callable[[Tensor, int], Tensor]
     join: Callable[[Tensor, Tensor], Tensor]
     identity: float
@@ -30,12 +32,14 @@ LOG_SUM = Scan(torch.logcumsumexp, torch.logaddexp, -inf)
 
 
 def single_line(tensor: Tensor, dim: int, dtype: torch.dtype | None) -> bool:
+    """Tell whether a scan runs along one line of inexact numbers, which can vary on CUDA."""
     dtype = dtype or tensor.dtype
     is_line = -tensor.dim() <= dim < tensor.dim() and tensor.numel() == tensor.shape[dim] > 1
     return is_line and (dtype.is_floating_point or dtype.is_complex)
 
 
 def in_rows(scan: Scan, tensor: Tensor, width: int) -> Tensor:
+    """Scan a single line as rows of this width, then join each row to those before it."""
     line = widened(tensor).reshape(-1)
     count = max(2, -(-len(line) // width))
     rows = pad(line, (0, count * width - len(line)), value=scan.identity).view(count, width)

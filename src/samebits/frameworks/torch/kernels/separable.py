@@ -38,17 +38,20 @@ class Taps(NamedTuple):
 
 
 class Axis(NamedTuple):
+    """One axis of an operation: its sizes, and the function that says which cells are read."""
+
     taps: Callable[..., Taps]  # of (inputs, outputs, dtype, device, *options)
     inputs: int
     outputs: int
     options: tuple[Any, ...] = ()
 
     def table(self, dtype: torch.dtype, device: torch.device) -> Taps:
+        """Build the taps of every output cell along this axis."""
         return self.taps(self.inputs, self.outputs, dtype, device, *self.options)
 
 
 def gradient(grad: Tensor, axes: Sequence[Axis]) -> Tensor:
-    """`axes` describes the last axes of `grad`."""
+    """Return the input's gradient from the output's. `axes` describes the last axes of `grad`."""
     lead = grad.dim() - len(axes)
     result = new_like(grad, [*grad.shape[:lead], *(axis.inputs for axis in axes)])
 

@@ -13,6 +13,7 @@ _LAYOUTS = torch.sparse_coo, torch.sparse_csr, torch.sparse_csc
 
 
 def is_sparse_by_dense(one: Tensor, other: Tensor) -> bool:
+    """Tell whether one factor is a plain sparse matrix and the other is dense and inexact."""
     sparse, dense = (other, one) if one.layout == torch.strided else (one, other)
     is_plain = sparse.layout in _LAYOUTS and sparse.dim() == sparse.sparse_dim() == 2
     is_inexact = dense.is_floating_point() or dense.is_complex()

@@ -111,6 +111,7 @@ def _pick(
 
 
 def kthvalue(tensor: Tensor, k: int, dim: int, keepdim: bool) -> tuple[Tensor, Tensor]:
+    """Return the kth smallest values and their indices, with ties broken as on a CPU."""
     only_if(k > 0)
     return _pick(lambda lines: _index_of(lines, _ranked(lines, k - 1), k - 1), tensor, dim, keepdim)
 

@@ -1,4 +1,4 @@
-"""Small things that the kernels share."""
+"""Helpers that the kernels share: types for sums, work in pieces, and sums in a fixed order."""
 
 from __future__ import annotations
 
@@ -12,23 +12,24 @@ _PIECES = 8
 
 
 def wide(dtype: torch.dtype) -> torch.dtype:
-    """The type in which sums are made."""
+    """Return the type in which sums are made: single precision for half, and else the same."""
     if dtype in (torch.float16, torch.bfloat16):
         return torch.float32
     return torch.complex64 if dtype is torch.complex32 else dtype
 
 
 def widened(tensor: Tensor) -> Tensor:
+    """Convert half precision to single, and return any other tensor as it is."""
     return tensor.to(wide(tensor.dtype))
 
 
 def unpermuted(tensor: Tensor, order: list[int]) -> Tensor:
-    """Undoes `permute(order)`."""
+    """Undo `permute(order)`."""
     return tensor.permute([order.index(d) for d in range(len(order))])
 
 
 def piece_size(length: int, elements: int, most_pieces: int = _PIECES) -> int:
-    """How much of an axis to take at once, so that temporaries stay a fraction of the whole."""
+    """Return how much of an axis to take at once, to keep temporaries a fraction of the whole."""
     pieces = 1 if elements <= _WHOLE else min(most_pieces, 2 * elements // _WHOLE)
     return max(1, -(-length // pieces))
 
@@ -46,7 +47,7 @@ def fill_in_pieces(
 
 
 def new_like(tensor: Tensor, shape: list[int] | torch.Size) -> Tensor:
-    """Unwritten memory that has its channels last if `tensor` has."""
+    """Allocate unwritten memory of this shape, with its channels last if `tensor` has them so."""
     last = {4: torch.channels_last, 5: torch.channels_last_3d}.get(tensor.dim())
     is_last = last and tensor.is_contiguous(memory_format=last) and not tensor.is_contiguous()
     layout = last if is_last else torch.contiguous_format
@@ -54,16 +55,17 @@ def new_like(tensor: Tensor, shape: list[int] | torch.Size) -> Tensor:
 
 
 def sorted_segments(index: Tensor, size: int) -> tuple[Tensor, Tensor]:
-    """The stable order that sorts `index`, and where each value up to `size` begins in it."""
+    """Return the stable order that sorts `index`, and where each value up to `size` begins."""
     values, order = index.sort(stable=True)
     bounds = torch.arange(size + 1, dtype=index.dtype, device=index.device)
     return order, torch.searchsorted(values, bounds)
 
 
 def weighted_sums(rows: Tensor, sources: Tensor, starts: Tensor, weights: Tensor) -> Tensor:
-    """Row i is the sum of `weights[j] * rows[sources[j]]` for j from `starts[i]` to the next start.
+    """Return weighted sums of chosen rows, each made in order by one thread.
 
-    One thread makes each sum, in order, and no product is stored.
+    Row i is the sum of `weights[j] * rows[sources[j]]` for j from `starts[i]` to the next start. No
+    product is stored.
     """
     sums: Tensor = torch.ops.aten._embedding_bag_forward_only(
         rows, sources, starts, False, 0, False, weights

@@ -56,7 +56,7 @@ _thread = threading.local()
 
 
 def begin(patches: Patches) -> None:
-    """Hold until `patches` is closed."""
+    """Turn the mode on, in this thread and in new ones, until `patches` is closed."""
     if not overrides.ARE_POSSIBLE:
         raise SamebitsError(f"batch invariance needs torch 2.9 or later, not {torch.__version__}")
     _shared.join(patches)
@@ -82,6 +82,11 @@ _shared = Shared(_set_up)
 
 
 class Invariant(Mode):
+    """A dispatch mode that runs each operation in its batch-invariant form.
+
+    An operation that has no such form runs natively, with one warning.
+    """
+
     goes_lowest = True
 
     def __init__(self) -> None:
@@ -127,6 +132,7 @@ class Invariant(Mode):
             return result
 
     def above_autograd(self, op: Op, native: Function, arguments: Arguments) -> Any:
+        """Run a composite operation in its invariant form, or natively if it has none."""
         form, tensors = COMPOSITES.get(family_of(op)), tensors_in(list(arguments.values()))
         if form is None or getattr(_thread, "is_native", False) or not self.is_entered():
             return native(arguments)
@@ -151,7 +157,7 @@ def _delivered(op: Op, arguments: Arguments, result: Any) -> Any:
 
 
 def _is_left_alone() -> bool:
-    """Gradients are not promised, so a backward pass runs at full speed."""
+    """Tell whether to run natively, as a backward pass does: gradients are not promised."""
     in_backward = torch._C._current_graph_task_id() != -1 and not torch.is_grad_enabled()
     return in_backward or getattr(_thread, "is_native", False)
 
@@ -166,7 +172,7 @@ def _is_plain(tensor: Tensor) -> bool:
 
 @cache
 def _form_for(op: Op) -> Form | None:
-    """None for an operation that is invariant as it is."""
+    """Return an operation's invariant form, or None if it is invariant as it is."""
     if not hasattr(op, "_schema"):
         return _unvouched
     family = family_of(op)
@@ -189,7 +195,7 @@ def _form_for(op: Op) -> Form | None:
 
 
 def _is_pointwise(op: Op) -> bool:
-    """PyTorch tags only some of an operation's forms."""
+    """Look at all of an operation's overloads, since PyTorch tags only some of them."""
     return any(torch.Tag.pointwise in form.tags for form in overrides.overloads_of(family_of(op)))
 
 

@@ -18,6 +18,7 @@ _HEADS = 32  # in one call
 
 
 def attend(arguments: Arguments) -> Tensor:
+    """Compute `scaled_dot_product_attention`, without dropout, for groups of heads in turn."""
     query, key, value, mask = arguments.query, arguments.key, arguments.value, arguments.attn_mask
     only_if(query.dtype == key.dtype == value.dtype and key.shape[-2] == value.shape[-2])
     only_if(query.shape[-1] == key.shape[-1] and not (arguments.is_causal and mask is not None))
@@ -76,7 +77,7 @@ def _trial(size: int, shapes: tuple[tuple[int, int], ...], draw: Draw) -> Tensor
 
 
 def _attend_group(cut: list[list[Tensor]], count: int, mask: Tensor | None, scale: float) -> Tensor:
-    """From the blocks of the queries, keys and values. `count` of the keys are real."""
+    """Attend, given the blocks of the queries, keys and values. `count` of the keys are real."""
     queries, keys, values = cut
     cuts, results = blocks(count), []
     for rows, own in zip(blocks(sum(block.shape[1] for block in queries)), queries, strict=True):

@@ -1,4 +1,4 @@
-"""Calls a native kernel with one shape, whatever the batch, so that it has nothing to choose by."""
+"""Calls a native kernel with one shape, whatever the batch, so that it always works alike."""
 
 from __future__ import annotations
 
@@ -23,12 +23,12 @@ _even: dict[Hashable, bool] = {}
 
 
 def larger_off_cpu(size: int, tensor: Tensor, factor: int = 8) -> int:
-    """A GPU needs more work in a call to be worth the launch."""
+    """Scale a size up on a GPU, which needs more work in a call to be worth the launch."""
     return size if tensor.is_cpu else size * factor
 
 
 def padded(tensor: Tensor, shape: Sequence[int], value: float = 0) -> Tensor:
-    """Contiguous, aligned and grown to `shape`; the tensor itself if it is all that."""
+    """Return the tensor contiguous, aligned and grown to `shape`, with no copy if it is so."""
     if list(tensor.shape) != list(shape):
         gaps = [n for old, new in zip(tensor.shape, shape, strict=True) for n in (new - old, 0)]
         tensor = pad(tensor, gaps[::-1], value=value)
@@ -38,18 +38,20 @@ def padded(tensor: Tensor, shape: Sequence[int], value: float = 0) -> Tensor:
 
 
 def precise(tensor: Tensor) -> Tensor:
-    """A CPU works in single precision, since half would hide an uneven kernel from its trial."""
+    """Widen half precision on a CPU, where it would hide an uneven kernel from `is_even`."""
     return widened(tensor) if tensor.is_cpu else tensor
 
 
 def copies(sample: Tensor, count: int) -> Tensor:
+    """Stack copies of a sample into a contiguous, aligned batch."""
     return padded(sample.expand(count, *sample.shape), (count, *sample.shape))
 
 
 def is_even(key: Hashable, like: Tensor, trial: Callable[[Draw], Tensor]) -> bool:
-    """Whether a kernel treats all places of its fixed shape alike. That is tried, not trusted.
+    """Tell whether a kernel treats all places of its fixed shape alike, by trying it once.
 
-    `trial` gives every place the same drawn values, and returns the results by place.
+    `trial` gives every place the same drawn values, and returns the results by place. The answer is
+    remembered under `key`.
     """
     backends = torch._C._get_mkldnn_enabled(), torch._C._get_cudnn_enabled()
     key = key, like.dtype, like.device, torch.get_num_threads(), backends
@@ -77,7 +79,7 @@ def _passes(trial: Callable[[Draw], Tensor], like: Tensor) -> bool:
 
 
 def in_groups(kernel: Kernel, key: Hashable, size: int, *batches: Tensor) -> list[Tensor]:
-    """`kernel` on `size` samples at a time, or on one at a time if their places matter.
+    """Run `kernel` on `size` samples at a time, or on one at a time if their places matter.
 
     `key` stands for all that the kernel is given beside the batches.
     """
@@ -106,7 +108,7 @@ def _listed(result: Any) -> list[Tensor]:
 
 
 def blocks(length: int) -> list[slice]:
-    """Cuts of a sequence that depend on the position alone, so that padding only adds blocks."""
+    """Cut a sequence at places that do not depend on its length, so padding only adds blocks."""
     bounds = [0, 16, 64, 128]
     while bounds[-1] < length:
         bounds.append(bounds[-1] + min(bounds[-1], 512))

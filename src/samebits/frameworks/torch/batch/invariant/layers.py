@@ -29,7 +29,7 @@ def _key(op: Op, arguments: Arguments, *batched: str) -> Hashable:
 
 
 def _laid_out(result: Tensor, *given: Tensor | None) -> Tensor:
-    """With its channels last if an argument has them so, as natively: programs view it that way."""
+    """Put the channels last if an argument has them so, as natively: programs rely on it."""
     layout = {4: torch.channels_last, 5: torch.channels_last_3d}.get(result.dim())
     if layout and any(t is not None and suggest_memory_format(t) == layout for t in given):
         return result.contiguous(memory_format=layout)

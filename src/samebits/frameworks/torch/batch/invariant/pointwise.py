@@ -29,7 +29,10 @@ def _without_tails(count: int) -> int:
 
 
 def evenly(function: Callable[..., Any], *tensors: Tensor) -> Any:
-    """The result keeps the first tensor's order in memory, as natively."""
+    """Apply an elementwise function so that every element goes through the vector loop.
+
+    The result keeps the first tensor's order in memory, as natively.
+    """
     first = tensors[0]
     if (
         len(tensors) == 1
@@ -69,6 +72,7 @@ def evenly(function: Callable[..., Any], *tensors: Tensor) -> Any:
     "hardshrink",
 )
 def pointwise(op: Op, arguments: Arguments) -> Any:
+    """Run any elementwise operation through `evenly`."""
     outs = {name: arguments[name].new_empty(0) for name in outs_of(op)}
     names = [n for n, value in arguments.items() if isinstance(value, Tensor) and n not in outs]
 

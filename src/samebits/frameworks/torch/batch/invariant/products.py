@@ -31,7 +31,10 @@ _WEIGHT = "_samebits_is_weight"
 
 
 def is_weight(tensor: Tensor) -> bool:
-    """Then its shape and layout are the same for every batch, and it needs no tiles."""
+    """Tell whether a tensor is a parameter, or is marked as made from one.
+
+    Then its shape and layout are the same for every batch, and it needs no tiles.
+    """
     return isinstance(tensor, torch.nn.Parameter) or hasattr(tensor, _WEIGHT)
 
 
@@ -52,7 +55,7 @@ def _still_a_weight(op: Op, arguments: Arguments) -> Tensor:
 
 
 def _by_summing(a: Tensor, b: Tensor) -> Tensor:
-    """Slow, and invariant whatever the libraries do."""
+    """Multiply matrices by elementwise steps: slow, but invariant whatever the libraries do."""
     step = max(1, _MOST_TERMS // b.numel())
     b = widened(b).unsqueeze(-3)
     return torch.cat(

@@ -31,16 +31,17 @@ def _fold(values: Tensor, dims: Sequence[int], join: Callable[[Tensor, Tensor], 
 
 
 def total(values: Tensor, dims: Sequence[int]) -> Tensor:
-    """Keeps the axes."""
+    """Sum over `dims` in a fixed order, and keep them as axes of size 1."""
     return _fold(values, dims, Tensor.add_) + 0  # -0 becomes 0, as it would with padding
 
 
 def mean(values: Tensor, dims: Sequence[int]) -> Tensor:
+    """Average over `dims` in a fixed order, and keep them as axes of size 1."""
     return total(values, dims) / prod(values.shape[dim] for dim in dims)
 
 
 def moments(values: Tensor, dims: Sequence[int], correction: float = 0) -> tuple[Tensor, Tensor]:
-    """The variance and the mean."""
+    """Return the variance and the mean over `dims`, which stay as axes of size 1."""
     centre, count = mean(values, dims), prod(values.shape[dim] for dim in dims)
     return total((values - centre).square_(), dims) / max(count - correction, 0), centre
 

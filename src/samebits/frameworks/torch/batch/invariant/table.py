@@ -15,6 +15,8 @@ COMPOSITES: dict[str, Form] = {}  # taken above autograd, before PyTorch decompo
 
 
 def form_of(*families: str, table: dict[str, Form] = KERNELS) -> Callable[[F], F]:
+    """Register the decorated function as the invariant form of these operations."""
+
     def register(form: F) -> F:
         table.update(dict.fromkeys(families, form))
         return form
