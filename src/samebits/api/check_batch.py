@@ -34,12 +34,12 @@ def check_batch(
         )
     if type(batch_dim) is not int:
         raise BadValueError(f"batch_dim must be a whole number, not {batch_dim!r}")
-    # Only now, since importing samebits imports no framework.
-    diagnosis = import_module("samebits.frameworks.torch.batch.diagnosis")
-    inputs = diagnosis.Inputs(args if type(args) is tuple else (args,), kwargs or {}, batch_dim)
     session = Session(Settings(), FIRST_NAME, began_with_process=False)
     with closing(session.patches):
-        session.install()  # keeps compilers out of our own functions
+        session.install()  # tries the private names, and keeps compilers out of our own functions
+        # Only now, since importing samebits imports no framework.
+        diagnosis = import_module("samebits.frameworks.torch.batch.diagnosis")
+        inputs = diagnosis.Inputs(args if type(args) is tuple else (args,), kwargs or {}, batch_dim)
         try:
             test, repro = diagnosis.diagnose(model, inputs)
         except SamebitsError as error:

@@ -55,7 +55,11 @@ class Scope:
         self._undo.on_close(session.patches.close)
         if gives_seeds:
             processes.follow_forks(session)
-        session.install()
+        try:
+            session.install()
+        except BaseException:  # a refusal leaves nothing half on
+            self.__exit__()
+            raise
         return session
 
     def _seed(self, seed: int) -> None:

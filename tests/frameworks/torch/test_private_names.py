@@ -199,7 +199,7 @@ def test_a_name_that_a_later_import_lacks_is_refused(home, import_empty):
     assert_refusal(report.reason, "torch._inductor.cudagraph_trees._use_cuda_memory_pool_manager")
 
 
-@pytest.mark.parametrize("module", ["torch._decomp.decompositions"])
+@pytest.mark.parametrize("module", ["torch._decomp.decompositions", "torch.compiler.config"])
 def test_a_mode_warns_of_a_later_import_and_lets_it_go_on(import_empty, capsys, module):
     load = import_empty(module)
     with samebits.deterministic():
