@@ -5,5 +5,6 @@ from typing import Any
 
 
 def instances_of(*kinds: type) -> list[Any]:
+    """Return every live object of these types."""
     # By type, since `isinstance` would wake every lazy proxy in the process.
     return [item for item in gc.get_objects() if issubclass(type(item), kinds)]

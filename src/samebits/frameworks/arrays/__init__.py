@@ -1,1 +1,4 @@
-"""What the adapters of TensorFlow and JAX share, whose values never change and suit NumPy."""
+"""What the adapters of TensorFlow and JAX share.
+
+The arrays of both never change once they are made, and NumPy can read them.
+"""

@@ -20,6 +20,7 @@ _in_use: list[object] = []  # C code may call a getter after it has been taken o
 
 
 def watch(cls: type, on_read: Callable[[Any], object], patches: Patches) -> None:
+    """Call `on_read` with each instance of `cls` whose buffer is taken, until `patches` closes."""
     if (address := _get_slot(cls, _BF_GETBUFFER)) is None:
         return
     table = (ctypes.c_void_p * (_TP_AS_BUFFER + 1)).from_address(id(cls))[_TP_AS_BUFFER]

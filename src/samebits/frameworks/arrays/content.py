@@ -14,6 +14,8 @@ Host = NDArray[Any]
 
 
 class Content(NamedTuple):
+    """The digest of an array's values, with its type, shape and device."""
+
     digest: int | None  # None for what has no bytes to read, such as a list of tensors
     dtype: str
     shape: tuple[int, ...] = ()
@@ -21,6 +23,7 @@ class Content(NamedTuple):
 
 
 def content_of(array: Host, device: str = "cpu") -> Content:
+    """Digest a NumPy array. `device` is where the framework held it."""
     dtype, header = _header(array.dtype, array.shape)
     if array.dtype.hasobject:  # strings
         values = digest.of_values(array.tolist())

@@ -1,4 +1,4 @@
-"""Writes a framework's calls and outcomes, and hangs on each array the row that made it."""
+"""Records a framework's calls and outcomes, and notes on each array the row that made it."""
 
 from __future__ import annotations
 
@@ -17,6 +17,8 @@ from samebits.trace.events import Phase, RowKind
 
 
 class Origin(NamedTuple):
+    """An operation's name, with the line, phase and module in which it was called."""
+
     op: str
     where: Where
     phase: Phase
@@ -24,6 +26,8 @@ class Origin(NamedTuple):
 
 
 class Value(NamedTuple):
+    """What is noted on an array: the row that holds it, and its digest."""
+
     row: int
     digest: int
     learned: bool  # derives from a parameter, or might
@@ -32,7 +36,10 @@ class Value(NamedTuple):
 
 
 class Call:
-    """Made in the calling thread, though it may be written later and by another."""
+    """One call of an operation, with its sites in the trace.
+
+    It is made in the calling thread, though it may be written later and by another.
+    """
 
     __slots__ = "arrivals", "key", "origin", "recorder", "site"
 
@@ -47,7 +54,7 @@ class Call:
 
 
 class Quiet(threading.local):
-    """While a thread is inside, it is not recorded, and our errors are kept from the program."""
+    """A context for our own work: the thread is not recorded, and the program sees no error."""
 
     depth = 0
 
@@ -65,24 +72,26 @@ class Quiet(threading.local):
 
 
 class Provenance:
+    """The writer of rows and outcomes, which links each input to the row that made it."""
+
     def __init__(self, session: Session, content_of: Callable[[Any], Content]) -> None:
         self.session = session
         self.content_of = content_of
         self.has_rows = session.recording.level == "ops"
         self.quiet = Quiet(session)
-        self._left: deque[int] = deque(maxlen=256)
+        self._learned_outcomes: deque[int] = deque(maxlen=256)
         self._numpy_has_learned = False
         self._optimizers: dict[object, str] = {}
         self._steps: Counter[str] = Counter()
 
     def recorder(self) -> Recorder | None:
-        """The recorder, if what this thread does now is the program's work and is wanted."""
+        """Return the recorder, if what this thread does now is the program's work and is wanted."""
         recorder = self.session.recorder
         is_wanted = recorder is not None and recorder.active and not self.quiet.depth
         return recorder if is_wanted and not sites.is_called_back() else None
 
     def unwatched(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        """Make a call of the program's that is recorded as a whole."""
+        """Make a call of the program's without recording the operations inside it."""
         self.quiet.depth += 1
         try:
             return function(*args, **kwargs)
@@ -90,17 +99,18 @@ class Provenance:
             self.quiet.depth -= 1
 
     def known(self, array: Any) -> Value | None:
+        """Return what the present recorder has noted on the array, if anything."""
         value: Value | None = getattr(array, "_samebits", None)
         return value if value and value.owner is self.session.recorder else None
 
     def read(self, call: Call, array: Any) -> Value:
-        """The row that holds this input, written now if no recorded call made it."""
+        """Return the value of an input, and write its row now if no recorded call made it."""
         if (value := self.known(array)) is None:
             value = array._samebits = self.arrive(call, self.content_of(array))
         return value
 
     def reread(self, call: Call, array: Any) -> Value:
-        """For an outcome, which is never taken on trust."""
+        """Digest an array afresh for an outcome, and write a new row unless its own matches."""
         content, value = self.content_of(array), self.known(array)
         if value and content.digest in (value.digest, None):
             return value
@@ -108,9 +118,14 @@ class Provenance:
         return self.arrive(call, content, learned=value.learned if value else not is_constant)
 
     def arrive(self, call: Call, content: Content, learned: bool = False) -> Value:
-        """Only a number or a list of numbers, such as timings, is taken to be no parameter."""
+        """Record a value that no recorded call made, and guess whether it derives from a parameter.
+
+        Only a number or a list of numbers, such as timings, is taken to be no parameter.
+        """
         axes, found = len(content.shape), content.digest or 0
-        learned |= axes > 1 or (axes == 1 and self._numpy_has_learned) or found in self._left
+        learned |= (
+            axes > 1 or (axes == 1 and self._numpy_has_learned) or found in self._learned_outcomes
+        )
         learned |= content.digest is None or (axes > 0 and not call.recorder.mark.steps)
         row = 0
         form = call.recorder.form(*content[1:])
@@ -126,6 +141,10 @@ class Provenance:
         learned: bool = False,
         draws: bool = False,
     ) -> None:
+        """Write a row for each output of a call, and note it on that output.
+
+        `learned` marks the outputs as derived from a parameter, and `draws` the call as random.
+        """
         recorder, (op, where, phase, module) = call.recorder, call.origin
         rows = [value.row for value in inputs]
         learned = learned or phase == "backward" or any(value.learned for value in inputs)
@@ -141,10 +160,11 @@ class Provenance:
             row = recorder.row(call.site, form, key, found, rows, position > 0)
             output._samebits = Value(row, found, learned, where, recorder)
 
-    def leave(self, origin: Origin, arrays: Sequence[Any], stand_in: int | None = None) -> None:
-        """Values that leave the framework. A data worker's count where they arrive.
+    def outcome(self, origin: Origin, arrays: Sequence[Any], stand_in: int | None = None) -> None:
+        """Record arrays that the program reads out of the framework, saves or returns.
 
-        A `stand_in` is a digest for what is out of sight, such as that of a program that prints.
+        A data worker's are skipped, since they count where they arrive. A `stand_in` is a digest
+        for what is out of sight, such as that of a compiled program that prints.
         """
         if (recorder := self.recorder()) is None or recorder.role.role == "loader":
             return
@@ -155,7 +175,7 @@ class Provenance:
                 values.append(self.arrive(call, Content(stand_in, "program"), learned=True))
             learned = origin.op == "return" or any(value.learned for value in values)
             if learned:
-                self._left.extend(value.digest for value in values)
+                self._learned_outcomes.extend(value.digest for value in values)
                 self._numpy_has_learned |= any(len(getattr(a, "shape", ())) for a in arrays)
             found = digest.of_values([value.digest for value in values])
             recorder.outcome(call.site, found, [value[:2] for value in values], learned=learned)
@@ -170,7 +190,10 @@ class Provenance:
         author: Author | None = None,
         is_ordered: bool = True,
     ) -> None:
-        """`optimizer` is anything that tells this series of steps from the others."""
+        """Record the parameters after an optimizer's step, and stop the run if that is due.
+
+        `optimizer` is anything that tells this series of steps from the others.
+        """
         name = self._optimizers.setdefault(optimizer, f"optimizer #{len(self._optimizers) + 1}")
         self._steps[name] += 1
         digests = [value.digest for value in parameters]
@@ -186,4 +209,5 @@ class Provenance:
 
 
 def step_call(recorder: Recorder, where: Where) -> Call:
+    """Return the call under which an optimizer's step at this line is recorded."""
     return Call(recorder, Origin(events.STEP, where, "optimizer"), kind="outcome")

@@ -1,4 +1,4 @@
-"""In a run that zooms, waits for the chosen call and leaves its gradients beside the trace."""
+"""In a run that zooms, waits for the chosen call and saves its gradients beside the trace."""
 
 from __future__ import annotations
 
@@ -17,6 +17,8 @@ MOST_OPERATIONS = 20_000  # that a replay takes singly; after them a loop is one
 
 
 class Zoomer:
+    """The progress of a zoom: it counts calls up to the chosen one, and saves what that gave."""
+
     def __init__(self, provenance: Provenance, on_host: Callable[[Any], Host]) -> None:
         self.is_armed = False  # the call has come, and its backward pass has yet to end
         self._provenance, self._on_host = provenance, on_host
@@ -24,7 +26,7 @@ class Zoomer:
         self._calls = 0
 
     def is_due(self, origin: Origin) -> bool:
-        """To be asked once for each call that has outputs."""
+        """Count a call, and tell whether it is the chosen one. Ask once for each with outputs."""
         if self._zoom is None or self._zoom[:3] != (origin.op, *origin.where[:2]):
             return False
         self._calls += 1
@@ -39,7 +41,10 @@ class Zoomer:
         gradients: Sequence[tuple[str, Any]],
         is_exact: bool = True,
     ) -> None:
-        """`is_exact`: the results have the very bits that the program's own call gives."""
+        """End the zoom: record the results as an outcome, and save the named gradients.
+
+        `is_exact` says that the results have the very bits that the program's own call gives.
+        """
         self.is_armed, self._zoom = False, None
         session = self._provenance.session
         assert session.recorder is not None and session.recording.folder is not None

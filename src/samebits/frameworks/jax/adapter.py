@@ -27,22 +27,23 @@ _SETTINGS = "jax_enable_x64", "jax_default_matmul_precision", "jax_threefry_part
 
 
 def attach(session: Session, support: Support) -> None:
+    """Install the causes' hooks and, if the session records, the recording of calls and reads."""
     session.describers.append(_describe)
     if session.supervision.restores_existing_models and "flax.nnx" in sys.modules:
-        _spare_existing(session.patches, sys.modules["flax.nnx"].Variable)
+        _restore_on_close(session.patches, sys.modules["flax.nnx"].Variable)
     calls = None
     if session.recorder is not None:
         provenance = Provenance(session, content_of)
         backlog = Backlog(provenance)
         calls = Calls(provenance, backlog)
-        session.outcomes["jax"] = Reads(provenance, backlog, calls, support)
+        session.outcomes["jax"] = Reads(calls, support)
         if session.steering.zoom is not None:
-            gradients.follow(provenance, backlog, calls.zoomer)
+            gradients.attach(provenance, backlog, calls.zoomer)
     session.attach_hooks(__package__, calls)
 
 
-def _spare_existing(patches: Patches, kind: type) -> None:
-    """Lets every call of a checked function find Flax's variables as the first one did."""
+def _restore_on_close(patches: Patches, kind: type) -> None:
+    """Let every call of a checked function find Flax's variables as the first one did."""
     for item in instances_of(kind):
         if is_array(value := item.get_raw_value()):
             with suppress(RuntimeError):  # it has been donated; a copy, since it yet may be

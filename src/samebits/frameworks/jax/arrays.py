@@ -1,4 +1,4 @@
-"""What a JAX array's bytes are."""
+"""Recognises JAX's arrays, and reads their values."""
 
 from __future__ import annotations
 
@@ -13,15 +13,17 @@ from samebits.frameworks.arrays.content import Content, Host
 
 
 def plain(value: Any) -> Any:
-    """A typed random key wraps an ordinary array."""
+    """Return the ordinary array inside a typed random key, and any other value as it is."""
     return getattr(value, "_base_array", value)
 
 
 def is_array(value: Any) -> bool:
+    """Tell whether this is a concrete JAX array or key, rather than a tracer or something else."""
     return type(plain(value)) is ArrayImpl
 
 
 def on_host(array: Any) -> Host:
+    """Return the values as a NumPy array. Of one that spans hosts, only this host's shards."""
     array = plain(array)
     if type(array) is not ArrayImpl:
         return np.asarray(array)
@@ -33,6 +35,7 @@ def on_host(array: Any) -> Host:
 
 
 def content_of(array: Any) -> Content:
+    """Digest an array or a number. A deleted array, or anything else, gets no digest."""
     if not is_array(array):
         is_readable = hasattr(array, "__array__") or isinstance(array, (int, float, complex))
         return content.content_of(on_host(array)) if is_readable else Content(None, "other")

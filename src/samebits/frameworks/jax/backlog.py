@@ -26,6 +26,8 @@ class _Entry(NamedTuple):
 
 
 class Backlog:
+    """The queue of calls whose rows have yet to be written, oldest first."""
+
     _bytes: int
     _is_writing: bool
 
@@ -44,24 +46,29 @@ class Backlog:
         session.patches.set(ArrayImpl, "delete", delete)
 
     def add(self, results: Sequence[Any], *writes: Callable[[], object]) -> None:
-        """All that belongs to one call."""
+        """Queue one call: its results, and the functions that write its rows."""
         arrays = [plain(result) for result in results if is_array(result)]
         with self._lock:
             self._waiting.append(entry := _Entry(arrays, sum(a.nbytes for a in arrays), writes))
             self._bytes += entry.size
 
     def write_out(self) -> None:
+        """Write all queued calls, waiting for their results."""
         self._write_while(lambda oldest: True)
 
-    def make_room(self, takes_its_time: bool = True) -> None:
-        """Write what is ready. Waits only to save memory, and never for the latest call."""
+    def make_room(self, writes_ready: bool = True) -> None:
+        """Write the oldest calls while the queue is too large.
+
+        With `writes_ready`, also write those whose results are ready.
+        It waits only to save memory, and never for the latest call.
+        """
 
         def is_due(oldest: _Entry) -> bool:
             if len(self._waiting) < 2:
                 return False
             if len(self._waiting) > _MOST_CALLS or self._bytes > _MOST_BYTES:
                 return True
-            return takes_its_time and all(a.is_deleted() or a.is_ready() for a in oldest.arrays[:1])
+            return writes_ready and all(a.is_deleted() or a.is_ready() for a in oldest.arrays[:1])
 
         self._write_while(is_due)
 

@@ -32,7 +32,10 @@ _NUMBERS = int, float, complex
 
 
 def leave_fast_path(patches: Patches, applies: Callable[[Sequence[Any]], bool]) -> None:
-    """JAX sends a call through C++ alone once it has seen its like."""
+    """Keep the calls whose arguments satisfy `applies` on JAX's Python path, where hooks see them.
+
+    Otherwise JAX sends a call through C++ alone once it has seen its like.
+    """
 
     def decide(original: Function, executable: Any, tree: Any, args: Any, /, *rest: Any) -> Any:
         return None if applies(args) else original(executable, tree, args, *rest)
@@ -42,6 +45,8 @@ def leave_fast_path(patches: Patches, applies: Callable[[Sequence[Any]], bool]) 
 
 
 class Calls:
+    """The hooks on JAX's dispatch, which record each call and each optimizer's step."""
+
     def __init__(self, provenance: Provenance, backlog: Backlog) -> None:
         self.provenance, self.backlog = provenance, backlog
         self.zoomer = Zoomer(provenance, on_host)
@@ -61,6 +66,7 @@ class Calls:
         )
 
     def locate(self, op: str) -> Origin:
+        """Return the line, phase and module of the operation that JAX is running now."""
         source = source_info_util.current()
         where = programs.where_of(source)
         where = where if where.file else sites.locate()
@@ -70,12 +76,9 @@ class Calls:
         return Origin(op, where, phase, programs.module_of(source))
 
     def step(self, optimizer: object, parameters: Sequence[Any]) -> None:
-        """The outcome of an update that no compiled function holds."""
-        if (
-            (recorder := self.provenance.recorder())
-            and parameters
-            and all(map(is_array, parameters))
-        ):
+        """Record the parameters after an update that happens outside any compiled function."""
+        recorder = self.provenance.recorder()
+        if recorder and parameters and all(map(is_array, parameters)):
             write = self._step_writer(recorder, sites.locate(), optimizer, parameters)
             self.backlog.add(parameters, write)
 
@@ -112,21 +115,21 @@ class Calls:
         donates: bool,
         run: Run,
     ) -> Finish | None:
-        """All that comes before a call. Returns what takes its results."""
+        """Do all that comes before a call, and return the function that takes its results."""
         key = None
         with self.provenance.quiet:
             program = program_of(*source)
             if donates or program.calls_back:  # what it is about to use up has to be read first
                 self.backlog.write_out()
             else:
-                self.backlog.make_room(takes_its_time=not self.keeps_pace)
+                self.backlog.make_room(writes_ready=not self.keeps_pace)
             finish = self._begin(recorder, program, args, donates, run)
             if not program.calls_back:
                 return finish
             key = program.key
         if key is None:
             return None
-        self.provenance.leave(self.locate(program.op), [plain(arg) for arg in args], key)
+        self.provenance.outcome(self.locate(program.op), [plain(arg) for arg in args], key)
         return finish
 
     def _lower(self, lower: Function, traced: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -140,7 +143,7 @@ class Calls:
         return compiled
 
     def _call_compiled(self, call: Function, compiled: Any, /, *args: Any, **kwargs: Any) -> Any:
-        """A function that was compiled ahead of time."""
+        """Run and record a function that was compiled ahead of time."""
         recorder, source = self.provenance.recorder(), getattr(compiled, "_samebits", None)
         if recorder is None or source is None:
             return call(compiled, *args, **kwargs)
@@ -168,11 +171,13 @@ class Calls:
             origin = origin._replace(phase="forward") if origin.phase == "setup" else origin
             self._has_trained |= bool(updates)
         numbers = [repr(arg) for arg in args if isinstance(arg, _NUMBERS)]
-        key = program.key_with(tuple(numbers)) if provenance.has_rows else 0
+        key = programs.key_with(program.key, tuple(numbers)) if provenance.has_rows else 0
         call = Call(recorder, origin, key)
         # The program may change a NumPy array as soon as the call returns.
         inputs = [
-            _held(arg) for arg in args if provenance.has_rows and not isinstance(arg, _NUMBERS)
+            _kept_for_later(arg)
+            for arg in args
+            if provenance.has_rows and not isinstance(arg, _NUMBERS)
         ]
         is_due = bool(program.closed.jaxpr.outvars) and self.zoomer.is_due(origin)
         if is_due and not program.is_operation:
@@ -222,7 +227,7 @@ class Calls:
         return write
 
 
-def _held(arg: Any) -> Any:
+def _kept_for_later(arg: Any) -> Any:
     if is_array(arg):
         return plain(arg)
     if hasattr(arg, "__array__"):

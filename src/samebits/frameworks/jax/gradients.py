@@ -21,10 +21,13 @@ _MARK = "samebits gradient of "
 
 
 def parameter_of(name: str) -> str | None:
+    """Return the parameter whose gradient was given this name, or None if the name is not ours."""
     return name.removeprefix(_MARK) if name.startswith(_MARK) else None
 
 
-def follow(provenance: Provenance, backlog: Backlog, zoomer: Zoomer) -> None:
+def attach(provenance: Provenance, backlog: Backlog, zoomer: Zoomer) -> None:
+    """Hook `jax.grad`: give concrete gradients to the zoomer, and name traced ones for a replay."""
+
     def transform(original: Function, fun: Function, argnums: Any = 0, *a: Any, **k: Any) -> Any:
         differentiated, prefix = original(fun, argnums, *a, **k), _argument(fun, argnums)
 
@@ -34,25 +37,24 @@ def follow(provenance: Provenance, backlog: Backlog, zoomer: Zoomer) -> None:
             leaves, tree = jax.tree.flatten_with_path(gradients)
             named = [(prefix + jax.tree_util.keystr(path), leaf) for path, leaf in leaves]
             if not any(isinstance(leaf, jax.core.Tracer) for _, leaf in named):
-                hand_over([(name, leaf) for name, leaf in named if is_array(leaf)])
+                finish_zoom([(name, leaf) for name, leaf in named if is_array(leaf)])
                 return value, gradients
             return value, tree.unflatten(marked(name, leaf) for name, leaf in named)
 
         return run
 
     def marked(name: str, leaf: Any) -> Any:
-        """It compiles to nothing, and a replay reads it."""
+        """Name a traced gradient. The name compiles to nothing, and a replay reads it."""
         return checkpoint_name(leaf, _MARK + name) if isinstance(leaf, jax.core.Tracer) else leaf
 
-    def hand_over(named: list[tuple[str, Any]]) -> None:
+    def finish_zoom(named: list[tuple[str, Any]]) -> None:
         if zoomer.is_armed and (recorder := provenance.recorder()):
             backlog.write_out()
             with provenance.quiet:
                 origin = Origin("grad", sites.locate(), "backward")
                 call = Call(recorder, origin, kind="outcome")
-                zoomer.close(
-                    origin, [provenance.read(call, plain(leaf)) for _, leaf in named], named
-                )
+                values = [provenance.read(call, plain(leaf)) for _, leaf in named]
+                zoomer.close(origin, values, named)
 
     provenance.session.patches.wrap(api, "value_and_grad", transform)  # which `jax.grad` calls
     provenance.session.patches.set(jax, "value_and_grad", api.value_and_grad)

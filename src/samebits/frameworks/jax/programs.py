@@ -22,25 +22,23 @@ from samebits.trace import digest
 _BACKWARD = Transform("transpose")
 _UPDATE = "apply_updates"  # the function's name in Optax, and in the libraries that copy it
 _HOLD_USERS_CODE = "scan", "while", "cond"
-_FOLDER = os.path.dirname(os.path.realpath(jax.__file__)) + os.sep
+JAX_FOLDER = os.path.dirname(os.path.realpath(jax.__file__)) + os.sep
 _ADDRESS = re.compile(r"0x[0-9a-f]+")
 
 
 class Program:
-    """Its members read arrays, so use them quietly."""
+    """The facts about one compiled function. Use it under `quiet`, since it reads arrays."""
 
     def __init__(self, closed: Any, name: str) -> None:
         self.closed = proxy(closed)
         # JAX compiles each primitive, and most of `jax.numpy`, as a function of its own.
-        self.is_operation = is_frameworks(closed.jaxpr) and name not in _HOLD_USERS_CODE
+        self.is_operation = is_jax_code(closed.jaxpr) and name not in _HOLD_USERS_CODE
         self.op = f"jax::{name}" if self.is_operation else f"jax.jit::{name}"
 
     @cached_property
     def key(self) -> int:
+        """The digest of its equations and constants."""
         return _digest_of(self.closed.jaxpr, self.closed.consts)
-
-    def key_with(self, numbers: tuple[str, ...]) -> int:
-        return _key_with(self.key, numbers)
 
     @cached_property
     def calls_back(self) -> bool:
@@ -49,6 +47,7 @@ class Program:
 
     @property
     def is_repeatable(self) -> bool:
+        """Whether it can be run again without any effect."""
         return not (self.closed.effects or self.calls_back)
 
     @cached_property
@@ -77,29 +76,34 @@ _programs: WeakKeyDictionary[Any, Program] = WeakKeyDictionary()
 
 
 def program_of(closed: Any, name: str) -> Program:
+    """Return the `Program` of a closed jaxpr, which is made only once."""
     return _programs.get(closed) or _programs.setdefault(closed, Program(closed, name))
 
 
 @lru_cache(maxsize=1024)
-def _key_with(key: int, numbers: tuple[str, ...]) -> int:
+def key_with(key: int, numbers: tuple[str, ...]) -> int:
+    """Combine a program's key with the Python numbers among a call's arguments."""
     return digest.of_values((key, list(numbers)))
 
 
-def is_frameworks(jaxpr: Any) -> bool:
+def is_jax_code(jaxpr: Any) -> bool:
+    """Tell whether a jaxpr was traced from one of JAX's own functions."""
     file = jaxpr.debug_info.func_filename
-    return bool(file) and sites.owners[file][1].startswith(_FOLDER)
+    return bool(file) and sites.owners[file][1].startswith(JAX_FOLDER)
 
 
 def is_callback(equation: Any) -> bool:
+    """Tell whether an equation prints or calls Python."""
     return equation.primitive.name.endswith(("callback", "debug_print"))
 
 
 def is_backward(source: Any) -> bool:
+    """Tell whether the operation with this source information belongs to a backward pass."""
     return _BACKWARD in source.name_stack.stack
 
 
 def where_of(source: Any) -> Where:
-    """In a backward pass this is the line of the forward operation."""
+    """Return the user's line for an operation. In a backward pass it is that of the forward one."""
     if source.traceback is None:
         return Where()
     codes, offsets = source.traceback.raw_frames()
@@ -111,6 +115,7 @@ def where_of(source: Any) -> Where:
 
 
 def module_of(source: Any) -> str | None:
+    """Return the named scopes around an operation, joined by slashes, or None without any."""
     scopes = [part.name for part in source.name_stack.stack if type(part) is not Transform]
     return "/".join(scopes) or None
 
@@ -154,6 +159,7 @@ def _digest_of(jaxpr: Any, constants: Any = ()) -> int:
 
 
 def key_of(equation: Any) -> int:
+    """Return a digest of an equation's primitive and parameters that is alike in every run."""
     parameters = [(name, _parameter(value)) for name, value in sorted(equation.params.items())]
     return digest.of_values((equation.primitive.name, parameters))
 

@@ -1,4 +1,4 @@
-"""Sees values leave JAX."""
+"""Records the values that the program reads out of JAX."""
 
 from __future__ import annotations
 
@@ -12,40 +12,33 @@ from jax._src import core
 from jax._src.array import ArrayImpl
 
 from samebits.frameworks.arrays import buffers
-from samebits.frameworks.arrays.rows import Provenance
 from samebits.frameworks.jax.arrays import is_array, plain
-from samebits.frameworks.jax.backlog import Backlog
 from samebits.frameworks.jax.calls import Calls
+from samebits.frameworks.jax.programs import JAX_FOLDER
 from samebits.frameworks.support import Support
 from samebits.probe import sites
 from samebits.probe.patches import Function
 from samebits.trace import events
 
-_FOLDER = os.path.dirname(os.path.realpath(jax.__file__)) + os.sep
 # These read an array only to compute with it, and the results are recorded.
 _OWN_READERS = tuple(
-    os.path.join(_FOLDER, "_src", *name.split("/"))
+    os.path.join(JAX_FOLDER, "_src", *name.split("/"))
     for name in ("interpreters", "dispatch", "pjit", "lax", "numpy/indexing", "numpy/array_con")
 )
 
 
 class Reads:
-    def __init__(
-        self, provenance: Provenance, backlog: Backlog, calls: Calls, support: Support
-    ) -> None:
-        self._provenance, self._backlog, self._calls, self._support = (
-            provenance,
-            backlog,
-            calls,
-            support,
-        )
+    """The hooks through which the program's reads of arrays, and its waits for them, are seen."""
+
+    def __init__(self, calls: Calls, support: Support) -> None:
+        self._provenance, self._calls, self._support = calls.provenance, calls, support
         self._reads = 0
         self._is_tested = False
-        patches, value = provenance.session.patches, vars(ArrayImpl)["_value"]
+        patches, value = calls.provenance.session.patches, vars(ArrayImpl)["_value"]
 
         def get_value(array: Any) -> Any:
             found = value.__get__(array)
-            self._leave(array)
+            self._on_read(array)
             return found
 
         def block_until_ready(array: Any) -> Any:
@@ -57,19 +50,20 @@ class Reads:
         patches.wrap(jax, "block_until_ready", self._block)
         patches.set(ArrayImpl, "_value", property(get_value))
         patches.wrap(ArrayImpl, "__dlpack__", self._share)
-        buffers.watch(ArrayImpl, self._leave, patches)
+        buffers.watch(ArrayImpl, self._on_read, patches)
         calls.on_dispatch = self._test_hooks
 
     def returned(self, value: object) -> bool:
         """Record one of the things that a checked function returns, if it is JAX's."""
         if isinstance(value, (list, tuple, dict)):
             return False
-        leaves = [_now(leaf) for leaf in jax.tree.leaves(value)]  # such as Flax's state
+        leaves = [_current_value(leaf) for leaf in jax.tree.leaves(value)]  # such as Flax's state
         if is_ours := any(map(is_array, leaves)):
             self._record("return", [plain(leaf) for leaf in leaves])
         return is_ours
 
     def step(self, optimizer: object, parameters: Sequence[Any]) -> None:
+        """Record these parameters as the outcome of an optimizer's step."""
         self._calls.step(optimizer, parameters)
 
     def _block(self, block: Function, /, *args: Any, **kwargs: Any) -> Any:
@@ -77,15 +71,15 @@ class Reads:
         return block(*args, **kwargs)
 
     def _share(self, share: Function, array: Any, /, **options: Any) -> Any:
-        self._leave(array)
+        self._on_read(array)
         return share(array, **options)
 
-    def _leave(self, array: Any) -> None:
+    def _on_read(self, array: Any) -> None:
         self._reads += 1
         if self._provenance.recorder() is None:
             return
         name, frame = "asarray", sites.caller()
-        while (path := sites.owners[frame.f_code.co_filename][1]).startswith(_FOLDER):
+        while (path := sites.owners[frame.f_code.co_filename][1]).startswith(JAX_FOLDER):
             if path.startswith(_OWN_READERS) or frame.f_back is None:
                 return
             name, frame = frame.f_code.co_name, frame.f_back
@@ -94,11 +88,14 @@ class Reads:
 
     def _record(self, name: str, arrays: list[Any]) -> None:
         self._calls.waits += 1
-        self._backlog.write_out()
-        self._provenance.leave(self._calls.locate(name), arrays)
+        self._calls.backlog.write_out()
+        self._provenance.outcome(self._calls.locate(name), arrays)
 
     def _test_hooks(self) -> None:
-        """At JAX's first use: any sooner would choose its devices before the program has."""
+        """Fail the recording unless the hooks see a trial call and its result.
+
+        This waits for JAX's first use: any sooner would choose its devices before the program has.
+        """
         if self._is_tested or not core.trace_state_clean():
             return
         self._is_tested, dispatched = True, []
@@ -112,6 +109,6 @@ class Reads:
         self._calls.on_dispatch = lambda: None
 
 
-def _now(leaf: Any) -> Any:
+def _current_value(leaf: Any) -> Any:
     is_reference: bool = isinstance(leaf, getattr(jax, "Ref", ()))
     return leaf[...] if is_reference else leaf

@@ -31,17 +31,20 @@ _BODIES = {
 
 
 class Replay:
+    """An interpreter of jaxprs that passes each operation to a visitor."""
+
     def __init__(self, visit: Visitor) -> None:
         self.gradients: dict[str, Any] = {}  # the first that each parameter got
         self._visit = visit
         self._operations = 0
 
     def run(self, function: Any, args: Sequence[Any], outer: Origin) -> list[Any]:
+        """Evaluate a jaxpr, closed or not, and return its results. `outer` is the calling site."""
         jaxpr, constants = getattr(function, "jaxpr", function), getattr(function, "consts", ())
         values = dict(zip((*jaxpr.constvars, *jaxpr.invars), (*constants, *args), strict=True))
         after_backward: set[Any] = set()
         # JAX traces each of its own functions once, so its inside has the line of its first use.
-        has_lines = jaxpr.debug_info.traced_for != "jit" or not programs.is_frameworks(jaxpr)
+        has_lines = jaxpr.debug_info.traced_for != "jit" or not programs.is_jax_code(jaxpr)
 
         def read(atom: Any) -> Any:
             return atom.val if isinstance(atom, core.Literal) else values[atom]
@@ -75,14 +78,12 @@ class Replay:
             return self._loop(equation, args, origin)
         return self._operation(equation, args, origin)
 
-    def _operation(self, equation: Any, args: list[Any], origin: Origin, **changes: Any) -> Any:
+    def _operation(self, equation: Any, args: list[Any], origin: Origin) -> Any:
         primitive = equation.primitive
 
         def compute() -> list[Any]:
             with equation.ctx.manager:
-                result = primitive.bind(
-                    *args, **primitive.get_bind_params(equation.params | changes)
-                )
+                result = primitive.bind(*args, **primitive.get_bind_params(dict(equation.params)))
             return list(result) if primitive.multiple_results else [result]
 
         return self._take(origin, programs.key_of(equation), args, compute)
@@ -128,6 +129,7 @@ def zoom(
     args: Sequence[Any],
     run: Callable[[Sequence[Any]], Sequence[Any]],
 ) -> None:
+    """Replay the chosen call with a row for each operation, and give the zoomer its gradients."""
     recorder = provenance.session.recorder
     assert recorder is not None
 

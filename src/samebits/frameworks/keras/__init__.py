@@ -9,22 +9,27 @@ from typing import Any
 
 from samebits.errors import SamebitsError
 from samebits.frameworks.instances import instances_of
+from samebits.frameworks.support import Support
 from samebits.probe.patches import Function
 from samebits.probe.session import Session
 
+_PRIVATE = ("keras.src.optimizers.base_optimizer:BaseOptimizer.apply",)
+
 
 def attach(session: Session) -> None:
+    """Attach to Keras 3: the causes' hooks and, if the session records, steps and results."""
     keras = sys.modules["keras"]
     if not keras.__version__.startswith("2."):  # which is all TensorFlow underneath
         session.attach_hooks(__name__, keras)
         if session.supervision.restores_existing_models:
-            _spare_existing(session, keras)
-        if session.recorder is not None:
+            _protect_existing(session, keras)
+        support = Support(session, "keras", keras.__version__, tested="3.16")
+        if session.recorder is not None and support.has(_PRIVATE, is_in_use=lambda: True):
             session.outcomes["keras"] = Outcomes(session, keras)
 
 
-def _spare_existing(session: Session, keras: Any) -> None:
-    """A checked function that trained an existing model would find it changed the next time."""
+def _protect_existing(session: Session, keras: Any) -> None:
+    """Refuse to train an existing model: the function's next call would find it changed."""
     models = instances_of(keras.Model)
 
     def train(original: Function, model: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -40,11 +45,12 @@ def _spare_existing(session: Session, keras: Any) -> None:
 
 
 class Outcomes:
+    """The recorder of Keras's steps and returned models, which it passes to the back end's."""
+
     def __init__(self, session: Session, keras: Any) -> None:
         self._session, self._keras = session, keras
-        session.patches.wrap(
-            keras.src.optimizers.base_optimizer.BaseOptimizer, "apply", self._apply
-        )
+        optimizer = keras.src.optimizers.base_optimizer.BaseOptimizer
+        session.patches.wrap(optimizer, "apply", self._apply)
 
     def returned(self, value: Any) -> bool:
         """Record one of the things that a checked function returns, if it is Keras's."""
@@ -72,5 +78,8 @@ class Outcomes:
         return result
 
     def _back_end(self) -> Any:
-        """Only now, since TensorFlow imports Keras before it is complete itself."""
+        """Return the recorder of Keras's back end, if it has one.
+
+        It is looked up late, since TensorFlow imports Keras before it is complete itself.
+        """
         return self._session.outcomes.get(self._keras.backend.backend())

@@ -22,13 +22,14 @@ from samebits.trace.events import Fact
 
 
 def attach(session: Session, support: Support) -> None:
-    autograph.follow(session.patches)
+    """Install the causes' hooks and, if the session records, the recording of calls and reads."""
+    autograph.attach(session.patches)
     session.describers.append(_describe)
     tracer = None
     if session.recorder is not None:
         tracer = Tracer(session)
         if session.supervision.restores_existing_models:
-            existing_models.spare(session.patches)
+            existing_models.restore_on_close(session.patches)
         side_effects = SideEffects(tracer.provenance)
         Functions(tracer, side_effects)
         Sessions(tracer, side_effects)

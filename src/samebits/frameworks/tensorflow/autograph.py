@@ -1,4 +1,4 @@
-"""AutoGraph rewrites what it traces. It must leave ours, and keep the user's lines."""
+"""Keeps AutoGraph, which rewrites the code that it traces, from hiding who made a call."""
 
 from __future__ import annotations
 
@@ -11,7 +11,8 @@ from samebits.probe import sites
 from samebits.probe.patches import Function, Patches
 
 
-def follow(patches: Patches) -> None:
+def attach(patches: Patches) -> None:
+    """Make AutoGraph skip our functions, and map the lines that it generates to the user's."""
     patches.wrap(conversion, "is_unsupported", _is_left_alone)
     patches.wrap(loader, "load_ast", _load)
 

@@ -26,6 +26,8 @@ _LEAST_SWEEP = 1024
 
 
 class Backward:
+    """The hooks on tapes and graphs that give each backward operation its forward line."""
+
     def __init__(self, tracer: Tracer) -> None:
         self._tracer = tracer
         # A tape hands a gradient function the very tuple of attributes that it was given.
@@ -42,6 +44,7 @@ class Backward:
             patches.on_close(lambda: register(backprop._gradient_function))
 
     def remember(self, attributes: object, where: Where) -> None:
+        """Keep a taped operation's line, to be found by its attributes in the backward pass."""
         self._lines[id(attributes)] = attributes, where
         if len(self._lines) > self._sweep_at:
             # What only its entry, and this count, refer to is on no tape.
@@ -87,7 +90,7 @@ class Backward:
                     recorder.with_next(Loss(recorder.mark.steps, loss))
                 if self._tracer.zoomer.is_armed:
                     origin = self._tracer.locate("gradient")
-                    hand_over(self._tracer, Call(recorder, origin), [], named(found))
+                    finish_zoom(self._tracer, Call(recorder, origin), [], named(found))
         return gradients
 
     def _along_graph(self, run: Function, targets: Any, sources: Any, /, *a: Any, **k: Any) -> Any:
@@ -111,21 +114,23 @@ class Backward:
 
 
 def gradients_in(graph: Any) -> list[tuple[Any, Any]]:
-    """Each source that a graph differentiates, with its gradient."""
+    """Return each source that a graph differentiates, with its gradient."""
     return getattr(graph, "_samebits_gradients", [])
 
 
 def named(gradients: Sequence[tuple[Any, Any]]) -> list[tuple[str, Any]]:
+    """Replace the source in each pair of source and gradient by a name for the report."""
     return [(_name(source, nth), gradient) for nth, (source, gradient) in enumerate(gradients)]
 
 
-def hand_over(
+def finish_zoom(
     tracer: Tracer,
     call: Call,
     results: Sequence[Any],
     gradients: Sequence[tuple[str, Any]],
     is_exact: bool = True,
 ) -> None:
+    """Record the gradients and results of the call that was zoomed into, and close the zoomer."""
     dense = [g.values if isinstance(g, IndexedSlices) else g for _, g in gradients]
     values = [tracer.provenance.read(call, tensor) for tensor in (*dense, *results)]
     tracer.zoomer.close(call.origin, values, gradients, is_exact)

@@ -26,6 +26,8 @@ _ADDRESS = re.compile(r"0x[0-9A-Fa-f]+")
 
 
 class Eager:
+    """The callback that records each eager operation, in every thread."""
+
     def __init__(self, tracer: Tracer, backward: Backward) -> None:
         self.callbacks = 0
         self._tracer, self._backward, self._provenance = tracer, backward, tracer.provenance
@@ -74,9 +76,9 @@ class Eager:
             self._tracer.written(written, sites.locate())
         elif op == "SaveV2":
             saved = [tensor for tensor in inputs[3:] if tensor.dtype.is_numeric]
-            self._provenance.leave(self._tracer.locate(events.SAVE), saved)
-        elif kind_of(op).speaks and (said := _said_by(op, inputs)):
-            self._provenance.leave(self._tracer.locate(kind_of(op).name), said)
+            self._provenance.outcome(self._tracer.locate(events.SAVE), saved)
+        elif kind_of(op).writes_output and (output := _output_of(op, inputs)):
+            self._provenance.outcome(self._tracer.locate(kind_of(op).name), output)
 
     def _record(
         self,
@@ -111,37 +113,28 @@ class Eager:
         call = Call(recorder, origin, digest.of_bytes(_ADDRESS.sub("", text).encode()))
         if (outputs or written) and not kind.delivers:
             self._tracer.zoomer.is_due(origin)
-        if self._repeats:
-            self._offer_repeat(call, op, inputs, attributes, len(outputs), written)
-        write(self._tracer, call, kind, inputs, outputs, written)
-
-    def _offer_repeat(
-        self,
-        call: Call,
-        op: str,
-        inputs: Sequence[Any],
-        attributes: Any,
-        outputs: int,
-        written: list[Any],
-    ) -> None:
-        """On the variables as they are now: a race does not depend on the values before it."""
-        if kind_of(op).is_repeatable and not kind_of(op).loads_data and (outputs or written):
+        if self._repeats and kind.is_repeatable and not kind.loads_data and (outputs or written):
+            # On the variables as they are now: a race does not depend on the values before it.
             pairs = zip(attributes[::2], attributes[1::2], strict=True) if attributes else ()
             given = tuple(part for pair in pairs if pair[1] is not None for part in pair)
-            again = partial(on_copies, partial(tensors.run, op, outputs, attributes=given))
+            run = partial(tensors.run, op, len(outputs), attributes=given)
             for watcher in self._tracer.watchers:
-                watcher(call, partial(again, inputs), None)
+                watcher(call, partial(on_copies, run, inputs), None)
+        write(self._tracer, call, kind, inputs, outputs, written)
 
 
-def _said_by(op: str, inputs: Sequence[Any]) -> list[Any]:
-    """Leaves out the names of files, which may well be temporary."""
+def _output_of(op: str, inputs: Sequence[Any]) -> list[Any]:
+    """Return what an operation prints or writes, without file names, which may be temporary."""
     if op in ("PrintV2", "WriteFile"):
         return [inputs[-1]]
     return [tensor for tensor in inputs if op.startswith("Write") and tensor.dtype.is_floating]
 
 
 def on_copies(run: Function, inputs: Sequence[Any]) -> list[Any]:
-    """The results, and then the variables, of a call that leaves the program's own as they are."""
+    """Call `run` with copies of the variables among the inputs, so that the program's own stay.
+
+    Returns its results, followed by those copies.
+    """
     copies = [tensors.copy_of(tensor) for tensor in inputs]
     return [*(run(copies) or ()), *filter(variable_of, copies)]
 
@@ -154,7 +147,7 @@ def write(
     outputs: Sequence[Any],
     written: Sequence[Any],
 ) -> None:
-    """One operation's rows, after it has run."""
+    """Write the rows of one operation that has run. `written` are the variables that it changed."""
     provenance = tracer.provenance
     fresh = [tensor for tensor in outputs if tensor._datatype_enum() != RESOURCE]
     if kind.delivers:
@@ -174,7 +167,10 @@ def write(
 
 
 def origin_of(op: Any, outer: Origin) -> Origin:
-    """Of an operation in a graph. One that was loaded from a file has only its name to go by."""
+    """Return the origin of an operation in a graph, filling its gaps from the calling site's.
+
+    One that was loaded from a file has only its name to go by.
+    """
     origin: Origin | None = getattr(op, "_samebits", None)
     is_backward = outer.phase == "backward" or op.name.startswith("gradient")
     origin = origin or outer._replace(op=kind_of(op.type).name)

@@ -9,15 +9,16 @@ from tensorflow.python.ops.resource_variable_ops import BaseResourceVariable
 
 from samebits.frameworks.instances import instances_of
 from samebits.frameworks.tensorflow import tensors
-from samebits.frameworks.tensorflow.tracer import describe
+from samebits.frameworks.tensorflow.tracer import tag_variable
 from samebits.probe.patches import Patches
 from samebits.probe.sites import Where
 
 
-def spare(patches: Patches) -> None:
+def restore_on_close(patches: Patches) -> None:
+    """Give every existing variable its present value back when `patches` closes."""
     for item in instances_of(BaseResourceVariable):
         if "_handle" in vars(item):
-            describe(item, Where())
+            tag_variable(item, Where())
             if tensors.variable_of(handle := item._handle):
                 try:
                     patches.on_close(partial(tensors.assign, handle, tensors.value_of(handle)))

@@ -25,6 +25,8 @@ _DECORATION = re.compile(r"^(__inference_|__forward_|__backward_)+|(_\d+)+$")
 
 
 class Functions:
+    """The hook that records each call of a `tf.function` that is made from eager code."""
+
     def __init__(self, tracer: Tracer, side_effects: SideEffects) -> None:
         self._tracer, self._provenance, self._side_effects = tracer, tracer.provenance, side_effects
         tracer.session.patches.wrap(AtomicFunction, "call_flat", self._call)
@@ -38,14 +40,14 @@ class Functions:
         with provenance.quiet:
             program = program_of(function)
             written = [args[n] for n in program.written_inputs if variable_of(args[n])]
-            run = partial(_spread, call_flat, function)
-            begun = self._begin(recorder, function, program, args, written, run)
+            begun = self._begin(recorder, function, program, args, written, call_flat)
         if begun is None:
             return provenance.unwatched(call_flat, function, *args)
         call, inputs = begun
-        if program.speaks:
-            self._side_effects.vouch(call.origin, program, list(filter(tensors.has_bytes, args)))
-        with self._side_effects.listening(call.origin, program):
+        if program.has_side_effects:
+            readable = list(filter(tensors.has_bytes, args))
+            self._side_effects.record_inputs(call.origin, program, readable)
+        with self._side_effects.watching_python(call.origin, program):
             results = provenance.unwatched(call_flat, function, *args)
         if provenance.has_rows:
             with provenance.quiet:
@@ -59,7 +61,7 @@ class Functions:
             tracer.written(written, call.origin.where)
         if program.saves:
             saved = [tensor for tensor in args if variable_of(tensor)]
-            provenance.leave(call.origin._replace(op=events.SAVE), saved)
+            provenance.outcome(call.origin._replace(op=events.SAVE), saved)
         return results
 
     def _begin(
@@ -69,7 +71,7 @@ class Functions:
         program: Program,
         args: Sequence[Any],
         written: Sequence[Any],
-        run: Function,
+        call_flat: Function,
     ) -> tuple[Call, list[Value]]:
         tracer, provenance = self._tracer, self._provenance
         origin = tracer.locate(f"tf.function::{_DECORATION.sub('', function.name.decode())}")
@@ -83,13 +85,10 @@ class Functions:
         ]
         for inner, why in program.hazards(origin, lambda: is_for_xla(function.cached_definition)):
             tracer.forecast.count(recorder, inner, why)
-        again = partial(on_copies, run, args) if program.is_repeatable else None
+        run_on_copies = partial(on_copies, lambda copies: call_flat(function, *copies), args)
+        again = run_on_copies if program.is_repeatable else None
         if (program.graph.outputs or written) and tracer.zoomer.is_due(origin):
             replay.zoom(tracer, call, program, args, again)
         for watcher in tracer.watchers:
             watcher(call, again, partial(replay.take_apart, program, args, origin))
         return call, inputs
-
-
-def _spread(call_flat: Function, function: Any, args: Sequence[Any]) -> Any:
-    return call_flat(function, *args)

@@ -31,9 +31,8 @@ class Program:
         given = {tensor.name for tensor in fed}
 
         def needs(op: Any) -> list[Any]:
-            return [
-                tensor.op for tensor in op.inputs if tensor.name not in given
-            ] + op.control_inputs
+            producers = [tensor.op for tensor in op.inputs if tensor.name not in given]
+            return producers + op.control_inputs
 
         found = _inputs_first(list(needed), needs)
         # Differentiating a loop gives it further inputs, which are built after it.
@@ -41,7 +40,7 @@ class Program:
 
     @cached_property
     def key(self) -> int:
-        """With the operations' names, since Grappler adds terms in the order of theirs."""
+        """The digest of its operations and their names, by which Grappler orders a sum's terms."""
         return digest.of_values(
             [
                 (op.name, op.type, [t.name for t in op.inputs], _digest_of_attributes(op))
@@ -51,30 +50,34 @@ class Program:
 
     @cached_property
     def everything(self) -> list[Any]:
-        """Those of its loops, branches and functions too."""
+        """Its operations, with those inside its loops, branches and functions."""
         inner = (op for outer in self.ops for body in bodies_of(outer) for op in body.everything)
         return [*self.ops, *inner]
 
     @cached_property
     def is_repeatable(self) -> bool:
+        """Whether the only state that it touches lies in variables."""
         return all(kind_of(op.type).is_repeatable or bodies_of(op) for op in self.everything)
 
     @cached_property
     def saves(self) -> bool:
+        """Whether it writes a checkpoint."""
         return any(op.type == "SaveV2" for op in self.everything)
 
     @cached_property
     def prints(self) -> bool:
-        """Or writes a file other than a checkpoint."""
+        """Whether it prints, or writes a file other than a checkpoint."""
         kinds = {op.type for op in self.everything} - _SAVERS
-        return any(kind_of(op).speaks for op in kinds)
+        return any(kind_of(op).writes_output for op in kinds)
 
     @cached_property
     def python_functions(self) -> set[str]:
+        """The tokens of the Python functions that it calls."""
         return {op.get_attr("token").decode() for op in self.everything if "PyFunc" in op.type}
 
     @property
-    def speaks(self) -> bool:
+    def has_side_effects(self) -> bool:
+        """Whether it prints, writes a file other than a checkpoint, or calls Python."""
         return self.prints or bool(self.python_functions)
 
     @cached_property
@@ -84,12 +87,13 @@ class Program:
 
     @cached_property
     def has_backward(self) -> bool:
+        """Whether it holds a backward pass."""
         phases = (getattr(op, "_samebits", None) for op in self.everything)
         return any(origin and origin.phase == "backward" for origin in phases)
 
     @cached_property
     def sources(self) -> list[Any]:
-        """What it takes gradients for."""
+        """The variables and tensors that it takes gradients for."""
         graphs = {id(op.graph): op.graph for op in self.everything}.values()
         return [source for graph in graphs for source, _ in gradients_in(graph)]
 
@@ -108,9 +112,14 @@ class Program:
 
     @cached_property
     def written_inputs(self) -> list[int]:
+        """The positions of the inputs that are variables which it may change."""
         return [n for n, tensor in enumerate(self.graph.inputs) if tensor.op.name in self.written]
 
     def hazards(self, outer: Origin, is_compiled: Callable[[], bool]) -> list[tuple[Origin, str]]:
+        """Return the operations that op determinism would refuse on a GPU, each with the reason.
+
+        The answer to the first call is kept. `is_compiled` tells whether XLA compiles the whole.
+        """
         if self._hazards is None:
             self._hazards = list(self._find_hazards(outer, is_compiled()))
         return self._hazards
@@ -125,20 +134,24 @@ class Program:
 
 
 def program_of(function: Any) -> Program:
+    """Return the `Program` of a traced function, which is made only once."""
     if (program := vars(function).get("_samebits")) is None:
         graph = function.graph
         needed = [*(tensor.op for tensor in graph.outputs), *graph.control_outputs]
         program = function._samebits = Program(graph, needed)
-    found: Program = program
-    return found
+    return program
 
 
 def is_for_xla(definition: Any) -> bool:
+    """Tell whether the definition of a function or a node demands compilation by XLA."""
     return "_XlaMustCompile" in definition.attr and bool(definition.attr["_XlaMustCompile"].b)
 
 
 def bodies_of(op: Any) -> Sequence[Program]:
-    """In the order of a branch's index, and for a loop its condition and then its body."""
+    """Return the functions that an operation runs.
+
+    Branches come in the order of their index, and a loop's condition before its body.
+    """
     if op.type in CALLS:
         functions = [op.get_attr("f")]
     elif op.type in LOOPS:
@@ -153,7 +166,7 @@ def bodies_of(op: Any) -> Sequence[Program]:
 
 
 def terms_of(op: Any) -> Sequence[Any]:
-    """Its inputs. Grappler sorts those of a sum by name."""
+    """Return an operation's inputs. Those of a sum are sorted by name, as Grappler sorts them."""
     return sorted(op.inputs, key=lambda t: t.name) if op.type == "AddN" else op.inputs
 
 

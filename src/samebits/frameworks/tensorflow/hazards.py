@@ -36,6 +36,7 @@ SUSPECTS = {*_ALWAYS, *_NORMALISERS, *_POOLS, "Svd"}
 def why_refused(
     op: str, attribute: Callable[[str], Any], inputs: Sequence[Any], under_xla: bool
 ) -> str | None:
+    """Return why this operation would be refused, or None. `attribute` looks one up by name."""
     if op in _NORMALISERS and not attribute("is_training"):
         return "batch normalisation is differentiated outside training"
     if op in _POOLS and under_xla:
@@ -46,11 +47,14 @@ def why_refused(
 
 
 class Forecast:
+    """The count of calls that would be refused, which is written as the trace closes."""
+
     def __init__(self) -> None:
         self._calls: Counter[tuple[int, str]] = Counter()
         self._recorder: Recorder | None = None
 
     def count(self, recorder: Recorder, origin: Origin, why: str) -> None:
+        """Count one such call at its site."""
         if recorder is not self._recorder:
             self._recorder, self._calls = recorder, Counter()
             recorder.closing_events.append(self._events)

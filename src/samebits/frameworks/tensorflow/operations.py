@@ -31,21 +31,24 @@ _DELIVERS = re.compile(
     "^(MultiDevice)?IteratorGetNext|^OptionalGetValue$|^DatasetToSingleElement$|PyFunc|ToStringHandle$"
 )
 _LOADS = re.compile("Dataset|Iterator|^Optional")
-_SPEAKS = re.compile("^Print|^Write|^Save|^MergeV2Checkpoints$|Summary")
+_WRITES_OUTPUT = re.compile("^Print|^Write|^Save|^MergeV2Checkpoints$|Summary")
 
 
 class Kind(NamedTuple):
+    """The facts about one type of operation."""
+
     name: str
     only_reads: bool
     draws: bool
     delivers: bool  # hands out what `tf.data` or Python has made, out of sight
     loads_data: bool
     is_repeatable: bool  # the only state that it touches lies in variables
-    speaks: bool  # to the terminal or a file
+    writes_output: bool  # to the terminal or a file
 
 
 @cache
 def kind_of(op: str) -> Kind:
+    """Classify a type of operation by its name, and by whether it is registered as stateful."""
     is_stateful = getattr(op_def_registry.get(op), "is_stateful", True)
     return Kind(
         f"tf::{op}",
@@ -54,5 +57,5 @@ def kind_of(op: str) -> Kind:
         bool(_DELIVERS.search(op)),
         bool(_LOADS.search(op)),
         not is_stateful or bool(_REPEATABLE.search(op)),
-        is_stateful and bool(_SPEAKS.search(op)),
+        is_stateful and bool(_WRITES_OUTPUT.search(op)),
     )

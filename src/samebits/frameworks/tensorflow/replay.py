@@ -11,15 +11,8 @@ from tensorflow.python.framework.indexed_slices import IndexedSlices
 
 from samebits.frameworks.arrays.rows import Call, Origin
 from samebits.frameworks.arrays.zoom import MOST_OPERATIONS
-from samebits.frameworks.tensorflow import backward, eager, tensors
-from samebits.frameworks.tensorflow.graphs import (
-    BRANCHES,
-    CALLS,
-    LOOPS,
-    Program,
-    bodies_of,
-    terms_of,
-)
+from samebits.frameworks.tensorflow import backward, eager, graphs, tensors
+from samebits.frameworks.tensorflow.graphs import Program, bodies_of, terms_of
 from samebits.frameworks.tensorflow.operations import kind_of
 from samebits.frameworks.tensorflow.tensors import variable_of
 from samebits.frameworks.tensorflow.tracer import Tracer
@@ -31,17 +24,20 @@ Visitor = Callable[[Origin, Any, list[Any], Function], list[Any]]
 
 
 class Replay:
+    """An interpreter of graphs that passes each operation to a visitor."""
+
     def __init__(self, visit: Visitor) -> None:
         self.gradients: list[tuple[str, Any]] = []  # of the first graph that takes any
         self._visit = visit
         self._operations = 0
 
     def run(self, program: Program, args: Sequence[Any], outer: Origin) -> list[Any]:
+        """Evaluate a graph without printing or writing files, and return its outputs."""
         graph = program.graph
         values = {tensor.name: arg for tensor, arg in zip(graph.inputs, args, strict=False)}
         after_backward: set[str] = set()
         for op in program.ops:
-            if op.type in ("Placeholder", "NoOp") or kind_of(op.type).speaks:
+            if op.type in ("Placeholder", "NoOp") or kind_of(op.type).writes_output:
                 continue
             origin = eager.origin_of(op, outer)
             if origin.phase == "backward" or any(t.op.name in after_backward for t in op.inputs):
@@ -56,12 +52,12 @@ class Replay:
         bodies = bodies_of(op)
         if op.type in ("Identity", "IdentityN"):
             return inputs
-        if op.type in CALLS:
+        if op.type in graphs.CALLS:
             return self.run(bodies[0], inputs, origin)
-        if op.type in BRANCHES:
+        if op.type in graphs.BRANCHES:
             index = int(tensors.on_host(inputs[0]))
             return self.run(bodies[index if 0 <= index < len(bodies) else -1], inputs[1:], origin)
-        while op.type in LOOPS and self._operations < MOST_OPERATIONS:
+        while op.type in graphs.LOOPS and self._operations < MOST_OPERATIONS:
             if not tensors.on_host(self.run(bodies[0], inputs, origin)[0]):
                 return inputs
             inputs = self.run(bodies[1], inputs, origin)
@@ -70,12 +66,18 @@ class Replay:
 
 
 def take_apart(program: Program, args: Sequence[Any], origin: Origin, visit: Visitor) -> list[Any]:
+    """Replay a call on copies of its variables, passing each operation to `visit`."""
     return eager.on_copies(partial(Replay(visit).run, program, outer=origin), args)
 
 
 def zoom(
     tracer: Tracer, call: Call, program: Program, args: Sequence[Any], again: Function | None
 ) -> None:
+    """Replay the chosen call with a row for each operation, and give the zoomer its gradients.
+
+    `again` makes the real call on copies, which shows whether the replay has the same bits.
+    """
+
     def record(origin: Origin, op: Any, inputs: list[Any], compute: Function) -> list[Any]:
         kind, outputs = kind_of(op.type), compute(inputs)
         written = [] if kind.only_reads else list(filter(variable_of, inputs))
@@ -87,10 +89,11 @@ def zoom(
     results = eager.on_copies(partial(replay.run, program, outer=call.origin), args)
     results = [tensor for tensor in results if tensor is not None and tensors.has_bytes(tensor)]
     is_exact = again is not None and _digests(results) == _digests(again())
-    backward.hand_over(tracer, call, results, replay.gradients, is_exact)
+    backward.finish_zoom(tracer, call, results, replay.gradients, is_exact)
 
 
 def key_of(op: Any) -> int:
+    """Return a digest of an operation's type and public attributes."""
     attributes = sorted(item for item in op.node_def.attr.items() if not item[0].startswith("_"))
     return digest.of_values(
         [op.type, *(digest.of_bytes(value.SerializeToString()) for _, value in attributes)]
@@ -98,6 +101,7 @@ def key_of(op: Any) -> int:
 
 
 def gradients_among(graph: Any, values: dict[str, Any]) -> list[tuple[str, Any]]:
+    """Return the graph's gradients, with names, as far as `values` holds their tensors."""
     found = []
     for name, gradient in backward.named(backward.gradients_in(graph)):
         is_sliced = isinstance(gradient, IndexedSlices)

@@ -20,13 +20,14 @@ class Plan(Program):
 
     @cached_property
     def variables(self) -> list[Any]:
-        """Those that it uses."""
+        """The variables that it uses."""
         names = {op.name for op in self.ops}
         found = [v for key in _COLLECTIONS for v in self.graph.get_collection(key)]
         return [variable for variable in found if variable.op.name in names]
 
     @cached_property
     def changed(self) -> list[Any]:
+        """The variables that it may change."""
         return [variable for variable in self.variables if variable.op.name in self.written]
 
 
@@ -43,15 +44,19 @@ class Run:
     def fetch(
         self, tensors: Sequence[Any], is_fed: bool = False, is_whole: bool = False
     ) -> list[Any]:
-        """Only what these need is run, unless `is_whole` adds the call's targets."""
+        """Return the values of these tensors, with the call's own feeds if `is_fed`.
+
+        Only what they need is run, unless `is_whole` adds the call's targets.
+        """
+        if not tensors:
+            return []
         outputs = [tensor._as_tf_output() for tensor in tensors]
         feeds, targets = self._feeds if is_fed else {}, self._targets if is_whole else []
-        return (
-            list(self._run(self._session, None, feeds, outputs, targets, None)) if outputs else []
-        )
+        return list(self._run(self._session, None, feeds, outputs, targets, None))
 
 
 def plan_of(session: Any, run: Run) -> Plan:
+    """Return the plan for this call's feeds, fetches and targets, which the session caches."""
     plans: dict[object, Plan] = vars(session).setdefault("_samebits_plans", {})
     fed = [tensor for tensor, _ in run.fed]
     key = tuple(tuple(part.name for part in parts) for parts in (fed, run.fetched, run.targets))
@@ -63,7 +68,7 @@ def plan_of(session: Any, run: Run) -> Plan:
 
 
 def updates_of(plan: Plan) -> list[Any]:
-    """What the graph writes into its variables, or updates them by."""
+    """Return the tensors that the graph writes into its variables, or updates them by."""
     writers = (op for op in plan.ops if "Apply" in op.type or op.type.startswith("Assign"))
     return [tensor for op in writers for tensor in op.inputs if is_plain(tensor)]
 
@@ -73,4 +78,5 @@ def _tensor(graph: Any, output: Any) -> Any:
 
 
 def is_plain(tensor: Any) -> bool:
+    """Tell whether a tensor holds values, rather than a resource, a variant or a reference."""
     return tensor.dtype not in (dtypes.resource, dtypes.variant) and not tensor.dtype._is_ref_dtype

@@ -49,5 +49,5 @@ def zoom(tracer: Tracer, call: Call, plan: Plan, run: Run, stored: dict[str, Fet
     ]
     ends = [found[t.name] for t in (*run.fetched, *updates_of(plan)) if t.name in found]
     # More fetches leave Grappler less to fuse, and the call cannot be made twice to compare.
-    backward.hand_over(tracer, call, ends, gradients, is_exact=False)
+    backward.finish_zoom(tracer, call, ends, gradients, is_exact=False)
     return results

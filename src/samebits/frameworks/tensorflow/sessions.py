@@ -26,6 +26,8 @@ _OP = "tf.graph::Session.run"
 
 
 class Sessions:
+    """The hook that records each `Session.run`: its feeds, its fetches and its variables."""
+
     def __init__(self, tracer: Tracer, side_effects: SideEffects) -> None:
         self._tracer, self._provenance, self._side_effects = tracer, tracer.provenance, side_effects
         tracer.session.patches.wrap(BaseSession, "_call_tf_sessionrun", self._call)
@@ -49,7 +51,7 @@ class Sessions:
                 self._offer_repeat(Call(recorder, origin), plan, run)
         if plan is None:
             return call()
-        with self._side_effects.listening(origin, plan):
+        with self._side_effects.watching_python(origin, plan):
             results = provenance.unwatched(call) if zoomed is None else zoomed
         try:
             if provenance.recorder():
@@ -59,7 +61,7 @@ class Sessions:
         return results
 
     def _offer_repeat(self, call: Call, plan: Plan, run: Run) -> None:
-        """Without its updates, which cannot be undone: what goes into them is repeated instead."""
+        """Offer to repeat the call, up to the inputs of its updates, which cannot be undone."""
         ends = [*run.fetched, *updates_of(plan)]
         part = Program(plan.graph, [end.op for end in ends], [tensor for tensor, _ in run.fed])
         if ends and part.is_repeatable and not part.written:
@@ -96,15 +98,15 @@ class Sessions:
                 after = [provenance.read(call, now[variable.op.name]) for variable in parameters]
             for value in now.values():
                 value.values = None  # only its row is needed from here on
-        if plan.speaks or plan.saves:
+        if plan.has_side_effects or plan.saves:
             values = run.fetch([variable._as_graph_element() for variable in plan.variables])
-        if plan.speaks:
+        if plan.has_side_effects:
             given = [Fetched(value) for _, value in run.fed]
-            self._side_effects.vouch(origin, plan, [*given, *map(Fetched, values)])
+            self._side_effects.record_inputs(origin, plan, [*given, *map(Fetched, values)])
         if plan.saves:
-            provenance.leave(origin._replace(op=events.SAVE), list(map(Fetched, values)))
+            provenance.outcome(origin._replace(op=events.SAVE), list(map(Fetched, values)))
         if outputs and not is_own_read():
-            provenance.leave(origin._replace(op="Session.run"), outputs)
+            provenance.outcome(origin._replace(op="Session.run"), outputs)
         if parameters and provenance.recorder():
             provenance.step(call, None, after, is_ordered=False)
 

@@ -18,53 +18,58 @@ from samebits.probe.patches import Function
 from samebits.trace import digest
 from samebits.trace.events import Failure, Note
 
-_UNHEARD = (
+_NOT_COMPARED = (
     "what the compiled call at {} prints or writes was not compared, since the call also fetches "
     "batches or draws without a seed. Return those values from it"
 )
 
 
 class SideEffects:
+    """The recorder of outcomes for calls that print, write files or call Python."""
+
     def __init__(self, provenance: Provenance) -> None:
         self._provenance = provenance
         # For each call under way: the tokens of its Python functions, and what they were given.
-        self._listeners: dict[object, tuple[set[str], list[int]]] = {}
+        self._calls: dict[object, tuple[set[str], list[int]]] = {}
         provenance.session.patches.wrap(FuncRegistry, "__call__", self._call_python)
 
-    def vouch(self, origin: Origin, program: Program, inputs: Sequence[Any]) -> None:
-        """The same graph says the same about the same inputs, unless it has others."""
-        self._provenance.leave(origin, inputs, program.key)
-        if (
-            program.prints
-            and program.has_hidden_inputs
-            and (recorder := self._provenance.recorder())
-        ):
-            text = _UNHEARD.format(
-                f"{os.path.basename(origin.where.file or '')}:{origin.where.line}"
-            )
+    def record_inputs(self, origin: Origin, program: Program, inputs: Sequence[Any]) -> None:
+        """Record a call's graph and inputs as an outcome that stands for its side effects.
+
+        The same graph gives the same output for the same inputs. If one that prints has hidden
+        inputs as well, the trace says that its output was not compared.
+        """
+        self._provenance.outcome(origin, inputs, program.key)
+        is_uncompared = program.prints and program.has_hidden_inputs
+        if is_uncompared and (recorder := self._provenance.recorder()):
+            place = f"{os.path.basename(origin.where.file or '')}:{origin.where.line}"
+            text = _NOT_COMPARED.format(place)
             # In a training step those inputs reach the parameters too, which are compared.
             recorder.once(Note(f"warning: {text}") if program.has_backward else Failure(text))
 
     @contextmanager
-    def listening(self, origin: Origin, program: Program) -> Iterator[None]:
-        """Around a call, for the Python functions whose arguments nothing else vouches for."""
-        ticket, heard = object(), list[int]()
+    def watching_python(self, origin: Origin, program: Program) -> Iterator[None]:
+        """Record what the graph passes to Python functions in the block, if it has hidden inputs.
+
+        Without those, `record_inputs` covers their arguments.
+        """
+        key, digests = object(), list[int]()
         if program.python_functions and program.has_hidden_inputs:
-            self._listeners[ticket] = program.python_functions, heard
+            self._calls[key] = program.python_functions, digests
         try:
             yield
         finally:
-            self._listeners.pop(ticket, None)
-        if heard:  # on TensorFlow's threads, in no fixed order
-            self._provenance.leave(origin, [], digest.of_values(sorted(heard)))
+            self._calls.pop(key, None)
+        if digests:  # on TensorFlow's threads, in no fixed order
+            self._provenance.outcome(origin, [], digest.of_values(sorted(digests)))
 
     def _call_python(
         self, call: Function, registry: Any, token: str, device: Any, args: Sequence[Any]
     ) -> Any:
-        for tokens, heard in list(self._listeners.values()):
+        for tokens, digests in list(self._calls.values()):
             if token in tokens:
                 with self._provenance.quiet:
-                    heard.append(digest.of_values([_digest_of(arg) for arg in args]))
+                    digests.append(digest.of_values([_digest_of(arg) for arg in args]))
         return call(registry, token, device, args)
 
 

@@ -1,4 +1,4 @@
-"""What a tensor's bytes are, and a variable's. Nothing here is seen by a tape or a callback."""
+"""Reads and copies tensors and variables. Nothing here is seen by a tape or a callback."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ RESOURCE, VARIANT = dtypes.resource.as_datatype_enum, dtypes.variant.as_datatype
 
 
 class Variable(NamedTuple):
-    """It hangs on the variable's handle, which is all that an operation is given."""
+    """The facts about a variable. They are kept on its handle, which is all an operation gets."""
 
     name: str
     dtype: int
@@ -34,21 +34,29 @@ class Fetched:
 
 
 def variable_of(handle: Any) -> Variable | None:
+    """Return the facts about the variable with this handle, or None for anything else."""
     return getattr(handle, "_samebits_variable", None)
 
 
 def run(op: str, outputs: int, inputs: Sequence[Any], attributes: Sequence[Any]) -> list[Any]:
+    """Run one operation eagerly.
+
+    `outputs` is their number; `attributes` alternate name and value.
+    """
     return execute.quick_execute(op, outputs, list(inputs), attributes, context.context()) or []
 
 
 def value_of(tensor: Any) -> Any:
-    """A variable's present value, for its handle. Any other tensor is its own."""
+    """Return the present value of the variable with this handle, or any other tensor as it is."""
     variable = variable_of(tensor)
     return run("ReadVariableOp", 1, [tensor], ("dtype", variable.dtype))[0] if variable else tensor
 
 
 def copy_of(tensor: Any) -> Any:
-    """A new variable with the same value, for a handle. Any other tensor never changes."""
+    """Return the handle of a copy of this variable.
+
+    Any other tensor never changes, and is returned.
+    """
     if (variable := variable_of(tensor)) is None:
         return tensor
     value = value_of(tensor)
@@ -60,16 +68,19 @@ def copy_of(tensor: Any) -> Any:
 
 
 def assign(handle: Any, value: Any) -> None:
+    """Give the variable with this handle a new value."""
     run("AssignVariableOp", 0, [handle, value], ("dtype", value._datatype_enum()))
 
 
 def has_bytes(tensor: Any) -> bool:
+    """Tell whether there are values to read. Of resources and variants, only variables have any."""
     if isinstance(tensor, Fetched):
         return tensor.values is not None
     return bool(variable_of(tensor)) or tensor._datatype_enum() not in (RESOURCE, VARIANT)
 
 
 def on_host(tensor: Any) -> Host:
+    """Return the values of a tensor, a variable or indexed slices as a dense NumPy array."""
     if isinstance(tensor, Fetched):
         return np.asarray(tensor.values)
     if hasattr(tensor, "dense_shape"):  # slices, whose order means nothing
@@ -81,6 +92,7 @@ def on_host(tensor: Any) -> Host:
 
 
 def content_of(tensor: Any) -> Content:
+    """Digest a tensor, a variable or a fetched value. One without bytes gets no digest."""
     if isinstance(tensor, ops.EagerTensor):
         if not has_bytes(tensor):
             return Content(None, "handle")

@@ -1,4 +1,4 @@
-"""What the parts of the adapter share: the provenance, each thread's phase, variables and steps."""
+"""What the parts of the adapter share: the rows' writer, each thread's phase, variables, steps."""
 
 from __future__ import annotations
 
@@ -34,6 +34,8 @@ class _Thread(threading.local):
 
 
 class Tracer:
+    """The adapter's shared state, which locates operations and finds where each step ends."""
+
     def __init__(self, session: Session) -> None:
         self.session = session
         self.provenance = Provenance(session, tensors.content_of)
@@ -49,7 +51,10 @@ class Tracer:
         session.patches.wrap(BaseResourceVariable, "__init__", _create_variable)
 
     def locate(self, op: str, inputs_from: Iterable[Where | None] = ()) -> Origin:
-        """A sum of gradients has no forward operation, so it takes a line from its inputs."""
+        """Return the line and phase of the operation that this thread is running.
+
+        A sum of gradients has no forward operation, so it takes a line from `inputs_from`.
+        """
         where, thread = sites.locate(), self.thread
         if thread.backward_from is not None:
             if where[:2] == thread.backward_from[:2]:  # else it is a gradient function of theirs
@@ -60,7 +65,7 @@ class Tracer:
 
     @contextmanager
     def updating(self) -> Iterator[None]:
-        """While an optimizer works, which may write a variable more than once."""
+        """Mark an optimizer's work. It may write a variable twice, so no write ends a step."""
         before, self.thread.is_updating = self.thread.is_updating, True
         try:
             yield
@@ -68,7 +73,7 @@ class Tracer:
             self.thread.is_updating = before
 
     def differentiated(self, sources: Iterable[Any]) -> None:
-        """A step is over once every variable that got a gradient has been written."""
+        """Note the variables that got gradients. A step is over once each has been written."""
         self._has_trained = True
         if handles := parameters_among(sources):
             serials = frozenset(map(_serial, handles))
@@ -77,6 +82,7 @@ class Tracer:
                 del self._awaited[next(iter(self._awaited))]
 
     def written(self, handles: Sequence[Any], where: Where) -> None:
+        """Note writes to these variables, and record each step that they complete."""
         if self.thread.is_updating:
             return
         for parameters, left in list(self._awaited.values()):
@@ -85,6 +91,7 @@ class Tracer:
                 self.step(parameters, where)
 
     def step(self, handles: Sequence[Any], where: Where) -> None:
+        """Record the parameters among these variables as the outcome of a step."""
         handles = sorted(parameters_among(handles), key=_serial)
         serials = frozenset(map(_serial, handles))
         for awaited in [key for key in self._awaited if key & serials]:
@@ -99,10 +106,12 @@ class Tracer:
 
 
 def parameters_among(values: Iterable[Any]) -> list[Any]:
+    """Return those values that are handles of trainable floating-point or complex variables."""
     return [value for value in values if (found := variable_of(value)) and found.is_parameter]
 
 
-def describe(variable: Any, where: Where) -> None:
+def tag_variable(variable: Any, where: Where) -> None:
+    """Note a variable's name, type and serial number on its handle, if that is eager and new."""
     if isinstance(handle := variable._handle, ops.EagerTensor) and not variable_of(handle):
         dtype = variable.dtype
         handle._samebits_variable = Variable(
@@ -114,6 +123,7 @@ def describe(variable: Any, where: Where) -> None:
 
 
 def name_of(name: str, where: Where) -> str:
+    """Return a variable's name for the report. An unnamed one is called after its line."""
     name = name.partition(":")[0]
     is_unnamed = name.rstrip("_0123456789") == "Variable" and where.file
     return f"the variable of line {where.line}" if is_unnamed else name
@@ -122,7 +132,7 @@ def name_of(name: str, where: Where) -> str:
 def _create_variable(create: Function, variable: Any, /, *args: Any, **kwargs: Any) -> None:
     create(variable, *args, **kwargs)
     if not variable_of(variable._handle):  # each assignment makes another object for one handle
-        describe(variable, sites.locate())
+        tag_variable(variable, sites.locate())
 
 
 def _serial(handle: Any) -> int:

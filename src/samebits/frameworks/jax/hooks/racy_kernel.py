@@ -21,6 +21,7 @@ from samebits.probe.session import Session
 
 
 def attach(inside: Inside, session: Session, calls: Calls | None) -> None:
+    """Ask XLA for deterministic kernels if the cause is held, and repeat the calls under test."""
     if inside.holds_all_of("jax"):
         _switch_on(session.patches)
     if calls is None or session.steering.repeat is None:

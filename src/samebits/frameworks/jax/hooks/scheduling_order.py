@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 from weakref import ref
 
@@ -20,10 +19,11 @@ from samebits.probe.session import Session
 
 _REMEMBERED = 64  # arrays
 _DELAYS = 16  # in one run
-_CHORE_BYTES, _CHORES = 8 << 20, 8
+_BUSYWORK_BYTES, _BUSYWORK_ARRAYS = 8 << 20, 8
 
 
 def attach(inside: Inside, session: Session, calls: Calls | None) -> None:
+    """Hand JAX a copy of each NumPy array where the cause is held, and else watch for refills."""
     refills = Refills(session, calls) if calls and session.checking else None
 
     def send(original: Function, aval: Any, sharding: Any, shards: Any, *a: Any, **k: Any) -> Any:
@@ -34,17 +34,15 @@ def attach(inside: Inside, session: Session, calls: Calls | None) -> None:
                 refills.see(shards[0])
         return original(aval, sharding, shards, *a, **k)
 
-    def takes_numpy(args: Sequence[Any]) -> bool:
-        return any(map(_can_change, args))
-
     session.patches.wrap(pxla, "batched_device_put", send)
-    leave_fast_path(session.patches, takes_numpy)
+    leave_fast_path(session.patches, lambda args: any(map(_can_change, args)))
 
 
 class Refills:
-    """Recording gives JAX time to read an array before it is refilled, which would hide the race.
+    """The watch for NumPy arrays that the program refills while JAX may still be reading them.
 
-    So in all runs but the first, JAX is given other work to do before it reads such an array.
+    Recording gives JAX time to read an array before it is refilled, which would hide the race. So
+    in all runs but the first, JAX is given other work to do before it reads such an array.
     """
 
     def __init__(self, session: Session, calls: Calls) -> None:
@@ -55,6 +53,7 @@ class Refills:
         self._total = jax.jit(lambda *arrays: sum(array.sum() for array in arrays))
 
     def see(self, array: Host) -> None:
+        """Note an array on its way to JAX, and report it if it changed with no wait in between."""
         owner = array.base if isinstance(array.base, np.ndarray) else array
         place, content = (array.ctypes.data, array.nbytes), content_of(array).digest
         before, waits = self._sent.pop(place, None), self._calls.waits
@@ -71,8 +70,8 @@ class Refills:
         self._delays, self.is_delaying = self._delays + 1, True
         with self._calls.provenance.quiet, jax.transfer_guard("allow"):
             # Out of alignment, so that JAX has to copy it.
-            chore = np.ones(_CHORE_BYTES + 1, np.int8)[1:]
-            self._total(*[chore] * _CHORES)
+            busywork = np.ones(_BUSYWORK_BYTES + 1, np.int8)[1:]
+            self._total(*[busywork] * _BUSYWORK_ARRAYS)
         self.is_delaying = False
 
 

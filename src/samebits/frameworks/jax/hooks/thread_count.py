@@ -8,5 +8,6 @@ from samebits.probe.session import Session
 
 
 def attach(inside: Inside, session: Session, calls: Calls | None) -> None:
+    """Set the size of the pool, if this run prescribes one."""
     if inside.count is not None:
         session.patches.set_variable("PJRT_NPROC", str(inside.count))

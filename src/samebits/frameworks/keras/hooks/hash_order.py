@@ -9,5 +9,6 @@ from samebits.probe.session import Session
 
 
 def attach(inside: Inside, session: Session, keras: Any) -> None:
+    """Make layers hash by serial number, if this run numbers objects."""
     if inside.serials is not None:
         inside.serials.number(keras.Operation)

@@ -9,4 +9,5 @@ from samebits.probe.session import Session
 
 
 def attach(inside: Inside, session: Session, keras: Any) -> None:
+    """Register the call that seeds Keras as the remedy for its draws."""
     inside.remedies[keras.__name__] = "keras.utils.set_random_seed(0)"

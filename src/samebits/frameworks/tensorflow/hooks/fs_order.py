@@ -13,6 +13,8 @@ from samebits.probe.session import Session
 
 
 def attach(inside: Inside, session: Session, tracer: Tracer | None) -> None:
+    """Let the cause arrange the names that TensorFlow's listings and globs return."""
+
     def listing(original: Function, /, *args: Any) -> Any:
         return inside.arranged(list(original(*args)), lambda name: name)
 

@@ -11,6 +11,7 @@ from samebits.probe.session import Session
 
 
 def attach(inside: Inside, session: Session, tracer: Tracer | None) -> None:
+    """Make these objects hash by serial number, if this run numbers objects."""
     if (serials := inside.serials) is not None:
         serials.renumber(Reference, Reference.deref)
         serials.renumber(tf.Variable)

@@ -18,6 +18,8 @@ from samebits.probe.session import Session
 
 
 def attach(inside: Inside, session: Session, tracer: Tracer | None) -> None:
+    """Tell the cause of the files and checkpoints that are read, if earlier runs left any files."""
+
     def read(check: Function, file: Any, /) -> None:
         if not file._read_buf:
             inside.notice(file.name, READ)

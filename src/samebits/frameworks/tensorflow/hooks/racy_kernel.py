@@ -28,6 +28,7 @@ from samebits.registry import is_compiled
 
 
 def attach(inside: Inside, session: Session, tracer: Tracer | None) -> None:
+    """Turn on op determinism if the cause is held, and repeat the calls under test."""
     if inside.holds_all_of("tf"):
         _switch_on(session.patches)
         # Beside other operations, `AddN` starts from whichever term's memory is free first. One
@@ -58,7 +59,10 @@ def _on_host(results: Sequence[Any]) -> list[Host]:
 
 
 def _switch_on(patches: Patches) -> None:
-    """TensorFlow's switch also refuses to draw without a seed, which is another pin's business."""
+    """Turn on op determinism, but go on allowing draws without a seed.
+
+    TensorFlow's switch would refuse them, which is another pin's business.
+    """
     if config.is_op_determinism_enabled():
         return
 

@@ -31,28 +31,27 @@ _STAGES = {
 
 
 def attach(inside: Inside, session: Session, tracer: Tracer | None) -> None:
+    """Report such stages as they are built, and make those that are held ordered or serial."""
+
     # Here the stage's function has been traced, and tracing it again would change its seeds.
     def add_stage(original: Function, /, *args: Any, **kwargs: Any) -> Any:
         given, where = inspect.signature(original).bind(*args, **kwargs).arguments, sites.locate()
-        if given.get("deterministic") == "false" and inside.keeps_order(
-            UNORDERED_STAGE.name, where
-        ):
+        is_unordered = given.get("deterministic") == "false"
+        if is_unordered and inside.keeps_order(UNORDERED_STAGE.name, where):
             given["deterministic"] = "true"
         kinds = _operations_of(given.get("f")) if "num_parallel_calls" in given else set()
         if any(map(_touches_state, kinds)):
             is_held = inside.keeps_order(STATEFUL_STAGE.name, where)
         else:  # most Python code has no state, so only a pin at its line slows it down
-            is_held = any("PyFunc" in op for op in kinds) and inside.runs_in_turn(
-                PYTHON_STAGE.name, where
-            )
+            runs_python = any("PyFunc" in op for op in kinds)
+            is_held = runs_python and inside.runs_in_turn(PYTHON_STAGE.name, where)
         if is_held:
             given["num_parallel_calls"] = 1
         return original(**given)
 
     def with_options(original: Function, dataset: Any, options: Any, *a: Any, **k: Any) -> Any:
-        if options.deterministic is False and inside.keeps_order(
-            UNORDERED_STAGE.name, sites.locate()
-        ):
+        is_unordered = options.deterministic is False
+        if is_unordered and inside.keeps_order(UNORDERED_STAGE.name, sites.locate()):
             proto, options = options._to_proto(), type(options)()
             options._from_proto(proto)
             options.deterministic = True
@@ -71,6 +70,5 @@ def _operations_of(function: Any) -> set[str]:
 
 
 def _touches_state(op: str) -> bool:
-    return kind_of(op).draws or op.startswith(
-        ("Assign", "Rng", "StatefulUniform", "StatefulStandard")
-    )
+    prefixes = "Assign", "Rng", "StatefulUniform", "StatefulStandard"
+    return kind_of(op).draws or op.startswith(prefixes)

@@ -11,6 +11,7 @@ from samebits.probe.session import Session
 
 
 def attach(inside: Inside, session: Session, tracer: Tracer | None) -> None:
+    """Set this run's number of threads, or one in each pool if the cause is held."""
     if inside.count is not None:
         session.patches.set_variable("TF_NUM_INTRAOP_THREADS", str(inside.count))
     if inside.is_held:
@@ -19,5 +20,6 @@ def attach(inside: Inside, session: Session, tracer: Tracer | None) -> None:
 
 
 def use_one_thread(pool: str, patches: Patches) -> None:
+    """Give the "intra" or "inter" pool one thread, and ignore the program's own setting."""
     patches.set_variable(f"TF_NUM_{pool.upper()}OP_THREADS", "1")
     patches.set(tf.config.threading, f"set_{pool}_op_parallelism_threads", lambda num_threads: None)

@@ -22,6 +22,8 @@ _LARGEST = 2**31 - 1
 
 
 def attach(inside: Inside, session: Session, tracer: Tracer | None) -> None:
+    """Report draws and generators without a seed, and give one to those that are held."""
+
     def get_seed(original: Function, op_seed: Any) -> Any:
         if is_unseeded(op_seed):
             where = sites.locate()
@@ -43,11 +45,13 @@ def attach(inside: Inside, session: Session, tracer: Tracer | None) -> None:
 
 
 def is_unseeded(op_seed: object) -> bool:
+    """Tell whether a random operation has neither this seed of its own nor a global one."""
     shared = context.global_seed() if context.executing_eagerly() else ops.get_default_graph().seed
     return shared is None and op_seed is None
 
 
 def integers(seed: int, shape: Any, dtype: Any) -> Any:
+    """Return a tensor of random integers that depends on the seed alone."""
     pair = divmod(seed % _LARGEST**2, _LARGEST)
     return tf.random.stateless_uniform(shape, pair, None, None, dtype)
 
