@@ -24,6 +24,15 @@ def options_in(text):
     return set(re.findall(r"(?<![\w-])--?[a-z][\w-]*", text))
 
 
+def test_the_readme_is_read_with_its_links_and_commands():
+    """The tests of each page would pass if nothing were found in it."""
+    readme = ROOT / "README.md"
+    assert {readme, ROOT / "docs" / "commands.md"} <= set(PAGES)
+    assert any(token.attrs.get("href", "").startswith("docs/") for token in tokens(readme))
+    assert "make test" in commands(readme)
+    assert any(line.startswith("samebits check ") for line in commands(readme))
+
+
 @pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_somewhere(page):
     for token in tokens(page):

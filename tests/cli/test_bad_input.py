@@ -1,6 +1,7 @@
 """Exit 2 and one clear message; never a traceback of ours, never "identical"."""
 
 import pytest
+from variants import exhaustive
 
 
 @pytest.mark.parametrize(
@@ -52,6 +53,11 @@ def test_a_file_that_the_program_names_is_not_taken_for_our_report(project, opti
     assert config.read_text() == "the user's"
 
 
+def test_a_crash_is_told_with_its_last_words(project):
+    project.write("raise KeyError('the last words')")
+    assert "KeyError: 'the last words'" in project.check()["reason"]
+
+
 WORKS = "import os, subprocess, sys, torch; print(torch.ones(2).sum().item())\n"
 CHILD = "import time, torch; torch.ones(1).item(); "
 
@@ -59,12 +65,14 @@ CHILD = "import time, torch; torch.ones(1).item(); "
 @pytest.mark.parametrize(
     ("ending", "message"),
     [
-        ("raise KeyError('the last words')", "the last words"),
-        ("os.kill(os.getpid(), 9)", "killed by signal 9"),
-        (f"subprocess.run([sys.executable, '-c', '{CHILD} 1 / 0'])", "ZeroDivisionError"),
-        (f"subprocess.run([sys.executable, '-I', '-c', '{CHILD}'])", "without the probe"),
-        ("subprocess.Popen([sys.executable, 'slow.py'])", "still running"),
         ("os.fork() or (torch.ones(1).item(), os.kill(os.getpid(), 9))", "was killed"),
+        *exhaustive(
+            ("raise KeyError('the last words')", "the last words"),
+            ("os.kill(os.getpid(), 9)", "killed by signal 9"),
+            (f"subprocess.run([sys.executable, '-c', '{CHILD} 1 / 0'])", "ZeroDivisionError"),
+            (f"subprocess.run([sys.executable, '-I', '-c', '{CHILD}'])", "without the probe"),
+            ("subprocess.Popen([sys.executable, 'slow.py'])", "still running"),
+        ),
     ],
 )
 def test_a_crashed_or_lost_process(project, ending, message):
@@ -73,19 +81,3 @@ def test_a_crashed_or_lost_process(project, ending, message):
     report = project.check()
     assert report["verdict"] == "inconclusive"
     assert message in report["reason"]
-
-
-def test_tensors_without_an_outcome(project):
-    project.write("import torch; torch.rand(3) + 1")
-    assert "no value left the framework" in project.check()["reason"]
-
-
-def test_a_blocked_or_empty_framework_is_left_alone(project):
-    project.write("", "jax/__init__.py")
-    project.write("""
-        import sys, jax, samebits, torch
-        sys.modules["tensorflow"] = None
-        samebits.deterministic()
-        print(torch.ones(1))
-    """)
-    assert project.check()["verdict"] == "identical"

@@ -3,6 +3,7 @@
 import re
 
 import pytest
+from variants import exhaustive
 
 PROGRAM = """
     import hashlib, os, random, sys
@@ -37,25 +38,16 @@ def without_our_frames(stderr):
     ]
 
 
-def test_results_random_state_streams_status_and_traceback_are_kept(project):
+@pytest.mark.parametrize("level", ["ops", *exhaustive("steps")])
+def test_results_random_state_streams_status_and_traceback_are_kept(project, level):
     project.write(PROGRAM)
     plain = project.run("python", "train.py", input="typed\n")
     assert plain.returncode == 1
     assert "mat1 and mat2" in plain.stderr
-    for level in "ops", "steps":
-        recorded = project.run(
-            "samebits",
-            "record",
-            "-o",
-            level,
-            "--level",
-            level,
-            "python",
-            "train.py",
-            input="typed\n",
-        )
-        assert (recorded.returncode, recorded.stdout) == (plain.returncode, plain.stdout)
-        assert without_our_frames(recorded.stderr) == without_our_frames(plain.stderr)
+    record = "samebits", "record", "-o", "trace", "--level", level
+    recorded = project.run(*record, "python", "train.py", input="typed\n")
+    assert (recorded.returncode, recorded.stdout) == (plain.returncode, plain.stdout)
+    assert without_our_frames(recorded.stderr) == without_our_frames(plain.stderr)
 
 
 @pytest.mark.parametrize("command", [("run",), ("record", "-o", "trace")])
@@ -81,30 +73,3 @@ def test_importing_samebits_loads_nothing_else(project):
         "import sys; before = set(sys.modules); import samebits; print(set(sys.modules) - before)"
     )
     assert project.run("python", "-c", code).stdout == "{'samebits'}\n"
-
-
-def test_the_recorder_keeps_no_tensor_alive_and_does_not_grow(project):
-    project.write("""
-        import gc, sys, weakref, torch
-        model = torch.nn.Linear(4, 4)
-        data = torch.randn(20_000, 4)
-
-        gc.disable()
-        hidden = model(data)
-        hidden.sum().backward()
-        references = weakref.ref(hidden), weakref.ref(hidden.untyped_storage())
-        del hidden
-        assert [reference() for reference in references] == [None, None]
-
-        most = [0, 0]
-        for step in range(10_000):  # new views, shapes and autograd nodes without end
-            model(data[step]).sum().backward()
-            torch.zeros(step).sum().item()
-            if step % 25 == 0:
-                most[step // 5000] = max(most[step // 5000], sys.getallocatedblocks())
-        print(*most)
-    """)
-    done = project.run("samebits", "record", "-o", "trace", "python", "train.py")
-    assert done.returncode == 0, done.stderr
-    earlier, later = map(int, done.stdout.split())
-    assert later - earlier < 4000  # less than one object a step

@@ -55,7 +55,7 @@ def test_a_check_shows_everything(browser, checked):
     assert fix.rect["y"] + fix.rect["height"] < 500
 
     assert len(all_of(browser, "#losses path")) == 3
-    assert all(tick.startswith("1e") for tick in texts(browser, ".gap text[text-anchor=end]"))
+    assert {tick[:2] for tick in texts(browser, ".gap text[text-anchor=end]")} == {"1e"}
     marker, ticks = all_of(browser, ".marker")[0], all_of(browser, "text[text-anchor=middle]")
     centres = {tick.text: tick.rect["x"] + tick.rect["width"] / 2 for tick in reversed(ticks)}
     assert marker.rect["x"] == pytest.approx((centres["2"] + centres["4"]) / 2, abs=3)

@@ -2,19 +2,33 @@
 
 import json
 import random
+import re
+import signal
 import time
 
 import psutil
 import pytest
 
-# Its runs differ at their very end, so a run that is lost earlier must not pass.
-DIFFERS_LAST = """
-    import os, pathlib, time, torch
+# Its runs agree, so only the kill keeps it from passing. The chosen run waits at its end, with its
+# worker, so that no kill comes too late.
+WAITS_TO_BE_KILLED = """
+    import os, pathlib, sys, time
+    marks, chosen = pathlib.Path(sys.argv[1]), int(sys.argv[2])
+    run = len(list(marks.glob("program-*"))) + 1
+
+    def announce(role):
+        (marks / f"{role}-{run}-{os.getpid()}").touch()
+
     pathlib.Path("checkpoint").write_text("the run's")
-    for x in torch.utils.data.DataLoader(torch.ones(40, 2), num_workers=1):
+    announce("program")
+    import torch
+    options = {"persistent_workers": True, "worker_init_fn": lambda _: announce("worker")}
+    loader = torch.utils.data.DataLoader(torch.ones(40, 2), num_workers=1, **options)
+    for x in loader:
         x.sum().item()
         time.sleep(0.02)
-    torch.tensor(os.getpid()).item()
+    if run == chosen:
+        time.sleep(600)
 """
 CLEAN = "import torch; print(torch.ones(2))"
 IMPATIENT = """
@@ -36,33 +50,38 @@ def wait_until_empty(project):
     return wait
 
 
-def in_project(project, check):
-    """The program first, and then its worker."""
-    own = [process for process in project.survivors() if process.pid != check.pid]
-    return sorted(own, key=psutil.Process.create_time)
+def announced(folder, name):
+    """Wait until a process of `WAITS_TO_BE_KILLED` has given this name, and return it."""
+    deadline = time.monotonic() + 120
+    while not (marks := list(folder.glob(f"{name}-*"))):
+        assert time.monotonic() < deadline, f"{name} never began"
+        time.sleep(0.01)
+    return psutil.Process(int(marks[0].name.rpartition("-")[2]))
 
 
 @pytest.mark.parametrize("victim", ["program", "worker", "samebits"])
-def test_a_kill_at_a_random_moment(project, victim, stride, wait_until_empty):
-    project.write(DIFFERS_LAST)
+def test_a_kill_at_a_random_moment(project, tmp_path, victim, stride, wait_until_empty):
+    project.write(WAITS_TO_BE_KILLED)
     checkpoint = project.write("original", "checkpoint")
     for seed in range(0, 20, stride(7)):
-        check = project.start("samebits", "check", "--quick", "--json", "-", "train.py")
-        time.sleep(random.Random(seed).uniform(0, 6))
-        while check.poll() is None and victim != "samebits":
-            try:
-                in_project(project, check)[victim == "worker"].kill()
-                break
-            except (IndexError, psutil.Error):
-                time.sleep(0.01)
-        if victim == "samebits":
-            check.kill()
+        (marks := tmp_path / ".cache" / str(seed)).mkdir(
+            parents=True
+        )  # a check leaves caches alone
+        run = 1 + seed % 2
+        command = "train.py", marks, str(run)
+        check = project.start("samebits", "check", "--quick", "--json", "-", *command)
+        process = announced(marks, f"{'worker' if victim == 'worker' else 'program'}-{run}")
+        time.sleep(random.Random(seed).uniform(0, 1.5 if victim == "worker" else 4))
+        (check if victim == "samebits" else process).kill()
         output, errors = check.communicate(timeout=300)
         wait_until_empty()
         if victim == "samebits":
-            project.run("samebits", "run", "true")
+            assert check.returncode == -signal.SIGKILL, seed
+            assert "recovered checkpoint" in project.run("samebits", "run", "true").stderr, seed
         else:
-            assert json.loads(output)["verdict"] != "identical"
+            report = json.loads(output)
+            assert (check.returncode, report["verdict"]) == (2, "inconclusive"), seed
+            assert re.search("killed by signal|exited unexpectedly", report["reason"]), seed
             assert "an error inside samebits" not in output + errors
         assert checkpoint.read_text() == "original"
 
@@ -70,6 +89,7 @@ def test_a_kill_at_a_random_moment(project, victim, stride, wait_until_empty):
 def test_a_killed_check_leaves_no_sleeping_process(project, wait_until_empty):
     check = project.start("samebits", "check", "sh", "-c", "sleep 600 & touch begun; sleep 600")
     project.wait_for("begun")
+    assert len(project.survivors()) >= 3  # the check, the shell and what it started
     check.kill()
     check.communicate()
     wait_until_empty()

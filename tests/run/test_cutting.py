@@ -3,6 +3,7 @@
 import signal
 
 import pytest
+from variants import exhaustive
 
 ENDLESS = """
     import atexit, itertools, pathlib, signal, subprocess, torch
@@ -31,46 +32,22 @@ ENDLESS = """
 """
 
 
-@pytest.mark.parametrize("limit", [("--steps", "5"), ("--seconds", "1")])
+@pytest.mark.parametrize("limit", ["--steps=5", *exhaustive("--seconds=1")])
 def test_no_process_is_left_and_no_exit_code_runs(project, limit):
     project.write(ENDLESS)
     report = project.check(
-        *limit, command=("bash", "-c", "trap 'touch saved' EXIT; python train.py")
+        limit, command=("bash", "-c", "trap 'touch saved' EXIT; python train.py")
     )
     assert (report["verdict"], report["complete"]) == ("identical", False)
-    assert (
-        report["compared"]["steps"] == 5 if limit[0] == "--steps" else report["compared"]["steps"]
-    )
+    if limit == "--steps=5":
+        assert report["compared"]["steps"] == 5
+    else:
+        assert report["compared"]["steps"] > 0
     assert not (project.folder / "saved").exists()
     assert not project.survivors()
 
 
-def test_a_program_with_no_optimizer_is_cut_too(project):
-    project.write("""
-        import torch
-        while True:
-            torch.ones(50, 50).sum().item()
-    """)
-    report = project.check("--seconds", "0.5")
-    assert (report["verdict"], report["complete"]) == ("identical", False)
-
-
-def test_a_late_difference_in_a_pools_worker_survives_the_cut(project):
-    project.write("""
-        import multiprocessing, os, torch
-
-        def fit(job):
-            weight = torch.full((1,), float(job), requires_grad=True)
-            optimizer = torch.optim.SGD([weight], lr=0.1)
-            for step in range(10**9):
-                (weight * (os.getpid() if step > 7 else 1)).backward()
-                optimizer.step()
-
-        multiprocessing.get_context("fork").Pool(2).map(fit, [1, 2])
-    """)
-    assert project.check("--quick", "--steps", "10")["first_difference"]["step"] == 8
-
-
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupt_stops_every_child(project, number):
     project.write(ENDLESS)

@@ -1,5 +1,6 @@
 """Traces that are cut or changed. Nothing of the kind may pass, or raise."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -33,7 +34,9 @@ def verdict_with(copy, file, content):
 
 def test_a_cut_at_every_byte(copy):
     assert samebits.diff(WHOLE, copy).verdict == "identical"
-    for file in files_of(min(copy.iterdir())):
+    files = files_of(min(copy.iterdir()))  # of one machine
+    assert len(files) == 4
+    for file in files:
         whole = file.read_bytes()
         for size in range(len(whole)):
             assert verdict_with(copy, file, whole[:size]) == "inconclusive", (file, size)
@@ -57,4 +60,8 @@ def test_flipped_bytes(copy, data):
 def test_nonsense_under_sound_checksums(tmp_path_factory, sample, edits):
     folder = tmp_path_factory.getbasetemp() / "nonsense"
     report = try_to_read(sample, with_sound_checksums(sample, edits), folder)
-    assert report.verdict != "inconclusive" or report.reason
+    if report.verdict == "diverged":  # in the part that could be read
+        assert report.first_difference and not report.complete
+    else:
+        assert report.verdict == "inconclusive"
+        assert re.search("is damaged: |never finished|digested their tensors in", report.reason)

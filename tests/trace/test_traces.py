@@ -55,6 +55,7 @@ def test_levels_are_compared_on_what_they_share(traces):
     assert (first.op, first.step, first.inputs_equal) == ("step", 1, None)
 
 
+@pytest.mark.exhaustive
 def test_what_only_one_level_sees_or_sets_aside_is_no_difference(project):
     project.write(PROGRAM + "print(torch.ones(2).sum().item(), torch.equal(weight, weight))")
     ops = project.record("ops", "train.py", "1")

@@ -86,13 +86,18 @@ def test_a_check_with_the_nth_write_failing_loses_nothing(project, failing, last
     words = "check", "--quick", "--json", "-", "train.py"
     done, writes = failing(words, 0, 0)
     assert done.returncode == 1
+    refusals = 0
     for nth in range(1, writes + 1, stride(11)):
         done, _ = failing(words, nth, nth + lasting)
         report = json.loads(done.stdout)
-        assert report["verdict"] == "diverged" or report["reason"], nth
+        assert (done.returncode, report["verdict"]) in [(1, "diverged"), (2, "inconclusive")], nth
+        if report["verdict"] == "inconclusive":
+            refusals += 1
+            assert report["reason"], nth
         if "could not put back" in (report["reason"] or ""):  # no room for the other version
             assert "recovered checkpoint" in project.run("samebits", "run", "true").stderr
         assert checkpoint.read_text() == "original", nth
+    assert refusals, "no write failed"
 
 
 def test_a_read_only_home_is_named_with_the_remedy(project, failing):

@@ -117,7 +117,7 @@ def test_a_busy_job_loses_no_line_and_does_not_hold_up_the_run(project, protecte
         finally:
             job.kill()
     theirs = (project.folder / "log").read_text().replace("ours ", "").split()
-    assert theirs == [str(n) for n in range(len(theirs))]
+    assert theirs and theirs == [str(n) for n in range(len(theirs))]
 
 
 def rows_in(path):

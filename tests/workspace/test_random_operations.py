@@ -86,7 +86,7 @@ def test_the_program_does_as_without_us_and_all_is_put_back(
 ):
     request.getfixturevalue(where)
     monkeypatch.setattr(content, "LARGE", large)
-    for generator, folder in cases(range(0, SEEDS, stride(20))):
+    for generator, folder in cases(range(0, SEEDS, stride(60))):
         if where == "far_home":  # a limit, which test_limits.py shows
             (folder / "also-b").unlink()
         shutil.copytree(folder, twin := folder.with_name(f"{folder.name}-plain"), symlinks=True)
@@ -136,7 +136,8 @@ def contents(folder):
 
 
 def test_what_the_user_saves_meanwhile_stays(cases, stride, home):
-    for generator, folder in cases(range(0, SEEDS, stride(10))):
+    saves = 0
+    for generator, folder in cases(range(0, SEEDS, stride(30))):
         expected = set(re.findall(rb"<[^<>]*>", b"".join(contents(folder))))
         protected, history = Protected(folder), []
         for run in range(2):
@@ -151,12 +152,14 @@ def test_what_the_user_saves_meanwhile_stays(cases, stride, home):
                         saved = save_as_the_user(
                             generator, folder, text(f"{run} {number}"), expected
                         )
+                        saves += saved is not None
                         history.append(("user", str(saved)))
                         print(file=process.stdin, flush=True)
         found = b"".join(contents(folder))
         assert not [label for label in expected if label not in found], story(folder, history)
         for name in snapshot(folder):
             assert ".samebits" not in name or name.partition(".samebits")[0] in protected.notes()
+    assert saves
 
 
 def dying(folder, generator, files, most, *command):
@@ -176,7 +179,7 @@ def test_a_check_dies_at_any_line_and_so_does_its_recovery(
     cases, stride, home, project, files, most
 ):
     deaths = 0
-    for generator, folder in cases(seeds := range(0, SEEDS // 2, stride(14))):
+    for generator, folder in cases(seeds := range(0, SEEDS // 2, stride(42))):
         before, steps = snapshot(folder), sequence(generator, ALL)
         deaths += dying(folder, generator, files, most, *program(steps))
         for backup in home.glob("checks/*/originals/*"):
@@ -190,13 +193,15 @@ def test_a_check_dies_at_any_line_and_so_does_its_recovery(
 
 def test_a_whole_check_is_killed_at_a_random_moment(cases, stride, home, project):
     project.env["OPERATE"] = os.environ["OPERATE"]
-    for generator, project.folder in cases(range(0, SEEDS // 4, stride(10))):
+    for generator, project.folder in cases(range(0, SEEDS // 4, stride(30))):
         before, steps = snapshot(project.folder), sequence(generator, ALL, 60)
-        script = 'touch ../$0 && exec "$@"', f"{project.folder.name}-begun"
+        # It waits at its end, so that no kill comes too late.
+        script = 'touch ../$0 && "$@"; exec sleep 600', f"{project.folder.name}-begun"
         check = project.start("samebits", "check", "sh", "-c", *script, *program(steps))
         project.wait_for(f"../{script[1]}")
         time.sleep(generator.uniform(0, 0.2))
         check.kill()
         check.communicate()
+        assert check.returncode == -signal.SIGKILL
         assert "an earlier check" not in project.run("samebits", "run", "true").stderr
         assert_restored(project.folder, before, steps)

@@ -2,17 +2,12 @@
 
 import http.server
 import os
-import sqlite3
 import sys
 import threading
 import time
-from contextlib import closing
 
-from helpers import causes
 from workspace.operations import snapshot
 from workspace.protected import Protected
-
-OUTCOME = "print(torch.ones(1).item())"
 
 
 def test_every_kind_of_change_is_undone_with_the_library_and_without(project, home):
@@ -23,7 +18,7 @@ def test_every_kind_of_change_is_undone_with_the_library_and_without(project, ho
         os.utime(project.write(f"the user's {name}", name), (1e9, 1e9))
     (project.folder / "latest").symlink_to("w")
     (project.folder / "alias").symlink_to("pointed")
-    project.write(f"""
+    project.write("""
         import contextlib, os, pathlib, shutil, subprocess
         import h5py, numpy as np, safetensors.torch, torch
         assert open("w").read() == "the user's w", "every run starts from the originals"
@@ -36,7 +31,7 @@ def test_every_kind_of_change_is_undone_with_the_library_and_without(project, ho
         os.replace("from", "to")
         np.save("np.npy", np.ones(2))
         torch.save(torch.ones(2), "pt")
-        safetensors.torch.save_file({{"x": torch.ones(2)}}, "st")
+        safetensors.torch.save_file({"x": torch.ones(2)}, "st")
         h5py.File("h5", "w").close()
         torch.jit.script(torch.nn.ReLU()).save("jit")
         os.chmod("mode", 0o600)
@@ -60,7 +55,7 @@ def test_every_kind_of_change_is_undone_with_the_library_and_without(project, ho
             os.replace("swapped", "kept")
         open("kept", "w").close()
         open("fresh.txt", "w").close()
-        {OUTCOME}
+        print(torch.ones(1).item())
     """)
     before = snapshot(project.folder)
     report = project.check()
@@ -76,36 +71,18 @@ def test_every_kind_of_change_is_undone_with_the_library_and_without(project, ho
     assert snapshot(project.folder) == after
 
 
-def test_a_database_cut_in_mid_use_keeps_its_rows(project):
-    with closing(sqlite3.connect(project.folder / "runs.db")) as database:
-        database.executescript(
-            "pragma journal_mode=wal; create table t(x); insert into t values(1)"
-        )
-    project.write("""
-        import sqlite3, torch
-        database = sqlite3.connect("runs.db")
-        database.executescript("delete from t")
-        while True:
-            torch.ones(1).item()
-    """)
-    assert project.check("--seconds", "0.2")["verdict"] == "identical"
-    with closing(sqlite3.connect(project.folder / "runs.db")) as database:
-        assert database.execute("select x from t").fetchall() == [(1,)]
-
-
 def test_runs_kept_beside_a_librarys_cache_are_protected(project, tmp_path):
     checkpoint = project.write("original", "../scratch/runs/model.pt")
-    project.write(f"import torch; torch.save(torch.ones(1), {str(checkpoint)!r})")
-    assert project.check(env={"HF_HOME": str(tmp_path / "scratch")})["verdict"] == "identical"
+    project.write(f"open({str(checkpoint)!r}, 'w').write('new')")
+    assert "used no tensors" in project.check(env={"HF_HOME": str(tmp_path / "scratch")})["reason"]
     assert checkpoint.read_text() == "original"
 
 
 WAITS = """
-    import os, time, torch
-    torch.save("the run's", "checkpoint")
+    import os, pathlib, time
+    pathlib.Path("checkpoint").write_text("the run's")
     open("written", "w").close()
     while not os.path.exists("go"):
-        torch.ones(1).item()
         time.sleep(0.05)
     raise SystemExit(1)
 """
@@ -156,20 +133,6 @@ def test_a_file_that_cannot_be_set_aside_ends_the_run(project):
     assert not (project.folder / "went on").exists()
 
 
-def test_before_resets_what_a_run_leaves(project):
-    project.write("""
-        import os, torch
-        print(torch.tensor(os.path.exists("marker")).item())  # looks
-        open("marker", "w").close()
-    """)
-    assert project.check("--before", "rm -f marker")["verdict"] == "identical"
-    (project.folder / "marker").unlink()
-    report = project.check()
-    assert (causes(report), report["fix"]) == ([("persistent-state", project.line("looks"))], None)
-    assert "marker" in report["findings"][0]["summary"]
-    assert (project.folder / "marker").exists()
-
-
 def test_nothing_is_uploaded(project):
     requests = []
 
@@ -180,12 +143,12 @@ def test_nothing_is_uploaded(project):
 
     server = http.server.HTTPServer(("127.0.0.1", 0), Hub)
     threading.Thread(target=server.serve_forever, daemon=True).start()
-    project.write(f"""
+    project.write("""
         import os, huggingface_hub as hub, torch
         name = hub.create_repo("someone/model", token="none").repo_id
         hub.HfApi().upload_file(path_or_fileobj=b"x", path_in_repo="x", repo_id=name, token="none")
         assert os.environ["WANDB_MODE"] == "offline"
-        {OUTCOME}
+        print(torch.ones(1).item())
     """)
     env = {
         "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",

@@ -62,6 +62,7 @@ def test_without_vector_instructions():
         "-m",
         "pytest",
         "-q",
+        "--exhaustive",
         tests,
         "-k",
         "(same_bits and not bfloat16) or padding",
@@ -75,7 +76,8 @@ def test_without_vector_instructions():
 def test_the_audio_demo_is_found_and_fixed(project):
     project.run("samebits", "demo", "audio", "--json", "report.json").check_returncode()
     report = json.loads((project.folder / "report.json").read_text())
-    assert {finding["cause"] for finding in report["findings"]} <= {"batch-position", "batch-size"}
+    causes = {finding["cause"] for finding in report["findings"]}
+    assert causes and causes <= {"batch-position", "batch-size"}
     assert report["fix"]["verified"]
     project.write(
         (Path(samebits.__file__).parent / "examples" / "audio.py").read_text(), "audio.py"

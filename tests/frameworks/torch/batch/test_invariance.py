@@ -13,9 +13,12 @@ from comparing import assert_alike, bits
 from torch import nn
 from torch.nn import functional as F
 from torch.utils._pytree import tree_leaves
+from variants import exhaustive
 
 import samebits
 from samebits.frameworks.torch.batch.invariant import groups
+
+pytestmark = pytest.mark.usefixtures("one_thread")
 
 
 class With(nn.Module):
@@ -55,6 +58,7 @@ def packed_gru(x, w, v):
     )[1][0]
 
 
+DTYPES = [torch.float32, *exhaustive(torch.bfloat16)]
 POINTWISE = "celu elu gelu hardsigmoid hardswish logsigmoid mish selu sigmoid silu softplus tanh"
 # Each maker gets two sizes, and gives a module and one sample's shape.
 LAYERS = {
@@ -194,18 +198,19 @@ def assert_invariant(layer, x):
         )
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
 @pytest.mark.parametrize("name", LAYERS)
-def test_a_sample_has_the_same_bits_in_every_batch(name, dtype, device):
-    for seed, (threads, context) in enumerate(
-        [(1, torch.no_grad), (2, torch.inference_mode), (3, torch.enable_grad)]
-    ):
+def test_a_sample_has_the_same_bits_in_every_batch(name, dtype, device, stride):
+    settings = [(1, torch.no_grad), (2, torch.inference_mode), (3, torch.enable_grad)]
+    first = list(LAYERS).index(name) % stride(3)  # so that the layers take turns
+    for seed in range(first, len(settings), stride(3)):
+        threads, context = settings[seed]
         layer, x = layer_of(name, seed, device, dtype)
         with invariant(threads), context():
             assert_invariant(layer, x)
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
 @pytest.mark.parametrize("name", LAYERS)
 def test_the_error_is_at_most_twice_the_native_one(name, dtype, device):
     layer, x = layer_of(name, 0, device, dtype)
@@ -262,14 +267,15 @@ PADDED = {
 }
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("threads", [1, *exhaustive(2)])
 @pytest.mark.parametrize("name", PADDED)
-def test_right_padding_changes_nothing(name, dtype, device):
+def test_right_padding_changes_nothing(name, threads, dtype, device):
     torch.manual_seed(0)
     lengths = torch.tensor([1, 11, 16, 17, 70, 129, 300], device=device)
     x = torch.randn(7, 2, 300, 24, device=device, dtype=dtype)
     mask = torch.arange(300, device=device) < lengths[:, None]
-    with invariant(2):
+    with invariant(threads):
         whole = PADDED[name](x, mask)
         for n, length in enumerate(lengths.tolist()):
             alone = PADDED[name](x[n : n + 1, :, :length], mask[n : n + 1, :length])

@@ -120,18 +120,28 @@ def record(project, name, *options, **env):
     return int(done.stdout)
 
 
-def test_a_cpu_can_record_as_a_gpu_does(project):
-    project.write(TRAINING)
-    drains = record(project, "a", "--portable")
+@pytest.fixture(scope="module")
+def drains(shared_project):
+    """How often the digests were read back while the trace `a` was recorded."""
+    shared_project.write(TRAINING)
+    return record(shared_project, "a", "--portable")
+
+
+def test_a_cpu_can_record_as_a_gpu_does(shared_project, drains):
+    report = shared_project.report("diff", "a", "a")
+    assert (report["verdict"], report["compared"]["steps"]) == ("identical", 10)
+    assert 0 < drains < report["compared"]["ops"] / 20
+
+
+@pytest.mark.exhaustive
+@pytest.mark.usefixtures("drains")
+def test_such_a_recording_compares_only_with_its_like(shared_project):
+    project = shared_project
     record(project, "steps", "--portable", "--level", "steps")
     record(project, "moved", "--portable", MOVE="1", SCALE="2")
     record(project, "plain")
-    report = project.report("diff", "a", "moved")
-    assert 0 < drains < report["compared"]["ops"] / 20
-    assert (report["first_difference"]["line"], report["first_difference"]["step"]) == (
-        project.line("scale"),
-        3,
-    )
+    first = project.report("diff", "a", "moved")["first_difference"]
+    assert (first["line"], first["step"]) == (project.line("scale"), 3)
     assert project.report("diff", "a", "steps")["verdict"] == "identical"
     assert "--portable" in project.report("diff", "a", "plain")["reason"]
 
@@ -164,7 +174,8 @@ def test_the_digest_of_false_is_known():
 
 
 def test_a_view_of_freed_memory_is_not_read():
-    x = torch.ones(1000)
-    view = x[10:]
-    x.untyped_storage().resize_(0)
-    assert digest.of_tensor(view) == digest.of_tensor(view)
+    views = [torch.full([1000], value)[10:] for value in (1.0, 2.0)]
+    assert digest.of_tensor(views[0]) != digest.of_tensor(views[1])
+    for view in views:
+        view.untyped_storage().resize_(0)
+    assert digest.of_tensor(views[0]) == digest.of_tensor(views[1])

@@ -1,4 +1,3 @@
-import json
 import random
 import warnings
 
@@ -159,81 +158,31 @@ def test_a_checked_function_is_reported_as_simulated(line_of):
     assert report.fix.verified and report.fix.python == "samebits.deterministic()"
 
 
-def test_run_and_record_take_the_flag(project):
-    project.write("""
-        import torch
-        torch.manual_seed(0)
-        x = torch.zeros(9, 8).index_add(0, torch.randint(9, (400,)), torch.randn(400, 8))
-        print(x.tolist())
-    """)
+COLLIDES = """
+    import torch
+    torch.manual_seed(0)
+    x = torch.zeros(9, 8).index_add(0, torch.randint(9, (400,)), torch.randn(400, 8))
+    print(x.tolist())
+"""
+
+
+def test_record_takes_the_flag(project):
+    project.write(COLLIDES)
     for name in "ab":
         project.run("samebits", "record", "-o", name, "--rehearse-cuda", "train.py")
     report = project.report("diff", "a", "b")
     assert report["simulated"] and report["first_difference"]["op"] == "aten::index_add"
 
-    def outputs(*options):
-        return {
-            project.run("samebits", "run", "--rehearse-cuda", *options, "train.py").stdout
-            for _ in "ab"
-        }
 
+@pytest.mark.exhaustive
+def test_run_takes_the_flag(project):
+    def outputs(*options):
+        command = "samebits", "run", "--rehearse-cuda", *options, "train.py"
+        return {project.run(*command, check=True).stdout for _ in "ab"}
+
+    project.write(COLLIDES)
     assert len(outputs("--pin", "fs-order")) == 2
     assert len(outputs()) == 1
-
-
-REFUSED = """
-    import random, torch
-    torch.manual_seed(0)
-    torch.use_deterministic_algorithms(True)
-    model = torch.nn.Conv2d(1, 2, 3)
-    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
-    for step in range(3):
-        x = model(torch.randn(2, 1, 9, 9))
-        x = torch.nn.functional.adaptive_max_pool2d(x, 1)  # refused
-        (x.sum() * {scale}).backward()  # scale
-        optimizer.step()
-    {end}
-"""
-
-
-def test_a_refusal_is_diagnosed_along_with_what_lies_behind_it(project):
-    project.write(REFUSED.format(scale="random.random()", end=""))
-    report = project.check("--rehearse-cuda")
-    assert [(f["cause"], f["line"]) for f in report["findings"]] == [
-        ("racy-kernel", project.line("refused")),
-        ("unseeded-rng", project.line("scale")),
-    ]
-    assert report["first_difference"]["phase"] == "backward"
-    assert report["fix"]["verified"]
-    assert report["fix"]["command"] == [
-        "samebits",
-        "run",
-        "--pin",
-        "racy-kernel,unseeded-rng",
-        "--",
-        "python",
-        "train.py",
-    ]
-
-
-def test_a_crash_behind_a_refusal_leaves_the_fix_unverified(project):
-    project.write(REFUSED.format(scale=1, end="1 / 0"))
-    report = project.check("--rehearse-cuda")
-    assert report["verdict"] == "diverged" and not report["fix"]["verified"]
-    assert "ZeroDivisionError" in json.dumps(report["notes"])
-
-
-def test_a_refusal_that_was_caught_explains_no_crash(project):
-    project.write("""
-        import torch
-        torch.use_deterministic_algorithms(True)
-        try:
-            torch.ones(3).put_(torch.tensor([0]), torch.ones(1))
-        except RuntimeError:
-            pass
-        1 / 0
-    """)
-    assert project.check()["verdict"] == "inconclusive"
 
 
 def test_the_cpus_own_refusal_needs_no_rehearsal(line_of):

@@ -76,8 +76,11 @@ def test_every_name_has_samples():
 @pytest.mark.parametrize("info", INFOS, ids=lambda info: info.full_name)
 def test_values_and_gradients_match(info, device, stride):
     dtypes = {torch.float32, torch.float64, torch.complex128, torch.int64}
-    for dtype in dtypes & set(info.supported_dtypes(device)):
+    dtypes &= set(info.supported_dtypes(device))
+    assert dtypes
+    for dtype in dtypes:
         samples = samples_of(info, device, dtype)[:: stride(3)]
+        assert samples
         wanted = [run(info.op, sample) for sample in samples]
         with replaced(device, strict=True):
             found = [run(info.op, sample) for sample in samples]
@@ -104,6 +107,9 @@ def error_of(function, sample):
 )
 def test_bad_arguments_raise_what_pytorch_raises(info, device):
     samples = [case.sample_input for case in info.error_inputs(device)]
+    if not samples:
+        pytest.skip("PyTorch has no bad arguments for this device")
     wanted = [error_of(info.op, sample) for sample in samples]
+    assert any(wanted)
     with replaced(device):
         assert [error_of(info.op, sample) for sample in samples] == wanted

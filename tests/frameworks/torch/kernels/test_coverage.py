@@ -94,6 +94,7 @@ def test_it_is_built_from_operations_that_repeat(call):
                 assert row.under_flag == "fixed" or (row.under_flag == "silent" and not varies)
             return op(*args, **kwargs or {})
 
+    accepted = 0
     # Under a mode, torch 2.9's backward of `cumprod` makes a call for each element.
     for op, args in kernel_calls(call)[:10]:
         with Watch(), flag.at_least(flag.RAISES):
@@ -101,6 +102,8 @@ def test_it_is_built_from_operations_that_repeat(call):
                 REPLACEMENTS[family_of(op)].kernel(*args)
             except DeclinedError:
                 continue
+        accepted += 1
+    assert accepted
     assert 0 < len(used) < 1000  # far fewer than there are elements
 
 

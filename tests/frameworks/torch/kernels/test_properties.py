@@ -15,7 +15,9 @@ from samebits.frameworks.torch.cuda.hazards import HAZARDS
 from samebits.frameworks.torch.kernels import sampling, statistics, tensors
 from samebits.frameworks.torch.kernels.overrides import TORCH
 
-TRIALS = 40
+pytestmark = pytest.mark.usefixtures("one_thread")
+
+TRIALS = 40  # without --exhaustive, the first few of them
 REPLACED = [
     row.call
     for row in HAZARDS
@@ -195,16 +197,16 @@ def converted(arguments, device, dtype):
     return tree_map_only(torch.Tensor, convert, arguments)
 
 
-def trials(family, device, dtype):
+def trials(family, device, dtype, count):
     torch.manual_seed(0)
-    return [converted(family(random.Random(seed)), device, dtype) for seed in range(TRIALS)]
+    return [converted(family(random.Random(seed)), device, dtype) for seed in range(count)]
 
 
 @pytest.mark.parametrize("poison", [None, nan, inf])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
 @pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family.__name__)
-def test_random_arguments(family, dtype, poison, device):
-    calls = trials(family, device, dtype)
+def test_random_arguments(family, dtype, poison, device, stride):
+    calls = trials(family, device, dtype, TRIALS // stride(5))
     wanted = [values_and_gradients(*call, poison=poison) for call in calls]
     with replaced(device):
         for seed, call in enumerate(calls):
@@ -216,8 +218,8 @@ def test_random_arguments(family, dtype, poison, device):
 
 
 @pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family.__name__)
-def test_working_in_pieces_changes_nothing(family, device, monkeypatch):
-    calls = trials(family, device, torch.float64)
+def test_working_in_pieces_changes_nothing(family, device, monkeypatch, stride):
+    calls = trials(family, device, torch.float64, TRIALS // stride(5))
     wanted = [values_and_gradients(*call) for call in calls]
     monkeypatch.setattr(tensors, "_WHOLE", 16)
     monkeypatch.setattr(sampling, "is_cell_major", lambda like: True)  # as on a GPU
@@ -259,12 +261,15 @@ def test_autocast(call, device):
         assert_alike(values_and_gradients(function, *args), wanted)
 
 
-@pytest.mark.parametrize("call", REPLACED)
+def has_derivative(call):
+    """Ties and clashes have none, and neither do counts."""
+    _, *args = sample(call)
+    return not ("median" in call or "unpool" in call) and any(a.requires_grad for a in args)
+
+
+@pytest.mark.parametrize("call", list(filter(has_derivative, REPLACED)))
 def test_gradcheck(call, device):
     function, *args = sample(call, device, torch.float64)
-    # Ties and clashes have no derivative.
-    if any(word in call for word in ("median", "unpool")) or not any(a.requires_grad for a in args):
-        return
     try:
         torch.autograd.gradgradcheck(function, args, fast_mode=True, nondet_tol=1e-9)
         has_second = True

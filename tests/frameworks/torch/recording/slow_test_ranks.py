@@ -1,5 +1,6 @@
 """Several ranks on one machine, over gloo."""
 
+import re
 import textwrap
 
 import pytest
@@ -249,6 +250,7 @@ def test_a_rank_that_dies_leaves_nothing_hanging(project):
     project.write(ENDLESS)
     report = project.check("--full", command=(*TORCHRUN, "train.py", "dies"))
     assert report["verdict"] == "inconclusive"
+    assert re.search("rank 1 died|SIGKILL", report["reason"])  # whether we or torchrun see it first
     assert not project.survivors()
 
 

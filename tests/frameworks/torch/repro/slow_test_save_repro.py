@@ -1,10 +1,12 @@
 """`check --save-repro`, for each cause that lies in one operation."""
 
+import re
 import sys
 
 import pytest
 
 RACE = """
+import re
 import torch
 torch.manual_seed(0)
 torch.set_num_threads(4)
@@ -13,6 +15,7 @@ table[torch.randint(50, (200_000,))].mul(torch.randn(200_000, 16)).sum().backwar
 print(table.grad)
 """
 THREADS = """
+import re
 import torch
 torch.manual_seed(0)
 norm = torch.nn.LayerNorm(256)
@@ -20,11 +23,13 @@ norm(torch.randn(256, 256)).square().sum().backward()
 print(norm.weight.grad)
 """
 BATCH = """
+import re
 import torch
 torch.manual_seed(0)
 print(torch.nn.Linear(512, 256).eval()(torch.randn(16, 512)))
 """
 REFUSAL = """
+import re
 import torch
 torch.manual_seed(0)
 torch.use_deterministic_algorithms(True)
@@ -59,3 +64,11 @@ def test_a_cause_outside_any_operation_has_no_script(project):
     report = project.check("--save-repro", "bug", "--quick")
     assert (report["repro"], (project.folder / "bug").exists()) == (None, False)
     assert "no single operation is to blame" in report["notes"][-1]
+
+
+def test_a_call_that_never_comes_is_reported(project):
+    project.write("import torch; print(torch.ones(2) + 1)")
+    options = "-o", "trace", "--save-repro", "bug", "--call", "aten::add@1"
+    done = project.run("samebits", "record", *options, "train.py")
+    assert (done.returncode, (project.folder / "bug").exists()) == (0, False)
+    assert re.search("saved nothing: .* no such call", done.stderr)

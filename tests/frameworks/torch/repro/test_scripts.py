@@ -1,13 +1,13 @@
 """The stand-alone scripts that show a guilty operation."""
 
 import ast
-import re
 import sys
 
 import pytest
 import torch
 from safetensors.torch import load_file
 from torch import nn
+from variants import exhaustive
 
 import samebits
 from samebits.frameworks.torch.repro.script import Repro
@@ -28,10 +28,12 @@ def output_of(project, script, *launcher):
 @pytest.mark.parametrize(
     ("model", "shape", "op", "is_cured"),
     [
-        (lambda: nn.Linear(512, 256), (16, 512), "addmm", True),
-        (nn.Sigmoid, (8, 37), "sigmoid", True),
         (Centre, (6, 5), "mean", False),
-        (nn.Dropout, (8, 37), "bernoulli_", False),
+        *exhaustive(
+            (lambda: nn.Linear(512, 256), (16, 512), "addmm", True),
+            (nn.Sigmoid, (8, 37), "sigmoid", True),
+            (nn.Dropout, (8, 37), "bernoulli_", False),
+        ),
     ],
 )
 def test_the_script_of_a_batch_check(project, model, shape, op, is_cured):
@@ -81,11 +83,3 @@ def test_tensors_keep_their_bits_and_strides_and_names_stay_text(tmp_path):
     )
     needed = {getattr(node, "module", None) or node.names[0].name for node in imports}
     assert needed - sys.stdlib_module_names == {"torch"}
-
-
-def test_a_call_that_never_comes_is_reported(project):
-    project.write("import torch; print(torch.ones(2) + 1)")
-    options = "-o", "trace", "--save-repro", "bug", "--call", "aten::add@1"
-    done = project.run("samebits", "record", *options, "train.py")
-    assert (done.returncode, (project.folder / "bug").exists()) == (0, False)
-    assert re.search("saved nothing: .* no such call", done.stderr)

@@ -1,0 +1,37 @@
+"""Files that a run leaves behind, or has open when it is cut short."""
+
+import sqlite3
+from contextlib import closing
+
+from helpers import causes
+
+
+def test_a_database_cut_in_mid_use_keeps_its_rows(project):
+    with closing(sqlite3.connect(project.folder / "runs.db")) as database:
+        database.executescript(
+            "pragma journal_mode=wal; create table t(x); insert into t values(1)"
+        )
+    project.write("""
+        import sqlite3, torch
+        database = sqlite3.connect("runs.db")
+        database.executescript("delete from t")
+        while True:
+            torch.ones(1).item()
+    """)
+    assert project.check("--seconds", "0.2")["verdict"] == "identical"
+    with closing(sqlite3.connect(project.folder / "runs.db")) as database:
+        assert database.execute("select x from t").fetchall() == [(1,)]
+
+
+def test_before_resets_what_a_run_leaves(project):
+    project.write("""
+        import os, torch
+        print(torch.tensor(os.path.exists("marker")).item())  # looks
+        open("marker", "w").close()
+    """)
+    assert project.check("--before", "rm -f marker")["verdict"] == "identical"
+    (project.folder / "marker").unlink()
+    report = project.check()
+    assert (causes(report), report["fix"]) == ([("persistent-state", project.line("looks"))], None)
+    assert "marker" in report["findings"][0]["summary"]
+    assert (project.folder / "marker").exists()
