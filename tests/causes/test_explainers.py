@@ -1,11 +1,12 @@
 """What the causes make of built traces, and what they keep to themselves."""
 
 import ast
+import asyncio
 import random
 import sys
 import threading
-import time
 from pathlib import Path
+from time import sleep as pause
 
 import pytest
 from built_traces import Run
@@ -61,9 +62,12 @@ def test_a_shared_draw_that_only_sets_a_pause_is_not_blamed(tmp_path, pauses, bl
 
 def test_a_pause_is_known_by_the_call_and_not_by_the_text(tmp_path, line_of):
     def job():
-        pause = time.sleep
         pause(random.random() / 1000)  # pause
         len("sleep(") + random.random()  # draw
+        asyncio.run(wait())
+
+    async def wait():
+        await asyncio.sleep(random.random() / 1000)  # wait
 
     def program():
         random.random()
@@ -73,4 +77,4 @@ def test_a_pause_is_known_by_the_call_and_not_by_the_text(tmp_path, line_of):
     trace = FunctionRunner(program, (), {}, tmp_path).run(Experiment("a trial"))
     seen = {(s.unit.source, s.unit.line) for s in sighted(SchedulingOrder.cause, trace)}
     assert (SHARED, line_of("draw")) in seen
-    assert {line for source, line in seen if source == PAUSE} == {line_of("pause")}
+    assert {line for source, line in seen if source == PAUSE} == {line_of("pause"), line_of("wait")}

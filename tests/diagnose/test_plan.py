@@ -159,6 +159,33 @@ def test_the_log_says_of_each_run_why_it_was_chosen_and_what_it_showed(folder):
     assert len(runs) == len(script.experiments)
     assert all("\n    why: " in run for run in runs)
     assert f"showed: differs from run 1 at step 2, {FILE}:11" in runs[1]
-    assert f"the likeliest first: unseeded-rng at {FILE}:10" in runs[2]
-    assert f"left free: {FILE}:10" in runs[4]
+    assert f"likeliest first: unseeded-rng at {FILE}:10" in runs[2]
+    assert f"freed: unseeded-rng at {FILE}:10; all else is held" in runs[4]
+    assert f"guilty: unseeded-rng at {FILE}:10" in runs[4]
     assert runs[-1].endswith("showed: agrees with run 6")
+
+
+def test_a_search_that_fails_its_control_twice_confirms_nothing(folder):
+    class Spiteful(Scripted):
+        """Its fault spares just the trials that leave the generator held, and no control."""
+
+        def run(self, experiment):
+            frees_it = any(unit.line == 10 for unit in experiment.steering.free)
+            is_control = experiment.purpose == "ruling out luck"
+            if experiment.steering.held and not (frees_it or is_control):
+                self.luck[len(self.experiments) + 1, 12] = 3
+            return super().run(experiment)
+
+    report = Spiteful(folder, [Use("generator", 10, is_fault=False), Use("outside", 12)]).check()
+    assert [(f.line, f.confidence) for f in report.findings] == [(10, "likely")]
+    assert not report.fix.verified
+
+
+def test_a_pin_that_does_not_cure_costs_one_control_run(folder):
+    class Unpinnable(Scripted):
+        def run(self, experiment):
+            return super().run(experiment._replace(modes=experiment.modes._replace(pins=())))
+
+    report = Unpinnable(folder, [Use("generator", 10)]).check()
+    assert (confirmed(report), report.runs_launched) == ({("unseeded-rng", 10)}, 8)
+    assert "still differ" in report.notes[-1]

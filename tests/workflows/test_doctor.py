@@ -26,6 +26,8 @@ def test_the_doctor_shows_why_a_framework_does_not_start(project):
     project.write("raise ImportError('libcuda.so is missing')", "broken/torch.py")
     done = project.run("samebits", "doctor", env={"PYTHONPATH": str(project.folder / "broken")})
     assert done.returncode == 1
+    assert "FAULT, a tiny training: it fails without samebits too" in done.stdout
+    assert done.stdout.endswith("\n1 fault found\n")
     assert "  | ImportError: libcuda.so is missing" in done.stdout
 
 

@@ -7,23 +7,13 @@ import os
 
 import click
 
-from samebits.cli.output import (
-    TAKES_A_COMMAND,
-    command_argument,
-    html_option,
-    json_option,
-    log,
-    progress,
-    rehearse_option,
-    show_result,
-    warn,
-)
+from samebits.cli import output
 from samebits.errors import SamebitsError
 
 _SECONDS = 60.0
 
 
-@click.command(context_settings=TAKES_A_COMMAND)
+@click.command(context_settings=output.TAKES_A_COMMAND)
 @click.option(
     "--runs", type=click.IntRange(2), default=2, metavar="N", help="How many runs must agree (2)."
 )
@@ -43,7 +33,7 @@ _SECONDS = 60.0
     metavar="WHAT",
     help="Also differ in thread-count, fs-order or batch, as another machine or batch would.",
 )
-@rehearse_option
+@output.rehearse_option
 @click.option("--before", metavar="CMD", help="Run this shell command before every run.")
 @click.option(
     "--ignore", multiple=True, metavar="FILE:LINE", help="Differences that start here are intended."
@@ -60,9 +50,9 @@ _SECONDS = 60.0
 @click.option(
     "-v", "--verbose", is_flag=True, help="Log each run: why it was chosen, and what it showed."
 )
-@json_option
-@html_option
-@command_argument
+@output.json_option
+@output.html_option
+@output.command_argument
 def check(
     command: tuple[str, ...],
     json_file: str | None,
@@ -106,16 +96,18 @@ def check(
     seconds = seconds or (None if full or steps else _SECONDS)
     program = Program(resolve(command), before, seconds, steps)
 
-    messages = Messages(warn, progress, log if verbose else lambda line: None)
+    messages = Messages(output.warn, output.progress, output.log if verbose else lambda line: None)
     with check_command(program, options, save_repro, messages) as result:
-        status = show_result(result, json_file, html_file)
+        status = output.show_result(result, json_file, html_file)
     hazards = [
         hazard
         for hazard in result.report.gpu_hazards
         if not any(p.matches(os.path.realpath(hazard.file or ""), hazard.line) for p in ignored)
     ]
     if fail_on_hazards and status == 0 and hazards:
-        warn(f"--fail-on-hazards: {count(len(hazards), 'operation')} could vary or raise on CUDA")
+        output.warn(
+            f"--fail-on-hazards: {count(len(hazards), 'operation')} could vary or raise on CUDA"
+        )
         return 1
     return status
 

@@ -13,13 +13,14 @@ def doctor() -> int:
 
     Exits 0 when all that is installed works, and 1 when something does not.
     """
-    from samebits.report.words import printable
+    from samebits.report.words import count, printable
     from samebits.workflows.doctor import examine
 
     faults = 0
     for section, lines in groupby(examine(), lambda line: line.section):
         click.echo(printable(section))
         for line in lines:
-            click.echo(printable(f"  {line.name}: {line.value}"))
+            click.echo(printable(f"  {'FAULT, ' * line.is_fault}{line.name}: {line.value}"))
             faults += line.is_fault
+    click.echo(f"{count(faults, 'fault')} found")
     return 1 if faults else 0

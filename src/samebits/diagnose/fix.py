@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from samebits.compare import Comparison
 from samebits.compare.alignment import SiteKey, site_key
 from samebits.diagnose.planner import Plan, Planner
@@ -17,17 +15,11 @@ from samebits.run.experiment import Experiment, RunError
 from samebits.trace.events import SAVE, BatchTest, Level
 
 
-class Flaw(NamedTuple):
-    """Why a fix is not verified."""
-
-    reason: str
-    still_differs: bool = False
-
-
-def verify(planner: Planner) -> Plan[Flaw | None]:
+def verify(planner: Planner) -> Plan[str | None]:
     """Run the program twice with the proposed fix, and return what is wrong with it, if any."""
     proposal, harmless = planner.proposal, _harmless_reads(planner.first)
     modes = proposal.modes
+    # Without --pin, the command applies the default ones.
     modes = modes._replace(pins=modes.pins or DEFAULT_PINS, rehearses=planner.modes.rehearses)
     runs = []
     try:
@@ -37,7 +29,7 @@ def verify(planner: Planner) -> Plan[Flaw | None]:
             experiment = Experiment(purpose, modes, steering, _level(planner, harmless))
             runs.append((yield from planner.carry_out(experiment, "two runs with it must agree")))
     except RunError as error:
-        return Flaw(str(error))
+        return str(error)
     # Only operations show that a value is not learned, or that a saved one is merely cached.
     excused = [key for key, learned in harmless.items() if learned == {False} or key[0] == SAVE]
     comparison = planner.compare(runs[0], runs[1], excused)
@@ -45,23 +37,23 @@ def verify(planner: Planner) -> Plan[Flaw | None]:
         place = (
             f"step {difference.step}, {at(difference.spot.site.file, difference.spot.site.line)}"
         )
-        return Flaw(f"two runs with it still differ, at {place}", still_differs=True)
+        return f"two runs with it still differ, at {place}"
     tests = [test for process in runs[0].processes for test in process.all(BatchTest)]
     if left := [found for test in tests for found in test.findings]:
-        return Flaw(f"with it, {left[0].summary}")
+        return f"with it, {left[0].summary}"
     if untested := proposal.failed_models - {test.model for test in tests if not test.reason}:
-        return Flaw(f"with it, {min(untested)} could not be tried on other batches")
-    return Flaw(comparison.reason) if comparison.reason else None
+        return f"with it, {min(untested)} could not be tried on other batches"
+    return comparison.reason
 
 
-def add_fix(report: Report, planner: Planner, flaw: Flaw | None) -> None:
+def add_fix(report: Report, planner: Planner, flaw: str | None) -> None:
     """Write the planner's proposal into the report, as a command and as Python."""
     modes, command = planner.proposal.modes, planner.options.command
     words = ["samebits", "run", *as_options(modes), "--", *command] if command else None
     if (python := as_python(modes)) and is_in_notebook(report):
         python = f"import samebits\n{python}"
     report.fix = Fix(words, python, verified=flaw is None)
-    report.notes += [f"the fix is not verified: {flaw.reason}"] if flaw else []
+    report.notes += [f"the fix is not verified: {flaw}"] if flaw else []
 
 
 def _level(planner: Planner, harmless: dict[SiteKey, set[bool]]) -> Level:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from weakref import WeakKeyDictionary
 
 from samebits.compare import Comparison
+from samebits.probe.places import Unit
 from samebits.remedies.pins import as_text
 from samebits.report.figures import RunEntry
 from samebits.report.words import at, count, some
@@ -35,16 +36,20 @@ class Journal:
         )
         self._tell(f"[{entry.number}] {entry.purpose}")
         self.remark("why", why)
-        for how, what in lists.items():
-            if what:
-                self.remark(how, ", ".join(dict.fromkeys(what)))
+        if pins := lists["pinned"]:
+            self.remark("pinned", ", ".join(pins))
+        if steering.free:
+            self.remark("freed", f"{listing(sorted(steering.free, key=str))}; all else is held")
+        elif held := lists["held still"]:
+            self.remark("held still", ", ".join(dict.fromkeys(held)))
 
     def ended(self, trace: Trace) -> None:
         """Enter the trace of the last run."""
         self._by_trace[trace] = self.entries[-1]
         steps = max((len(process.steps) for process in trace.processes), default=0)
         self.remark(
-            "ran", f"{count(steps, 'step')}, {'and was stopped' if trace.cut else 'to its end'}"
+            "ran",
+            f"{count(steps, 'step')}, {'which is as far as needed' if trace.cut else 'to its end'}",
         )
 
     def conclude(self, result: str) -> None:
@@ -67,3 +72,9 @@ class Journal:
     def remark(self, label: str, text: str) -> None:
         """Tell something about the last run that its entry does not keep."""
         self._tell(f"    {label}: {text}")
+
+
+def listing(units: Iterable[Unit]) -> str:
+    """Name suspects by their causes and lines."""
+    names = (f"{u.cause} at {at(u.file, u.line) if u.file else 'unseen lines'}" for u in units)
+    return ", ".join(dict.fromkeys(names)) or "none"

@@ -13,7 +13,7 @@ from samebits.compare.problems import why_no_outcome
 from samebits.diagnose.batches import vary_batches
 from samebits.diagnose.confirmation import Confirmed, confirm
 from samebits.diagnose.describe import is_simulated, report_of
-from samebits.diagnose.fix import Flaw, add_fix, verify
+from samebits.diagnose.fix import add_fix, verify
 from samebits.diagnose.planner import Plan, Planner
 from samebits.diagnose.zoom import zoom
 from samebits.probe.settings import BATCH
@@ -29,6 +29,7 @@ _EARNED = Proof("confirmed", "the runs agree with this held still, and differ wi
 _EARNED_IN_PART = Proof(
     "confirmed", "holding this still removes a difference that is there with it free"
 )
+_DOUBTFUL = Proof("likely", "a run differed with this free, but so did one with it held still")
 _TRACED = Proof("likely", "the differing outcome traces back to it; --quick ran no experiment")
 _UNEXPLAINED = Proof(
     "likely", "the difference stayed, or came and went, with every suspect held still"
@@ -88,13 +89,12 @@ def _past_refusal(planner: Planner, refusal: Refusal, report: Report) -> Plan[Re
     try:
         comparison = yield from _run_until_one_differs(planner)
     except RunError as error:
-        add_fix(report, planner, Flaw(str(error)))
+        add_fix(report, planner, str(error))
         return report
     report = yield from _diagnose(planner, comparison)
     report.gpu_hazards = hazards_of(comparison.a, with_cured=True)
     if report.fix is None and not report.findings:
-        flaw = Flaw(report.reason) if report.reason else (yield from verify(planner))
-        add_fix(report, planner, flaw)
+        add_fix(report, planner, report.reason or (yield from verify(planner)))
     return report
 
 
@@ -136,7 +136,7 @@ def _explain(planner: Planner, report: Report, case: Case, confirmed: Confirmed)
         report.notes += confirmed.costs
         add_fix(report, planner, confirmed.flaw)
 
-    proof = _EARNED_IN_PART if residual else _EARNED
+    proof = _DOUBTFUL if confirmed.is_doubtful else _EARNED_IN_PART if residual else _EARNED
     for cause in dict.fromkeys(suspect.unit.cause for suspect in conclusion.guilty):
         guilty = [suspect for suspect in conclusion.guilty if suspect.unit.cause == cause]
         report.findings += planner.testable[cause].findings(guilty, case, proof)

@@ -12,11 +12,11 @@ from dataclasses import dataclass, field
 from samebits.causes.suspects import Case, Suspect
 from samebits.compare import Comparison
 from samebits.compare.difference import Difference
+from samebits.diagnose.journal import listing
 from samebits.diagnose.planner import Plan, Planner
 from samebits.diagnose.ranking import group_key, ranked
 from samebits.probe.places import ANY_SOURCE
 from samebits.probe.settings import Steering
-from samebits.report.words import at, count, some
 from samebits.run.experiment import RunError
 from samebits.trace.reader import Trace
 
@@ -60,9 +60,9 @@ class Search:
         self._lead = self._group_of(self._suspects[0]) if self._suspects else []
         self._trials: dict[tuple[frozenset[Suspect], bool], Comparison] = {}
         self._residual: Case | None = None
-        planner.journal.remark(
-            "showed", f"{count(len(suspects), 'suspect')}{_named(self._suspects)}"
-        )
+        self._innocent: list[Suspect] = []  # the runs agreed with them free
+        self.is_controlled = False  # further runs with everything held have agreed
+        self._tell("candidates, likeliest first", self._suspects)
 
     def find_residual(self) -> Plan[Case | None]:
         """Look for a difference between runs that both hold everything."""
@@ -78,6 +78,7 @@ class Search:
         if guilty and not self._residual and not (yield from self._is_steady(guilty)):
             guilty = yield from self._search()  # with the difference that comes and goes set apart
         guilty = sorted((yield from self._without_distortions(guilty)), key=self._onset)
+        self._tell("guilty", guilty)
         conclusion = Conclusion(guilty, self._residual, None, self._intended, self._without(guilty))
         if guilty:
             conclusion.contrast, conclusion.search = (self._steering, self._freeing(guilty)), self
@@ -93,21 +94,21 @@ class Search:
             conclusion.residual = self._case
         return conclusion
 
-    def passes_control(self, why: str, until: Difference | None = None) -> Plan[bool]:
-        """Hold everything once more. A new difference shows that some trial agreed by luck."""
-        again = yield from self._planner.run("ruling out luck", why, self._freeing([]), until)
-        comparison = self._compare(self._baseline, again)
-        if is_new := self._counts(comparison):
-            self._note_residual(comparison)
-        return not is_new
+    def passes_control(self) -> Plan[bool]:
+        """Free the innocent once more. A new difference shows that some trial agreed by luck."""
+        why = "a trial may have agreed by chance, and no verified fix rules that out"
+        run = yield from self._planner.run("ruling out luck", why, self._freeing(self._innocent))
+        return not self._counts(self._compare(self._baseline, run))
 
     def _search(self) -> Plan[list[Suspect]]:
         guilty: list[Suspect] = []
+        self._innocent = []
         rest, difference = self._without(self._lead), self._case.difference
         # Usually the likeliest suspect is the only one, and a single run clears all the rest.
         while rest:
             trial = yield from self._trial(rest, "another of the suspects may be guilty too")
             if not self._counts(trial):
+                self._innocent = rest
                 break
             likeliest = self._group_of(rest[0])
             found = yield from self._first_guilty(likeliest, trial.difference, likeliest == rest)
@@ -124,9 +125,10 @@ class Search:
         ):
             return [*guilty, self._lead[0]]
         found = yield from self._first_guilty(self._lead, None if guilty else difference)
+        self._innocent = self._innocent + ([] if found else self._lead)
         for _ in range(_SECOND_CHANCES):
             if not (guilty or found or self._residual or self._intended):
-                self._trials.clear()
+                self._trials, self._innocent = {}, []
                 found = yield from self._first_guilty(self._suspects, None)
         return [*guilty, found] if found else guilty
 
@@ -134,7 +136,7 @@ class Search:
         self, suspects: Sequence[Suspect], until: Difference | None, must_differ: bool = False
     ) -> Plan[Suspect | None]:
         if not must_differ:
-            why = f"{'one of these' if suspects[1:] else 'this'} is guilty if the run differs"
+            why = "if this run differs from the baseline, a freed suspect is guilty"
             if not self._counts((yield from self._trial(suspects, why, until))):
                 return None
         if len(suspects) == 1:
@@ -154,9 +156,13 @@ class Search:
         if all(self._compare(run, other).difference for run in runs for other in (base.a, base.b)):
             return True
         for _ in range(_STEADY_RUNS):
-            why = "the same results have come up twice, so an agreement may be chance"
-            if not (yield from self.passes_control(why, self._case.difference)):
+            why = "this program has few possible results, so a trial may have agreed by chance"
+            until = self._case.difference
+            again = yield from self._planner.run("ruling out luck", why, self._freeing([]), until)
+            self._note_residual(self._compare(self._baseline, again))
+            if self._residual:
                 return False
+        self.is_controlled = True
         return True
 
     def _without_distortions(self, guilty: list[Suspect]) -> Plan[list[Suspect]]:
@@ -208,6 +214,9 @@ class Search:
         seen = [c.difference for (free, _), c in self._trials.items() if suspect in free]
         return max(((d.step, d.position) for d in seen if d), default=(0, 0))
 
+    def _tell(self, label: str, suspects: Sequence[Suspect]) -> None:
+        self._planner.journal.remark(label, listing(suspect.unit for suspect in suspects))
+
     def _group_of(self, suspect: Suspect) -> list[Suspect]:
         return [other for other in self._suspects if group_key(other) == group_key(suspect)]
 
@@ -220,8 +229,3 @@ def _precedes(one: Difference, other: Difference) -> bool:
     a, b = one.spot.site, other.spot.site
     is_sooner = (one.step, one.position) < (other.step, other.position)
     return is_sooner and (a.file, a.line) != (b.file, b.line)
-
-
-def _named(suspects: list[Suspect]) -> str:
-    names = [f"{s.unit.cause} at {at(*s.place)}" if s.place else s.unit.cause for s in suspects]
-    return f", the likeliest first: {some(names)}" if names else ""

@@ -9,18 +9,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from samebits.probe import signals
 from samebits.probe.settings import Settings
-from samebits.probe.signals import (
-    COMPUTING,
-    FAILED,
-    FINISHED,
-    HALTED,
-    RANK,
-    STOP,
-    TRACED,
-    WORKING,
-    send,
-)
 from samebits.run import launch, logs
 from samebits.run.processes import ProcessTree, is_running
 from samebits.run.watchdog import killed_if_we_die
@@ -120,7 +110,7 @@ class _Watch:
         return self._now - self._began
 
     def traced(self) -> set[int]:
-        return {int(pid) for pid in self._signals(TRACED)}
+        return {int(pid) for pid in self._signals(signals.TRACED)}
 
     def is_over(self) -> bool:
         self._count_work()
@@ -130,16 +120,16 @@ class _Watch:
             self._look_for_dead_ranks()
             self._look_for_life()
             self._tree.watch_for_frameworks(self.traced())
-        if self._signals(FAILED) or self._protection.failure:
+        if self._signals(signals.FAILED) or self._protection.failure:
             return True
         return self._has_halted() or self._has_worked_enough() or self._is_hopeless()
 
     def _has_halted(self) -> bool:
-        if not (halted := self._signals(HALTED)):
+        if not (halted := self._signals(signals.HALTED)):
             return False
         self._halted = self._halted or self._now
         limited = {name for name, _ in self._settings.supervision.limits}
-        if (limited or self._signals(WORKING)) <= halted:
+        if (limited or self._signals(signals.WORKING)) <= halted:
             return True
         # The others may be waiting for the one that halted. Without a limit they may never stop.
         is_quiet = self._now > max(self._grew, self._halted) + _STRAGGLERS
@@ -151,9 +141,9 @@ class _Watch:
             return False
         if self._asked is None:
             self._asked = self._now
-            send(self._settings.control, STOP)
+            signals.send(self._settings.control, signals.STOP)
         # A program may go a long way between outcomes, and further before its first.
-        patience = max(10.0, work / 2) if self._signals(WORKING) else max(30.0, 4 * work)
+        patience = max(10.0, work / 2) if self._signals(signals.WORKING) else max(30.0, 4 * work)
         return self._now > self._asked + patience
 
     def _is_hopeless(self) -> bool:
@@ -177,16 +167,16 @@ class _Watch:
             self._effort, self._last_active = effort, self._now
 
     def _look_for_dead_ranks(self) -> None:
-        gone = {pid for pid in self._signals(RANK) if not is_running(int(pid))}
-        if self._death is None and (dead := gone - self._signals(FINISHED)):
-            self._death = launch.signals_from(self._settings, RANK)[min(dead)], self._now
+        gone = {pid for pid in self._signals(signals.RANK) if not is_running(int(pid))}
+        if self._death is None and (dead := gone - self._signals(signals.FINISHED)):
+            self._death = launch.signals_from(self._settings, signals.RANK)[min(dead)], self._now
 
     def _count_work(self) -> None:
         before, self._now = self._now, time.monotonic() - self._protection.seconds_copying
         assert self._settings.recording.folder is not None
         with os.scandir(self._settings.recording.folder) as entries:
             size = sum(e.stat().st_size for e in entries if e.name.endswith(frames.PROCESS_SUFFIX))
-        if size > self._size and self._signals(COMPUTING):
+        if size > self._size and self._signals(signals.COMPUTING):
             self._grew = self._now
         self._size = size
         if self._now < self._grew + _IDLE:

@@ -32,7 +32,8 @@ _TRIALS = Path(__file__).parents[1] / "examples" / "doctor"
 _DEPENDENCIES = "click", "filelock", "jinja2", "msgspec", "numpy", "psutil", "rich", "xxhash"
 _EMPTY_FILES = """import subprocess, sys
 open(sys.argv[1], "w").close()
-subprocess.run(["sh", "-c", ': > "$0"', sys.argv[2]], check=True)
+for file in sys.argv[2:]:
+    subprocess.run(["sh", "-c", ': > "$0"', file], check=True)
 """
 # How a trace shows each thing that a trial says it has done.
 _SIGNS: dict[str, Callable[[Process], bool]] = {
@@ -57,6 +58,7 @@ def examine() -> Iterator[Line]:
     versions = ", ".join(f"{name} {metadata.version(name)}" for name in _DEPENDENCIES)
     yield Line("samebits", "version", f"{__version__}, in {Path(__file__).parents[1]}")
     yield Line("samebits", "python", f"{platform.python_version()}, at {sys.executable}")
+    yield Line("samebits", "`python` in a command", shutil.which("python") or "not on the PATH")
     yield Line("samebits", "system", platform.platform())
     yield Line("samebits", "packages", versions)
     with tempfile.TemporaryDirectory(prefix="samebits-") as scratch:
@@ -78,7 +80,8 @@ def _protection(folder: Path) -> Iterator[Line]:
     way = f"a preloaded library, {workspace.library}"
     limit = f"hooks in Python only, since {workspace.why_limited}"
     yield Line("files", "protected by", way if workspace.library else limit)
-    files = {"Python": folder / "python.txt", "another program": folder / "shell.txt"}
+    files = {"Python": folder / "python.txt"}
+    files |= {"a shell": folder / "shell.txt"} if shutil.which("sh") else {}
     for file in files.values():
         file.write_text("precious")
     command = [sys.executable, "-c", _EMPTY_FILES, *map(str, files.values())]
@@ -108,7 +111,12 @@ def _hooks(name: str, python: str, folder: Path) -> Iterator[Line]:
     launch.seal(command, settings, program.returncode)
     trace = Trace(trace_folder)
     if problem := next(problems_of(trace), None):
-        yield Line(section, "hooks", problem + logs.last_lines(log), is_fault=True)
+        with (plain_log := folder / "plain").open("wb") as output:
+            status = subprocess.call(command, stdout=output, stderr=output)
+        if status:
+            problem = f"it fails without samebits too, with status {status}"
+        lines = logs.last_lines(plain_log if status else log)
+        yield Line(section, "a tiny training", problem + lines, is_fault=True)
         return
     main = trace.processes[0]
     for fact in main.all(Fact):

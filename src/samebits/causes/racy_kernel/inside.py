@@ -29,12 +29,13 @@ class Repeats(NamedTuple):
     def run(
         self,
         site: int,
+        first: Sequence[T],
         call: Callable[[], Sequence[T]],
         digest: Callable[[T], object],
         gap: Callable[[T, T], Gap],
     ) -> Repeat:
         """Repeat a call, count its distinct results, and measure the one that differs most."""
-        deadline, first = monotonic() + self.seconds, call()
+        deadline = monotonic() + self.seconds
         seen, worst, repeats = {tuple(map(digest, first))}, Gap(), 1
         while repeats < (self.least if len(seen) > 1 else self.most) and (
             repeats < 2 or monotonic() < deadline

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import sys
 import threading
-import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import count
 from time import monotonic, sleep
+from types import FrameType
 from typing import Any
 
 from samebits.probe import sites
@@ -56,7 +56,6 @@ class Inside:
             patches.on_import("concurrent.futures.thread", self._hook_thread_executor)
             patches.on_import("concurrent.futures.process", self._hook_process_executor)
         if session.checking:
-            patches.wrap(time, "sleep", self._sleep)
             session.on_draw.append(self._drew)
 
     def keeps_order(self, source: str, where: Where) -> bool:
@@ -94,13 +93,17 @@ class Inside:
             self._shared.add(generator)
         self._last_thread[generator] = thread
         if generator in self._shared and thread != threading.main_thread().ident:
-            self._shared_draws.add(where := sites.locate())
-            self._session.sight(CAUSE, SHARED, where, detail=generator)
+            self._session.sight(CAUSE, SHARED, where := sites.locate(), detail=generator)
+            if where not in self._shared_draws and sys.getprofile() is None:
+                self._shared_draws.add(where)
+                sys.setprofile(partial(self._watch_for_pause, where))
 
-    def _sleep(self, original: Function, seconds: float, /) -> None:
-        if self._shared_draws and (where := sites.locate()) in self._shared_draws:
-            self._session.sight(CAUSE, PAUSE, where)
-        original(seconds)
+    def _watch_for_pause(self, draw: Where, frame: FrameType, event: str, called: object) -> None:
+        """Follow a thread to the end of the line that drew. It may know `sleep` by any name."""
+        if sites.locate(frame)[:2] != draw[:2]:
+            sys.setprofile(None)
+        elif called is sleep or (event == "call" and frame.f_code.co_name == "sleep"):
+            self._session.sight(CAUSE, PAUSE, draw)
 
     def _take_turn(self, where: Where) -> tuple[threading.Event | None, threading.Event]:
         before, own = self._last.get(where), threading.Event()

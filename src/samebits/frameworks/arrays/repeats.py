@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 
 from samebits.causes.racy_kernel.inside import Repeats
 from samebits.frameworks.arrays.content import Host, content_of
@@ -16,6 +15,9 @@ INNER = Repeats(20, 20, 0.5)
 
 def repeat(call: Call, run: Callable[[], Sequence[Host]], plan: Repeats) -> None:
     """Record how a call varies. One that cannot be made a second time shows no race."""
-    with suppress(Exception):
-        found = plan.run(call.site, run, lambda array: content_of(array).digest, gap_of)
-        call.recorder.with_next(found)
+    try:
+        first = run()
+    except Exception:
+        return
+    found = plan.run(call.site, first, run, lambda array: content_of(array).digest, gap_of)
+    call.recorder.with_next(found)

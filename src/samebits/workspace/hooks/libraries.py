@@ -44,7 +44,7 @@ def _hook_writer(client: Client, patches: Patches, owner: Any, name: str, keywor
         with client.writing(args[1] if len(args) > 1 else kwargs.get(keyword)):
             return original(*args, **kwargs)
 
-    patches.wrap_if_present(owner, name, write)
+    patches.wrap(owner, name, write)
 
 
 def _hook_class(client: Client, patches: Patches, cls: type, closer: str, mode: str | None) -> None:

@@ -18,7 +18,7 @@ from torch import Tensor
 from samebits.frameworks.torch.batch.inputs import Batch, variant_of
 from samebits.frameworks.torch.batch.invariant.table import EXACT
 from samebits.frameworks.torch.batch.observer import Marker, Spot, Step
-from samebits.frameworks.torch.batch.outputs import Gap, bits, gap_between
+from samebits.frameworks.torch.batch.outputs import Deviation, bits, deviation_between
 from samebits.frameworks.torch.batch.structures import tensors_of
 from samebits.frameworks.torch.batch.trials import (
     MIXING,
@@ -43,7 +43,7 @@ class Culprit(NamedTuple):
     """
 
     spot: Spot
-    gap: Gap | None
+    gap: Deviation | None
     is_exact: bool = True
     other: Spot | None = None  # the call in the other batch that ought to agree with it
     own_part: Tensor | None = None  # which elements of its result belong to the sample
@@ -117,7 +117,7 @@ def _position(trials: Trials, failure: Failure) -> Culprit | None:
 
     if step := _first_bad(trials, failure.b, has_unequal_copies):
         copies = _ordered(_captured(trials, failure.b, step.spot.__eq__)[step.spot]).view(-1, size)
-        return Culprit(step.spot, gap_between([copies[:, 0]], [copies[:, -1]]))
+        return Culprit(step.spot, deviation_between([copies[:, 0]], [copies[:, -1]]))
     return None
 
 
@@ -127,13 +127,13 @@ def _size(trials: Trials, failure: Failure) -> Culprit | None:
     if (step := _first_bad(trials, failure.b, lambda spot, t: _tally(t)[1] not in known)) is None:
         return None
     values = _ordered(_captured(trials, failure.b, step.spot.__eq__)[step.spot])
-    gaps: dict[Spot, Gap] = {}
+    gaps: dict[Spot, Deviation] = {}
     for spot, result in _captured(trials, failure.a, lambda s: s[1:3] == step.spot[1:3]).items():
         other = _ordered(result)
         if len(other) * len(failure.b.batch) == len(values) * len(failure.a.batch):
             a = other.repeat_interleave(len(failure.b.batch))
             b = values.repeat_interleave(len(failure.a.batch))
-            if gap := gap_between([a.to(b.dtype)], [b]):
+            if gap := deviation_between([a.to(b.dtype)], [b]):
                 gaps[spot] = gap
     nearest = min(gaps, key=gaps.__getitem__, default=None)
     return Culprit(step.spot, nearest and gaps[nearest], other=nearest)
@@ -157,10 +157,10 @@ def _mixing(trials: Trials, failure: Failure) -> Culprit | None:
     swapped[position] = variant_of(batch[position], len(batch), 1.0)
     own = _marks(trials, swapped, partial(_changed, stored))
 
-    def gap_in_own_part(spot: Spot, tensor: Tensor) -> Gap | None:
+    def gap_in_own_part(spot: Spot, tensor: Tensor) -> Deviation | None:
         if spot not in own or tensor.shape != own[spot].shape:
             return None
-        return gap_between([stored[spot][own[spot]]], [tensor.cpu()[own[spot]]])
+        return deviation_between([stored[spot][own[spot]]], [tensor.cpu()[own[spot]]])
 
     result, observer = trials.observe(failure.a.batch, gap_in_own_part)
     # A copy or a choice mixes samples as well as a sum does, so here no operation is passed over.
@@ -177,8 +177,8 @@ def _mixing(trials: Trials, failure: Failure) -> Culprit | None:
 def _unrepeatable(trials: Trials, failure: Failure) -> Culprit | None:
     stored = _stored(trials, failure.a)
 
-    def gap(spot: Spot, tensor: Tensor) -> Gap | None:
-        return gap_between([stored[spot]], [tensor.cpu()]) if spot in stored else None
+    def gap(spot: Spot, tensor: Tensor) -> Deviation | None:
+        return deviation_between([stored[spot]], [tensor.cpu()]) if spot in stored else None
 
     step = _first_bad(trials, failure.b, gap, draws_anew=failure.cause == RANDOM)
     return step and Culprit(step.spot, step.mark)

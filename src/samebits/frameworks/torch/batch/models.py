@@ -14,7 +14,7 @@ from torch.nn import Module
 
 from samebits.errors import SamebitsError
 from samebits.frameworks.torch import compiler, digest
-from samebits.frameworks.torch.batch.outputs import gap_between
+from samebits.frameworks.torch.batch.outputs import deviation_between
 from samebits.frameworks.torch.batch.structures import tensors_of
 from samebits.frameworks.torch.recording.outcomes import Outcomes, inspecting
 from samebits.probe import sites
@@ -123,7 +123,7 @@ class Models:
             has_drawn = state is not None and not torch.equal(state, torch.get_rng_state())
             outputs = [t for _, t in tensors_of(result) if _has_rows(t) and len(t) == size]
             gaps = [
-                gap_between([t[rows[0]] for t in outputs], [t[n] for t in outputs])
+                deviation_between([t[rows[0]] for t in outputs], [t[n] for t in outputs])
                 for rows in groups
                 for n in rows[1:]
             ]

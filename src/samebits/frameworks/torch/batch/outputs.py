@@ -14,7 +14,7 @@ _ROUNDING = 200  # epsilons, of the largest value
 _MOST_ROUNDING = 0.03
 
 
-class Gap(NamedTuple):
+class Deviation(NamedTuple):
     """The largest difference between two results, and whether rounding could explain it."""
 
     largest: float
@@ -31,20 +31,20 @@ def bits(tensor: Tensor) -> Tensor:
     return line.as_strided(line.shape, [1]).view(torch.uint8)  # a lone value keeps any stride
 
 
-def gap_between(ones: Sequence[Tensor], others: Sequence[Tensor]) -> Gap | None:
+def deviation_between(ones: Sequence[Tensor], others: Sequence[Tensor]) -> Deviation | None:
     """Measure how two lists of tensors differ, or return None if every bit agrees.
 
     Shapes need not agree, since a model may squeeze a batch of one.
     """
     if [t.numel() for t in ones] != [t.numel() for t in others]:
-        return Gap(torch.inf, torch.inf, False)
+        return Deviation(torch.inf, torch.inf, False)
     gaps = [
         _gap(a, b) for a, b in zip(ones, others, strict=True) if not torch.equal(bits(a), bits(b))
     ]
     return max(gaps, key=lambda gap: gap.relative, default=None)
 
 
-def _gap(one: Tensor, other: Tensor) -> Gap:
+def _gap(one: Tensor, other: Tensor) -> Deviation:
     a, b = (
         t.detach().cpu().flatten().to(torch.cdouble if t.is_complex() else torch.double)
         for t in (one, other)
@@ -53,7 +53,7 @@ def _gap(one: Tensor, other: Tensor) -> Gap:
     largest = float((a - b).abs().masked_fill(agree, 0).nan_to_num(torch.inf, torch.inf).max())
     relative = largest / (float(torch.maximum(a.abs(), b.abs()).nan_to_num(0, 0).max()) or 1)
     eps = torch.finfo(one.dtype).eps if one.is_floating_point() or one.is_complex() else 0
-    return Gap(largest, relative, relative <= min(_ROUNDING * eps, _MOST_ROUNDING))
+    return Deviation(largest, relative, relative <= min(_ROUNDING * eps, _MOST_ROUNDING))
 
 
 def foldings(length: int, size: int) -> list[int]:
@@ -134,7 +134,7 @@ def _inner(tensor: Tensor, dim: int, size: int, first_copy: int = 0) -> int:
     def spread(inner: int) -> float:
         copies = tensor.detach().unflatten(dim, (-1, size, inner))
         copies = copies.narrow(dim + 1, first_copy, size - first_copy)
-        gap = gap_between([copies], [copies.roll(1, dim + 1)])
+        gap = deviation_between([copies], [copies.roll(1, dim + 1)])
         return gap.largest if gap else 0
 
     return min(foldings(tensor.shape[dim], size), key=spread)

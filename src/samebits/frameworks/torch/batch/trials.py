@@ -12,7 +12,7 @@ from samebits.causes import unseeded_rng
 from samebits.causes.racy_kernel import inside as racy_kernel
 from samebits.frameworks.torch.batch.inputs import Batch, Inputs, Sample, are_alike, variant_of
 from samebits.frameworks.torch.batch.observer import Intercept, Marker, Observer
-from samebits.frameworks.torch.batch.outputs import Gap, Layout, gap_between
+from samebits.frameworks.torch.batch.outputs import Deviation, Layout, deviation_between
 from samebits.frameworks.torch.batch.saved_state import SavedState
 from samebits.frameworks.torch.batch.structures import as_tensors, rebuilt, tensors_of
 from samebits.frameworks.torch.recording.context import Context
@@ -41,7 +41,7 @@ class Failure(NamedTuple):
     cause: str
     a: Placement
     b: Placement
-    gap: Gap
+    gap: Deviation
 
 
 class Trials:
@@ -115,7 +115,9 @@ class Trials:
     def _compare(
         self, cause: str, a: Placement, b: Placement, results: tuple[Any, Any] = (None, None)
     ) -> Failure | None:
-        gap = gap_between(self._values(a, results[0]), self._values(b, results[1], cause == RANDOM))
+        gap = deviation_between(
+            self._values(a, results[0]), self._values(b, results[1], cause == RANDOM)
+        )
         return gap and Failure(cause, a, b, gap)
 
     def _unrepeatable(self) -> Iterator[Failure]:

@@ -37,7 +37,7 @@ def attach(inside: Inside, session: Session, tracer: Tracer | None) -> None:
         site = call.site("op")
         if plan := inside.repeats_for(call.name, call.identity, site, operator.is_builtin):
             again = partial(_run_on_copies, operator, call)
-            call.recorder.event(plan.run(site, again, _digest, _gap))
+            call.recorder.event(plan.run(site, again(), again, _digest, _gap))
         return run(call)
 
     if session.experiments_on(CAUSE):
