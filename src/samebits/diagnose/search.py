@@ -60,7 +60,7 @@ class Search:
         self._lead = self._group_of(self._suspects[0]) if self._suspects else []
         self._trials: dict[tuple[frozenset[Suspect], bool], Comparison] = {}
         self._residual: Case | None = None
-        self._innocent: list[Suspect] = []  # the runs agreed with them free
+        self._innocent: list[Suspect] = []
         self.is_controlled = False  # further runs with everything held have agreed
         self._tell("candidates, likeliest first", self._suspects)
 
@@ -77,6 +77,7 @@ class Search:
         guilty = yield from self._search()
         if guilty and not self._residual and not (yield from self._is_steady(guilty)):
             guilty = yield from self._search()  # with the difference that comes and goes set apart
+        self._innocent = self._without([s for each in guilty for s in self._group_of(each)])
         guilty = sorted((yield from self._without_distortions(guilty)), key=self._onset)
         self._tell("guilty", guilty)
         conclusion = Conclusion(guilty, self._residual, None, self._intended, self._without(guilty))
@@ -102,13 +103,11 @@ class Search:
 
     def _search(self) -> Plan[list[Suspect]]:
         guilty: list[Suspect] = []
-        self._innocent = []
         rest, difference = self._without(self._lead), self._case.difference
         # Usually the likeliest suspect is the only one, and a single run clears all the rest.
         while rest:
             trial = yield from self._trial(rest, "another of the suspects may be guilty too")
             if not self._counts(trial):
-                self._innocent = rest
                 break
             likeliest = self._group_of(rest[0])
             found = yield from self._first_guilty(likeliest, trial.difference, likeliest == rest)
@@ -125,10 +124,9 @@ class Search:
         ):
             return [*guilty, self._lead[0]]
         found = yield from self._first_guilty(self._lead, None if guilty else difference)
-        self._innocent = self._innocent + ([] if found else self._lead)
         for _ in range(_SECOND_CHANCES):
             if not (guilty or found or self._residual or self._intended):
-                self._trials, self._innocent = {}, []
+                self._trials.clear()
                 found = yield from self._first_guilty(self._suspects, None)
         return [*guilty, found] if found else guilty
 
