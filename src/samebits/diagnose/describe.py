@@ -18,13 +18,7 @@ from samebits.compare.values import has_equal_forward_pass
 from samebits.diagnose.notes import notes_on
 from samebits.probe.places import Place
 from samebits.registry import is_compiled
-from samebits.report.fields import (
-    Compared,
-    DifferingOperation,
-    Display,
-    FirstDifference,
-    OtherRun,
-)
+from samebits.report import fields
 from samebits.report.model import Report
 from samebits.report.words import short_op, short_path
 from samebits.trace.events import STEP, Simulated
@@ -54,7 +48,7 @@ def report_of(comparison: Comparison, ignore: Collection[Place] = ()) -> Report:
         reason=comparison.reason,
         complete=comparison.reason is None and not (_was_cut(a) or _was_cut(b)),
         simulated=is_simulated(a) or is_simulated(b),
-        compared=Compared(counts.ops, steps, counts.processes, counts.devices),
+        compared=fields.Compared(counts.ops, steps, counts.processes, counts.devices),
         first_difference=_describe(comparison.closest, comparison) if comparison.closest else None,
         cleared=counts.cleared,
         gpu_hazards=hazards_of(a),
@@ -62,7 +56,7 @@ def report_of(comparison: Comparison, ignore: Collection[Place] = ()) -> Report:
         also_differing=_also_differing(counts.suspects, difference),
         resumed_at=alignment.resumed_at,
     )
-    report._display = Display(
+    report._display = fields.Display(
         outdated=_outdated_lines(comparison),
         has_ranks=len(a.ranks) > 1,
         has_one_sided_reads=ONE_SIDED in comparison.harmless.values(),
@@ -96,7 +90,7 @@ def _outdated_lines(comparison: Comparison) -> set[tuple[str | None, int | None]
 
 def _also_differing(
     suspects: list[Differing], first: Difference | None
-) -> list[DifferingOperation]:
+) -> list[fields.DifferingOperation]:
     calls: Counter[tuple[str, str | None, int | None]] = Counter()
     for spot, number in suspects:
         if not (
@@ -104,19 +98,19 @@ def _also_differing(
         ):
             op, file, line = site_key(spot.site)
             calls[op, short_path(file), line] += number
-    return [DifferingOperation(*place, number) for place, number in calls.items()]
+    return [fields.DifferingOperation(*place, number) for place, number in calls.items()]
 
 
-def _describe(difference: Difference, comparison: Comparison) -> FirstDifference:
+def _describe(difference: Difference, comparison: Comparison) -> fields.FirstDifference:
     shown = comparison.alignment.shown(difference.a, difference.b)
     site, losses, other = shown.site, differing_losses(comparison), None
     if difference.kind == "paths" and difference.a and difference.b:
         second = (difference.b if shown is difference.a else difference.a).site
-        other = OtherRun(second.op, short_path(second.file), second.line)
+        other = fields.OtherRun(second.op, short_path(second.file), second.line)
     is_whole = is_compiled(site.op) and site.kind == "op"
     # JSON has no other numbers.
     is_finite = losses and math.isfinite(losses[-1].a) and math.isfinite(losses[-1].b)
-    return FirstDifference(
+    return fields.FirstDifference(
         op=site.op,
         phase=site.phase,
         step=difference.step,

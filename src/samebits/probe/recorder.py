@@ -17,23 +17,7 @@ from samebits.probe.signals import COMPUTING, FAILED, FINISHED, RANK, WORKING, s
 from samebits.probe.sites import Where, runs_users_script
 from samebits.probe.stopping import Stopper
 from samebits.probe.tasks import rank_from_environment
-from samebits.trace import digest, frames, sources
-from samebits.trace.events import (
-    End,
-    Event,
-    Failure,
-    Form,
-    Note,
-    Outcome,
-    Phase,
-    Role,
-    RowKind,
-    Simulated,
-    Site,
-    Source,
-    Start,
-    World,
-)
+from samebits.trace import digest, events, frames, sources
 from samebits.trace.redaction import of_error
 from samebits.trace.writer import Writer
 
@@ -62,8 +46,10 @@ class Recorder:
         assert recording.folder is not None
         self.active = True
         self.mark = Mark(0, 0)
-        self.role = Role("main", 0)
-        self.closing_events: list[Callable[[], Iterable[Event]]] = []  # asked as the recording ends
+        self.role = events.Role("main", 0)
+        self.closing_events: list[
+            Callable[[], Iterable[events.Event]]
+        ] = []  # asked as the recording ends
         self._control, self._level = control, recording.level
         self._name = name
         self._announced: set[str] = set()
@@ -80,13 +66,15 @@ class Recorder:
         self._sites: dict[tuple[object, ...], int] = {}
         self._forms: dict[tuple[object, ...], int] = {}
         self._form_count = 0
-        self._written_once: set[Event] = set()
+        self._written_once: set[events.Event] = set()
         self._flush_at = 0.0
         self._writer = Writer(os.path.join(recording.folder, name + frames.PROCESS_SUFFIX))
         is_script = runs_users_script() and ".fork" not in name[name.rfind(".") :]
         python = sys.version.split()[0]
         digests = digest.NAME + "+portable" * recording.is_portable
-        self.event(Start(name, os.getpid(), _birth(), recording.level, digests, python, is_script))
+        self.event(
+            events.Start(name, os.getpid(), _birth(), recording.level, digests, python, is_script)
+        )
         if is_script and "RANK" in os.environ and name.count(".") == 0:  # started by a shell
             self._announce_rank(rank_from_environment())
 
@@ -115,10 +103,10 @@ class Recorder:
     def site(
         self,
         op: str,
-        kind: RowKind,
+        kind: events.RowKind,
         where: Where,
         module: str | None = None,
-        phase: Phase = "setup",
+        phase: events.Phase = "setup",
     ) -> int:
         """Return the index of an operation at a place, and write its `Site` if it is new."""
         main_thread = get_ident() == self._main_thread
@@ -128,7 +116,7 @@ class Recorder:
         if (index := self._sites.get(key)) is None:
             with self._lock:
                 if (index := self._sites.get(key)) is None:
-                    self._writer.event(Site(op, kind, *where, module, phase, main_thread))
+                    self._writer.event(events.Site(op, kind, *where, module, phase, main_thread))
                     index = self._sites[key] = len(self._sites)
                     self._describe_source(where.file)
         return index
@@ -140,7 +128,7 @@ class Recorder:
             with self._lock:
                 if len(self._forms) >= _MAX_FORMS:
                     self._forms.clear()
-                self._writer.event(Form(str(dtype), list(shape), str(device)))
+                self._writer.event(events.Form(str(dtype), list(shape), str(device)))
                 index = self._forms[key] = self._form_count
                 self._form_count += 1
         return index
@@ -198,7 +186,9 @@ class Recorder:
             if not self._outcomes & (self._outcomes - 1) or self.mark == (1, 0):
                 self._describe_environment()
             owner = *(author or self.author()), optimizer
-            self.event(Outcome(site, value, self.rows, *owner, nth_step, learned, *self.mark))
+            self.event(
+                events.Outcome(site, value, self.rows, *owner, nth_step, learned, *self.mark)
+            )
 
     def stop_if_due(self) -> None:
         """End the recording, and in a check halt the process, if it has gone far enough.
@@ -208,26 +198,26 @@ class Recorder:
         if self.active and self._stopper.is_due(self.mark):
             self._stopper.stop(lambda: self.finish(cut=True))
 
-    def event(self, event: Event) -> None:
+    def event(self, event: events.Event) -> None:
         """Write an event at once, since the process may be killed without warning."""
         with self._lock:
             if self.active:
                 self._writer.event(event)
                 self.flush()
 
-    def with_next(self, event: Event) -> None:
+    def with_next(self, event: events.Event) -> None:
         """Write an event along with whatever comes next, which saves opening the file."""
         with self._lock:
             if self.active:
                 self._writer.event(event)
 
-    def once(self, event: Note | Failure | Simulated) -> None:
+    def once(self, event: events.Note | events.Failure | events.Simulated) -> None:
         """Write an event unless an equal one has been written."""
         if event not in self._written_once:
             self._written_once.add(event)
             self.event(event)
 
-    def become(self, role: Role) -> None:
+    def become(self, role: events.Role) -> None:
         """Record the process's role and rank, if they have changed."""
         if role != self.role:
             self.role = role
@@ -239,8 +229,8 @@ class Recorder:
         From then on the environment's variables no longer decide the rank.
         """
         self._has_joined = True
-        self.become(Role(self.role.role, rank))
-        self.event(World(ranks))
+        self.become(events.Role(self.role.role, rank))
+        self.event(events.World(ranks))
         self._announce_rank(rank)
 
     def _announce_rank(self, rank: int) -> None:
@@ -285,7 +275,7 @@ class Recorder:
             except Exception as failure:
                 self.fail(failure)
             self.flush()
-            self.event(End(error and of_error(error), cut))
+            self.event(events.End(error and of_error(error), cut))
             self.active = False
             if error is None:
                 send(self._control, f"{os.getpid()}{FINISHED}")
@@ -306,7 +296,7 @@ class Recorder:
         if self._environment and file not in self._files:
             self._files.add(file)
             if file and (text := sources.read(file)) is not None:
-                self.with_next(Source(file, sources.marks_of(text)))
+                self.with_next(events.Source(file, sources.marks_of(text)))
 
     def _announce(self, suffix: str) -> None:
         if suffix not in self._announced:
@@ -325,7 +315,7 @@ class Recorder:
     def _find_rank(self) -> None:
         # Trainers set these variables late, but before the first step.
         if self.mark.steps <= 1 and not self._has_joined:
-            self.become(Role(self.role.role, rank_from_environment() or self.role.rank))
+            self.become(events.Role(self.role.role, rank_from_environment() or self.role.rank))
 
 
 def failure_of(what: str, error: BaseException) -> str:

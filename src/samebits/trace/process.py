@@ -12,31 +12,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from samebits.trace import frames
+from samebits.trace import events, frames
 from samebits.trace.digest import MIXER
-from samebits.trace.events import (
-    End,
-    Fact,
-    Form,
-    Hazard,
-    Loss,
-    Outcome,
-    Raised,
-    Repeat,
-    Role,
-    Sighting,
-    Site,
-    Source,
-    Start,
-    State,
-)
 from samebits.trace.file import E, File
 from samebits.trace.memory import MemoryBudget, Reloadable
 
 _PIECE = 1 << 16  # rows that are worked on at once
 _ROW_BYTES, _EVENT_BYTES = 50, 300  # in memory, roughly
-_BULKY = Outcome, Loss
-_WITH_SITE: tuple[type[Any], ...] = Outcome, Raised, Sighting, Repeat, Hazard
+_BULKY = events.Outcome, events.Loss
+_WITH_SITE: tuple[type[Any], ...] = (
+    events.Outcome,
+    events.Raised,
+    events.Sighting,
+    events.Repeat,
+    events.Hazard,
+)
 
 
 @dataclass(frozen=True)
@@ -83,21 +73,21 @@ class Process(File):
         # If the size is right, a torn last frame is the work of a kill, and leaves no end record.
         super().__init__(path, may_be_torn=True)
         self.node, self._budget, self._has_let_go = node, budget, False
-        for kind in Site, Form, Fact, Source:
+        for kind in events.Site, events.Form, events.Fact, events.Source:
             self._events[kind] = list(map(budget.shared, self._events[kind]))
         actual = path.stat().st_size
         if size is not None and actual < size:
             self.damage = str(self.damaged(f"it is cut, and has {actual} of {size} bytes"))
         # A helper, such as multiprocessing's tracker, may write its end after the command's.
-        elif size is not None and actual > size and self.all(Outcome):
+        elif size is not None and actual > size and self.all(events.Outcome):
             self.damage = str(self.damaged("it has grown since the command ended"))
-        self.sites = self.all(Site)
-        self.forms = self.all(Form)
-        self.end = self.last(End)
-        self.role, self.rank = self.last(Role) or Role("main", 0)
+        self.sites = self.all(events.Site)
+        self.forms = self.all(events.Form)
+        self.end = self.last(events.End)
+        self.role, self.rank = self.last(events.Role) or events.Role("main", 0)
         if self.end is None:  # a kill or a cut can fall between an outcome and its rows
             self._drop_late_outcomes()
-        self.outcomes = Reloadable(lambda: self.all(Outcome))
+        self.outcomes = Reloadable(lambda: self.all(events.Outcome))
         self.steps = Reloadable(lambda: self._steps)
         located = (event for kind in _WITH_SITE for event in self.all(kind))
         if not all(0 <= event.site < len(self.sites) for event in located):
@@ -119,7 +109,7 @@ class Process(File):
     @property
     def has_started(self) -> bool:
         """Whether the file holds a `Start` event."""
-        return bool(self.all(Start))
+        return bool(self.all(events.Start))
 
     @property
     def name(self) -> str:
@@ -127,18 +117,18 @@ class Process(File):
         return f"{self.node}{self.start.name}"
 
     @property
-    def start(self) -> Start:
+    def start(self) -> events.Start:
         """The first event, which says which process this is and how it was recorded."""
-        return self.all(Start)[0]
+        return self.all(events.Start)[0]
 
     @cached_property
-    def _steps(self) -> list[Outcome]:
-        return [outcome for outcome in self.all(Outcome) if outcome.optimizer is not None]
+    def _steps(self) -> list[events.Outcome]:
+        return [outcome for outcome in self.all(events.Outcome) if outcome.optimizer is not None]
 
     def states(self) -> Iterator[dict[str, int | str]]:
         """Yield the whole state as each step found it."""
         whole: dict[str, int | str] = {}
-        for state in self.stream(State):
+        for state in self.stream(events.State):
             yield (whole := whole | state.parts)
 
     def zoomed(self) -> Zoomed | None:
@@ -183,18 +173,20 @@ class Process(File):
         """Return a mask of the rows whose site has one of these kinds."""
         return np.array([site.kind in kinds for site in self.sites], np.bool_)[self.rows.site]
 
-    def site_of(self, row: int) -> Site:
+    def site_of(self, row: int) -> events.Site:
         """Return the operation and place that made a row."""
-        site: Site = self.sites[self.rows.site[row]]
+        site: events.Site = self.sites[self.rows.site[row]]
         return site
 
-    def form_of(self, row: int) -> Form:
+    def form_of(self, row: int) -> events.Form:
         """Return the dtype, shape and device of a row's value."""
-        form: Form = self.forms[self.rows.form[row]]
+        form: events.Form = self.forms[self.rows.form[row]]
         return form
 
     def _drop_late_outcomes(self) -> None:
-        self._events[Outcome] = [o for o in self._events[Outcome] if o.at <= self.row_count]
+        self._events[events.Outcome] = [
+            o for o in self._events[events.Outcome] if o.at <= self.row_count
+        ]
 
     def _hold_events(self) -> None:
         size = sum(len(self._events[kind]) for kind in _BULKY) * _EVENT_BYTES

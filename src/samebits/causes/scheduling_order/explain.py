@@ -6,17 +6,7 @@ from dataclasses import replace
 
 from samebits.causes.findings import Proof, Wording
 from samebits.causes.interfaces import Intermittent, LastResort, Testable
-from samebits.causes.scheduling_order.inside import (
-    AS_COMPLETED,
-    CAUSE,
-    FIRST_DONE,
-    PAUSE,
-    POOL,
-    SHARED,
-    TASKS,
-    THREADS,
-    UNORDERED_MAP,
-)
+from samebits.causes.scheduling_order import inside
 from samebits.causes.sources import KnownSource, framework_sources
 from samebits.causes.suspects import Case, Suspect, at_difference, sighted, sighted_in
 from samebits.probe.places import Pin
@@ -27,7 +17,7 @@ from samebits.trace.reader import Trace
 
 _OWN_GENERATOR = "give each task a generator of its own, seeded from the task's index"
 _JOBS = KnownSource(
-    THREADS,
+    inside.THREADS,
     "jobs started here run side by side, and the results depend on which gets there first",
     f"collect their results by index rather than as they finish, and {_OWN_GENERATOR}",
     is_invasive=True,
@@ -35,44 +25,44 @@ _JOBS = KnownSource(
 )
 _SOURCES = (
     _JOBS,
-    _JOBS._replace(name=TASKS),
+    _JOBS._replace(name=inside.TASKS),
     _JOBS._replace(
-        name=POOL,
+        name=inside.POOL,
         summary=(
             "the results depend on which of this pool's workers gets which task, or finishes first"
         ),
         edit=f"keep no state in the workers, and {_OWN_GENERATOR}",
     ),
     KnownSource(
-        AS_COMPLETED,
+        inside.AS_COMPLETED,
         "this line takes futures in the order in which they finish",
         "go through them in the order of submission: `[future.result() for future in futures]`",
     ),
     KnownSource(
-        UNORDERED_MAP,
+        inside.UNORDERED_MAP,
         "this line takes a pool's results in the order in which they finish",
         "use `imap` or `map`",
     ),
     KnownSource(
-        FIRST_DONE,
+        inside.FIRST_DONE,
         "this line goes on with whichever future finishes first",
         "wait for the futures in the order of submission",
         is_invasive=True,
     ),
     KnownSource(
-        SHARED,
+        inside.SHARED,
         "threads take turns at {} here, in no fixed order",
         f"{_OWN_GENERATOR}, and collect the results by index rather than as they finish",
         can_be_held=False,
     ),
-    KnownSource(PAUSE, can_be_held=False),
+    KnownSource(inside.PAUSE, can_be_held=False),
 )
 
 
 class SchedulingOrder(Testable, LastResort, Intermittent):
     """Suspects each line that starts parallel work, or takes its results in no fixed order."""
 
-    cause = CAUSE
+    cause = inside.CAUSE
     usual_signs = ("choice",)
 
     def __init__(self) -> None:
@@ -80,7 +70,7 @@ class SchedulingOrder(Testable, LastResort, Intermittent):
 
     def sources(self, case: Case) -> set[str]:
         """Hold each kind of parallel work that either run did."""
-        seen = (suspect.unit.source for suspect in sighted_in(CAUSE, case))
+        seen = (suspect.unit.source for suspect in sighted_in(inside.CAUSE, case))
         return {source for source in seen if self._known[source].can_be_held}
 
     def is_invasive(self, source: str) -> bool:
@@ -91,7 +81,7 @@ class SchedulingOrder(Testable, LastResort, Intermittent):
         """List the lines that can be held."""
         return [
             replace(suspect, is_likely=known.is_likely)
-            for suspect in sighted(CAUSE, baseline)
+            for suspect in sighted(inside.CAUSE, baseline)
             if (known := self._known[suspect.unit.source]).can_be_held
         ]
 
@@ -101,7 +91,7 @@ class SchedulingOrder(Testable, LastResort, Intermittent):
         cost = f"the pin runs the jobs of {at(suspect.unit.file, suspect.unit.line)} one at a time"
         return Wording(
             known.summary.format(suspect.detail),
-            [Edit(known.edit), Pin(CAUSE, suspect.place)],
+            [Edit(known.edit), Pin(inside.CAUSE, suspect.place)],
             cost if known.is_serial_when_held else None,
         )
 
@@ -109,7 +99,9 @@ class SchedulingOrder(Testable, LastResort, Intermittent):
         """Where racing jobs share a generator, point at the draw rather than at their start."""
         findings = []
         for suspect in guilty:
-            if suspect.unit.source in (THREADS, TASKS, POOL) and (shared := _shared_draw(case)):
+            if suspect.unit.source in (inside.THREADS, inside.TASKS, inside.POOL) and (
+                shared := _shared_draw(case)
+            ):
                 start = at(suspect.unit.file, suspect.unit.line)
                 held = f" (what was held is the order of the jobs that start at {start})"
                 findings += super().findings([shared], case, proof.adding(held))
@@ -119,7 +111,7 @@ class SchedulingOrder(Testable, LastResort, Intermittent):
 
     def doubt(self, run: Trace) -> str | None:
         """Warn of the first source that is known to race only now and then."""
-        for suspect in sighted(CAUSE, run):
+        for suspect in sighted(inside.CAUSE, run):
             if doubt := self._known[suspect.unit.source].doubt:
                 return f"{at(*suspect.unit[2:])} {doubt}; these runs agreed, but others may not"
         return None
@@ -138,16 +130,18 @@ def _shared_draw(case: Case) -> Suspect | None:
     difference = case.difference
     if difference.kind in ("order", "choice"):  # both runs drew the same values
         return None
-    seen = sighted_in(CAUSE, case)
+    seen = sighted_in(inside.CAUSE, case)
     # A random pause changes which job finishes first, but none of their values.
-    pauses = {suspect.place for suspect in seen if suspect.unit.source == PAUSE}
+    pauses = {suspect.place for suspect in seen if suspect.unit.source == inside.PAUSE}
     draws = [
         s
         for s in seen
-        if s.unit.source == SHARED and s.step <= difference.step and s.place not in pauses
+        if s.unit.source == inside.SHARED and s.step <= difference.step and s.place not in pauses
     ]
     if not draws and difference.kind == "draw" and not difference.spot.site.main_thread:
-        return replace(at_difference(CAUSE, SHARED, difference), detail="one generator")
+        return replace(
+            at_difference(inside.CAUSE, inside.SHARED, difference), detail="one generator"
+        )
     return draws[0] if draws else None
 
 

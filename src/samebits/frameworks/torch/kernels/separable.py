@@ -16,14 +16,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from samebits.frameworks.torch.kernels.tensors import (
-    fill_in_pieces,
-    new_like,
-    sorted_segments,
-    unpermuted,
-    weighted_sums,
-    wide,
-)
+from samebits.frameworks.torch.kernels import tensors
 
 _ROW = 16  # a shorter row costs more in indices than in values
 _TILE = 64
@@ -53,10 +46,10 @@ class Axis(NamedTuple):
 def gradient(grad: Tensor, axes: Sequence[Axis]) -> Tensor:
     """Return the input's gradient from the output's. `axes` describes the last axes of `grad`."""
     lead = grad.dim() - len(axes)
-    result = new_like(grad, [*grad.shape[:lead], *(axis.inputs for axis in axes)])
+    result = tensors.new_like(grad, [*grad.shape[:lead], *(axis.inputs for axis in axes)])
 
     def compute(piece: Tensor) -> Tensor:
-        piece = piece.to(wide(piece.dtype))
+        piece = piece.to(tensors.wide(piece.dtype))
         steps = list(enumerate(axes, lead))
         # The axes that shrink go first, and the last axis, which needs a transpose, when smallest.
         shrinking = [step for step in steps if step[1].inputs <= step[1].outputs]
@@ -64,7 +57,7 @@ def gradient(grad: Tensor, axes: Sequence[Axis]) -> Tensor:
             piece = _along(piece, dim, axis)
         return piece
 
-    return fill_in_pieces(result, compute, grad, axes=lead)
+    return tensors.fill_in_pieces(result, compute, grad, axes=lead)
 
 
 def _along(grad: Tensor, dim: int, axis: Axis) -> Tensor:
@@ -77,7 +70,7 @@ def _along(grad: Tensor, dim: int, axis: Axis) -> Tensor:
     else:
         lines = grad.movedim(dim, -1).reshape(-1, axis.outputs)
         sums = _gather_lines(lines, axis).view(*before, *after, axis.inputs).movedim(-1, dim)
-    return unpermuted(sums, order)
+    return tensors.unpermuted(sums, order)
 
 
 def _gather_lines(lines: Tensor, axis: Axis) -> Tensor:
@@ -91,7 +84,7 @@ def _gather(grad: Tensor, axis: Axis) -> Tensor:
     """(blocks, outputs, row) to (blocks, inputs, row)."""
     sources, starts, weights = _transposed(axis, grad)
     blocks = torch.arange(len(grad), device=grad.device)[:, None]
-    sums = weighted_sums(
+    sums = tensors.weighted_sums(
         grad.contiguous().flatten(0, 1),
         (sources + blocks * axis.outputs).flatten(),
         (starts + blocks * len(sources)).flatten(),
@@ -121,5 +114,5 @@ def _transpose(
     axis: Axis, dtype: torch.dtype, device: torch.device, stream: object
 ) -> tuple[Tensor, Tensor, Tensor]:
     index, weight = axis.table(dtype, device)
-    order, starts = sorted_segments(index.flatten(), axis.inputs)
+    order, starts = tensors.sorted_segments(index.flatten(), axis.inputs)
     return order // index.shape[1], starts, weight.flatten().index_select(0, order)

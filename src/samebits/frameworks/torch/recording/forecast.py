@@ -16,13 +16,6 @@ from samebits.frameworks.torch.cuda import hazards, portable, routes
 from samebits.frameworks.torch.cuda.buffer import Later
 from samebits.frameworks.torch.cuda.collisions import Suspicion
 from samebits.frameworks.torch.cuda.conditions import Assessment
-from samebits.frameworks.torch.cuda.hazards import (
-    ABOVE_AUTOGRAD,
-    COMPILED,
-    INSPECTED,
-    Hazard,
-    hazards_of,
-)
 from samebits.frameworks.torch.kernels import overrides
 from samebits.frameworks.torch.kernels.overrides import TORCH, Arguments, Op
 from samebits.frameworks.torch.recording.call import Call
@@ -50,7 +43,7 @@ class _Line:
     """One row of the table at one line of the program."""
 
     site: int
-    row: Hazard
+    row: hazards.Hazard
     is_cured: bool
     calls: int = 0
     unwritten: int = 0
@@ -65,18 +58,20 @@ class Forecast:
         self._session = session
         self._owner: Recorder | None = None
         self._lines: dict[tuple[str, Where, str, bool], _Line] = {}
-        self._varying: dict[object, Hazard] = {}  # examining data costs, so one "yes" is enough
+        self._varying: dict[
+            object, hazards.Hazard
+        ] = {}  # examining data costs, so one "yes" is enough
         tracer.add_hook(lambda operator: bool(_rows_of(operator.name)), self._examine)
         patches, recorder = session.patches, session.recorder
         assert recorder is not None
         compiler.before_each_frame(self._count_compiled, patches)
-        if TORCH not in INSPECTED:
+        if TORCH not in hazards.INSPECTED:
             recorder.once(Note(_UNINSPECTED.format(*TORCH)))
         if not overrides.ARE_POSSIBLE:
             recorder.once(Note(_TOO_OLD))
             return
         routes.watch(patches)
-        for family in ABOVE_AUTOGRAD:
+        for family in hazards.ABOVE_AUTOGRAD:
             for op in overrides.overloads_of(family):
                 overrides.add(op, "AutogradCPU", self._examine_above_autograd, patches)
 
@@ -118,9 +113,9 @@ class Forecast:
         return result
 
     def _count_compiled(self) -> None:
-        self._count("torch.compile", sites.locate(), COMPILED, "possibly")
+        self._count("torch.compile", sites.locate(), hazards.COMPILED, "possibly")
 
-    def _count(self, op: str, where: Where, row: Hazard, assessment: Assessment) -> bool:
+    def _count(self, op: str, where: Where, row: hazards.Hazard, assessment: Assessment) -> bool:
         """Count one call, and tell whether its line is now known to vary."""
         recorder = self._session.recorder
         if recorder is None or not recorder.active or recorder.role.role == "loader":
@@ -147,7 +142,7 @@ class Forecast:
             yield _event(line)
 
 
-def _assess(operator: Operator, call: Call) -> tuple[Hazard, Assessment] | None:
+def _assess(operator: Operator, call: Call) -> tuple[hazards.Hazard, Assessment] | None:
     op = operator.function
     arguments = Arguments.of(op, call.args, call.kwargs) if hasattr(op, "_schema") else Arguments()
     return hazards.assess(_rows_of(operator.name), arguments)
@@ -187,10 +182,10 @@ def _event(line: _Line) -> events.Hazard:
 
 
 @cache
-def _rows_of(name: str) -> list[Hazard]:
+def _rows_of(name: str) -> list[hazards.Hazard]:
     if is_compiled(name):  # it was counted as it was compiled
         return []
-    return hazards_of(name.removeprefix("aten::").removesuffix("_"))
+    return hazards.hazards_of(name.removeprefix("aten::").removesuffix("_"))
 
 
 def _stays_on_host(values: Any) -> bool:

@@ -13,16 +13,8 @@ import torch
 from torch import Tensor
 
 from samebits.errors import SamebitsError
-from samebits.frameworks.torch.batch.invariant import attention, layers, products, recurrent  # noqa: F401  (each registers its forms)
+from samebits.frameworks.torch.batch.invariant import attention, layers, products, recurrent, table  # noqa: F401  (each registers its forms)
 from samebits.frameworks.torch.batch.invariant.pointwise import pointwise
-from samebits.frameworks.torch.batch.invariant.table import (
-    COMPOSITES,
-    EXACT,
-    EXACT_ON_CPU,
-    KERNELS,
-    Form,
-    form_of,
-)
 from samebits.frameworks.torch.cuda.routes import is_real
 from samebits.frameworks.torch.kernels import overrides
 from samebits.frameworks.torch.kernels.catalogue import DeclinedError
@@ -68,7 +60,7 @@ def _set_up(patches: Patches) -> None:
     mode = Invariant()
     _active.append(mode)
     patches.on_close(_active.clear)
-    for family in COMPOSITES:
+    for family in table.COMPOSITES:
         for op in overrides.overloads_of(family):
             for key in _AUTOGRAD_KEYS:
                 overrides.add(op, key, mode.above_autograd, patches)
@@ -133,7 +125,7 @@ class Invariant(Mode):
 
     def above_autograd(self, op: Op, native: Function, arguments: Arguments) -> Any:
         """Run a composite operation in its invariant form, or natively if it has none."""
-        form, tensors = COMPOSITES.get(family_of(op)), tensors_in(list(arguments.values()))
+        form, tensors = table.COMPOSITES.get(family_of(op)), tensors_in(list(arguments.values()))
         if form is None or getattr(_thread, "is_native", False) or not self.is_entered():
             return native(arguments)
         try:
@@ -171,15 +163,15 @@ def _is_plain(tensor: Tensor) -> bool:
 
 
 @cache
-def _form_for(op: Op) -> Form | None:
+def _form_for(op: Op) -> table.Form | None:
     """Return an operation's invariant form, or None if it is invariant as it is."""
     if not hasattr(op, "_schema"):
         return _unvouched
     family = family_of(op)
     if is_composite(op):
         return _decompose
-    if family in KERNELS:
-        return KERNELS[family]
+    if family in table.KERNELS:
+        return table.KERNELS[family]
     is_random = (
         torch.Tag.nondeterministic_seeded in op.tags
         and "attention" not in family
@@ -187,9 +179,9 @@ def _form_for(op: Op) -> Form | None:
     )
     if is_random and op.namespace == "aten":
         return _unvouched if family in _DROPOUT else None
-    if op.is_view or family in EXACT or family.startswith(_NOT_A_MODELS_WORK):
+    if op.is_view or family in table.EXACT or family.startswith(_NOT_A_MODELS_WORK):
         return None
-    if family in EXACT_ON_CPU:
+    if family in table.EXACT_ON_CPU:
         return _on_cpu
     return pointwise if _is_pointwise(op) else _unvouched
 
@@ -222,7 +214,7 @@ def _natively() -> Iterator[None]:
         _thread.is_native = False
 
 
-@form_of("scaled_dot_product_attention", table=COMPOSITES)
+@table.form_of("scaled_dot_product_attention", table=table.COMPOSITES)
 def _attention(op: Op, arguments: Arguments) -> Tensor:
     tensors = tensors_in(list(arguments.values()))
     if arguments.dropout_p or not all(map(is_real, tensors)):

@@ -9,15 +9,7 @@ from math import prod
 import torch
 from torch import Tensor
 
-from samebits.frameworks.torch.batch.invariant.groups import (
-    Draw,
-    blocks,
-    copies,
-    is_even,
-    larger_off_cpu,
-    padded,
-    precise,
-)
+from samebits.frameworks.torch.batch.invariant import groups
 from samebits.frameworks.torch.batch.invariant.reductions import total
 from samebits.frameworks.torch.batch.invariant.table import COMPOSITES, form_of
 from samebits.frameworks.torch.kernels.catalogue import only_if
@@ -76,27 +68,29 @@ def _matrix_product(a: Tensor, b: Tensor, arguments: Arguments) -> Tensor:
     only_if(a.dim() == b.dim() == 2 and a.shape[1] == b.shape[0] and a.dtype == b.dtype)
     only_if(a.is_floating_point() and arguments.out_dtype is None)
     dtype, has_weight = a.dtype, is_weight(b)
-    a, b = precise(a), precise(b)
-    height, depth = larger_off_cpu(_ROWS, a), a.shape[1]
+    a, b = groups.precise(a), groups.precise(b)
+    height, depth = groups.larger_off_cpu(_ROWS, a), a.shape[1]
     width = b.shape[1] if has_weight else height
     alpha = 1 if arguments.alpha is None else arguments.alpha
     scales = {"beta": arguments.beta or 0, "alpha": alpha}
     base = arguments.self.expand(len(a), b.shape[1]) if arguments.beta else None
 
-    def trial(draw: Draw) -> Tensor:
-        rows = copies(draw(depth), height)
+    def trial(draw: groups.Draw) -> Tensor:
+        rows = groups.copies(draw(depth), height)
         if not has_weight:
-            tile = copies(draw(1).expand(width), height)
-            return tile.addmm_(rows, copies(draw(depth), width).T, **scales).flatten()
+            tile = groups.copies(draw(1).expand(width), height)
+            return tile.addmm_(rows, groups.copies(draw(depth), width).T, **scales).flatten()
         # Small weights may be zeros or an identity, which would tell nothing.
         other = b if b.numel() > _MOST_TERMS else torch.empty_like(b).copy_(draw(*b.shape))
-        return copies(draw(width), height).addmm_(rows, other, **scales)
+        return groups.copies(draw(width), height).addmm_(rows, other, **scales)
 
-    if not is_even(("mm", depth, width, has_weight and b.stride(), *scales.values()), a, trial):
+    if not groups.is_even(
+        ("mm", depth, width, has_weight and b.stride(), *scales.values()), a, trial
+    ):
         return _scaled(_by_summing(a, b), arguments, dtype)
     result = a.new_empty(len(a), b.shape[1], dtype=dtype)
     for left in range(0, b.shape[1], width):
-        other = b if has_weight else padded(b[:, left : left + width].T, (width, depth)).T
+        other = b if has_weight else groups.padded(b[:, left : left + width].T, (width, depth)).T
         for top in range(0, len(a), height):
             span = slice(top, top + height), slice(left, left + width)
             target = result[span]
@@ -104,7 +98,7 @@ def _matrix_product(a: Tensor, b: Tensor, arguments: Arguments) -> Tensor:
             tile = target if is_whole else a.new_zeros(height, width)
             if base is not None:
                 tile[: len(target), : target.shape[1]] = base[span]
-            tile.addmm_(padded(a[span[0]], (height, depth)), other, **scales)
+            tile.addmm_(groups.padded(a[span[0]], (height, depth)), other, **scales)
             if not is_whole:
                 target.copy_(tile[: len(target), : target.shape[1]])
     return result
@@ -145,23 +139,23 @@ def _with_vector(op: Op, arguments: Arguments) -> Tensor:
 def _tiles(matrices: Tensor, side: int, cut: slice) -> Tensor:
     """(batch, rows, depth) to (tiles, side, the cut's length)."""
     shape = len(matrices), -(-matrices.shape[1] // side) * side, cut.stop - cut.start
-    return padded(widened(matrices[:, :, cut]), shape).view(-1, side, shape[2])
+    return groups.padded(widened(matrices[:, :, cut]), shape).view(-1, side, shape[2])
 
 
 def _batched_product(a: Tensor, b: Tensor) -> Tensor:
     """The summed axis is cut by position too, since it may be a padded sequence."""
     only_if(a.dim() == b.dim() == 3 and (len(a), a.shape[2]) == b.shape[:2])
     only_if(a.is_floating_point() and a.dtype == b.dtype)
-    side, group = larger_off_cpu(_SIDE, a, 2), larger_off_cpu(_GROUP, a)
-    pairs = [(_tiles(a, side, cut), _tiles(b.mT, side, cut)) for cut in blocks(a.shape[2])]
+    side, group = groups.larger_off_cpu(_SIDE, a, 2), groups.larger_off_cpu(_GROUP, a)
+    pairs = [(_tiles(a, side, cut), _tiles(b.mT, side, cut)) for cut in groups.blocks(a.shape[2])]
     like = pairs[0][0]
 
-    def trial(depth: int, draw: Draw) -> Tensor:
-        one, other = (copies(draw(depth).expand(side, -1), group) for _ in "ab")
-        return copies(draw(1).expand(side, side), group).baddbmm_(one, other.mT).flatten()
+    def trial(depth: int, draw: groups.Draw) -> Tensor:
+        one, other = (groups.copies(draw(depth).expand(side, -1), group) for _ in "ab")
+        return groups.copies(draw(1).expand(side, side), group).baddbmm_(one, other.mT).flatten()
 
     depths = {tiles.shape[2] for tiles, _ in pairs}
-    if not all(is_even(("bmm", depth), like, partial(trial, depth)) for depth in depths):
+    if not all(groups.is_even(("bmm", depth), like, partial(trial, depth)) for depth in depths):
         return _by_summing(a, b)
     grid = len(a), len(like) // len(a), len(pairs[0][1]) // len(a)
     count = prod(grid)
