@@ -48,7 +48,7 @@ def _with_fix(planner: Planner, case: Case, conclusion: Conclusion) -> Plan[Conf
         return Confirmed(conclusion)
     # Only the ignored lines stay held while the fix is verified.
     held = frozenset(Hold(*suspect.unit[:2]) for suspect in conclusion.intended)
-    free = frozenset(s.unit for s in conclusion.guilty + conclusion.cleared if s.unit[:2] in held)
+    free = frozenset(s.unit for s in conclusion.suspects if s.unit[:2] in held)
     remedies = [remedy for each in words for remedy in each.remedies]
     planner.propose(remedies, planner.steering._replace(held=held, free=free))
     flaw = "other differences remain" if conclusion.residual else (yield from verify(planner))

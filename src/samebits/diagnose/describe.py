@@ -34,12 +34,8 @@ def report_of(comparison: Comparison, ignore: Collection[Place] = ()) -> Report:
     """Fill in the verdict, the first difference, what was compared, and the notes."""
     a, b, difference = comparison.a, comparison.b, comparison.difference
     counts = count_operations(a, b)
-    steps = min(
-        max((len(process.steps) for process in trace.processes), default=0) for trace in (a, b)
-    )
-    steps = (
-        comparison.steps if comparison.verdict == "identical" and not comparison.ignored else steps
-    )
+    has_matched = comparison.verdict == "identical" and not comparison.ignored
+    steps = comparison.steps if has_matched else min(a.steps, b.steps)
     alignment = comparison.alignment
     if alignment.origins and difference:
         steps = min(len(process.steps) for process in alignment.origins)

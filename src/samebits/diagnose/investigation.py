@@ -11,7 +11,6 @@ from samebits.diagnose.search import Conclusion, Search
 from samebits.probe.places import Hold
 from samebits.registry import CAUSES
 from samebits.run.experiment import RunError
-from samebits.trace.reader import Trace
 
 
 def investigate(planner: Planner, case: Case) -> Plan[Conclusion]:
@@ -91,10 +90,6 @@ class _HoldQueue:
 
 
 def _measure(planner: Planner, cause: Measured, case: Case) -> Plan[None]:
-    if (wanted := cause.measurement(case)) is None:
-        return
-    try:
-        run: Trace | None = yield from planner.run(*wanted, case.difference)
-    except RunError as error:  # a replay may use up a batch that the program then misses
-        run = error.trace
-    planner.journal.conclude(cause.learn(case, run))
+    if wanted := cause.measurement(case):
+        run = yield from planner.run_replay(*wanted, case.difference)
+        planner.journal.conclude(cause.learn(case, run))

@@ -46,11 +46,8 @@ class Journal:
     def ended(self, trace: Trace) -> None:
         """Enter the trace of the last run."""
         self._by_trace[trace] = self.entries[-1]
-        steps = max((len(process.steps) for process in trace.processes), default=0)
-        self.remark(
-            "ran",
-            f"{count(steps, 'step')}, {'which is as far as needed' if trace.cut else 'to its end'}",
-        )
+        reach = "which is as far as needed" if trace.cut else "to its end"
+        self.remark("ran", f"{count(trace.steps, 'step')}, {reach}")
 
     def conclude(self, result: str) -> None:
         """Enter what the last run showed."""

@@ -67,6 +67,18 @@ class Planner:
         limits = soon_after(until)
         return self.carry_out(Experiment(purpose, self.modes, steering, limits=limits), why)
 
+    def run_replay(
+        self, purpose: str, why: str, steering: Steering, until: Difference
+    ) -> Plan[Trace | None]:
+        """Ask for a run that replays a call, and return its trace even if the program then fails.
+
+        A replay may use up a batch that the program then misses.
+        """
+        try:
+            return (yield from self.run(purpose, why, steering, until))
+        except RunError as error:
+            return error.trace
+
     def carry_out(self, experiment: Experiment, why: str) -> Plan[Trace]:
         """Ask for any run, and enter it in the journal."""
         self.journal.begin(experiment, why)

@@ -33,7 +33,7 @@ class Conclusion:
     residual: Case | None = None  # a difference that stays with everything held
     agreement: Comparison | None = None  # of two whole runs, with only the intended held
     intended: list[Suspect] = field(default_factory=list)  # at lines named by `--ignore`
-    cleared: list[Suspect] = field(default_factory=list)
+    suspects: list[Suspect] = field(default_factory=list)  # all that were tried
     notes: list[str] = field(default_factory=list)
     contrast: tuple[Steering, Steering] | None = None  # with the guilty held, and with them free
     search: Search | None = None  # that found the guilty
@@ -80,7 +80,7 @@ class Search:
         self._innocent = self._without([s for each in guilty for s in self._group_of(each)])
         guilty = sorted((yield from self._without_distortions(guilty)), key=self._onset)
         self._tell("guilty", guilty)
-        conclusion = Conclusion(guilty, self._residual, None, self._intended, self._without(guilty))
+        conclusion = Conclusion(guilty, self._residual, None, self._intended, self._suspects)
         if guilty:
             conclusion.contrast, conclusion.search = (self._steering, self._freeing(guilty)), self
         if guilty or self._residual:

@@ -18,10 +18,8 @@ from samebits.probe.settings import Steering, Zoom
 from samebits.registry import is_compiled
 from samebits.report.fields import FirstDifference
 from samebits.report.words import at, short_op, short_path
-from samebits.run.experiment import RunError
 from samebits.trace.events import ZOOM
 from samebits.trace.process import Zoomed
-from samebits.trace.reader import Trace
 
 _CHANCES = 2  # for a second run to differ from the first
 
@@ -78,10 +76,7 @@ def _look(
 ) -> Plan[tuple[Seen, Zoomed] | None]:
     why = "the difference lies inside a compiled call or a backward pass"
     steering = steering._replace(zoom=_target(difference))
-    try:
-        run: Trace | None = yield from planner.run("zooming in", why, steering, difference)
-    except RunError as error:  # a replay may use up a batch that the program then misses
-        run = error.trace
+    run = yield from planner.run_replay("zooming in", why, steering, difference)
     for process in run.processes if run else ():
         if process.start.name == difference.spot.process.start.name:
             end = next((o for o in process.outcomes if process.sites[o.site].op == ZOOM), None)

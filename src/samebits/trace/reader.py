@@ -48,6 +48,11 @@ class Trace:
             self.ranks[process.rank].append(process)
 
     @property
+    def steps(self) -> int:
+        """The number of optimizer steps of the process that took the most."""
+        return max((len(process.steps) for process in self.processes), default=0)
+
+    @property
     def cut(self) -> bool:
         """Whether samebits ended the run, or it is not known how the run ended."""
         return self.manifest.status is None
