@@ -28,6 +28,7 @@ class File:
 
     def __init__(self, path: Path, may_be_torn: bool = False) -> None:
         self.path = path
+        self.format = frames.FORMAT
         self.row_count = 0
         self.damage: str | None = None
         self._may_be_torn = may_be_torn
@@ -115,6 +116,7 @@ class File:
                 f"{self.path} has trace format {version} and this samebits reads up to "
                 f"{frames.FORMAT}: upgrade samebits"
             )
+        self.format = version
 
 
 @cache

@@ -5,7 +5,7 @@ from __future__ import annotations
 import struct
 import zlib
 
-FORMAT = 2
+FORMAT = 3
 MAGIC = b"samebits"
 PREAMBLE = struct.Struct("<8sH")  # magic, format
 # Payload size, kind, checksum of those two, checksum of the payload. The size has a checksum of its

@@ -53,6 +53,11 @@ class Trace:
         return max((len(process.steps) for process in self.processes), default=0)
 
     @property
+    def format(self) -> int:
+        """The trace format in which it was recorded, which tells what outcomes it can hold."""
+        return min((process.format for process in self.processes), default=frames.FORMAT)
+
+    @property
     def cut(self) -> bool:
         """Whether samebits ended the run, or it is not known how the run ended."""
         return self.manifest.status is None
