@@ -73,6 +73,7 @@ CAUSES = {
     ),
     "scheduling-order": Cause(("everywhere", "at a line"), True),
     "clock": Cause(("at a line",)),
+    "environment": Cause(needs_fresh_process=True),
     "memory-pressure": Cause(),
 }
 

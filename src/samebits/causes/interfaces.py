@@ -23,6 +23,7 @@ class Testable(ABC):
     cause: str
     usual_signs: tuple[Kind, ...] = ()  # first differences that make it likelier
     distorts = False  # holding it can change the results even where it does no harm
+    is_made_up_when_free = False  # so a trial that frees it proves nothing by itself
 
     def sources(self, case: Case) -> set[str]:
         """Choose what to hold still in the baseline run."""

@@ -38,6 +38,7 @@ _SECONDS = 60.0
 @click.option(
     "--ignore", multiple=True, metavar="FILE:LINE", help="Differences that start here are intended."
 )
+@output.ignore_output_option
 @click.option("--quick", is_flag=True, help="Stop at the first difference: no experiments.")
 @click.option(
     "--fail-on-hazards",
@@ -65,6 +66,7 @@ def check(
     vary: tuple[str, ...],
     before: str | None,
     ignore: tuple[str, ...],
+    ignore_output: tuple[str, ...],
     quick: bool,
     rehearse_cuda: bool,
     fail_on_hazards: bool,
@@ -91,7 +93,7 @@ def check(
     if save_repro is not None:
         check_repro_folder(save_repro)
     ignored, modes = tuple(map(parse_place, ignore)), Modes(rehearses=rehearse_cuda)
-    options = Options(command, runs, ignored, _variations(vary), modes, quick)
+    options = Options(command, runs, ignored, _variations(vary), modes, quick, None, ignore_output)
     refuse_other_machines(command)
     seconds = seconds or (None if full or steps else _SECONDS)
     program = Program(resolve(command), before, seconds, steps)

@@ -26,6 +26,12 @@ command_argument = click.argument("command", nargs=-1, type=click.UNPROCESSED)
 rehearse_option = click.option(
     "--rehearse-cuda", is_flag=True, help="Make the CPU vary and refuse as CUDA would."
 )
+ignore_output_option = click.option(
+    "--ignore-output",
+    multiple=True,
+    metavar="GLOB",
+    help="Do not compare these files; with -, the printed text.",
+)
 
 
 def _check_target(

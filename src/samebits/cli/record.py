@@ -42,6 +42,11 @@ from samebits.errors import SamebitsError
     is_flag=True,
     help="Digest as a GPU does, to compare across devices. Slower on a CPU.",
 )
+@click.option(
+    "--keep-text",
+    is_flag=True,
+    help="Store the text that is printed and written, for diff to show.",
+)
 @click.option("--save-repro", metavar="DIR", help="Save one call as a stand-alone script.")
 @click.option("--call", metavar="OP@ID", help="Which call to save, as `samebits diff` prints it.")
 @seed_option
@@ -61,6 +66,7 @@ def record(
     seed: str | None,
     pin: tuple[str, ...],
     portable: bool,
+    keep_text: bool,
     batch_invariant: bool,
     rehearse_cuda: bool,
 ) -> int:
@@ -81,7 +87,7 @@ def record(
     status, messages = record(
         command,
         Modes(check_seed(seed or 0), pins, rehearse_cuda, batch_invariant),
-        Recording(None, level, steps, portable),
+        Recording(None, level, steps, portable, keeps_text=keep_text),
         Destination(output, force, job, (save_repro, call) if save_repro and call else None),
     )
     for message in messages:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 from typing import Literal
@@ -15,6 +15,7 @@ from samebits.compare.collectives import Collectives, LearnedParts
 from samebits.compare.difference import Difference
 from samebits.compare.origin import SURE, Root, Walker, difference_from
 from samebits.compare.outcomes import Mismatch, OutcomeMatcher
+from samebits.compare.outputs import OutputMatcher
 from samebits.compare.pairing import pair_ranks
 from samebits.compare.unaligned import ResumedWalker, ValueWalker
 from samebits.compare.values import closest
@@ -37,6 +38,8 @@ class Comparison:
     ignored: Counter[Place]  # outcomes that differ because of each ignored line
     uncompared: int
     alignment: Alignment
+    harmless_outputs: dict[tuple[str, SiteKey], str] = field(default_factory=dict)
+    ignored_outputs: Collection[str] = ()  # globs
 
     @cached_property
     def closest(self) -> Difference | None:
@@ -59,11 +62,12 @@ def compare(
     ignore: Collection[Place] = (),
     excused: Collection[SiteKey] = (),
     alignment: Alignment = SAME,
+    ignored_outputs: Collection[str] = (),
 ) -> Comparison:
     """Compare two runs' outcomes, and trace the first that differs back to where it began.
 
     Differences that begin on a line in `ignore` are only counted. `excused` names the reads that a
-    comparison at the ops level found harmless.
+    comparison at the ops level found harmless. Printed text and files count if no tensor differs.
     """
     if why_not := problems.why_incomparable(a, b):
         return Comparison(a, b, None, why_not, 0, {}, Counter(), 0, alignment)
@@ -90,16 +94,31 @@ def compare(
                     break
         matcher = strict if found else matcher
     difference = min(found, key=_earliness, default=None)
+    outputs = OutputMatcher(a, b, alignment, ignored_outputs)
+    if not (difference or ignored):
+        difference = _first_in_outputs(outputs, ignore, ignored)
     reason = next((problem for trace in (a, b) for problem in problems.problems_of(trace)), None)
-    if difference and difference.mismatch.a and difference.mismatch.b:
+    if difference and difference.mismatch.a and difference.mismatch.b and not difference.output:
         reason = None  # two sound outcomes differ, whatever happened later
     elif not difference and not reason and not matcher.matched and not ignored:
         reason = problems.why_no_outcome(b if any(p.outcomes for p in a.processes) else a)
     steps = _steps_matched(matcher, is_cut=a.cut or b.cut)
     difference = None if reason else difference
+    counts = steps, matcher.harmless, ignored, matcher.uncompared
     return Comparison(
-        a, b, difference, reason, steps, matcher.harmless, ignored, matcher.uncompared, alignment
+        a, b, difference, reason, *counts, alignment, outputs.harmless, ignored_outputs
     )
+
+
+def _first_in_outputs(
+    outputs: OutputMatcher, ignore: Collection[Place], ignored: Counter[Place]
+) -> Difference | None:
+    for mismatch in outputs.mismatches():
+        site = mismatch.either[0].site
+        if not (lines := [line for line in ignore if line.matches(site.file, site.line)]):
+            return Difference.in_output(mismatch)
+        ignored.update(lines)
+    return None
 
 
 def _steps_matched(matcher: OutcomeMatcher, is_cut: bool) -> int:

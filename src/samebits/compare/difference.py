@@ -5,10 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
-from samebits.compare.outcomes import Mismatch
+from samebits.compare.outcomes import Mismatch, Seen
+from samebits.compare.outputs import OutputMismatch
 from samebits.compare.spot import Spot
 from samebits.registry import framework_of, is_compiled
-from samebits.trace.events import Raised
+from samebits.trace.events import Outcome, Raised
+
+_AFTER_ALL_ROWS = 1 << 60
 
 Kind = Literal[
     "kernel",  # equal inputs, different outputs
@@ -21,6 +24,7 @@ Kind = Literal[
     "paths",  # the runs go on with different operations
     "raised",  # an operation raised in one run only
     "outcome",  # an outcome differs, and the traces show no more
+    "output",  # printed text or a written file differs, and no tensor does
 ]
 
 
@@ -35,6 +39,19 @@ class Difference:
     position: int  # the row at which it reached the rank in which it began
     mismatch: Mismatch  # the first outcome that it changed
     raised: Raised | None = None
+    output: OutputMismatch | None = None
+
+    @classmethod
+    def in_output(cls, output: OutputMismatch) -> Difference:
+        """Return the difference that lies in an output. It comes after the rest of its step."""
+        sides = [
+            w and Seen(w.process, Outcome(0, 0, 0, 0, None, None, 0, True, output.step, 0))
+            for w in (output.a, output.b)
+        ]
+        a, b = (w and Spot(w.process, 0, w.site) for w in (output.a, output.b))
+        mismatch = Mismatch(sides[0], sides[1], (a and a.process, b and b.process))
+        position = _AFTER_ALL_ROWS * (1 + output.earliness[1]) + output.earliness[2]
+        return cls("output", a, b, output.step, position, mismatch, output=output)
 
     @property
     def spot(self) -> Spot:

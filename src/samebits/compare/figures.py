@@ -45,7 +45,9 @@ def _losses_of(comparison: Comparison, process: Process) -> dict[int, float]:
 
 def _operations_around(comparison: Comparison) -> list[Operation]:
     difference = comparison.difference
-    if difference is None or not all(p and p.row_count for p in difference.mismatch.processes):
+    if difference is None or difference.output:
+        return []
+    if not all(p and p.row_count for p in difference.mismatch.processes):
         return []
     spot = comparison.alignment.shown(difference.a, difference.b)
     process, other_run = spot.process, comparison.b if spot is difference.a else comparison.a

@@ -22,10 +22,11 @@ class Files:
 
     def __init__(self, trace: Trace) -> None:
         self.trace = trace
+        self._with_sites = trace.processes + trace.outputs
         self.marks: dict[str, list[int]] = {
-            site.file: [] for p in trace.processes for site in p.sites if site.file
+            site.file: [] for p in self._with_sites for site in p.sites if site.file
         }
-        self.marks |= {file: lines for p in trace.processes for file, lines in p.all(Source)}
+        self.marks |= {file: lines for p in self._with_sites for file, lines in p.all(Source)}
         self.on_disk = {file: self._find(file) for file in self.marks}
 
     def relative(self, file: str) -> str:
@@ -48,7 +49,7 @@ class Files:
     def change_sites(self, change: Callable[[Site], Site]) -> None:
         """Replace every site of the trace with what `change` makes of it."""
         change = cache(change)  # so that the ranks go on sharing their sites
-        for process in self.trace.processes:
+        for process in self._with_sites:
             process.sites[:] = map(change, process.sites)
 
     def _find(self, file: str) -> str | None:

@@ -9,6 +9,7 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from samebits.compare.alignment import Alignment, SiteKey, site_key
+from samebits.compare.bookkeeping import bookkeeping_lines
 from samebits.compare.pairing import pair_processes, pool_workers
 from samebits.compare.spot import Spot
 from samebits.trace.events import SAVE, Outcome, Site
@@ -85,6 +86,7 @@ class OutcomeMatcher:
         self.uncompared = 0
         self._arrivals: dict[Process, set[int]] = {}
         self._traces = a, b
+        self._measured = {site_key(site)[1:] for site in bookkeeping_lines("tensor", a, b)}
         self._excused, self._alignment = excused, alignment
         self._has_one_level = len({p.start.level for p in a.processes + b.processes}) <= 1
         # The steps level cannot tell what is learned, so beside it nothing may be set aside.
@@ -98,7 +100,7 @@ class OutcomeMatcher:
         """Yield the mismatches in sequences that are independent of each other's timing."""
         a, b = self._traces
         for one, other in pair_processes(a, b):
-            cuts = _is_cut(a, one), _is_cut(b, other)
+            cuts = is_cut(a, one), is_cut(b, other)
             all_a, all_b = self._that_matter([one] if one else [], [other] if other else [])
             main_a, side_a = _split_threads(all_a)
             main_b, side_b = _split_threads(all_b)
@@ -107,8 +109,8 @@ class OutcomeMatcher:
         pool_a, pool_b = pool_workers(a), pool_workers(b)
         firsts = next(iter(pool_a), None), next(iter(pool_b), None)
         cuts = (
-            any(_is_cut(a, p) for p in pool_a) or a.cut,
-            any(_is_cut(b, p) for p in pool_b) or b.cut,
+            any(is_cut(a, p) for p in pool_a) or a.cut,
+            any(is_cut(b, p) for p in pool_b) or b.cut,
         )
         yield self._side_by_side(*self._that_matter(pool_a, pool_b), firsts, cuts)
 
@@ -127,6 +129,9 @@ class OutcomeMatcher:
             for seen in (Seen(p, outcome) for p in processes for outcome in self._outcomes_of(p)):
                 place = site_key(seen.site)
                 is_aside = place in self._excused or (self._trains and not seen.outcome.learned)
+                is_aside |= place[1:] in self._measured and not (
+                    seen.outcome.learned and seen.process.row_count
+                )
                 if place in self._alignment.one_sided:
                     self.harmless[place] = ONE_SIDED
                 elif is_aside and seen.outcome.optimizer is None:
@@ -269,7 +274,8 @@ class OutcomeMatcher:
         return True
 
 
-def _is_cut(trace: Trace, process: Process | None) -> bool:
+def is_cut(trace: Trace, process: Process | None) -> bool:
+    """Tell whether a process's recording ended before its work did."""
     if process and process.damage:
         return True
     return process.end.cut if process and process.end else trace.cut

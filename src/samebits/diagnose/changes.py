@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from math import isclose
 
+from samebits.causes.environment.inside import CAUSE
 from samebits.causes.findings import finding_at
 from samebits.compare import Comparison
 from samebits.compare.alignment import site_key
@@ -66,7 +67,7 @@ def finding(changes: list[Change], comparison: Comparison, states: States) -> Fi
     )
     if difference.kind == "kernel" and _may_race(comparison):
         advice += ". This operation can also race, which `samebits check` would show"
-    return finding_at(comparison, "environment", summary, f"{evidence}; {_UNTESTED}", Edit(advice))
+    return finding_at(comparison, CAUSE, summary, f"{evidence}; {_UNTESTED}", Edit(advice))
 
 
 def _edited_lines(name: str, comparison: Comparison) -> str:
@@ -98,6 +99,7 @@ def _likely(changes: list[Change], comparison: Comparison) -> list[Change]:
         "paths": ["program"] if is_edited else ["framework", "setting", "program"],
         "arguments": ["program"],
         "choice": ["program"],
+        "output": ["program"] * bool(alignment.edited),  # other arguments often only name a run
     }
     scopes = by_kind.get(difference.kind, ["program"] * is_edited)
     # A resumed run always has other arguments.

@@ -15,6 +15,7 @@ from samebits.compare.losses import differing_losses
 from samebits.compare.outcomes import ONE_SIDED
 from samebits.compare.spot import Spot
 from samebits.compare.values import has_equal_forward_pass
+from samebits.diagnose import outputs
 from samebits.diagnose.notes import notes_on
 from samebits.probe.places import Place
 from samebits.registry import is_compiled
@@ -56,7 +57,7 @@ def report_of(comparison: Comparison, ignore: Collection[Place] = ()) -> Report:
         outdated=_outdated_lines(comparison),
         has_ranks=len(a.ranks) > 1,
         has_one_sided_reads=ONE_SIDED in comparison.harmless.values(),
-        has_ignored_outcomes=bool(comparison.ignored),
+        has_ignored_outcomes=bool(comparison.ignored or comparison.ignored_outputs),
     )
     return report
 
@@ -122,6 +123,7 @@ def _describe(difference: Difference, comparison: Comparison) -> fields.FirstDif
         compiled_call=short_op(site.op) if is_whole else None,
         location="boundary" if is_whole else "exact",
         forward_matched=has_equal_forward_pass(difference),
+        output=difference.output and outputs.field_of(difference.output),
     )
 
 
@@ -129,6 +131,8 @@ def summary_of(difference: Difference) -> str:
     """Say in one sentence how the runs differ at this point."""
     a, b, op = difference.a, difference.b, f"`{short_op(difference.spot.site.op)}`"
     run = "first" if a else "second"
+    if difference.output:
+        return outputs.summary_of(difference.output)
     if difference.raised:
         return (
             f"{op} raised {difference.raised.error} in the {run} run only: "

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from samebits.compare import Comparison
 from samebits.compare.alignment import SiteKey, site_key
+from samebits.compare.work import less_work
 from samebits.diagnose.planner import Plan, Planner
 from samebits.remedies.modes import as_options, as_python
 from samebits.remedies.pins import DEFAULT_PINS
@@ -38,6 +39,8 @@ def verify(planner: Planner) -> Plan[str | None]:
             f"step {difference.step}, {at(difference.spot.site.file, difference.spot.site.line)}"
         )
         return f"two runs with it still differ, at {place}"
+    if planner.first and (less := less_work(runs[0], planner.first)):
+        return f"with it, the program does less work: {less}"
     tests = [test for process in runs[0].processes for test in process.all(BatchTest)]
     if left := [found for test in tests for found in test.findings]:
         return f"with it, {left[0].summary}"

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from samebits.causes.interfaces import Measured
 from samebits.causes.suspects import Case
+from samebits.compare.work import less_work
 from samebits.diagnose.planner import Plan, Planner
 from samebits.diagnose.search import Conclusion, Search
 from samebits.probe.places import Hold
@@ -22,6 +23,9 @@ def investigate(planner: Planner, case: Case) -> Plan[Conclusion]:
             steering = case.steering._replace(held=frozenset(queue.held | batch))
             why = "this is the baseline, with which each trial is compared"
             baseline = yield from planner.run("holding every suspect still", why, steering)
+            if less_work(baseline, case.comparison) and queue.put_off_distorting(batch):
+                planner.journal.conclude("it did less work than the plain runs")
+                continue
             search = Search(planner, case, steering, baseline)
             if residual := (yield from search.find_residual()):
                 yield from queue.add_from(residual)
@@ -51,6 +55,7 @@ class _HoldQueue:
         self._planner = planner
         self._met: set[Hold] = set()
         self._one_cause_at_a_time = False
+        self._put_off: set[Hold] = set()
 
     def add_from(self, case: Case) -> Plan[None]:
         for cause, explainer in self._planner.testable.items():
@@ -72,12 +77,22 @@ class _HoldQueue:
     def take(self) -> set[Hold]:
         causes = self._planner.testable
         gentle = {hold for hold in self.waiting if not causes[hold.cause].is_invasive(hold.source)}
+        gentle -= self._put_off
         batch = gentle or set(self.waiting)
         if batch and (self._one_cause_at_a_time or not gentle):
             first = min((hold.cause for hold in batch), key=list(causes).index)
             batch = {hold for hold in batch if hold.cause == first}
         self.waiting -= batch
         return batch
+
+    def put_off_distorting(self, batch: set[Hold]) -> bool:
+        """Try the rest of a batch first, since a made-up clock has tripped a time limit."""
+        late = {hold for hold in batch if self._planner.testable[hold.cause].is_made_up_when_free}
+        if not late or late == batch:
+            return False
+        self.waiting |= batch
+        self._put_off |= late
+        return True
 
     def refuse(self, batch: set[Hold], error: RunError) -> None:
         """The program broke with these held. Find out which cause it was, and go on without it."""

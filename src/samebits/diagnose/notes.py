@@ -9,6 +9,7 @@ from samebits.compare.losses import first_nan
 from samebits.compare.origin import unshared_errors
 from samebits.compare.pairing import pair_processes
 from samebits.compare.problems import missing_ranks_of
+from samebits.diagnose.outputs import notes_on_outputs
 from samebits.probe.places import Place
 from samebits.report.words import at, count, short_op
 from samebits.trace.events import Note
@@ -57,7 +58,8 @@ def notes_on(comparison: Comparison, ignore: Collection[Place]) -> Iterator[str]
             place.matches(s.file, s.line) for p in a.processes + b.processes for s in p.sites
         ):
             yield f"--ignore {at(*place)} was never reached: has the line moved?"
-    for process in a.processes + b.processes:
+    yield from notes_on_outputs(comparison)
+    for process in a.processes + a.outputs + b.processes + b.outputs:
         yield from (note.text for note in process.all(Note))
 
 

@@ -14,7 +14,7 @@ from samebits.diagnose.batches import vary_batches
 from samebits.diagnose.confirmation import Confirmed, confirm
 from samebits.diagnose.describe import is_simulated, report_of
 from samebits.diagnose.fix import add_fix, verify
-from samebits.diagnose.planner import Plan, Planner
+from samebits.diagnose.planner import InputChangedError, Plan, Planner
 from samebits.diagnose.zoom import zoom
 from samebits.probe.settings import BATCH
 from samebits.registry import CAUSES
@@ -22,7 +22,7 @@ from samebits.remedies import Edit
 from samebits.remedies.modes import applied
 from samebits.report.fields import UNKNOWN, Finding
 from samebits.report.model import Report
-from samebits.report.words import at
+from samebits.report.words import at, short_path, some
 from samebits.run.experiment import RunError
 
 _EARNED = Proof("confirmed", "the runs agree with this held still, and differ with it free")
@@ -34,6 +34,9 @@ _TRACED = Proof("likely", "the differing outcome traces back to it; --quick ran 
 _UNEXPLAINED = Proof(
     "likely", "the difference stayed, or came and went, with every suspect held still"
 )
+_CHANGED = "{} changed between the runs, so they cannot be compared: check again"
+_STILL_AGREED = "though the runs agreed all the same"
+_NO_CAUSE = "so no experiment could be trusted: check again to find the cause"
 _LOOK_OUTSIDE = Edit(
     "look at what feeds this line from outside Python's reach: a C library, another program, the "
     "network, a changing file"
@@ -42,6 +45,22 @@ _LOOK_OUTSIDE = Edit(
 
 def plan_check(planner: Planner) -> Plan[Report]:
     """Ask for every run that a check needs, and return its report."""
+    try:
+        report = yield from _check(planner)
+    except InputChangedError:
+        assert planner.first is not None
+        report, planner.deciding = report_of(planner.first, planner.options.ignore), planner.first
+    if planner.changed:
+        files = some([short_path(path) or "" for path in planner.changed])
+        if report.verdict == "inconclusive":
+            report.reason = _CHANGED.format(files) + f"\n{report.reason}" * bool(report.reason)
+        else:
+            what = _STILL_AGREED if report.verdict == "identical" else _NO_CAUSE
+            report.notes.insert(0, f"warning: {files} changed during the check, {what}")
+    return report
+
+
+def _check(planner: Planner) -> Plan[Report]:
     try:
         comparison = yield from _run_until_one_differs(planner)
     except RunError as error:
@@ -99,6 +118,8 @@ def _past_refusal(planner: Planner, refusal: Refusal, report: Report) -> Plan[Re
 
 
 def _diagnose(planner: Planner, comparison: Comparison) -> Plan[Report]:
+    if comparison.difference and planner.changed:
+        return Report()
     report = report_of(comparison, planner.options.ignore)
     planner.first = planner.deciding = comparison
     if comparison.verdict == "identical":

@@ -7,8 +7,9 @@ from typing import NamedTuple, TypeVar
 
 from samebits.causes.interfaces import Testable, new_explainers
 from samebits.compare import Comparison, compare
-from samebits.compare.alignment import SiteKey
+from samebits.compare.alignment import SAME, SiteKey
 from samebits.compare.difference import Difference
+from samebits.compare.inputs import Inputs
 from samebits.diagnose.journal import Journal
 from samebits.probe.places import Place
 from samebits.probe.settings import Capture, Limits, Mark, Modes, Steering
@@ -33,6 +34,7 @@ class Options(NamedTuple):
     modes: Modes = Modes()
     quick: bool = False
     capture: Capture | None = None  # lets batch tests save a script
+    ignored_outputs: tuple[str, ...] = ()  # globs
 
 
 class Proposal(NamedTuple):
@@ -41,6 +43,10 @@ class Proposal(NamedTuple):
     modes: Modes = Modes()
     steering: Steering = Steering()  # for the runs that verify it
     failed_models: frozenset[str] = frozenset()  # each must pass its batch test under it
+
+
+class InputChangedError(Exception):
+    """A run found another source or input file than those before it, so it proves nothing."""
 
 
 class Planner:
@@ -53,8 +59,14 @@ class Planner:
         self.proposal = Proposal(steering=self.steering)  # grows as the check finds more
         self.first: Comparison | None = None  # of the first run with the last of the plain ones
         self.deciding: Comparison | None = None  # the one that the report describes
+        self._inputs = Inputs()
         self._explainers = new_explainers()
         self.testable = {e.cause: e for e in self._explainers if isinstance(e, Testable)}
+
+    @property
+    def changed(self) -> list[str]:
+        """The source and input files that the runs so far did not all find alike."""
+        return list(self._inputs.changed)
 
     def causes_that_are(self, interface: Callable[..., T]) -> list[T]:
         """List the explainers that have one of the interfaces in `causes.interfaces`."""
@@ -86,9 +98,18 @@ class Planner:
             trace = yield experiment._replace(capture=experiment.capture or self.options.capture)
         except RunError as error:
             self.journal.conclude(str(error).splitlines()[0])
+            self._check_inputs(error.trace)
             raise
         self.journal.ended(trace)
+        self._check_inputs(trace)
         return trace
+
+    def _check_inputs(self, trace: Trace | None) -> None:
+        before = self.changed
+        if trace is not None:
+            self._inputs.add(trace)
+        if self.first and self.changed != before:
+            raise InputChangedError
 
     def propose(self, remedies: Iterable[Remedy], steering: Steering | None = None) -> None:
         """Add remedies to the proposed fix, and perhaps change how it is to be verified."""
@@ -97,14 +118,16 @@ class Planner:
 
     def compare(self, a: Trace, b: Trace, excused: Collection[SiteKey] = ()) -> Comparison:
         """Compare two runs, and enter the result in the journal."""
-        comparison = compare(a, b, self.options.ignore, excused)
+        comparison = compare(a, b, self.options.ignore, excused, SAME, self.options.ignored_outputs)
         self.journal.compared(comparison)
         return comparison
 
 
 def soon_after(difference: Difference | None) -> Limits:
     """Return the limit a little after a difference's outcome, unless the run ends by then."""
-    if difference is None or difference.mismatch.either.process.role != "main":
+    if difference is None or difference.output:  # a file may still be open
+        return ()
+    if difference.mismatch.either.process.role != "main":
         return ()
     process, outcome = difference.mismatch.either
     if process.steps:

@@ -23,13 +23,15 @@ _OTHER_STATE = (
 )
 
 
-def explain_recordings(a: Trace, b: Trace) -> tuple[Report, Comparison]:
+def explain_recordings(
+    a: Trace, b: Trace, ignored_outputs: tuple[str, ...] = ()
+) -> tuple[Report, Comparison]:
     """Line the runs up, compare them, and name the change or the lost state that parts them."""
     alignment, edited_files = edits.line_up(a, b)
     changes = [*edited_files, *changes_between(a, b)]
     is_one_program = all(c.name == ARGUMENTS or c.scope == "background" for c in changes)
     alignment = resume.line_up(a, b, replace(alignment, is_one_program=is_one_program))
-    comparison = compare(a, b, alignment=alignment)
+    comparison = compare(a, b, alignment=alignment, ignored_outputs=ignored_outputs)
     report = report_of(comparison)
     changes = environment.ranked(changes, comparison)
     report.environment_changes = [EnvironmentChange(*change[:3]) for change in changes]

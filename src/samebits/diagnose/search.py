@@ -80,6 +80,8 @@ class Search:
         self._innocent = self._without([s for each in guilty for s in self._group_of(each)])
         guilty = sorted((yield from self._without_distortions(guilty)), key=self._onset)
         self._tell("guilty", guilty)
+        if guilty and not self._residual and not (yield from self._brings_back_the_case(guilty)):
+            self._residual = self._case
         conclusion = Conclusion(guilty, self._residual, None, self._intended, self._suspects)
         if guilty:
             conclusion.contrast, conclusion.search = (self._steering, self._freeing(guilty)), self
@@ -167,15 +169,35 @@ class Search:
         """Drop what differs from the baseline only because holding it changed the results."""
         for cause, explainer in self._planner.testable.items():
             others = [suspect for suspect in guilty if suspect.unit.cause != cause]
-            if explainer.distorts and others != guilty and (others or self._residual):
+            is_in_doubt = others or self._residual or explainer.is_made_up_when_free
+            if explainer.distorts and others != guilty and is_in_doubt:
                 held = frozenset(hold for hold in self._steering.held if hold.cause != cause)
                 why = f"holding {cause} can itself change the results, so two runs leave it alone"
-                runs = []
-                for variant in 0, 1:
-                    steering = self._steering._replace(held=held, variant=variant)
+                steering, runs = self._steering._replace(held=held), list[Trace]()
+                for variant in range(2 if others else 2 + _SECOND_CHANCES):
+                    steering = steering._replace(variant=min(variant, 1))
                     runs.append((yield from self._planner.run(f"testing {cause}", why, steering)))
-                guilty = guilty if self._counts(self._compare(*runs)) else others
+                    if variant and self._counts(self._compare(runs[0], runs[-1])):
+                        break
+                else:
+                    guilty = others
         return guilty
+
+    def _brings_back_the_case(self, guilty: list[Suspect]) -> Plan[bool]:
+        """Whether freeing the guilty gives the difference that was first seen, or an earlier one."""
+        first = self._case.difference
+        if any(suspect.is_shown or suspect.is_at(first) for suspect in guilty):
+            return True
+        trials = (trial for (free, _), trial in self._trials.items() if not free.isdisjoint(guilty))
+        if any(trial.difference and _accounts_for(trial.difference, first) for trial in trials):
+            return True
+        why = "the trials so far differed only after the difference that was first seen"
+        for _ in range(_SECOND_CHANCES):
+            run = yield from self._planner.run("ruling out luck", why, self._freeing(guilty), first)
+            found = self._compare(self._baseline, run).difference
+            if found and _accounts_for(found, first):
+                return True
+        return False
 
     def _trial(
         self, free: Sequence[Suspect], why: str, until: Difference | None = None
@@ -220,6 +242,11 @@ class Search:
 
     def _without(self, suspects: Collection[Suspect]) -> list[Suspect]:
         return [suspect for suspect in self._suspects if suspect not in suspects]
+
+
+def _accounts_for(trial: Difference, first: Difference) -> bool:
+    """Where runs part, they do so at any line and step, as a timer or a race decides."""
+    return trial.kind == first.kind == "paths" or not _precedes(first, trial)
 
 
 def _precedes(one: Difference, other: Difference) -> bool:

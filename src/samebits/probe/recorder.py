@@ -50,6 +50,7 @@ class Recorder:
         self.closing_events: list[
             Callable[[], Iterable[events.Event]]
         ] = []  # asked as the recording ends
+        self.on_flush: list[Callable[[], object]] = []
         self._control, self._level = control, recording.level
         self._name = name
         self._announced: set[str] = set()
@@ -244,6 +245,8 @@ class Recorder:
                 return
             try:
                 self._writer.flush()
+                for callback in self.on_flush:
+                    callback()
             except (OSError, RuntimeError) as error:  # the latter from a device that has failed
                 self.fail(error)
             self._flush_at = monotonic() + _FLUSH_SECONDS

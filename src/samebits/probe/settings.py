@@ -66,6 +66,7 @@ class Recording(NamedTuple):
     is_portable: bool = False  # the CPU uses the digest that other devices do
     holds_all_tasks: bool = False  # the recorded command is all of its job
     capture: Capture | None = None
+    keeps_text: bool = False  # that the program prints and writes, beside its digests
 
 
 class Steering(NamedTuple):

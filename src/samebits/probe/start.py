@@ -22,9 +22,10 @@ def start(settings_path: str) -> None:
     processes.note_restarts(current)
     processes.note_task(current)
     if settings.recording.folder is not None:
-        from samebits.probe import threads
+        from samebits.probe import outputs, threads
 
         threads.follow(current)
+        outputs.Outputs(current)
     if settings.supervision.guards:
         from samebits.probe import uploads
 

@@ -61,6 +61,16 @@ class Gradient(_Fields):
 
 
 @dataclass
+class OutputDifference(_Fields):
+    """Where printed text or a written file differs, and what each run has there."""
+
+    name: str  # "-" for the printed text
+    place: str | None  # in a file: a line, a key or an array
+    a: str | None  # None where the text is not known, or the run has none
+    b: str | None
+
+
+@dataclass
 class FirstDifference(_Fields):
     """The first operation at which the runs differ in a way that changes an outcome."""
 
@@ -80,6 +90,7 @@ class FirstDifference(_Fields):
     location: Literal["exact", "approximate", "boundary"] = "exact"
     forward_matched: bool | None = None
     gradients: list[Gradient] = field(default_factory=list)
+    output: OutputDifference | None = None
 
 
 @dataclass

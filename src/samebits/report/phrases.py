@@ -40,7 +40,11 @@ def extent(report: Results) -> str:
 def context(report: Results, first: FirstDifference) -> str:
     """Say when the first difference came: its step, phase, module and rank."""
     phase = "backward of this line" if first.phase == "backward" else first.phase
-    parts = [f"step {first.step}", phase, *[f"module {first.module}"] * bool(first.module)]
+    parts = [
+        f"step {first.step}",
+        *[phase] * (not first.output),
+        *[f"module {first.module}"] * bool(first.module),
+    ]
     return ", ".join(parts + [f"rank {first.rank}"] * bool(first.rank or report._display.has_ranks))
 
 
@@ -57,6 +61,9 @@ def facts(first: FirstDifference) -> str:
 def details(first: FirstDifference) -> list[str]:
     """List what is known of the gradients, and how far the place can be trusted."""
     found = ["the forward pass matched, bit for bit"] * bool(first.forward_matched)
+    if output := first.output:
+        texts = ("first run: ", output.a), ("second run:", output.b)
+        found += [f"{run} {text}" for run, text in texts if text is not None]
     for gradient in first.gradients[:_GRADIENTS_SHOWN]:
         gap = gap_in_words(gradient.differing, gradient.elements, gradient.largest, gradient.ulps)
         found.append(f"in the gradient of {gradient.variable}, {gap}")

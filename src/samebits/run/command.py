@@ -46,9 +46,8 @@ class CommandRunner:
             new.mkdir(parents=True)
         self._run_before(log)
         leftovers = self._workspace.leftovers()
-        recording = Recording(
-            str(trace_folder), experiment.level, self._program.steps, capture=experiment.capture
-        )
+        recording = Recording(str(trace_folder), experiment.level, self._program.steps)
+        recording = recording._replace(capture=experiment.capture, keeps_text=True)
         settings = Settings(str(control), experiment.modes, recording, experiment.steering)
         hidden = {path for each in launch.arrangements(settings) for path in each.hidden_files}
         environment = offline_environment(str(folder)) | {"PYTHONUNBUFFERED": "1"}
@@ -90,7 +89,7 @@ class CommandRunner:
 def _problem_of(trace: Trace) -> str | None:
     # What samebits itself put a stop to says more than the exit status that followed.
     is_refused = any(launchers.is_refusal(problem) for problem in trace.manifest.problems)
-    crash = crash_of(trace) if trace.manifest.sizes and not is_refused else None
+    crash = crash_of(trace) if trace.processes and not is_refused else None
     return crash or next(problems_of(trace), None)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import subprocess
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -39,12 +40,16 @@ def run(command: list[str], settings: Settings) -> tuple[int, list[str]]:
             return launch.run_in_foreground(command, both), []
         settings = settings._replace(control=control)
         commit = _git_commit() if settings.recording.folder is not None else None
+        began = time.time()
         status = launch.run_in_foreground(command, settings)
         warnings = list(_warnings(settings))
         if settings.recording.folder is not None:
             # With these, another recording computes and digests as this one did.
             options = as_options(settings.modes) + ["--portable"] * settings.recording.is_portable
             try:
+                from samebits.outputs.collect import collect  # which `run` does without
+
+                collect(settings, began, is_cut=False)
                 launch.seal(command, settings, status, (), options, commit)
             except OSError as error:
                 warnings.append(f"the trace could not be finished: {error}")

@@ -7,9 +7,10 @@ import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from importlib.util import find_spec
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,7 @@ from samebits.trace.writer import Writer
 _PROBE_ADVICE = "python -I, -E and -S skip it, and so does a command that replaces PYTHONPATH"
 _UNSAID = "the probe failed, and could not write down why: is the disk full?"
 _NOTEBOOK_RUNNER = str(Path(__file__).parents[1] / "integrations" / "notebook.py")
+_MOST_INPUTS = 200_000  # they have to fit in a frame
 _FORWARDED = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2")
 
 
@@ -133,15 +135,17 @@ def seal(
     problems: Sequence[str] = (),
     options: Sequence[str] = (),
     commit: str | None = None,
+    inputs: Mapping[str, int] | None = None,
 ) -> None:
     """Write the manifest of a finished run, with the failures that its probe reported."""
     assert settings.recording.folder is not None
     files = sorted(Path(settings.recording.folder).glob(f"*{frames.PROCESS_SUFFIX}"))
     found = list(signals_from(settings, FAILED).values())
-    if not files:
+    if all(file.name == frames.OUTPUTS for file in files):
         found.append(why_not_loaded(settings))
     sizes = {file.name: file.stat().st_size for file in files}
     writer = Writer(os.path.join(settings.recording.folder, frames.MANIFEST))
     words, folder = command_without_secrets(command), os.path.realpath(".")
-    writer.event(Manifest(words, status, sizes, [*found, *problems], folder, options, commit))
+    read = list(islice((inputs or {}).items(), _MOST_INPUTS))
+    writer.event(Manifest(words, status, sizes, [*found, *problems], folder, options, commit, read))
     writer.flush()

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from samebits.outputs.collect import collect
 from samebits.probe import signals
 from samebits.probe.settings import Settings
 from samebits.run import launch, logs
@@ -56,6 +57,7 @@ def supervise(
 
     `on_tick` is called every few hundredths of a second with the time that the run has taken.
     """
+    began = time.time()
     with killed_if_we_die(settings.control, protection.end_marker), logs.pipe_to(log) as output:
         program = launch.start(
             command,
@@ -83,7 +85,8 @@ def supervise(
         f"({launch.why_not_loaded(settings)})"
         for pid in tree.framework_users() - watch.traced()
     ]
-    launch.seal(command, settings, status, problems)
+    collect(settings, began, status is None, protection.files().written)
+    launch.seal(command, settings, status, problems, inputs=protection.guard.inputs)
     return Ending(watch.seconds, protection.failure or watch.given_up)
 
 

@@ -11,6 +11,8 @@ from typing import Literal, NamedTuple, get_args
 
 STEP, SAVE = "step", "save"  # the operations of outcomes that mean the same in every framework
 ZOOM = "zoom"  # the outcome that gathers what a zoom saw
+PRINT, WRITE = "print", "write"  # the operations of outputs
+PRINTED = "-"  # the name of the printed text, among the files
 LEARNED = "learned"  # in place of a dtype, for what is sent and derives from a parameter
 
 Level = Literal["ops", "steps"]
@@ -261,6 +263,59 @@ class End(NamedTuple):
     cut: bool  # the recording ended before the process did
 
 
+class Output(NamedTuple):
+    """A file that the run wrote, or what one line of the program printed or logged."""
+
+    name: str  # PRINTED, or a path
+    site: int
+    process: str  # its name; empty for a file that something other than Python wrote
+    form: Literal["stream", "lines", "keys"]  # how its pieces line up
+    author: Literal["user", "library", "unknown"] = "user"
+    is_on_a_timer: bool = False
+    is_optional: bool = False  # another run may lack it for a good reason
+    is_on_main_thread: bool = True
+    # Of a file, as it was last opened.
+    steps: int = 0
+    reads: int = 0
+    is_growing: bool = False  # more may have been added, had the run gone on
+    is_appended: bool = False  # to what an earlier run wrote
+    is_opaque: bool = False  # its format is not known, so bookkeeping may be in its digest
+
+
+class Piece(NamedTuple):
+    """A line, a key or an array of an output."""
+
+    output: int  # its position among the file's `Output` events
+    key: int  # the digest of a key; a line's number; in a stream, the steps finished
+    exact: int
+    content: int  # the digest without bookkeeping
+    words: int = 0  # in a stream, that of its words in any order; of a library's, without numbers
+    label: str = ""  # only where text is kept
+    text: str = ""
+
+
+class Bookkeeping(NamedTuple):
+    """A line of the user's that handles measurements of the run, in a way that matters."""
+
+    site: int
+    kind: Literal["tensor", "date"]  # it keeps them in a tensor, or gives a model today's date
+
+
+class Readings(NamedTuple):
+    """In a check, how often a line read a clock in all: a measure of the work that was done."""
+
+    site: int
+    number: int
+
+
+class Launched(NamedTuple):
+    """In a check, what a process was given by the shell or the script that started it."""
+
+    script: str | None
+    arguments: list[str]
+    variables: dict[str, str]
+
+
 class Manifest(NamedTuple):
     """The launcher's summary of a finished run, by which a missing or shortened file shows."""
 
@@ -271,6 +326,7 @@ class Manifest(NamedTuple):
     folder: str = ""  # in which the command began
     options: Sequence[str] = ()  # of `record`, as far as they steer the program
     commit: str | None = None
+    inputs: Sequence[tuple[str, int]] = ()  # in a check, the files read and their fingerprints
 
 
 # A frame's kind is its event's position here, so only append.
@@ -298,5 +354,10 @@ Event = (
     | World
     | Worker
     | Node
+    | Output
+    | Piece
+    | Bookkeeping
+    | Launched
+    | Readings
 )
 EVENT_TYPES: tuple[type[Event], ...] = get_args(Event)

@@ -26,6 +26,9 @@ _WITH_SITE: tuple[type[Any], ...] = (
     events.Sighting,
     events.Repeat,
     events.Hazard,
+    events.Output,
+    events.Bookkeeping,
+    events.Readings,
 )
 
 

@@ -33,6 +33,7 @@ class Trace:
         lost = (p.damage for p in opened if p.role != "loader" and not p.outcomes)
         if fatal := next(filter(None, lost), None if opened else damage):
             raise TraceError(fatal)
+        self.outputs = [process for process in opened if process.path.name == frames.OUTPUTS]
         started = sorted(
             (process for process in opened if process.has_started),
             key=lambda process: (process.node, process.start.born, process.start.pid),

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from samebits.diagnose.journal import Journal
 from samebits.diagnose.plan import plan_check
-from samebits.diagnose.planner import Options, Plan, Planner
+from samebits.diagnose.planner import InputChangedError, Options, Plan, Planner
 from samebits.diagnose.repro import capturing_runs
 from samebits.errors import SamebitsError
 from samebits.probe import start
@@ -114,7 +114,7 @@ def _save_script(
     attempts = capturing_runs(planner, report, scratch)
     for attempt in attempts:
         if not os.listdir(scratch):  # a batch test may have saved one already
-            with suppress(RunError):  # the fault may be that the call raises
+            with suppress(RunError, InputChangedError):  # the fault may be that the call raises
                 follow(attempt, runner)
     why = "the call did not come again" if attempts else "no single operation is to blame"
     try:

@@ -3,13 +3,19 @@
 import os
 import tempfile
 from collections.abc import Sequence
+from itertools import pairwise
 
 from samebits.workspace.paths import is_within
 from samebits.workspace.protocol import CACHE_VARIABLES
 
 _OWN_CACHES = {"__pycache__", "site-packages"}
-_CACHES = {*_OWN_CACHES, "dist-packages", ".cache", ".triton", ".nv"}
+_CACHES = {*_OWN_CACHES, "dist-packages", ".triton", ".nv"}
 _GENERATED = "torchinductor_", "__autograph_generated_file"
+# In a `.cache` folder. What else is there may be the program's own, and decide its results.
+_LIBRARIES = (
+    *("huggingface", "torch", "torch_extensions", "matplotlib", "fontconfig", "pip", "uv", "jax"),
+    *("wandb", "numba", "triton", "vllm", "flashinfer", "clip", "whisper", "pypoetry", "bazel"),
+)
 # People point these at folders that also hold their runs, so only the libraries' parts count.
 _CACHES_UNDER = {
     "HF_HOME": ("hub", "datasets", "modules", "xet"),
@@ -31,6 +37,8 @@ def is_cache(path: str, project: str, roots: Sequence[str]) -> bool:
     inside = is_within(path, project)
     parts = (path[len(project) :] if inside else path).split(os.sep)
     names = _OWN_CACHES if inside else _CACHES
+    if not inside and any(a == ".cache" and b in _LIBRARIES for a, b in pairwise(parts)):
+        return True
     return any(part in names or part.startswith(_GENERATED) for part in parts)
 
 

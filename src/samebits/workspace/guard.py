@@ -18,6 +18,7 @@ from samebits.workspace.authors import Authors
 from samebits.workspace.backup import Backup, Original
 from samebits.workspace.caches import is_cache, is_temporary
 from samebits.workspace.home import DISPLACED
+from samebits.workspace.inputs import Fingerprints, source_of
 from samebits.workspace.originals import Originals
 from samebits.workspace.paths import (
     Inode,
@@ -51,15 +52,17 @@ class Guard:
         ours: Sequence[str],
         on_progress: Callable[[], object],
         has_library: bool,
+        fingerprints: Fingerprints,
     ) -> None:
         self.read: set[str] = set()
+        self.inputs: dict[str, int] = {}  # what no run made, as this one first read it
         self.written: set[str] = set()
         self.created: set[str] = set()  # some may be gone, or someone else's by now
         self.read_first: set[Original] = set()  # that the run read, and then changed
         self.left_under_other_names: set[str] = set()  # written, removed, and out of our reach
         self._backup, self._authors = backup, authors
         self._project, self._ours, self._on_progress = project, ours, on_progress
-        self._has_library = has_library
+        self._has_library, self._fingerprints = has_library, fingerprints
         self._originals = Originals(backup, authors)
         self._cache_roots: Sequence[str] = Request("", "").cache_roots
 
@@ -68,9 +71,7 @@ class Guard:
         action, path, other, is_reported, self._cache_roots = request
         self._authors.catch_up()
         if action == protocol.READ:
-            if not self.is_exempt(path):
-                self.read.add(path)
-            return Permit()
+            return self._read(path)
         if action == protocol.WRITE:
             device, inode = map(int, other.split())
             return self._write(path, (device, inode))
@@ -131,6 +132,14 @@ class Guard:
         if any(is_within(path, folder) for folder in (*self._ours, "/proc", "/sys")):
             return DISPLACED not in path.split(os.sep)
         return is_cache(path, self._project, self._cache_roots)
+
+    def _read(self, path: str) -> Permit:
+        path = source_of(path)
+        if path not in self.read and not self.is_exempt(path):
+            self.read.add(path)
+            if path not in self.written and self.created.isdisjoint([path, *parents(path)]):
+                self.inputs[path] = self._fingerprints.of(path)
+        return Permit()
 
     def _create(self, path: str, action: str, is_reported: bool) -> Permit:
         home = self._originals.home_of(path)

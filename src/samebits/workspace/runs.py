@@ -17,6 +17,7 @@ from samebits.workspace.backup import ENDED, RECORDS, Backup
 from samebits.workspace.caches import is_temporary
 from samebits.workspace.guard import Guard, Permit
 from samebits.workspace.home import BACKUPS, explaining_write_errors, home, subfolder
+from samebits.workspace.inputs import Fingerprints
 from samebits.workspace.notes import Notes, name_of
 from samebits.workspace.other_writers import is_open_for_writing
 from samebits.workspace.paths import outermost, status_of
@@ -54,6 +55,7 @@ class Workspace:
         self.check, self.project = check, project
         self.notes = Notes(check)
         self.own: dict[str, os.stat_result] = {}  # what runs created, as they left it
+        self.fingerprints = Fingerprints()
         self.library: Path | None = None
         self.why_limited: str | None = None
         self._warn, self._warned = warn, set[str]()
@@ -156,7 +158,15 @@ class ProtectedRun:
         resources.callback(scratch.remove, self._scratch)
         ours = [self._scratch, *(str(home() / name) for name in ("checks", "lib", "locks"))]
         project, has_library = workspace.project, bool(workspace.library)
-        self.guard = Guard(self.backup, self.authors, project, ours, self._on_progress, has_library)
+        self.guard = Guard(
+            self.backup,
+            self.authors,
+            project,
+            ours,
+            self._on_progress,
+            has_library,
+            workspace.fingerprints,
+        )
 
     def start(self, hidden: Collection[str]) -> None:
         """Take away the hidden paths, and begin to listen."""

@@ -4,24 +4,26 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from samebits.causes.clock.inside import CAUSE, IN_LIBRARY
+from samebits.causes.clock.inside import CAUSE, IN_LIBRARY, IN_TEMPLATE
 from samebits.causes.findings import Proof, Wording
-from samebits.causes.interfaces import Testable
+from samebits.causes.interfaces import Intermittent, Testable
 from samebits.causes.suspects import Case, Suspect, sighted_in, sightings
 from samebits.probe.places import Pin
 from samebits.remedies import Edit
 from samebits.report.fields import Finding
 from samebits.report.words import at
+from samebits.trace.reader import Trace
 
 _COST = "a pinned clock advances 10 ms a reading, so time limits will allow other amounts of work"
 
 
-class Clock(Testable):
+class Clock(Testable, Intermittent):
     """Suspects each line that reads a clock or the process id."""
 
     cause = CAUSE
     usual_signs = ("paths",)
     distorts = True
+    is_made_up_when_free = True
 
     def sources(self, case: Case) -> set[str]:
         """Hold the clocks that one of the user's lines reads."""
@@ -44,6 +46,16 @@ class Clock(Testable):
                 "seed from `torch.initial_seed() % 2**32`"
             )
         return Wording(summary, [Edit(edit), Pin(CAUSE, suspect.place)], _COST)
+
+    def doubt(self, run: Trace) -> str | None:
+        """Warn of a template that reads the date."""
+        for sighting, site in sightings(CAUSE, run):
+            if sighting.detail == IN_TEMPLATE:
+                return (
+                    f"a template puts today's date into a text at {at(site.file, site.line)}: if "
+                    "that is a prompt, another day can give other results"
+                )
+        return None
 
     def findings(self, guilty: list[Suspect], case: Case, proof: Proof) -> list[Finding]:
         """Report a timer once, although it is started at one line and read at another."""

@@ -6,6 +6,7 @@ import os
 import sys
 import threading
 import time
+from collections import Counter
 from functools import partial
 from types import FrameType
 from typing import Any
@@ -14,10 +15,12 @@ from samebits.probe import sites
 from samebits.probe.patches import Function
 from samebits.probe.session import Session, stable_bits
 from samebits.probe.sites import Where
+from samebits.trace.events import Readings
 
 CAUSE = "clock"
 PID = "os.getpid"
 IN_LIBRARY = " in a library"
+IN_TEMPLATE = "template"  # as a chat template puts the date into a prompt
 
 _CLOCKS = ("time", "monotonic", "perf_counter", "process_time")
 _EPOCH_NS = 1_700_000_000 * 10**9
@@ -33,11 +36,23 @@ class Inside:
         self._session = session
         self._thread = threading.local()
         patches = session.patches
+        self._count_readings()
+        patches.after_fork(self._count_readings)
         for name in _CLOCKS:
             patches.wrap(time, name, partial(self._read, f"time.{name}", lambda ns: ns / 1e9))
             patches.wrap(time, f"{name}_ns", partial(self._read, f"time.{name}", int))
         patches.wrap(os, "getpid", self._get_pid)
         patches.on_import("datetime", self._hook_datetime)
+
+    def _count_readings(self) -> None:
+        readings = self._readings = Counter[Where]()
+        if (recorder := self._session.recorder) and self._session.checking:
+            recorder.closing_events.append(
+                lambda: [
+                    Readings(recorder.site(CAUSE, "arrival", where), number)
+                    for where, number in list(readings.items())
+                ]
+            )
 
     def _read(self, source: str, convert: Function, original: Function, /) -> Any:
         made_up = self._made_up(source, sites.direct_caller())
@@ -70,7 +85,8 @@ class Inside:
         elif owner is not sites.USER:
             return None
         where = sites.locate(caller)
-        self._session.sight(CAUSE, source, where)
+        self._readings[where] += 1
+        self._session.sight(CAUSE, source, where, detail=IN_TEMPLATE * _is_in_template(caller))
         return source, where
 
     def _made_up(self, clock: str, caller: FrameType) -> int | None:
@@ -90,3 +106,8 @@ class Inside:
     def _own_bits(self) -> int:
         """Return a number of this process's own, so that workers seeded by the clock differ."""
         return stable_bits((self._session.modes.seed, self._session.name)) % (1 << 22)
+
+
+def _is_in_template(caller: FrameType) -> bool:
+    above = caller.f_back
+    return above is not None and str(above.f_globals.get("__name__")).startswith("jinja2.")

@@ -1,0 +1,1 @@
+"""Arguments and variables that a wrapper chooses anew for each run."""

@@ -1,0 +1,328 @@
+"""Pairs what two runs printed and wrote, and finds the first line, key or array that differs."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from fnmatch import fnmatchcase
+from itertools import zip_longest
+from typing import NamedTuple, TypeVar
+
+from samebits.compare.alignment import Alignment, SiteKey, site_key
+from samebits.compare.outcomes import is_cut
+from samebits.trace.events import PRINTED, Output, Piece, Site
+from samebits.trace.process import Process
+from samebits.trace.reader import Trace
+
+T = TypeVar("T")
+
+FIRST_FORMAT = 3  # of traces that hold outputs
+
+_ONLY_BOOKKEEPING = "different only in bookkeeping, such as times and names"
+_BY_ONE_VERSION = "written by one version of the source only, and not compared"
+_ON_A_TIMER = "written when a clock says so, and not compared"
+_AT_OTHER_STEPS = "written at other steps in each run, and not compared there"
+_IN_ANOTHER_ORDER = "written in another order in each run"
+_BY_ONE_RUN = "written by one run only"
+_OPAQUE = "warning: different, perhaps only in bookkeeping, in a format that samebits cannot read"
+
+
+class Written(NamedTuple):
+    """One run's output, with its pieces."""
+
+    output: Output
+    name: str  # relative to the folder in which the run began
+    site: Site
+    process: Process  # that wrote it, or else the run's first
+    pieces: list[Piece]
+    order: list[int]  # of the pieces, among all that the run printed
+
+
+class OutputMismatch(NamedTuple):
+    """Two pieces that differ. A run that lacks the piece, or the whole output, has None."""
+
+    a: Written | None
+    b: Written | None
+    pieces: tuple[Piece | None, Piece | None]
+
+    @property
+    def either(self) -> tuple[Written, Piece | None]:
+        """The output and the piece of the first run that has them."""
+        has_first = self.a and (self.pieces[0] or not self.pieces[1])
+        written, piece = (self.a, self.pieces[0]) if has_first else (self.b, self.pieces[1])
+        assert written is not None
+        return written, piece
+
+    @property
+    def step(self) -> int:
+        """The number of steps that were finished before it."""
+        written, piece = self.either
+        return piece.key if piece and written.output.form == "stream" else written.output.steps
+
+    @property
+    def earliness(self) -> tuple[int, bool, int]:
+        """A key by which printed lines come in their order, and before the files of their step."""
+        written, piece = self.either
+        position = written.order[written.pieces.index(piece)] if piece else 0
+        return self.step, written.output.form != "stream", position
+
+
+Pairs = Iterator[tuple[Piece | None, Piece | None]]
+
+
+class OutputMatcher:
+    """Compares the outputs of two runs, but for those whose names match `ignored`."""
+
+    def __init__(self, a: Trace, b: Trace, alignment: Alignment, ignored: Collection[str]) -> None:
+        self.harmless: dict[tuple[str, SiteKey], str] = {}  # by name and site
+        self._traces, self._alignment = (a, b), alignment
+        is_comparable = min(a.format, b.format) >= FIRST_FORMAT and not alignment.origins
+        everything = [outputs_of(trace) if is_comparable else [] for trace in (a, b)]
+        self._sides = [[w for w in side if not matches(w, ignored)] for side in everything]
+        names = [{_kind_of(w) for w in side if w.output.form != "stream"} for side in everything]
+        self._has_cache = names[0] != names[1] and not (_was_cut(a) or _was_cut(b))
+
+    def mismatches(self) -> list[OutputMismatch]:
+        """Return the first difference of each output that has one, the earliest first."""
+        streams, files = (
+            [[w for w in side if (w.output.form == "stream") == is_stream] for side in self._sides]
+            for is_stream in (True, False)
+        )
+        found = []
+        for pairs, differences in (
+            (_pair_streams(*streams), self._in_streams),
+            (
+                _pair_files(*files),
+                self._in_files,
+            ),
+        ):
+            for one, other in pairs:
+                first = next(differences(one, other), None)
+                if first and not self._is_excused(mismatch := OutputMismatch(one, other, first)):
+                    found.append(mismatch)
+        return sorted(found, key=lambda mismatch: mismatch.earliness)
+
+    def _is_excused(self, mismatch: OutputMismatch) -> bool:
+        sides = [written for written in mismatch[:2] if isinstance(written, Written)]
+        written, is_stream = sides[0], sides[0].output.form == "stream"
+        is_edited = any(site_key(each.site)[1:] in self._alignment.edited for each in sides)
+        if is_edited and (is_stream or len(sides) == 1):
+            return self._excuse(written, _BY_ONE_VERSION)
+        if is_stream and written.output.is_on_a_timer:
+            return self._excuse(written, _ON_A_TIMER)
+        if written.output.is_opaque and written.output.author != "user":
+            return self._excuse(written, _OPAQUE)
+        return False
+
+    def _excuse(self, written: Written, why: str) -> bool:
+        self.harmless.setdefault((written.name, site_key(written.site)), why)
+        return True
+
+    def _in_streams(self, a: Written | None, b: Written | None) -> Pairs:
+        written = a or b
+        assert written is not None
+        ours, theirs = (side.pieces if side else [] for side in (a, b))
+        if written.output.author != "user":
+            return self._of_a_library(ours, theirs)
+        if not _is_ordered(written):
+            is_whole = not any(map(_was_cut, self._traces))
+            return zip(*_spare(ours, theirs), strict=False) if is_whole else iter(())
+        return self._by_step(written, ours, theirs)
+
+    def _of_a_library(self, a: list[Piece], b: list[Piece]) -> Pairs:
+        """A library has more to say in one run than in another, so only like lines are compared."""
+        ours, theirs = (_grouped(side, lambda piece: (piece.key, piece.words)) for side in (a, b))
+        for key in ours:
+            if len(ours[key]) == len(theirs.get(key, ())):
+                yield from zip(*_spare(ours[key], theirs[key]), strict=False)
+
+    def _by_step(self, written: Written, a: list[Piece], b: list[Piece]) -> Pairs:
+        ours, theirs = (_grouped(side, lambda piece: piece.key) for side in (a, b))
+        # The parameters vouch for what is logged during training.
+        is_routine = any(0 < piece.key < len(written.process.steps) for piece in a + b)
+        ends = [_end_of(trace, written) for trace in self._traces]
+        for step in sorted({piece.key for piece in a + b}):
+            ones, others = ours.get(step, []), theirs.get(step, [])
+            for one, other in zip_longest(ones, others):
+                if one and other and self._are_equal(written, one, other):
+                    continue
+                if not (one and other) and step >= ends[1 if one else 0]:
+                    break
+                if is_routine and _words(ones) == _words(others):
+                    self._excuse(written, _IN_ANOTHER_ORDER)
+                elif is_routine and not (ones and others):
+                    self._excuse(written, _AT_OTHER_STEPS)
+                elif not (one and other) and (written.output.is_optional or self._has_cache):
+                    self._excuse(written, _BY_ONE_RUN)
+                else:
+                    yield one, other
+
+    def _in_files(self, a: Written | None, b: Written | None) -> Pairs:
+        is_cut = any(map(_was_cut, self._traces))
+        if a is None or b is None:
+            written, others = (a, self._sides[1]) if a else (b, self._sides[0])
+            assert written is not None
+            # A line that writes nothing in the other run has most likely filled a cache.
+            is_one_more = any(site_key(other.site) == site_key(written.site) for other in others)
+            if is_one_more and not is_cut and _is_sure(written) and not written.output.is_optional:
+                yield None, None
+            elif not is_cut and written.output.author == "user":
+                self._excuse(written, _BY_ONE_RUN)
+            return
+        one, other = a.output, b.output
+        is_growing = one.is_growing or other.is_growing
+        if is_growing:
+            if one.form == other.form == "lines":  # the last may be torn
+                yield from self._unequal(a, zip(a.pieces[:-1], b.pieces[:-1], strict=False))
+        elif is_cut and (one.steps, one.reads) != (other.steps, other.reads):
+            return
+        elif one.steps != other.steps and not _is_sure(a):
+            self._excuse(a, _AT_OTHER_STEPS)
+        else:
+            yield from self._unequal(a, _lined_up(a, b))
+
+    def _unequal(self, written: Written, pairs: Pairs) -> Pairs:
+        return ((x, y) for x, y in pairs if not (x and y and self._are_equal(written, x, y)))
+
+    def _are_equal(self, written: Written, a: Piece, b: Piece) -> bool:
+        if a.exact != b.exact and a.content == b.content:
+            self._excuse(written, _ONLY_BOOKKEEPING)
+        return a.exact == b.exact or a.content == b.content
+
+
+def outputs_of(trace: Trace) -> list[Written]:
+    """List a run's outputs, in the order in which its processes began."""
+    found = []
+    for file in trace.outputs:
+        processes = {p.start.name: p for p in trace.processes if p.node == file.node}
+        pieces = _grouped(list(enumerate(file.all(Piece))), lambda each: each[1].output)
+        for number, output in enumerate(file.all(Output)):
+            if process := processes.get(output.process or next(iter(processes), "")):
+                own = pieces.get(number, [])
+                name = output.name.removeprefix(trace.manifest.folder + os.sep)
+                place = file.sites[output.site], process
+                found.append(
+                    Written(output, name, *place, [p for _, p in own], [n for n, _ in own])
+                )
+    births = {process: n for n, process in enumerate(trace.processes)}
+    return sorted(found, key=lambda written: births[written.process])
+
+
+def matches(written: Written, globs: Collection[str]) -> bool:
+    """Tell whether any glob names an output, the end of its path, or a folder around it."""
+    if written.name == PRINTED:
+        return PRINTED in globs
+    shapes = "{}", "*/{}", "{}/*", "*/{}/*"
+    return any(
+        fnmatchcase(name, shape.format(os.path.normpath(glob)))
+        for glob in globs
+        for shape in shapes
+        for name in (written.name, *[written.output.name] * os.path.isabs(glob))
+    )
+
+
+def _pair_streams(
+    a: list[Written], b: list[Written]
+) -> Iterator[tuple[Written | None, Written | None]]:
+    """Pair what one line printed, in all the processes that are launched in one way."""
+
+    def key(written: Written) -> Hashable:
+        process, output = written.process, written.output
+        launch = re.sub(r"\d+", "", process.name) if _is_ordered(written) else None
+        return output.name == PRINTED, site_key(written.site), output.author, process.rank, launch
+
+    def joined(group: list[Written]) -> Written:
+        pieces, order = [p for w in group for p in w.pieces], [n for w in group for n in w.order]
+        return group[0]._replace(pieces=pieces, order=order)
+
+    ours, theirs = ({k: joined(g) for k, g in _grouped(side, key).items()} for side in (a, b))
+    return ((ours.get(each), theirs.get(each)) for each in ours | theirs)
+
+
+def _pair_files(
+    a: list[Written], b: list[Written]
+) -> Iterator[tuple[Written | None, Written | None]]:
+    """Pair files by their paths, and where those differ, by their names and by who wrote them."""
+    keys: list[Callable[[Written], Hashable]] = [
+        lambda w: w.name,
+        lambda w: (_kind_of(w), *w.name.split(os.sep)[-2:]),
+        lambda w: (_kind_of(w), os.path.basename(w.name)),
+        lambda w: (_kind_of(w), w.output.steps) if w.output.process else id(w),
+        lambda w: _kind_of(w) if w.output.process and _is_sure(w) else id(w),
+        lambda w: os.path.basename(w.name),
+    ]
+    for key in keys:
+        waiting, unpaired = _grouped(b, key), []
+        for one in a:
+            if others := waiting.get(key(one)):
+                yield one, others.pop(0)
+            else:
+                unpaired.append(one)
+        a, b = unpaired, [other for others in waiting.values() for other in others]
+    yield from ((one, None) for one in a)
+    yield from ((None, other) for other in b)
+
+
+def _lined_up(a: Written, b: Written) -> Pairs:
+    # What is added to an earlier run's file lacks the header, or comes after the earlier rows.
+    is_appended = a.output.is_appended or b.output.is_appended
+    if a.output.form == b.output.form == "lines":
+        shared = min(len(a.pieces), len(b.pieces))
+        if is_appended and shared:
+            return zip(a.pieces[-shared:], b.pieces[-shared:], strict=True)
+        return zip_longest(a.pieces, b.pieces)
+    ours, theirs = (_grouped(side.pieces, lambda piece: piece.key) for side in (a, b))
+    keys = (key for key in ours | theirs if not is_appended or (key in ours and key in theirs))
+    return (pair for key in keys for pair in zip_longest(ours.get(key, ()), theirs.get(key, ())))
+
+
+def _kind_of(written: Written) -> Hashable:
+    return written.process.rank, site_key(written.site), os.path.splitext(written.name)[1][:8]
+
+
+def _is_ordered(written: Written) -> bool:
+    return written.output.is_on_main_thread and written.process.role == "main"
+
+
+def _is_sure(written: Written) -> bool:
+    """Whether each run ought to write this file at the same point."""
+    output = written.output
+    return output.author == "user" and not output.is_on_a_timer and written.process.role != "loader"
+
+
+def _was_cut(trace: Trace) -> bool:
+    return trace.cut or any(is_cut(trace, process) for process in trace.processes if process.end)
+
+
+def _end_of(trace: Trace, written: Written) -> float:
+    """Return the step from which a run may lack lines, because it was cut."""
+    if not _was_cut(trace):
+        return float("inf")
+    twins = (p for p in trace.processes if p.name == written.process.name)
+    return min((len(process.steps) for process in twins), default=0)
+
+
+def _words(pieces: list[Piece]) -> list[int]:
+    return sorted(piece.words for piece in pieces)
+
+
+def _spare(a: list[Piece], b: list[Piece]) -> tuple[list[Piece], list[Piece]]:
+    """Return what is left of each side when equal pieces cancel."""
+
+    def without(pieces: list[Piece], others: list[Piece]) -> Iterator[Piece]:
+        stock = Counter(piece.content for piece in others)
+        for piece in pieces:
+            stock[piece.content] -= 1
+            if stock[piece.content] < 0:
+                yield piece
+
+    return list(without(a, b)), list(without(b, a))
+
+
+def _grouped(items: Sequence[T], key: Callable[[T], Hashable]) -> dict[Hashable, list[T]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return dict(groups)

@@ -1,0 +1,43 @@
+"""Tells whether a run under a pin or an experiment did as much work as the program does alone."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from samebits.compare import Comparison
+from samebits.report.words import at, count
+from samebits.trace.events import Readings
+from samebits.trace.reader import Trace
+
+_SLACK = 0.9  # of the smaller amount, where the plain runs themselves did unequal amounts
+
+
+def less_work(run: Trace, plain: Comparison) -> str | None:
+    """Say what a run did less of than both plain runs, or return None.
+
+    A loop that a clock ends shows in how often its line reads the clock.
+    """
+    a, b = plain.a, plain.b
+    if not run.cut and run.steps < _least(a.steps, b.steps):
+        return f"{count(run.steps, 'step')}, where it took {min(a.steps, b.steps):,} or more"
+    ours, one, other = _readings(run), _readings(a), _readings(b)
+    for line, _ in one.most_common(1):
+        # The other lines that read a clock run as often as this one decides.
+        if 0 < ours[line] < _least(one[line], other[line]) and run.steps <= a.steps:
+            times = f"{ours[line]:,} times, where it ran {min(one[line], other[line]):,} or more"
+            return f"{at(*line)} runs {times}"
+    return None
+
+
+def _least(a: int, b: int) -> float:
+    return a if a == b else min(a, b) * _SLACK
+
+
+def _readings(run: Trace) -> Counter[tuple[str | None, int | None]]:
+    readings: Counter[tuple[str | None, int | None]] = Counter()
+    for process in run.processes:
+        for site, number in process.all(Readings):
+            place = process.sites[site]
+            if process.role == "main" and place.main_thread and not place.library and place.file:
+                readings[place.file, place.line] += number
+    return readings

@@ -1,0 +1,91 @@
+"""Words for printed text and written files: how they differ, and what was not compared."""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+
+from samebits.compare import Comparison
+from samebits.compare.bookkeeping import bookkeeping_lines
+from samebits.compare.outputs import FIRST_FORMAT, OutputMismatch, matches, outputs_of
+from samebits.report.fields import OutputDifference
+from samebits.report.words import at, some
+from samebits.trace.events import PRINTED
+from samebits.trace.redaction import without_secrets
+
+_SHOWN = 160  # characters of a line, around the first that differs
+_OLDER = (
+    "{} recorded by an older samebits, so printed text, written files, buffers and updates "
+    "written by hand were not compared"
+)
+_RESUMED = "printed text and written files are not compared with those of a resumed run"
+_NO_TEXT = "the traces hold no text: record with `--keep-text` to see what differs"
+_IF_BOOKKEEPING = "if this is bookkeeping and no result, pass `--ignore-output {}`"
+
+
+def field_of(mismatch: OutputMismatch) -> OutputDifference:
+    """Name the output and the place in it, and quote each run's text if that was kept."""
+    written, piece = mismatch.either
+    place = None
+    if piece and written.output.form != "stream":
+        place = piece.label or (f"line {piece.key}" if written.output.form == "lines" else None)
+    texts = [without_secrets(each.text) if each else "" for each in mismatch.pieces]
+    shared = next((n for n, (x, y) in enumerate(zip(*texts, strict=False)) if x != y), 0)
+    start = max(shared - _SHOWN * 3 // 4, 0)
+    a, b = (
+        "..." * bool(start) + text[start:][:_SHOWN] + "..." * (len(text) > start + _SHOWN)
+        if text
+        else None
+        for text in texts
+    )
+    return OutputDifference(written.name, place, a, b)
+
+
+def summary_of(mismatch: OutputMismatch) -> str:
+    """Say in one sentence how an output differs."""
+    (written, _), place = mismatch.either, field_of(mismatch).place
+    run = "first" if written is mismatch.a else "second"
+    if written.output.form == "stream":
+        verb = "prints" if written.name == PRINTED else f"logs to {written.name}"
+        if all(mismatch.pieces):
+            return f"what this line {verb} differs"
+        return f"this line {verb} more in the {run} run"
+    if not (mismatch.a and mismatch.b):
+        return f"only the {run} run writes {written.name}"
+    names = " and ".join(dict.fromkeys([mismatch.a.name, mismatch.b.name]))
+    differs = "differs" if mismatch.a.name == mismatch.b.name else "differ"
+    if all(mismatch.pieces):
+        return f"{names} {differs}" + f" at {place}" * bool(place)
+    return f"{names} {differs}: only the {run} run has {place or 'one of the keys'}"
+
+
+def notes_on_outputs(comparison: Comparison) -> Iterator[str]:
+    """Yield what the user should know of the outputs, beside the verdict."""
+    a, b = comparison.a, comparison.b
+    if older := [str(trace.folder) for trace in (a, b) if trace.format < FIRST_FORMAT]:
+        yield _OLDER.format("both traces were" if older[1:] else f"{older[0]} was")
+    elif comparison.alignment.origins and comparison.verdict == "identical":
+        yield _RESUMED
+    for site in bookkeeping_lines("date", a, b):
+        yield (
+            f"today's date enters a model or a generator at {at(site.file, site.line)}, so another "
+            "day can give other results"
+        )
+    everything = outputs_of(a) + outputs_of(b) if comparison.ignored_outputs else []
+    for glob in comparison.ignored_outputs:
+        if glob != PRINTED and not any(matches(written, [glob]) for written in everything):
+            yield f"--ignore-output {glob} matched no file that the runs wrote"
+    if comparison.difference and (mismatch := comparison.difference.output):
+        written, piece = mismatch.either
+        if (
+            piece and not any(p.text or p.label for p in written.pieces) and written.pieces[1:]
+        ) or (piece and written.output.form == "stream" and not piece.text):
+            yield _NO_TEXT
+        name = written.name if written.name == PRINTED else os.path.basename(written.name)
+        yield _IF_BOOKKEEPING.format(name)
+    elif comparison.verdict == "identical":
+        names = defaultdict(list)
+        for (name, (_, file, line)), why in comparison.harmless_outputs.items():
+            names[why].append(f"the text of {at(file, line)}" if name == PRINTED else name)
+        yield from (f"{why}: {some(each)}" for why, each in names.items())

@@ -1,0 +1,164 @@
+"""Adds a finished run's printed text and written files to its trace."""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+from collections.abc import Collection
+from pathlib import Path
+
+from samebits.outputs import patterns
+from samebits.outputs.contents import Contents, Part
+from samebits.outputs.masks import Masks
+from samebits.outputs.notes import Notes, Writer
+from samebits.outputs.written import Written, results_of
+from samebits.probe.outputs import Printed
+from samebits.probe.settings import Settings
+from samebits.trace import digest, events, frames, sources, writer
+
+_NEVER_RESULTS = {"warnings", "traceback"}  # the packages that write them
+_MOST_PARTS = 5000  # of one file; the rest are digested as one
+_LONGEST_TEXT = 2000
+
+
+def collect(settings: Settings, began: float, is_cut: bool, written: Collection[str] = ()) -> None:
+    """Write the trace's file of outputs. The run's files must still be as it left them.
+
+    `began` is when the run started, and `written` lists files that the probe may not have seen.
+    """
+    notes = Notes(settings.control)
+    files = results_of(notes, written, began, is_cut)
+    project = os.path.realpath(".") + os.sep
+    folders = {name for path in files for name in Path(path.removeprefix(project)).parent.parts}
+    folders.add(os.path.basename(settings.control))  # a program may store its variables
+    masks = Masks(notes.statements, patterns.Present(began, time.time()), folders)
+    collector = _Collector(settings, notes, masks)
+    for process, entries in notes.of.items():
+        for entry in entries:
+            if isinstance(entry, Printed):
+                collector.add_printed(process, entry)
+    for path, file in files.items():
+        collector.add_file(path, file)
+    collector.close()
+
+
+class _Collector:
+    """Writes the file of outputs."""
+
+    def __init__(self, settings: Settings, notes: Notes, masks: Masks) -> None:
+        assert settings.recording.folder is not None
+        self._notes, self._masks = notes, masks
+        self._keeps_text = settings.recording.keeps_text
+        self._file = writer.Writer(os.path.join(settings.recording.folder, frames.OUTPUTS))
+        self._numbers: dict[type, dict[events.Event, int]] = {events.Site: {}, events.Output: {}}
+        self._shown: dict[str, str | None] = {}  # for files that repeat what was printed
+        self._pieces = 0
+
+    def add_printed(self, process: str, printed: Printed) -> None:
+        source = self._notes.writer(printed.stack, printed.began_at)
+        lines = printed.text.split("\n")
+        self._shown |= dict.fromkeys(printed.formatted.split("\n"))
+        if source.packages & _NEVER_RESULTS or (
+            source.statement.is_measured and not printed.began_at
+        ):
+            self._shown |= dict.fromkeys(lines)
+            return
+        output = events.Output(
+            printed.to,
+            self._site(events.PRINT, source.file, source.line),
+            process,
+            "stream",
+            "user" if source.is_users else "library",
+            source.is_on_a_timer,
+            source.is_on_a_file,
+            printed.is_on_main_thread,
+        )
+        for line in filter(str.strip, lines):
+            self._shown[line] = None
+            if not _is_progress(line, source):
+                self._add_line(output, printed.steps, line, source)
+
+    def add_file(self, path: str, file: Written) -> None:
+        source = file.writer
+        if source.statement.is_measured:
+            return
+        contents = Contents(self._masks, source.templates, self._shown)
+        try:
+            parts = contents.of(Path(path), file.skipped)
+        except OSError as error:
+            self._file.event(events.Note(f"warning: {path} was not compared: {error.strerror}"))
+            return
+        output = events.Output(
+            path,
+            self._site(events.WRITE, source.file, source.line),
+            file.process,
+            "lines" if all(part.line for part in parts) else "keys",
+            "user" if source.is_users else "library" if file.process else "unknown",
+            source.is_on_a_timer,
+            source.is_on_a_file,
+            steps=file.steps,
+            reads=file.reads,
+            is_growing=file.is_growing,
+            is_appended=file.skipped > 0 or not file.process,
+            is_opaque=contents.is_opaque,
+        )
+        number = self._number(output)
+        for part in _bounded(parts):
+            key = part.line or digest.of_values(part.label)
+            self._add(events.Piece(number, key, part.exact, part.content, 0, part.label, part.text))
+
+    def close(self) -> None:
+        statements = self._notes.statements
+        for line in dict.fromkeys(statements.lines_with_measured_tensors()):
+            self._file.event(events.Bookkeeping(self._site("", *line), "tensor"))
+        for line in dict.fromkeys(statements.lines_fed_a_date()):
+            self._file.event(events.Bookkeeping(self._site("", *line), "date"))
+        for file in sorted(
+            {getattr(site, "file", "") or "" for site in self._numbers[events.Site]}
+        ):
+            if file in self._notes.sources:
+                self._file.event(events.Source(file, sources.marks_of(self._notes.sources[file])))
+        self._file.flush()
+
+    def _add_line(self, output: events.Output, steps: int, line: str, source: Writer) -> None:
+        masked = self._masks.of_line(line.rpartition("\r")[2] or line, source.templates)
+        if source.is_users:
+            self._shown[line] = None if source.is_on_a_timer or source.is_on_a_file else masked
+            content, words = masked, str(sorted(re.findall(r"[\w.+-]+", masked)))
+        else:  # a library's whole numbers are ports, versions and counts of this and that
+            words = re.sub(r"[\d.]+", "", masked)
+            content = str([words, *re.findall(patterns.DECIMAL, masked)])
+        digests = map(digest.of_values, (line, content, words))
+        self._add(events.Piece(self._number(output), steps, *digests, text=line))  # type: ignore[misc, arg-type]
+
+    def _add(self, piece: events.Piece) -> None:
+        label, text = (t[:_LONGEST_TEXT] * self._keeps_text for t in (piece.label, piece.text))
+        self._file.event(piece._replace(label=label, text=text))
+        self._pieces += 1
+        if not self._pieces % 1000:  # a frame's size is limited
+            self._file.flush()
+
+    def _site(self, op: str, file: str | None, line: int | None) -> int:
+        return self._number(events.Site(op, "outcome", file, line, None, None, "data", True))
+
+    def _number(self, event: events.Site | events.Output) -> int:
+        known = self._numbers[type(event)]
+        if event not in known:
+            known[event] = len(known)
+            self._file.event(event)
+        return known[event]
+
+
+def _is_progress(line: str, source: Writer) -> bool:
+    """A line that the user's own code draws over and over ends the same in each run."""
+    return not (source.is_users and "%|" not in line) and bool(patterns.PROGRESS_BAR.search(line))
+
+
+def _bounded(parts: list[Part]) -> list[Part]:
+    """Fold the parts of a file with very many keys, in a way that their order does not affect."""
+    if len(parts) <= _MOST_PARTS or parts[0].line:
+        return parts
+    parts = sorted(parts, key=lambda part: part.label)
+    rest = digest.of_values([(part.label, part.content) for part in parts[_MOST_PARTS:]])
+    return [*parts[:_MOST_PARTS], Part("a later key", rest, rest)]

@@ -1,0 +1,272 @@
+"""Tells from the user's source which expressions are measurements of the run itself.
+
+A measurement is a reading of a clock, of memory use, of a process id or of a fresh name, and what
+arithmetic, statistics and formatting make of it. Anything else that is done with one, such as
+seeding, indexing or calling a model, gives data.
+"""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterable
+from enum import IntFlag
+from functools import cache, reduce
+from operator import or_
+
+from samebits.outputs import patterns
+from samebits.outputs.definitions import (
+    FIELD,
+    RESULT,
+    Definitions,
+    Slot,
+    Value,
+    arguments_of,
+    field_of,
+    name_of,
+)
+from samebits.registry import FRAMEWORKS
+
+
+class Origin(IntFlag):
+    """What an expression may hold. A constant has none of these."""
+
+    NONE = 0
+    DATA = 1
+    MEASURED = 2
+    MIXED = 3
+    TENSOR = 4  # a measurement that is kept in a framework
+    DATE = 8
+    INSTANT = 16  # an id or a clock's reading, rather than an amount
+    TIMER = 32  # whether a measurement has passed some limit
+
+    @property
+    def is_measured(self) -> bool:
+        """Whether it is a measurement and nothing else."""
+        return self & Origin.MIXED == Origin.MEASURED
+
+    @property
+    def is_data(self) -> bool:
+        """Whether no measurement bears on it."""
+        return not self & Origin.MEASURED
+
+
+_SOURCES = {
+    Origin.MEASURED | Origin.DATE: (
+        r"datetime\.(datetime|date)\.(now|utcnow|today)|time\.(strftime|ctime|asctime|localtime|"
+        r"gmtime)|pandas\.Timestamp\.(now|today|utcnow)|(arrow|pendulum)\.(utc)?now"
+    ),
+    Origin.MEASURED | Origin.INSTANT: (
+        r"time\.(time|monotonic|perf_counter|process_time|thread_time|clock_gettime)(_ns)?|"
+        r"timeit\.default_timer|os\.getp?pid|threading\.get_(ident|native_id)|"
+        r"uuid\.uuid[1467]|secrets\.token_(hex|urlsafe)"
+    ),
+    Origin.MEASURED: (
+        r"(timeit|psutil|tracemalloc|resource|tempfile|pynvml|GPUtil|cProfile|pstats|"
+        r"torch\.(autograd\.)?profiler|torch\.utils\.benchmark|torch\.cuda\.Event)(\..*)?|"
+        r"os\.(times|getloadavg|path\.get[acm]time)|shutil\.disk_usage|"
+        r"socket\.gethostname|platform\.node|gc\.(collect|get_count|get_stats)|"
+        r"threading\.current_thread|multiprocessing\.current_process|triton\.testing\.do_bench|"
+        r"(torch|tensorflow|jax)\..*\b\w*(memory_(allocated|reserved|stats|summary|info)|"
+        r"mem_get_info|utilization)"
+    ),
+}
+_MEASURING_METHODS = {"elapsed_time", "memory_stats", "st_mtime", "st_ctime", "st_atime", "pid"}
+# They give a measurement from measurements, whoever provides them.
+_KEEPERS = re.compile(
+    r"(nan)?(sum|mean|median|min|max|std|var|percentile|quantile)|fmean|f?sum|p?stdev|average|"
+    r"quantiles|cumsum|diff|abs|round|ceil|floor|sqrt|divmod|int|float\d*|str|repr|hex|format|"
+    r"join|list|tuple|dict|set|sorted|sort|reversed|deque|(as_?)?(array|tensor)|from_numpy|constant|"
+    r"stack|cat|concatenate|Series|DataFrame|timedelta|Timedelta|fromtimestamp|dumps|deepcopy|copy|"
+    r"Path|abspath|basename|dirname|realpath|zip|items|values|get|pop|asdict|vars|\w*Tensor"
+)
+_EMPTY = re.compile(r"zeros|empty|full|(default)?dict|list|set|deque|[A-Z]\w*")
+_TRANSFERS = {"get", "recv", "result", "get_nowait"}  # from another thread or process
+_READERS = "read", "open", "glob", "iterdir"  # of a path with a fresh name
+_LIMITS = ast.Lt, ast.LtE, ast.Gt, ast.GtE
+_DEEPEST = 80
+
+
+class Origins:
+    """The origin of each expression in a program."""
+
+    def __init__(self, definitions: Definitions) -> None:
+        self.definitions = definitions
+        self._known: dict[Slot, Origin] = {}
+        self._open: list[Slot] = []  # worked out on the way to the one that was asked for
+        self._source = cache(self._find_source)
+        self._depth = 0
+        nodes = [node for node in definitions.parents if isinstance(node, ast.expr)]
+        self.has_measurements = any(self._source(node) for node in nodes)
+
+    def of(self, node: ast.expr) -> Origin:
+        """Return the origin of an expression."""
+        if self._depth > _DEEPEST:
+            return Origin.MIXED
+        self._depth += 1
+        origin = self._source(node) or self._work_out(node)
+        self._depth -= 1
+        return origin
+
+    def of_all(self, nodes: Iterable[ast.expr]) -> Origin:
+        """Return what any of the expressions may hold."""
+        return _union(map(self.of, nodes))
+
+    def of_slot(self, slot: Slot) -> Origin:
+        """Return the origin of all that is put into a slot."""
+        if slot not in self._known:
+            is_outermost = not self._open
+            self._open.append(slot)
+            self._known[slot] = Origin.NONE  # for `total = total + x`
+            self._known[slot] = self._of_values(slot)
+            if is_outermost:  # those in a circle took each other for empty
+                for each in self._open[:0:-1]:
+                    self._known[each] = self._of_values(each)
+                self._open.clear()
+        return self._known[slot]
+
+    def of_field(self, name: str) -> Origin | None:
+        """Return the origin of a key or an attribute, or None if the source never sets it."""
+        slot = Slot(FIELD, name)
+        return self.of_slot(slot) if slot in self.definitions.values else None
+
+    def _of_values(self, slot: Slot) -> Origin:
+        values = self.definitions.values.get(slot, [])
+        # A counter is made of constants, and data decides how often it is raised.
+        return _union(map(self._of_value, values)) or Origin(len(values) > 1)
+
+    def _of_value(self, value: Value) -> Origin:
+        node, element, is_influence = value
+        origin = self.of(node) if element is None else self._of_element(node, element)
+        if is_influence:
+            return Origin.NONE if origin.is_data else Origin.MIXED
+        return origin
+
+    def _of_element(self, node: ast.expr, element: int, may_follow: bool = True) -> Origin:
+        if isinstance(node, ast.Tuple) and element < len(node.elts):
+            return self.of(node.elts[element])
+        if isinstance(node, ast.Call):
+            name = name_of(node.func)
+            if name == "zip" and element < len(node.args):
+                return self.of(node.args[element])
+            if name in ("enumerate", "items") and not element:
+                return Origin.DATA
+            if name == "enumerate" and node.args:
+                return self.of(node.args[0])
+            if may_follow and (results := self.definitions.values.get(Slot(RESULT, name))):
+                return _union(self._of_element(each.node, element, False) for each in results)
+        return self.of(node)
+
+    def _find_source(self, node: ast.expr) -> Origin:
+        if isinstance(node, ast.Attribute) and node.attr in _MEASURING_METHODS:
+            return Origin.MEASURED
+        if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and node.func.id == "id":
+            return Origin.MEASURED
+        if dotted := self.definitions.dotted(node):
+            found = (origin for origin, names in _SOURCES.items() if re.fullmatch(names, dotted))
+            return next(found, Origin.NONE)
+        return Origin.NONE
+
+    def _work_out(self, node: ast.expr) -> Origin:
+        match node:
+            case ast.Constant() | ast.Lambda():
+                return Origin.NONE
+            case ast.Name(id=name):
+                if slots := self.definitions.slots(node):
+                    return _union(map(self.of_slot, slots))
+                if name in self.definitions.functions:  # handed to a pool, say
+                    return _as_data(self.of_slot(Slot(RESULT, name)))
+                return _unknown(name)
+            case ast.Attribute() | ast.Subscript():
+                return self._of_part(node)
+            case ast.Call():
+                return self._of_call(node)
+            case ast.BinOp():
+                return self._of_arithmetic(node)
+            case ast.Compare():
+                sides = [node.left, *node.comparators]
+                is_limit = isinstance(node.ops[0], _LIMITS) and not any(map(_is_zero, sides))
+                is_timer = is_limit and any(self.of(side).is_measured for side in sides)
+                return _as_data(self.of_all(sides)) | Origin(Origin.TIMER * is_timer)
+            case ast.IfExp(body=one, orelse=other):
+                return self.of_all([one, other]) or Origin.DATA
+            case ast.Dict(values=parts):
+                return self.of_all(parts)
+            case ast.DictComp(value=part) | ast.ListComp(elt=part) | ast.GeneratorExp(elt=part):
+                return self.of(part)
+            case ast.FormattedValue(value=part) | ast.NamedExpr(value=part):
+                return self.of(part)
+        return self.of_all(n for n in ast.iter_child_nodes(node) if isinstance(n, ast.expr))
+
+    def _of_part(self, node: ast.Attribute | ast.Subscript) -> Origin:
+        whole, field = self.of(node.value), field_of(node)
+        if isinstance(node, ast.Subscript) and not self.of(node.slice).is_data:
+            return Origin.MIXED
+        if whole.is_measured:
+            return whole
+        if field is None:
+            return whole
+        own = self.of_field(field)
+        return (whole & Origin.MIXED) | _unknown(field) if own is None else own
+
+    def _of_call(self, call: ast.Call) -> Origin:
+        name, given = name_of(call.func), self.of_all(arguments_of(call))
+        dotted = self.definitions.dotted(call.func)
+        is_method = isinstance(call.func, ast.Attribute) and not dotted
+        receiver = self.of(call.func.value) if is_method else Origin.NONE  # type: ignore[attr-defined]
+        if source := self._source(call.func):
+            return source
+        if name == "len":
+            return Origin.DATA
+        if receiver.is_measured and not name.startswith(_READERS):
+            return receiver | (given & Origin.DATA if name in ("format", "join") else Origin.NONE)
+        if Slot(RESULT, name) in self.definitions.values:
+            return self.of_slot(Slot(RESULT, name))
+        if not is_method and (alias := self.of(call.func)).is_measured:
+            return alias
+        if is_method and name in _TRANSFERS and not call.args and self.has_measurements:
+            return Origin.MIXED
+        if _EMPTY.fullmatch(name) and given.is_data and not (name[0].isupper() and given):
+            return given if _KEEPERS.fullmatch(name) else Origin.NONE
+        if _KEEPERS.fullmatch(name):
+            kept = receiver | (self.of(call.args[0]) if _takes_settings(call) else given)
+            is_tensor = dotted.partition(".")[0] in FRAMEWORKS and kept.is_measured
+            return (kept or Origin.DATA) | (Origin.TENSOR if is_tensor else Origin.NONE)
+        return _as_data(receiver | given) | _unknown(name)
+
+    def _of_arithmetic(self, node: ast.BinOp) -> Origin:
+        left, right = self.of(node.left), self.of(node.right)
+        both, is_text = left | right, isinstance(node.left, (ast.Constant, ast.JoinedStr))
+        if isinstance(node.op, ast.Sub) and left & right & Origin.MEASURED:
+            return both & ~Origin.INSTANT
+        if isinstance(node.op, (ast.Add, ast.Sub)) or (isinstance(node.op, ast.Mod) and is_text):
+            return both
+        if isinstance(node.op, (ast.Mult, ast.Div, ast.FloorDiv)):
+            # A rate or an estimate of the time left is still a measurement.
+            parts = [part for part in (left, right) if part.is_measured]
+            return _union(parts) if parts and not both & Origin.INSTANT else both
+        is_duration = left.is_measured and not both & (Origin.INSTANT | Origin.DATE)
+        return both if is_duration or not both else _as_data(both)
+
+
+def _union(origins: Iterable[Origin]) -> Origin:
+    return reduce(or_, origins, Origin.NONE)
+
+
+def _as_data(origin: Origin) -> Origin:
+    return origin & Origin.MEASURED | Origin.DATA
+
+
+def _unknown(name: str) -> Origin:
+    """What a library provides is data, though its name may raise a doubt."""
+    return Origin.MIXED if patterns.is_label(name) else Origin.DATA
+
+
+def _is_zero(node: ast.expr) -> bool:
+    return isinstance(node, ast.Constant) and node.value == 0
+
+
+def _takes_settings(call: ast.Call) -> bool:
+    """Whether only the first argument is a value, as in `round(x, digits)`."""
+    several = "min", "max", "join", "format", "dict", "Path", "zip", "get", "timedelta"
+    return bool(call.args) and name_of(call.func) not in several
