@@ -184,7 +184,7 @@ class Search:
         return guilty
 
     def _brings_back_the_case(self, guilty: list[Suspect]) -> Plan[bool]:
-        """Whether freeing the guilty gives the difference that was first seen, or an earlier one."""
+        """Whether freeing the guilty gives the difference first seen, or an earlier one."""
         first = self._case.difference
         if any(suspect.is_shown or suspect.is_at(first) for suspect in guilty):
             return True

@@ -8,6 +8,7 @@ import time
 from collections.abc import Collection
 from pathlib import Path
 
+from samebits.causes.clock import inside as clock
 from samebits.outputs import patterns
 from samebits.outputs.contents import Contents, Part
 from samebits.outputs.masks import Masks
@@ -32,7 +33,7 @@ def collect(settings: Settings, began: float, is_cut: bool, written: Collection[
     project = os.path.realpath(".") + os.sep
     folders = {name for path in files for name in Path(path.removeprefix(project)).parent.parts}
     folders.add(os.path.basename(settings.control))  # a program may store its variables
-    masks = Masks(notes.statements, patterns.Present(began, time.time()), folders)
+    masks = Masks(notes.statements, _present(settings, notes, began), folders)
     collector = _Collector(settings, notes, masks)
     for process, entries in notes.of.items():
         for entry in entries:
@@ -41,6 +42,13 @@ def collect(settings: Settings, began: float, is_cut: bool, written: Collection[
     for path, file in files.items():
         collector.add_file(path, file)
     collector.close()
+
+
+def _present(settings: Settings, notes: Notes, began: float) -> patterns.Present:
+    causes = [cause for cause, _ in (*settings.steering.held, *settings.modes.pins)]
+    mains = [name for name in notes.of if ".fork" not in name][:8] * (clock.CAUSE in causes)
+    starts = [clock.made_up_start(settings.modes.seed, name) for name in mains]
+    return patterns.Present((began, time.time()), *((start, start + 36_000) for start in starts))
 
 
 class _Collector:
@@ -56,12 +64,10 @@ class _Collector:
         self._pieces = 0
 
     def add_printed(self, process: str, printed: Printed) -> None:
-        source = self._notes.writer(printed.stack, printed.began_at)
+        source = self._notes.writer(printed.stack)
         lines = printed.text.split("\n")
         self._shown |= dict.fromkeys(printed.formatted.split("\n"))
-        if source.packages & _NEVER_RESULTS or (
-            source.statement.is_measured and not printed.began_at
-        ):
+        if source.packages & _NEVER_RESULTS or source.statement.is_measured:
             self._shown |= dict.fromkeys(lines)
             return
         output = events.Output(

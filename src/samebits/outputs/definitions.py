@@ -68,17 +68,18 @@ class Definitions:
         for node in nodes:
             self._define(node)
 
-    def statement_at(self, file: str, line: int) -> ast.stmt | None:
-        """Return the innermost statement that spans a line."""
-        found: ast.stmt | None = None
+    def statements_at(self, file: str, line: int) -> list[ast.stmt]:
+        """Return the statements on a line. A block counts only where it begins."""
+        found: list[ast.stmt] = []
         parts: list[ast.AST] = [self.trees[file]] if file in self.trees else []
         while parts:
             for node in ast.iter_child_nodes(parts.pop()):
                 if isinstance(node, (ast.ExceptHandler, ast.match_case)):
                     parts.append(node)
                 elif isinstance(node, ast.stmt) and node.lineno <= line <= (node.end_lineno or 0):
-                    found, parts = node, [node]
-                    break
+                    parts.append(node)
+                    body = getattr(node, "body", None)
+                    found += [node] * (not body or line < body[0].lineno or line == node.lineno)
         return found
 
     def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:

@@ -42,15 +42,16 @@ class Notes:
         self.statements = _statements_of(tuple(sorted(self.sources.items())))
         self._writer = cache(self._find_writer)
 
-    def writer(self, stack: Stack, began_at: Stack | None = None) -> Writer:
-        """Tell who wrote from this stack. `began_at` is that of the start of a printed line."""
-        writer = self._writer(tuple((name, line) for name, line in stack))
-        if began_at:
-            return writer._replace(templates=writer.templates + self.writer(began_at).templates)
-        return writer
+    def writer(self, stack: Stack) -> Writer:
+        """Tell who wrote from this stack."""
+        return self._writer(tuple((name, line) for name, line in stack))
 
     def _find_writer(self, stack: tuple[tuple[str, int], ...]) -> Writer:
-        statements = {n: self.statements.at(*at) for n, at in enumerate(stack) if at[1]}
+        statements: dict[int, Statement] = {}
+        for n, (file, line) in enumerate(stack):
+            if line:
+                is_inside_a_helper = bool(statements) and statements[max(statements)].passes_on
+                statements[n] = self.statements.at(file, line, is_inside_a_helper)
         chosen = next((n for n, s in statements.items() if not s.passes_on), None)
         chosen = max(statements, default=len(stack)) if chosen is None else chosen
         packages = frozenset(name for name, line in stack[:chosen] if not line)

@@ -66,6 +66,7 @@ _SOURCES = {
         r"torch\.(autograd\.)?profiler|torch\.utils\.benchmark|torch\.cuda\.Event)(\..*)?|"
         r"os\.(times|getloadavg|path\.get[acm]time)|shutil\.disk_usage|"
         r"socket\.gethostname|platform\.node|gc\.(collect|get_count|get_stats)|"
+        r"random\.getstate|numpy\.random\.get_state|torch\.(\w+\.)?get_rng_state(_all)?|"
         r"threading\.current_thread|multiprocessing\.current_process|triton\.testing\.do_bench|"
         r"(torch|tensorflow|jax)\..*\b\w*(memory_(allocated|reserved|stats|summary|info)|"
         r"mem_get_info|utilization)"

@@ -26,6 +26,7 @@ _UNIT = (
     rf"(?:[kKMG]?\s?[A-Za-z]{{0,12}}\s?(?:/|per )\s?{_TIME_UNIT}|{_TIME_UNIT}(?:/\w+)?|"
     r"[kKMGT]i?B|fps|FPS|[GT]FLOPS?)\b(?![:=])(?!(?<=min)\s+[-\d])"
 )
+_DAY = 86400
 _CLOCK = r"\d{1,3}:\d\d:\d\d(?:[.,]\d+)?"
 _WEEKDAY, _MONTH = (
     r"(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*",
@@ -74,12 +75,13 @@ def names(text: str) -> Iterator[Span]:
 
 
 class Present:
-    """The span of time in which a run took place. Other dates are the program's data."""
+    """The spans of time in which a run believed itself. Other dates are the program's data."""
 
-    def __init__(self, began: float, ended: float) -> None:
-        self._began, self._ended = began - 60, ended + 60
+    def __init__(self, *spans: tuple[float, float]) -> None:
+        self._spans = [range(int(began) - 60, int(ended) + 60) for began, ended in spans]
         # A day more on each side covers every time zone.
-        days = [time.gmtime(t) for t in range(int(began) - 86400, int(ended) + 2 * 86400, 86400)]
+        noons = (t for s in self._spans for t in range(s.start - _DAY, s.stop + 2 * _DAY, _DAY))
+        days = [time.gmtime(noon) for noon in noons]
         dates = "|".join(
             rf"(?:20)?{d.tm_year % 100}[-/_.]?{d.tm_mon:02}[-/_.]?{d.tm_mday:02}(?={_HOUR})|"
             rf"{d.tm_year}[-/_.]?{d.tm_mon:02}[-/_.]?{d.tm_mday:02}|"
@@ -87,7 +89,7 @@ class Present:
             rf"(?:[-/.](?:20)?{d.tm_year % 100}|(?= {_CLOCK}))|"
             rf"(?:{_WEEKDAY},? )?(?:{_MONTH} {{0,2}}0?{d.tm_mday}(?!\d)|0?{d.tm_mday} {_MONTH})"
             rf"(?:,? {d.tm_year})?"
-            for d in days[:2] + days[-3:] + days[2:-3][:60]
+            for d in days
         )
         self._stamps = re.compile(
             rf"(?<!\d)(?<!\d\.)(?:(?:{dates})(?:{_HOUR}|\d{{4,6}})?|"
@@ -97,5 +99,5 @@ class Present:
     def stamps(self, text: str) -> Iterator[Span]:
         """Find the dates and times of the run itself, and its seconds since 1970."""
         for match in self._stamps.finditer(text):
-            if not match["epoch"] or self._began <= int(match["epoch"]) <= self._ended:
+            if not match["epoch"] or any(int(match["epoch"]) in span for span in self._spans):
                 yield match.span()

@@ -81,16 +81,18 @@ class Statements:
         for file, tree in self._definitions.trees.items() if self.origins.has_measurements else ():
             yield from ((file, node) for node in ast.walk(tree) if isinstance(node, ast.expr))
 
-    def _at(self, file: str, line: int) -> Statement:
-        if (statement := self._definitions.statement_at(file, line)) is None:
+    def _at(self, file: str, line: int, calls_a_helper: bool) -> Statement:
+        if not (statements := self._definitions.statements_at(file, line)):
             return Statement()
-        calls = [call for call in self._calls_of(statement) if _is_output(call)]
+        found = (call for statement in statements for call in self._calls_of(statement))
+        helpers = self._definitions.functions if calls_a_helper else {}
+        calls = list(dict.fromkeys(c for c in found if _is_output(c) or name_of(c.func) in helpers))
         payload = [value for call in calls for value in self._payload(call)]
         reached = [*calls, *self._behind(payload)]
         templates = (each for node in reached for each in templates_of(node, self.origins))
-        shown = [call for call in calls if _SHOWS.fullmatch(name_of(call.func))]
+        shown = [call for call in calls if not _SAVES.fullmatch(name_of(call.func))]
         origin = self.origins.of_all(payload)
-        path = [statement, *self._definitions.ancestors(statement)]
+        path = [statements[-1], *self._definitions.ancestors(statements[-1])]
         return Statement(
             tuple(t for t in dict.fromkeys(templates) if not (origin.is_data and _measures(t))),
             origin.is_measured,
@@ -110,7 +112,7 @@ class Statements:
             *_, module = self._definitions.ancestors(statement)
             calls = [node for node in ast.walk(module) if isinstance(node, ast.Call)]
         else:
-            return calls
+            return [] if hasattr(statement, "body") else calls
         for call in calls:  # as in `writer = csv.writer(file)`
             around = self._definitions.parents[call]
             if isinstance(around, ast.Assign) and names.intersection(map(name_of, call.args)):

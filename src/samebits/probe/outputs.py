@@ -46,7 +46,7 @@ Stack = list[tuple[str, int]]
 
 
 class Printed(NamedTuple):
-    """A line of text, or the message of a log record."""
+    """What one statement put on one line, or the message of a log record."""
 
     to: str  # `events.PRINTED`, or the path of a logging handler's file
     text: str
@@ -54,7 +54,6 @@ class Printed(NamedTuple):
     steps: int
     is_on_main_thread: bool
     formatted: str = ""  # the whole line that a logging handler made of it
-    began_at: Stack | None = None  # if another statement wrote the start of the line
 
 
 class Opened(NamedTuple):
@@ -116,7 +115,8 @@ class Outputs:
         patches.set(io, "open", builtins.open)
         for name in "rename", "replace":
             patches.wrap(os, name, self._rename)
-        os.supports_dir_fd.add(os.rename)
+        patches.wrap(os, "open", self._open_descriptor)
+        os.supports_dir_fd.update([os.rename, os.open] if os.supports_dir_fd else [])
         patches.on_import("logging", lambda m: patches.wrap(m.StreamHandler, "emit", self._log))
         patches.on_import("logging", lambda m: patches.wrap(m.Handler, "format", self._format))
         patches.on_import(
@@ -131,7 +131,7 @@ class Outputs:
         self._notes: list[Entry] = []
         self._bytes, self._flush_at = 0, 0.0
         self._described: set[str] = set()
-        self._lines: dict[object, tuple[str, Stack]] = {}  # unfinished, by thread and stream
+        self._lines: dict[object, tuple[str, object, Stack]] = {}  # unfinished, by their stream
         self._logging: dict[int, str] = {}  # by thread, what the handler at work has formatted
         self._files: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
         if recorder := self._session.recorder:
@@ -151,16 +151,20 @@ class Outputs:
     def _add_text(self, stream: object, text: str) -> None:
         if (thread := get_ident()) in self._logging or not text:
             return
-        before, began_at = self._lines.pop((thread, stream), ("", None))
+        caller = sites.caller()
+        place = caller.f_code, caller.f_lasti
+        before, began_at, stack = self._lines.pop((thread, stream), ("", None, []))
+        if began_at != place:
+            if not text.startswith("\r"):
+                self._print(events.PRINTED, before, stack)
+            before, stack = "", self._stack()
         *lines, rest = (before + text).replace("\r\n", "\n").split("\n")
         if len(rest) > _LONGEST_LINE:
             lines, rest = [*lines, rest], ""
-        stack = self._stack() if lines or not began_at else began_at
         for line in lines:
-            self._print(events.PRINTED, line, stack, "", began_at if began_at != stack else None)
-            began_at = None
+            self._print(events.PRINTED, line, stack)
         if rest:  # of a line that is drawn over and over, only the last form is kept
-            self._lines[thread, stream] = rest[max(rest[:-1].rfind("\r"), 0) :], stack
+            self._lines[thread, stream] = rest[max(rest[:-1].rfind("\r"), 0) :], place, stack
 
     def _log(self, emit: Function, handler: Any, record: Any, /) -> None:
         self._logging[thread := get_ident()] = ""
@@ -180,9 +184,7 @@ class Outputs:
             self._logging[get_ident()] = str(formatted)
         return formatted
 
-    def _print(
-        self, to: str, text: str, stack: Stack, formatted: str = "", began_at: Stack | None = None
-    ) -> None:
+    def _print(self, to: str, text: str, stack: Stack, formatted: str = "") -> None:
         if (recorder := self._session.recorder) is None or not text.strip():
             return
         self._bytes += len(text)
@@ -190,7 +192,7 @@ class Outputs:
             recorder.once(events.Note(_TOO_MUCH))
             return
         when = recorder.mark.steps, recorder.on_main_thread()
-        self._note(Printed(to, text, stack, *when, formatted, began_at))
+        self._note(Printed(to, text, stack, *when, formatted))
 
     def _open(self, original: Function, /, *args: Any, **kwargs: Any) -> Any:
         file = original(*args, **kwargs)
@@ -199,6 +201,15 @@ class Outputs:
         if is_written and (path := self._opened(file.name, appends="a" in mode)):
             self._files[file] = path
         return file
+
+    def _open_descriptor(self, original: Function, /, *args: Any, **kwargs: Any) -> Any:
+        descriptor = original(*args, **kwargs)
+        is_written = (
+            len(args) > 1 and args[1] & (os.O_WRONLY | os.O_RDWR) and not kwargs.get("dir_fd")
+        )
+        if is_written and sites.owner_of(sites.direct_caller()) is not sites.OURS:
+            self._opened(args[0], appends=bool(args[1] & os.O_APPEND))
+        return descriptor
 
     def _open_hdf5(self, create: Function, file: Any, /, *args: Any, **kwargs: Any) -> None:
         create(file, *args, **kwargs)
@@ -275,7 +286,7 @@ class Outputs:
             if type(stream) is io.TextIOWrapper and stream not in self._streams:
                 with suppress(OSError, ValueError):  # the program's own wrapper holds text back
                     stream.flush()
-        for text, stack in list(self._lines.values()):
+        for text, _, stack in list(self._lines.values()):
             self._print(events.PRINTED, text, stack)
         open_files = []
         for file, path in list(self._files.items()):

@@ -35,6 +35,7 @@ class CommandRunner:
         self._runs = 0
         self._allowance = Allowance(work=program.seconds)
         self._limits: Limits | None = None
+        self._of_plain_runs: tuple[str, ...] | None = None  # what they left behind
 
     def run(self, experiment: Experiment) -> Trace:
         """Run the command once under the probe, and then put the user's files back."""
@@ -50,6 +51,10 @@ class CommandRunner:
         recording = recording._replace(capture=experiment.capture, keeps_text=True)
         settings = Settings(str(control), experiment.modes, recording, experiment.steering)
         hidden = {path for each in launch.arrangements(settings) for path in each.hidden_files}
+        if experiment.steering.held:
+            # With the clock and chance held still, a folder for the run gets one name each time.
+            self._of_plain_runs = leftovers if self._of_plain_runs is None else self._of_plain_runs
+            hidden |= set(leftovers).difference(self._of_plain_runs)
         environment = offline_environment(str(folder)) | {"PYTHONUNBUFFERED": "1"}
         environment |= launchers.block_submitting(str(control))
         with self._workspace.protecting(name, hidden.intersection(leftovers)) as protection:

@@ -23,7 +23,7 @@ IN_LIBRARY = " in a library"
 IN_TEMPLATE = "template"  # as a chat template puts the date into a prompt
 
 _CLOCKS = ("time", "monotonic", "perf_counter", "process_time")
-_EPOCH_NS = 1_700_000_000 * 10**9
+_EPOCH = 1_700_000_000
 _TICK_NS = 10_000_019  # about 10 ms a read; uneven, so that the low digits move too
 _AHEAD_NS = 1_370_000_123
 _NO_SUCH_PID = 1 << 23  # above any real one, in case the program signals it
@@ -61,7 +61,8 @@ class Inside:
     def _get_pid(self, original: Function, /) -> Any:
         seen = self._sight(PID, sites.direct_caller())
         is_held = seen and self._session.holds_here(CAUSE, *seen)
-        return _NO_SUCH_PID + self._own_bits() if is_held else original()
+        session = self._session
+        return _NO_SUCH_PID + _own_bits(session.modes.seed, session.name) if is_held else original()
 
     def _hook_datetime(self, datetime: Any) -> None:
         real_now = vars(datetime.datetime)["now"]
@@ -98,14 +99,20 @@ class Inside:
         if not is_held and (CAUSE, source) not in session.steering.held:
             return None
         self._thread.reads = reads = getattr(self._thread, "reads", 0) + 1
-        now: int = _EPOCH_NS + self._own_bits() * 10**9 + reads * _TICK_NS
+        now: int = made_up_start(session.modes.seed, session.name) * 10**9 + reads * _TICK_NS
         # A line that an experiment frees runs a little ahead. The real clock would not do: it is
         # years from the other lines, which makes any harmless time limit look guilty, or endless.
         return now if is_held else now + _AHEAD_NS + reads * _TICK_NS // 2
 
-    def _own_bits(self) -> int:
-        """Return a number of this process's own, so that workers seeded by the clock differ."""
-        return stable_bits((self._session.modes.seed, self._session.name)) % (1 << 22)
+
+def made_up_start(seed: int, process: str) -> int:
+    """Return the second since 1970 at which a process's made-up clock begins."""
+    return _EPOCH + _own_bits(seed, process)
+
+
+def _own_bits(seed: int, process: str) -> int:
+    """Return a number of a process's own, so that workers seeded by the clock differ."""
+    return stable_bits((seed, process)) % (1 << 22)
 
 
 def _is_in_template(caller: FrameType) -> bool:

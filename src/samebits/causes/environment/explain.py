@@ -37,7 +37,7 @@ class _Change(NamedTuple):
 
 
 class Environment(Testable, LastResort):
-    """Suspects each argument and variable that differs. To hold one is to repeat its first value."""
+    """Suspects each argument and variable that differs. To hold one is to repeat a value."""
 
     cause = CAUSE
 
@@ -75,7 +75,7 @@ class Environment(Testable, LastResort):
 
 def _changes_in(comparison: Comparison) -> Iterator[_Change]:
     a, b = (
-        {p.start.name: given for p in trace.processes if (given := p.last(Launched))}
+        {p.start.name: start for p in trace.processes if (start := p.last(Launched))}
         for trace in (comparison.a, comparison.b)
     )
     for process in (name for name in a if name in b and a[name].script == b[name].script):

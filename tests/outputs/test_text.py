@@ -1,0 +1,125 @@
+"""What is bookkeeping in printed text, and what is a result."""
+
+import pytest
+
+from samebits.diagnose.outputs import field_of
+
+TIMED = "t = time.perf_counter(); work(); dt = time.perf_counter() - t\n"
+METER = """
+class Meter:
+    def __init__(self, name): self.name, self.sum, self.n = name, 0, 0
+    def update(self, value, n=1): self.sum += value * n; self.n += n
+    def __str__(self): return self.name + " " + str(self.sum / self.n)
+data, score = Meter("Data"), Meter("Score")
+meters = [data, score]
+data.update(dt, 4)
+"""
+TIMER = """
+class Timer:
+    def __enter__(self): self.a = time.monotonic(); return self
+    def __exit__(self, *_): self.b = time.monotonic() - self.a
+with Timer() as timer: work()
+"""
+LOG = (
+    "import logging; logging.basicConfig(level=1, format='%(asctime)s %(process)d %(message)s'%s)\n"
+)
+
+# In each, `V` is a result. It is the same in both runs, or it is `R`.
+SHAPES = {
+    "no unit": "print(V, dt)",
+    "rate": "print(f'{V} {1000 / dt:.3f}')",
+    "percent": "print('%s|%9.5f' % (V, dt * 1e3))",
+    "format": "print('{x} {0}'.format(dt, x=V))",
+    "concatenation": "print(str(V) + ' in ' + str(round(dt, 6)))",
+    "built earlier": "line = f'{dt} {V}'\nprint(line)",
+    "built in pieces": "line = f'a {V}'\nline += f' b {dt}'\nprint(line)",
+    "two prints": "print('a', V, end=' '); print('b', dt)",
+    "helper": "def say(text): print(text)\nsay(f'{V} {dt}')",
+    "returned": "def f():\n    return V, dt\nx, y = f()\nprint(x, y)",
+    "statistics": "import statistics\nall = []\nall.append(dt)\nprint(V, statistics.mean(all))",
+    "sum": "total = 0\nfor _ in 1, 2: total += dt\nprint(V, total)",
+    "dict": "print({'x': V, 'y': dt})",
+    "dict filled later": "d = {}\nd['x'] = V\nd['y'] = dt\nprint(d)",
+    "json": "import json; print(json.dumps(dict(x=V, y=dt), indent=1))",
+    "meter": METER + "score.update(V)\nprint(*map(str, meters))",
+    "timer": TIMER + "print(V, timer.b)",
+    "alias": "from time import time as now\nt0 = now(); work(); print(now() - t0, V)",
+    "hours": "m, s = divmod(dt * 1e4, 60)\nprint(f'{m:.0f}:{s:.2f} {V}')",
+    "date": "import datetime; print(datetime.datetime.now(), V)",
+    "pid": "print(os.getpid(), V)",
+    "address": "print([object(), V])",
+    "run name": "import uuid; name = uuid.uuid4().hex[:8]; print('run', name, V)",
+    "temporary": "import tempfile\nwith tempfile.TemporaryDirectory() as d: print(d, V)",
+    "memory": "import resource; print(V, resource.getrusage(0).ru_minflt * R)",
+    "logging": LOG.replace("%s)", ")") + "logging.info('%s %s', V, dt)",
+    "log file": LOG.replace("%s)", ", filename='log')") + "logging.info(f'{V} {dt}')",
+    "thread": "import threading; threading.Thread(target=lambda: print(V, dt)).start()",
+    "child": "if not os.fork():\n    print(V, dt, flush=True); os._exit(0)\nos.wait()",
+    "wrapped anew": "import io; sys.stdout = io.TextIOWrapper(sys.stdout.buffer); print('x', V)",
+    "stderr": "sys.stderr.write(f'{V} {dt}')",
+    "redrawn": "for n in range(int(R * 9)): print(f'\\r{n} {dt}', end='')\nprint(f'\\rend {V}')",
+    "progress bar": "from tqdm import tqdm\nfor _ in tqdm('ab', mininterval=0): work()\nprint(V)",
+    "on a timer": "for n in 1, 2:\n    if dt * n > 0.014: print('slow', n)\nprint(V)",
+    "made once": "if not os.path.isdir('d'): os.mkdir('d'); print('made')\nprint(V)",
+    "warning": "import warnings; warnings.warn(f'at {R}'); print(V)",
+    "from a queue": "import queue; q = queue.Queue(); q.put(dt); print(f'{q.get()} s, {V}')",
+    "looks like a time": "print(f'mean waiting time {V} s, took {dt}')",
+    "looks like memory": "print({'memory': V, 'y': dt})",
+    "counter": "n = 0\nfor _ in range(int(V * 10)): n += 1\nprint(n, dt)",
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_bookkeeping_is_no_difference_and_a_result_beside_it_is(programs, shape):
+    assert programs.mismatches(TIMED + "V = float('0.5')\n" + SHAPES[shape]) == []
+    (found,) = programs.mismatches(TIMED + "V = R\n" + SHAPES[shape])
+    output = field_of(found)
+    assert ("72" in output.a and "1.5" in output.b) or shape == "counter"
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "import random; random.seed(time.time_ns()); print(random.random())",
+        "import random; print(random.Random(time.time()).random())",
+        "import random; r = random.Random(); r.seed(os.getpid()); print(r.random())",
+        "print(time.time_ns() // 1000 % 999983)",
+        "print(range(10**19)[time.time_ns()] % 999983)",
+        "n, end = 0, time.time() + R / 50\nwhile time.time() < end: n += 1\nprint(n)",
+        "import math; print(math.sin(time.time()))",
+        "print('pass' if R > 1 else 'fail')",
+        "if R > 1: print('pass')",
+        "for word in sorted('abc', reverse=R > 1): print(word)",
+        "print(f'2001-02-{int(R * 10):02} 10:00:00')",
+    ],
+)
+def test_what_a_clock_or_data_decides_is_a_result(programs, source):
+    assert programs.mismatches(source)
+
+
+def test_a_library_counts_by_its_decimals(programs, project, monkeypatch):
+    project.write("def fit(*words): print('fit', *words)", "../site-packages/chatty.py")
+    monkeypatch.setenv("PYTHONPATH", str(project.folder.parent / "site-packages"))
+    source = "import chatty\nchatty.fit('port', int(R * 100), 'in', R, 'ms', 'loss', {})\n"
+    assert not programs.mismatches(source.format(0.5) + "if R > 1: chatty.fit('cached')")
+    assert programs.mismatches(source.format("R"))
+
+
+def test_a_print_that_one_version_lacks_is_a_note(programs):
+    assert not programs.mismatches("print('a')\nprint('b')", "print('a')\nprint(R)\nprint('b')")
+    assert "one version" in str(programs.matcher.harmless)
+    assert programs.mismatches("print('a')\nprint(R)", "\nprint('b')\n\nprint('a')\nprint(R)")
+
+
+def test_the_printed_text_can_be_ignored(programs):
+    assert not programs.mismatches("print(R)", ignored=["-"])
+    assert programs.mismatches("print(R)", ignored=["*"])
+
+
+def test_a_trace_holds_no_text_unless_it_is_asked_to(programs):
+    source = (
+        "import json; print('Jo Smith'); json.dump({'Jo Smith': 'Jo Smith'}, open('a.json', 'w'))"
+    )
+    for keeps_text in False, True:
+        folder = programs.record(source, keeps_text=keeps_text).folder
+        assert any(b"Smith" in file.read_bytes() for file in folder.iterdir()) == keeps_text
