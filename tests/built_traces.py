@@ -120,12 +120,12 @@ class Run:
         self._processes.append(Process(self._folder, name, len(self._processes), level, digest))
         return self._processes[-1]
 
-    def finish(self, status=0, problems=()):
+    def finish(self, status=0, problems=(), inputs=()):
         """A status of None is a run that samebits cut."""
         for process in self._processes:
             process.close()
         sizes = {process.path.name: process.path.stat().st_size for process in self._processes}
         writer = Writer(str(self._folder / frames.MANIFEST))
-        writer.event(Manifest(["python", "train.py"], status, sizes, list(problems)))
+        writer.event(Manifest(["python", "train.py"], status, sizes, list(problems), inputs=inputs))
         writer.flush()
         return Trace(self._folder)

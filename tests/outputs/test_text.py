@@ -63,6 +63,8 @@ SHAPES = {
     "made once": "if not os.path.isdir('d'): os.mkdir('d'); print('made')\nprint(V)",
     "warning": "import warnings; warnings.warn(f'at {R}'); print(V)",
     "from a queue": "import queue; q = queue.Queue(); q.put(dt); print(f'{q.get()} s, {V}')",
+    "arguments": "import argparse; p = argparse.ArgumentParser(); p.add_argument('--out')\n"
+    "args = p.parse_args([f'--out={R}'])\nprint(args, V, args.out + '/x')",
     "looks like a time": "print(f'mean waiting time {V} s, took {dt}')",
     "looks like memory": "print({'memory': V, 'y': dt})",
     "counter": "n = 0\nfor _ in range(int(V * 10)): n += 1\nprint(n, dt)",
@@ -89,6 +91,8 @@ def test_bookkeeping_is_no_difference_and_a_result_beside_it_is(programs, shape)
         "import math; print(math.sin(time.time()))",
         "print('pass' if R > 1 else 'fail')",
         "if R > 1: print('pass')",
+        "print((sys.argv + ['b'])[int(R)])",
+        "best = None\nfor word in sys.argv:\n    if R > 1: best = word\nprint(best)",
         "for word in sorted('abc', reverse=R > 1): print(word)",
         "print(f'2001-02-{int(R * 10):02} 10:00:00')",
     ],

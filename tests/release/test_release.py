@@ -127,6 +127,8 @@ def test_stored_traces_give_the_same_reports(release):
         pair: samebits.diff(*(release / "traces" / name for name in pair.split())).to_dict()
         for pair in then
     }
+    for report in now.values():  # it is told what an older trace lacks
+        report["notes"] = [note for note in report["notes"] if "by an older samebits" not in note]
     assert_kept(then, now)
     for pair in then:  # its keys are operations, not fields, so a new one is a change
         assert now[pair]["cleared"] == then[pair]["cleared"]

@@ -63,7 +63,8 @@ def summary_of(mismatch: OutputMismatch) -> str:
 def notes_on_outputs(comparison: Comparison) -> Iterator[str]:
     """Yield what the user should know of the outputs, beside the verdict."""
     a, b = comparison.a, comparison.b
-    if older := [str(trace.folder) for trace in (a, b) if trace.format < FIRST_FORMAT]:
+    older = [str(trace.folder) for trace in (a, b) if trace.format < FIRST_FORMAT]
+    if older and comparison.verdict == "identical":
         yield _OLDER.format("both traces were" if older[1:] else f"{older[0]} was")
     elif comparison.alignment.origins and comparison.verdict == "identical":
         yield _RESUMED

@@ -67,7 +67,7 @@ class _Collector:
         source = self._notes.writer(printed.stack)
         lines = printed.text.split("\n")
         self._shown |= dict.fromkeys(printed.formatted.split("\n"))
-        if source.packages & _NEVER_RESULTS or source.statement.is_measured:
+        if source.packages & _NEVER_RESULTS or source.statement.is_bookkeeping:
             self._shown |= dict.fromkeys(lines)
             return
         output = events.Output(
@@ -87,7 +87,7 @@ class _Collector:
 
     def add_file(self, path: str, file: Written) -> None:
         source = file.writer
-        if source.statement.is_measured:
+        if source.statement.is_bookkeeping:
             return
         contents = Contents(self._masks, source.templates, self._shown)
         try:

@@ -208,7 +208,7 @@ class Contents:
         origins = next((row for row in rows if len(row) == len(names) - start), [])
         for n, origin in enumerate(origins, start):
             is_doubtful = masked[n] and (not origin.is_data or self._masks.is_measured(names[n]))
-            masked[n] = origin.is_measured or is_doubtful
+            masked[n] = origin.is_bookkeeping or is_doubtful
 
         def mask(text: str) -> str:
             cells = next(csv.reader([text.replace("\0", "")], delimiter=delimiter), [])

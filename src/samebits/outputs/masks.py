@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Collection, Iterator, Sequence
 
@@ -29,16 +30,19 @@ class Masks:
         names |= {part for part in parts if _LOOKS_FRESH.fullmatch(part)}
         # One expression for all names would be slow where there is a folder for each sample.
         self._folders = names
+        self._project = re.compile(re.escape(os.getcwd().rstrip(os.sep) or MASK) + r"\b")
 
     def of_line(self, line: str, templates: Sequence[Template] = ()) -> str:
         """Mask a line. `templates` are those of the statements that wrote it."""
         line = patterns.COLOUR.sub("", line).strip()
         own = best_match(templates, line)
-        masked = [span for origin, span in own if origin.is_measured]
+        masked = [span for origin, span in own if origin.is_bookkeeping]
         data = [s for origin, s in own if origin.is_data and _NUMBER.fullmatch(line, *s)]
         guesses: list[Span] = []
         for template in self._statements.templates:
-            guesses += [span for origin, span in template.match(line) or () if origin.is_measured]
+            guesses += [
+                span for origin, span in template.match(line) or () if origin.is_bookkeeping
+            ]
         if any(map(str.isdigit, line)):
             guesses += patterns.quantities(line)
             for label, span in patterns.labelled(line):
@@ -57,11 +61,11 @@ class Masks:
     def is_bookkeeping(self, key: str) -> bool:
         """Tell whether the values under a key, or in a column, are bookkeeping."""
         origin = self._origin_of(key)
-        return origin.is_measured or (not origin.is_data and patterns.is_label(key))
+        return origin.is_bookkeeping or (not origin.is_data and patterns.is_label(key))
 
     def is_measured(self, key: str) -> bool:
-        """Tell whether the source shows that a key holds nothing but measurements."""
-        return self._origin_of(key).is_measured
+        """Tell whether the source shows that a key holds nothing but bookkeeping."""
+        return self._origin_of(key).is_bookkeeping
 
     def _is_label(self, words: str) -> bool:
         last = words.split()[-1]
@@ -75,6 +79,7 @@ class Masks:
 
     def _names_in(self, text: str) -> Iterator[Span]:
         yield from patterns.names(text)
+        yield from (match.span() for match in self._project.finditer(text))
         yield from self._present.stamps(text)
         for word in re.finditer(r"[\w.+-]*\w", text) if self._folders else ():
             if word[0] in self._folders:

@@ -24,6 +24,7 @@ from samebits.outputs.definitions import (
     arguments_of,
     field_of,
     name_of,
+    text_of,
 )
 from samebits.registry import FRAMEWORKS
 
@@ -39,6 +40,7 @@ class Origin(IntFlag):
     DATE = 8
     INSTANT = 16  # an id or a clock's reading, rather than an amount
     TIMER = 32  # whether a measurement has passed some limit
+    SETTING = 64  # an argument or a fact about the machine, as it was given
 
     @property
     def is_measured(self) -> bool:
@@ -46,9 +48,14 @@ class Origin(IntFlag):
         return self & Origin.MIXED == Origin.MEASURED
 
     @property
+    def is_bookkeeping(self) -> bool:
+        """Whether it holds measurements or settings, and no data."""
+        return bool(self & (Origin.MEASURED | Origin.SETTING)) and not self & Origin.DATA
+
+    @property
     def is_data(self) -> bool:
-        """Whether no measurement bears on it."""
-        return not self & Origin.MEASURED
+        """Whether no measurement bears on it, and it is not a mere setting."""
+        return not (self & Origin.MEASURED or self.is_bookkeeping)
 
 
 _SOURCES = {
@@ -71,7 +78,13 @@ _SOURCES = {
         r"(torch|tensorflow|jax)\..*\b\w*(memory_(allocated|reserved|stats|summary|info)|"
         r"mem_get_info|utilization)"
     ),
+    Origin.SETTING: (
+        r"sys\.(argv|version|executable|platform)|platform\..*|os\.(getcwd|cpu_count)|"
+        r"\w+\.(__version__|version\.\w+)|multiprocessing\.cpu_count|"
+        r"torch\.(get_num_\w*threads|device|cuda\.(get_device_\w+|device_count|is_available))"
+    ),
 }
+_PARSERS = {"parse_args", "parse_known_args", "parse_args_into_dataclasses"}
 _MEASURING_METHODS = {"elapsed_time", "memory_stats", "st_mtime", "st_ctime", "st_atime", "pid"}
 # They give a measurement from measurements, whoever provides them.
 _KEEPERS = re.compile(
@@ -133,14 +146,15 @@ class Origins:
 
     def _of_values(self, slot: Slot) -> Origin:
         values = self.definitions.values.get(slot, [])
-        # A counter is made of constants, and data decides how often it is raised.
-        return _union(map(self._of_value, values)) or Origin(len(values) > 1)
+        # Data may choose among constants and settings, or raise a counter.
+        origin = _union(map(self._of_value, values))
+        return origin if len(values) < 2 else _computed(origin) or Origin.DATA
 
     def _of_value(self, value: Value) -> Origin:
         node, element, is_influence = value
         origin = self.of(node) if element is None else self._of_element(node, element)
         if is_influence:
-            return Origin.NONE if origin.is_data else Origin.MIXED
+            return Origin.MIXED if origin & Origin.MEASURED else Origin.NONE
         return origin
 
     def _of_element(self, node: ast.expr, element: int, may_follow: bool = True) -> Origin:
@@ -163,6 +177,8 @@ class Origins:
             return Origin.MEASURED
         if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and node.func.id == "id":
             return Origin.MEASURED
+        if isinstance(node, ast.Call) and name_of(node.func) in _PARSERS:
+            return Origin.SETTING
         if dotted := self.definitions.dotted(node):
             found = (origin for origin, names in _SOURCES.items() if re.fullmatch(names, dotted))
             return next(found, Origin.NONE)
@@ -190,7 +206,7 @@ class Origins:
                 is_timer = is_limit and any(self.of(side).is_measured for side in sides)
                 return _as_data(self.of_all(sides)) | Origin(Origin.TIMER * is_timer)
             case ast.IfExp(body=one, orelse=other):
-                return self.of_all([one, other]) or Origin.DATA
+                return _computed(self.of_all([one, other])) or Origin.DATA
             case ast.Dict(values=parts):
                 return self.of_all(parts)
             case ast.DictComp(value=part) | ast.ListComp(elt=part) | ast.GeneratorExp(elt=part):
@@ -201,13 +217,14 @@ class Origins:
 
     def _of_part(self, node: ast.Attribute | ast.Subscript) -> Origin:
         whole, field = self.of(node.value), field_of(node)
-        if isinstance(node, ast.Subscript) and not self.of(node.slice).is_data:
+        index = self.of(node.slice) if isinstance(node, ast.Subscript) else Origin.NONE
+        if index & Origin.MEASURED:
             return Origin.MIXED
-        if whole.is_measured:
-            return whole
-        if field is None:
-            return whole
+        if whole.is_measured or field is None:
+            return _computed(whole) if index else whole
         own = self.of_field(field)
+        if whole == Origin.SETTING and own is None:
+            return whole
         return (whole & Origin.MIXED) | _unknown(field) if own is None else own
 
     def _of_call(self, call: ast.Call) -> Origin:
@@ -227,7 +244,8 @@ class Origins:
             return alias
         if is_method and name in _TRANSFERS and not call.args and self.has_measurements:
             return Origin.MIXED
-        if _EMPTY.fullmatch(name) and given.is_data and not (name[0].isupper() and given):
+        is_empty = not (given & Origin.MEASURED or (name[:1].isupper() and given))
+        if _EMPTY.fullmatch(name) and is_empty:
             return given if _KEEPERS.fullmatch(name) else Origin.NONE
         if _KEEPERS.fullmatch(name):
             kept = receiver | (self.of(call.args[0]) if _takes_settings(call) else given)
@@ -237,6 +255,8 @@ class Origins:
 
     def _of_arithmetic(self, node: ast.BinOp) -> Origin:
         left, right = self.of(node.left), self.of(node.right)
+        if text_of(node.left) is None and text_of(node.right) is None:  # else it builds a name
+            left, right = _computed(left), _computed(right)
         both, is_text = left | right, isinstance(node.left, (ast.Constant, ast.JoinedStr))
         if isinstance(node.op, ast.Sub) and left & right & Origin.MEASURED:
             return both & ~Origin.INSTANT
@@ -252,6 +272,11 @@ class Origins:
 
 def _union(origins: Iterable[Origin]) -> Origin:
     return reduce(or_, origins, Origin.NONE)
+
+
+def _computed(origin: Origin) -> Origin:
+    """What is worked out from a setting is data."""
+    return origin & ~Origin.SETTING | Origin.DATA if origin & Origin.SETTING else origin
 
 
 def _as_data(origin: Origin) -> Origin:

@@ -27,7 +27,7 @@ class Statement(NamedTuple):
     """What one statement shows or stores."""
 
     templates: tuple[Template, ...] = ()
-    is_measured: bool = False  # it is given nothing but measurements and literal text
+    is_bookkeeping: bool = False  # it is given nothing else, apart from literal text
     is_output: bool = False  # it calls something like `print` or `save`
     passes_on: bool = False  # it shows what its function was given
     is_on_a_timer: bool = False  # a clock decides whether it runs
@@ -92,10 +92,11 @@ class Statements:
         templates = (each for node in reached for each in templates_of(node, self.origins))
         shown = [call for call in calls if not _SAVES.fullmatch(name_of(call.func))]
         origin = self.origins.of_all(payload)
+        has_bookkeeping = origin & (Origin.MEASURED | Origin.SETTING)
         path = [statements[-1], *self._definitions.ancestors(statements[-1])]
         return Statement(
-            tuple(t for t in dict.fromkeys(templates) if not (origin.is_data and _measures(t))),
-            origin.is_measured,
+            tuple(t for t in dict.fromkeys(templates) if has_bookkeeping or not _measures(t)),
+            origin.is_bookkeeping,
             bool(calls),
             any(self._is_handed_in(value) for call in shown for value in call.args),
             any(self._is_timed(inner, outer) for inner, outer in pairwise(path)),
@@ -197,4 +198,4 @@ def _leaves(node: ast.expr) -> Iterator[ast.expr]:
 
 
 def _measures(template: Template) -> bool:
-    return any(isinstance(part, Origin) and part.is_measured for part in template.parts)
+    return any(isinstance(part, Origin) and part.is_bookkeeping for part in template.parts)

@@ -180,7 +180,7 @@ def _match(
                 match_from(index + 1, start + len(part)) if line.startswith(part, start) else None
             )
         for end in _ends(parts[index + 1 :], line, start):
-            fits = not part.is_measured or is_measurement(line[start:end])
+            fits = not part.is_bookkeeping or is_measurement(line[start:end])
             if fits and (rest := match_from(index + 1, end)) is not None:
                 return [(part, (start, end)), *rest]
         return None

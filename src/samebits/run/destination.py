@@ -74,7 +74,8 @@ def _is_ours(path: Path, is_nested: bool = False) -> bool:
             return path.name.startswith(SCRATCH) or bool(
                 is_node and all(_is_ours(entry, True) for entry in path.iterdir())
             )
-        if path.name not in (frames.MANIFEST, frames.NODE) and path.suffix != frames.PROCESS_SUFFIX:
+        names = frames.MANIFEST, frames.NODE, frames.OUTPUTS
+        if path.name not in names and path.suffix != frames.PROCESS_SUFFIX:
             return False
         with path.open("rb") as file:
             return frames.MAGIC.startswith(file.read(len(frames.MAGIC)))

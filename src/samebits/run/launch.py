@@ -139,13 +139,14 @@ def seal(
 ) -> None:
     """Write the manifest of a finished run, with the failures that its probe reported."""
     assert settings.recording.folder is not None
-    files = sorted(Path(settings.recording.folder).glob(f"*{frames.PROCESS_SUFFIX}"))
+    folder = Path(settings.recording.folder)
+    files = sorted(folder.glob(f"*{frames.PROCESS_SUFFIX}"))
     found = list(signals_from(settings, FAILED).values())
-    if all(file.name == frames.OUTPUTS for file in files):
+    if not files:
         found.append(why_not_loaded(settings))
-    sizes = {file.name: file.stat().st_size for file in files}
-    writer = Writer(os.path.join(settings.recording.folder, frames.MANIFEST))
-    words, folder = command_without_secrets(command), os.path.realpath(".")
+    sizes = {file.name: file.stat().st_size for file in (*files, *folder.glob(frames.OUTPUTS))}
+    writer = Writer(str(folder / frames.MANIFEST))
+    words, here = command_without_secrets(command), os.path.realpath(".")
     read = list(islice((inputs or {}).items(), _MOST_INPUTS))
-    writer.event(Manifest(words, status, sizes, [*found, *problems], folder, options, commit, read))
+    writer.event(Manifest(words, status, sizes, [*found, *problems], here, options, commit, read))
     writer.flush()

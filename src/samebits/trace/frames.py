@@ -19,7 +19,7 @@ ROW_COUNT = struct.Struct("<Q")
 
 PROCESS_SUFFIX = ".process"
 ZOOMED = ".npz"  # beside the file of a process that zoomed: gradients, and how exact it was
-OUTPUTS = "outputs.process"  # what the launcher made of the printed text and the written files
+OUTPUTS = "outputs"  # what the launcher made of the printed text and the written files
 MANIFEST = "manifest"
 NODE = "node"  # marks a folder as one of several that make up a job
 

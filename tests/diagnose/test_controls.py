@@ -1,0 +1,84 @@
+"""What keeps an experiment from confirming a wrong cause, against a scripted runner."""
+
+from built_traces import FILE, Run
+from scripted import STEPS, Scripted, Use
+
+from samebits.trace.events import Readings
+
+
+def verdicts(report):
+    return {(finding.cause, finding.confidence) for finding in report.findings}
+
+
+class FirstRunApart(Scripted):
+    """Something that nothing sights, such as a download, is there in the first run only."""
+
+    def run(self, experiment):
+        uses = self.uses
+        self.uses = [Use("outside", 4), *uses]
+        self.luck |= {(n, 4): 2 for n in range(3, 40)}
+        trace = super().run(experiment)
+        self.uses = uses
+        return trace
+
+
+def test_a_later_fault_does_not_pass_for_the_difference_that_was_first_seen(tmp_path):
+    report = FirstRunApart(tmp_path, [Use("generator", 10, step=2)]).check()
+    assert [(f.cause, f.line) for f in report.findings] == [("unseeded-rng", 10), ("unknown", 5)]
+    assert not report.fix.verified
+
+
+class TimeLimit(FirstRunApart):
+    """Its limit is never reached by a real clock. A made-up one trips it, sooner when freed."""
+
+    def _use(self, use, process, session, step):
+        if use.kind != "clock" or session.experiments_on("clock"):
+            return super()._use(use, process, session, step)
+        process.sight("clock", "time.time", use.line)
+        return process.data(use.line + 1, "all of it")
+
+
+def test_a_difference_that_only_the_made_up_clock_makes_is_no_cause(tmp_path):
+    report = TimeLimit(tmp_path, [Use("clock", 10)]).check()
+    assert (verdicts(report), report.fix) == ({("unknown", "likely")}, None)
+
+
+def test_a_pin_under_which_a_loop_runs_less_often_is_not_verified(tmp_path):
+    class Budget(Scripted):
+        def _use(self, use, process, session, step):
+            if step == STEPS - 1:
+                readings = 30 if session.has_pin("clock") else 5000 + len(self.experiments)
+                process.event(Readings(process.site("clock", "arrival", use.line), readings))
+            return super()._use(use, process, session, step)
+
+    report = Budget(tmp_path, [Use("clock", 10)]).check()
+    assert (verdicts(report), report.fix.verified) == ({("clock", "confirmed")}, False)
+    assert f"{FILE}:10 runs 30 times, where it ran 5,001 or more" in report.notes[-1]
+
+
+def edited_before(run, tmp_path, monkeypatch, uses):
+    script, finish = Scripted(tmp_path, uses), Run.finish
+
+    def with_inputs(self, status):
+        return finish(self, status, inputs=[(FILE, 1 + (len(script.experiments) >= run))])
+
+    monkeypatch.setattr(Run, "finish", with_inputs)
+    return script.check()
+
+
+def test_an_edit_between_the_first_runs_leaves_it_open(tmp_path, monkeypatch):
+    report = edited_before(2, tmp_path, monkeypatch, [Use("generator", 10)])
+    assert (report.verdict, report.runs_launched) == ("inconclusive", 2)
+    assert report.reason.startswith(f"{FILE} changed between the runs")
+
+
+def test_an_edit_during_the_experiments_ends_them(tmp_path, monkeypatch):
+    report = edited_before(4, tmp_path, monkeypatch, [Use("generator", 10)])
+    assert (report.verdict, report.findings, report.runs_launched) == ("diverged", [], 4)
+    assert f"{FILE} changed during the check" in report.notes[0]
+
+
+def test_an_edit_is_named_where_the_runs_agree_too(tmp_path, monkeypatch):
+    report = edited_before(2, tmp_path, monkeypatch, [])
+    assert report.verdict == "identical"
+    assert f"{FILE} changed during the check" in report.notes[0]
