@@ -154,9 +154,9 @@ class Contents:
             return
         parts = _parts_of(value)
         last = next((name for name in reversed(key) if not name.startswith("#")), "")
-        if self._masks.is_measured(last) or (
-            self._masks.is_bookkeeping(last) and not isinstance(value, dict)
-        ):
+        # A part of a model may be called `memory`, too.
+        is_nest = isinstance(value, dict) and not set(map(type, value.values())) <= {int, float}
+        if self._masks.is_measured(last) or (self._masks.is_bookkeeping(last) and not is_nest):
             yield Part(_label(key), 0, 0)
         elif parts is not None:
             for name, part in parts:

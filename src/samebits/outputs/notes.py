@@ -11,7 +11,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple, get_args
 
-from samebits.outputs.statements import Statement, Statements
+from samebits.outputs.statements import Statement, Statements, is_output_function
 from samebits.outputs.templates import Template
 from samebits.probe.outputs import SUFFIX, Code, Entry, Stack
 
@@ -54,16 +54,20 @@ class Notes:
                 statements[n] = self.statements.at(file, line, is_inside_a_helper)
         chosen = next((n for n, s in statements.items() if not s.passes_on), None)
         chosen = max(statements, default=len(stack)) if chosen is None else chosen
-        packages = frozenset(name for name, line in stack[:chosen] if not line)
+        others = [names.split() for names, line in stack[:chosen] if not line]
+        packages = frozenset(package for package, *_ in others)
         if chosen not in statements:
             return Writer(packages=packages)
         statement = statements[chosen]
+        # In `print(trainer.test())`, the trainer has its say before `print` does.
+        called = (function for names in others[-2:] for function in names[1:])
+        is_asked_for = statement.is_output and any(map(is_output_function, called))
         return Writer(
             *stack[chosen],
             statement,
             tuple(t for n, each in statements.items() if n <= chosen for t in each.templates),
             packages,
-            statement.is_output or all(name in sys.stdlib_module_names for name in packages),
+            is_asked_for or all(name in sys.stdlib_module_names for name in packages),
             any(each.is_on_a_timer for each in statements.values()),
             any(each.is_on_a_file for each in statements.values()),
         )

@@ -86,7 +86,10 @@ class Statements:
             return Statement()
         found = (call for statement in statements for call in self._calls_of(statement))
         helpers = self._definitions.functions if calls_a_helper else {}
-        calls = list(dict.fromkeys(c for c in found if _is_output(c) or name_of(c.func) in helpers))
+        named = {call: name_of(call.func) for call in found}
+        calls = [
+            call for call, name in named.items() if is_output_function(name) or name in helpers
+        ]
         payload = [value for call in calls for value in self._payload(call)]
         reached = [*calls, *self._behind(payload)]
         templates = (each for node in reached for each in templates_of(node, self.origins))
@@ -171,8 +174,8 @@ def _depends_on_a_file(node: ast.AST) -> bool:
     return isinstance(node, ast.ExceptHandler)
 
 
-def _is_output(call: ast.Call) -> bool:
-    name = name_of(call.func)
+def is_output_function(name: str) -> bool:
+    """Tell by its name whether a function shows or stores what it is given."""
     return bool(name in ROWS or _SHOWS.fullmatch(name) or _SAVES.fullmatch(name))
 
 

@@ -41,7 +41,8 @@ _WRITERS = {
     "cv2": [("imwrite", 0, "filename")],
 }
 
-# Innermost first: a file and line of the user's, or another package's name and 0.
+# Innermost first: a file and line of the user's, or 0 after the name of another package and those
+# of its outermost functions.
 Stack = list[tuple[str, int]]
 
 
@@ -255,8 +256,10 @@ class Outputs:
                 stack.append((path, frame.f_lineno or 1))
                 self._describe(path)
             elif owner is not sites.OURS:
-                package = str(frame.f_globals.get("__name__")).partition(".")[0], 0
-                stack += [package] * (package not in stack[-1:])
+                package = str(frame.f_globals.get("__name__")).partition(".")[0]
+                is_same = stack and stack[-1][0].startswith(f"{package} ") and not stack[-1][1]
+                inner = stack.pop()[0].split()[1:3] if is_same else []
+                stack.append((" ".join([package, frame.f_code.co_name, *inner]), 0))
             frame = frame.f_back
         return stack
 
