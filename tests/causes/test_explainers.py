@@ -12,6 +12,7 @@ import pytest
 from built_traces import Run
 
 import samebits
+from samebits.api.modes import applying
 from samebits.causes.scheduling_order.explain import SchedulingOrder
 from samebits.causes.scheduling_order.inside import PAUSE, SHARED
 from samebits.causes.sources import framework_sources
@@ -74,7 +75,7 @@ def test_a_pause_is_known_by_the_call_and_not_by_the_text(tmp_path, line_of):
         (thread := threading.Thread(target=job)).start()
         thread.join()
 
-    trace = FunctionRunner(program, (), {}, tmp_path).run(Experiment("a trial"))
+    trace = FunctionRunner(program, (), {}, tmp_path, applying).run(Experiment("a trial"))
     seen = {(s.unit.source, s.unit.line) for s in sighted(SchedulingOrder.cause, trace)}
     assert (SHARED, line_of("draw")) in seen
     assert {line for source, line in seen if source == PAUSE} == {line_of("pause"), line_of("wait")}

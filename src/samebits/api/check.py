@@ -6,6 +6,7 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from samebits.api.modes import applying
 from samebits.errors import BadValueError
 from samebits.report.fields import UNKNOWN
 from samebits.report.model import Report
@@ -44,7 +45,7 @@ def check(
     if not isinstance(runs, int) or runs < 2:
         raise BadValueError(f"runs must be a whole number of at least 2, not {runs!r}")
     arguments = tuple(args) if isinstance(args, (tuple, list)) else (args,)
-    report = check_function(fn, arguments, dict(kwargs or {}), runs)
+    report = check_function(fn, arguments, dict(kwargs or {}), runs, applying)
     if report.fix and not report.fix.python:
         report.fix = None  # its pins need `samebits run`
     if any(finding.cause == UNKNOWN for finding in report.findings):

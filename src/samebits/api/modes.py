@@ -6,6 +6,8 @@ import os
 import sys
 import threading
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from samebits.arguments import check_seed
 from samebits.errors import BadValueError
@@ -96,6 +98,16 @@ def deterministic(seed: int | None = None) -> Scope:
     if seed is not None:
         scope._seed(seed)
     return scope
+
+
+@contextmanager
+def applying(statement: str) -> Iterator[None]:
+    """Run a fix's line of Python, and end the modes that it began when the block ends."""
+    with Scope():
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # the report says what one process cannot reach
+            exec(statement, {"samebits": sys.modules["samebits"]})
+        yield
 
 
 def rehearse_cuda() -> Scope:

@@ -23,6 +23,7 @@ class Testable(ABC):
     cause: str
     usual_signs: tuple[Kind, ...] = ()  # first differences that make it likelier
     distorts = False  # holding it can change the results even where it does no harm
+    is_shared = False  # holding a source at one line changes what other lines must be told
 
     def sources(self, case: Case) -> set[str]:
         """Choose what to hold still in the baseline run."""

@@ -15,7 +15,7 @@ from samebits.compare.losses import differing_losses
 from samebits.compare.outcomes import ONE_SIDED
 from samebits.compare.spot import Spot
 from samebits.compare.values import has_equal_forward_pass
-from samebits.diagnose.notes import notes_on
+from samebits.diagnose.notes import notes_on, was_reached
 from samebits.probe.places import Place
 from samebits.registry import is_compiled
 from samebits.report import fields
@@ -56,7 +56,7 @@ def report_of(comparison: Comparison, ignore: Collection[Place] = ()) -> Report:
         outdated=_outdated_lines(comparison),
         has_ranks=len(a.ranks) > 1,
         has_one_sided_reads=ONE_SIDED in comparison.harmless.values(),
-        has_ignored_outcomes=bool(comparison.ignored),
+        has_ignored_outcomes=any(was_reached(place, comparison) for place in ignore),
     )
     return report
 

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from samebits.compare import Comparison
 from samebits.compare.alignment import SiteKey, site_key
+from samebits.diagnose.ignoring import why_hidden
 from samebits.diagnose.planner import Plan, Planner
 from samebits.remedies.modes import as_options, as_python
 from samebits.remedies.pins import DEFAULT_PINS
+from samebits.remedies.reach import python_can_reach
 from samebits.report.fields import Fix
 from samebits.report.model import Report
 from samebits.report.phrases import is_in_notebook
@@ -21,12 +23,16 @@ def verify(planner: Planner) -> Plan[str | None]:
     modes = proposal.modes
     # Without --pin, the command applies the default ones.
     modes = modes._replace(pins=modes.pins or DEFAULT_PINS, rehearses=planner.modes.rehearses)
+    # A function's fix is its line of Python, so that is what is run.
+    if statement := None if planner.options.command else as_python(proposal.modes):
+        modes = modes._replace(pins=())
     runs = []
     try:
         for n in 0, 1:
             purpose = f"verifying the fix, run {n + 1} of 2"
             steering = proposal.steering._replace(variant=n)
             experiment = Experiment(purpose, modes, steering, _level(planner, harmless))
+            experiment = experiment._replace(statement=statement)
             runs.append((yield from planner.carry_out(experiment, "two runs with it must agree")))
     except RunError as error:
         return str(error)
@@ -43,14 +49,16 @@ def verify(planner: Planner) -> Plan[str | None]:
         return f"with it, {left[0].summary}"
     if untested := proposal.failed_models - {test.model for test in tests if not test.reason}:
         return f"with it, {min(untested)} could not be tried on other batches"
-    return comparison.reason
+    return comparison.reason or why_hidden(comparison)
 
 
 def add_fix(report: Report, planner: Planner, flaw: str | None) -> None:
     """Write the planner's proposal into the report, as a command and as Python."""
     modes, command = planner.proposal.modes, planner.options.command
     words = ["samebits", "run", *as_options(modes), "--", *command] if command else None
-    if (python := as_python(modes)) and is_in_notebook(report):
+    runs = (planner.first.a, planner.first.b) if planner.first and command else ()
+    python = as_python(modes) if all(python_can_reach(modes, run) for run in runs) else None
+    if python and is_in_notebook(report):
         python = f"import samebits\n{python}"
     report.fix = Fix(words, python, verified=flaw is None)
     report.notes += [f"the fix is not verified: {flaw}"] if flaw else []

@@ -53,12 +53,18 @@ def notes_on(comparison: Comparison, ignore: Collection[Place]) -> Iterator[str]
             "hide other causes"
         )
     for place in ignore:
-        if not any(
-            place.matches(s.file, s.line) for p in a.processes + b.processes for s in p.sites
-        ):
+        if not was_reached(place, comparison):
             yield f"--ignore {at(*place)} was never reached: has the line moved?"
+        elif place not in comparison.ignored:
+            yield f"ignored: {at(*place)} was held still as far as it can be, to compare the rest"
     for process in a.processes + b.processes:
         yield from (note.text for note in process.all(Note))
+
+
+def was_reached(place: Place, comparison: Comparison) -> bool:
+    """Tell whether either run recorded anything at this line."""
+    processes = comparison.a.processes + comparison.b.processes
+    return any(place.matches(site.file, site.line) for p in processes for site in p.sites)
 
 
 def _errors_without_effect(a: Trace, b: Trace) -> Iterator[str]:

@@ -14,6 +14,7 @@ from samebits.diagnose.batches import vary_batches
 from samebits.diagnose.confirmation import Confirmed, confirm
 from samebits.diagnose.describe import is_simulated, report_of
 from samebits.diagnose.fix import add_fix, verify
+from samebits.diagnose.ignoring import with_ignored_held
 from samebits.diagnose.planner import Plan, Planner
 from samebits.diagnose.zoom import zoom
 from samebits.probe.settings import BATCH
@@ -22,7 +23,6 @@ from samebits.remedies import Edit
 from samebits.remedies.modes import applied
 from samebits.report.fields import UNKNOWN, Finding
 from samebits.report.model import Report
-from samebits.report.words import at
 from samebits.run.experiment import RunError
 
 _EARNED = Proof("confirmed", "the runs agree with this held still, and differ with it free")
@@ -43,7 +43,7 @@ _LOOK_OUTSIDE = Edit(
 def plan_check(planner: Planner) -> Plan[Report]:
     """Ask for every run that a check needs, and return its report."""
     try:
-        comparison = yield from _run_until_one_differs(planner)
+        comparison = yield from with_ignored_held(planner, _run_until_one_differs)
     except RunError as error:
         report = yield from _after_crash(planner, error)
     else:
@@ -87,7 +87,7 @@ def _past_refusal(planner: Planner, refusal: Refusal, report: Report) -> Plan[Re
     planner.modes = applied(refusal.remedies, planner.modes)
     planner.propose(refusal.remedies)
     try:
-        comparison = yield from _run_until_one_differs(planner)
+        comparison = yield from with_ignored_held(planner, _run_until_one_differs)
     except RunError as error:
         add_fix(report, planner, str(error))
         return report
@@ -99,7 +99,7 @@ def _past_refusal(planner: Planner, refusal: Refusal, report: Report) -> Plan[Re
 
 
 def _diagnose(planner: Planner, comparison: Comparison) -> Plan[Report]:
-    report = report_of(comparison, planner.options.ignore)
+    report = report_of(comparison, planner.ignored.lines)
     planner.first = planner.deciding = comparison
     if comparison.verdict == "identical":
         doubts = (cause.doubt(comparison.a) for cause in planner.causes_that_are(Intermittent))
@@ -122,7 +122,10 @@ def _diagnose(planner: Planner, comparison: Comparison) -> Plan[Report]:
 def _explain(planner: Planner, report: Report, case: Case, confirmed: Confirmed) -> Plan[Report]:
     conclusion, residual = confirmed.conclusion, confirmed.conclusion.residual
     if conclusion.agreement:
-        report, planner.deciding = report_of(conclusion.agreement), conclusion.agreement
+        report, planner.deciding = (
+            report_of(conclusion.agreement, planner.ignored.lines),
+            conclusion.agreement,
+        )
     elif report.first_difference and not planner.options.ignore:
         closer = yield from zoom(planner, case, report.first_difference, conclusion.contrast)
         is_same = residual and residual.difference.spot.site == case.difference.spot.site
@@ -130,8 +133,6 @@ def _explain(planner: Planner, report: Report, case: Case, confirmed: Confirmed)
             residual = replace(residual, difference=closer.difference)
         case = closer
     report.notes += conclusion.notes
-    for file, line in dict.fromkeys(suspect.unit[2:] for suspect in conclusion.intended):
-        report.notes.append(f"ignored: {at(file, line)} was held still, to compare the rest")
     if confirmed.has_fix:
         report.notes += confirmed.costs
         add_fix(report, planner, confirmed.flaw)

@@ -11,7 +11,7 @@ from samebits.compare.alignment import SiteKey
 from samebits.compare.difference import Difference
 from samebits.diagnose.journal import Journal
 from samebits.probe.places import Place
-from samebits.probe.settings import Capture, Limits, Mark, Modes, Steering
+from samebits.probe.settings import Capture, Ignored, Limits, Mark, Modes, Steering
 from samebits.remedies import Remedy
 from samebits.remedies.modes import applied
 from samebits.run.experiment import Experiment, RunError
@@ -50,6 +50,7 @@ class Planner:
         self.options, self.journal = options, journal
         self.modes = options.modes  # of every run; a framework's refusal adds pins to them
         self.steering = Steering(vary=options.vary)  # with nothing held
+        self.ignored = Ignored(options.ignore)  # held in every run
         self.proposal = Proposal(steering=self.steering)  # grows as the check finds more
         self.first: Comparison | None = None  # of the first run with the last of the plain ones
         self.deciding: Comparison | None = None  # the one that the report describes
@@ -81,6 +82,8 @@ class Planner:
 
     def carry_out(self, experiment: Experiment, why: str) -> Plan[Trace]:
         """Ask for any run, and enter it in the journal."""
+        steering = experiment.steering._replace(ignored=self.ignored)
+        experiment = experiment._replace(steering=steering)
         self.journal.begin(experiment, why)
         try:
             trace = yield experiment._replace(capture=experiment.capture or self.options.capture)

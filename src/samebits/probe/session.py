@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from importlib import import_module, util
 from typing import Any, NamedTuple, Protocol
 
-from samebits.probe import signals, sites
+from samebits.probe import generated, signals, sites
 from samebits.probe.environment import Describer, Environment
 from samebits.probe.patches import Patches
 from samebits.probe.places import ANY_SOURCE, Unit
@@ -62,6 +62,7 @@ class Session:
     def install(self) -> None:
         """Start the causes that are in play, and each adapter once its framework is imported."""
         sites.owners.frameworks.update(FRAMEWORKS, ["numpy"])
+        generated.watch(self.patches, self.supervision.leftovers)
         for cause in CAUSES:
             if self.checking or self.has_pin(cause):
                 self._insides[cause] = cause_module(cause, "inside").Inside(self)
@@ -103,8 +104,23 @@ class Session:
         """Tell whether the current experiment holds any source of this cause."""
         return any(hold.cause == cause for hold in self.steering.held)
 
+    def may_hold(self, cause: str) -> bool:
+        """Tell whether `held` can be true of this cause, in an experiment or at an ignored line."""
+        return bool(self.steering.ignored.lines) or self.experiments_on(cause)
+
+    def ignores(self, where: Where) -> bool:
+        """Tell whether `--ignore` holds this line. The trace learns that it was reached."""
+        ignored = self.steering.ignored
+        if not (ignored.lines and ignored.has(where.file, where.line)):
+            return False
+        if self.recorder is not None:
+            self.recorder.site("--ignore", "arrival", where)
+        return True
+
     def held(self, cause: str, source: str, where: Where) -> bool:
-        """Tell whether the current experiment holds this source still at this line."""
+        """Tell whether the current experiment, or `--ignore`, holds this source at this line."""
+        if self.ignores(where):
+            return True
         if self.steering.held.isdisjoint([(cause, source), (cause, ANY_SOURCE)]):
             return False
         return Unit(cause, source, where.file, where.line) not in self.steering.free
@@ -147,7 +163,8 @@ class Session:
         self._sightings[cause, source, where] = count, seen
         if not count & (count - 1):
             site = recorder.site(cause, "arrival", where)
-            recorder.event(Sighting(cause, source, site, recorder.mark.steps, seen, detail))
+            step, is_early = recorder.mark.steps, sites.is_before_program()
+            recorder.event(Sighting(cause, source, site, step, seen, detail, is_early))
 
     def fail(self, error: Exception) -> None:
         """Report a fault of ours without raising it into the program."""

@@ -68,6 +68,17 @@ class Recording(NamedTuple):
     capture: Capture | None = None
 
 
+class Ignored(NamedTuple):
+    """What `--ignore` has every run of a check hold still."""
+
+    lines: tuple[Place, ...] = ()  # those that it names, and those that matter only through them
+    sources: frozenset[Hold] = frozenset()  # that these lines share with others, such as a clock
+
+    def has(self, file: str | None, line: int | None) -> bool:
+        """Tell whether this is one of the lines."""
+        return any(place.matches(file, line) for place in self.lines)
+
+
 class Steering(NamedTuple):
     """What one experiment of a check holds still, varies and looks at."""
 
@@ -78,6 +89,7 @@ class Steering(NamedTuple):
     repeat: tuple[str, int] | None = None  # an operation to repeat, and its call's key
     zoom: Zoom | None = None
     batch_test: Literal["training", "inference"] | None = None  # on each model's first batch
+    ignored: Ignored = Ignored()
 
 
 class Supervision(NamedTuple):

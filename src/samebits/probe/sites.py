@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from types import FrameType
 from typing import NamedTuple
 
-from samebits.trace.sources import mark_of
+from samebits.trace.sources import is_cell, mark_of
 
 USER, LIBRARY, FRAMEWORK, STDLIB, OURS = "user", "library", "framework", "stdlib", "ours"
 
@@ -15,7 +15,7 @@ _STDLIB_FOLDER = os.path.dirname(os.path.realpath(os.__file__)) + os.sep
 _SCRIPTS_FOLDER = os.path.realpath(os.path.dirname(sys.executable))
 _PACKAGE_FOLDERS = ("site-packages", "dist-packages")
 # Packages that run code which lies elsewhere.
-_RUNNERS = "ipykernel", "ipykernel_launcher", "pytest", "_pytest", "coverage"
+RUNNERS = "ipykernel", "ipykernel_launcher", "pytest", "_pytest", "coverage"
 _MAIN_VARIABLE = "SAMEBITS_MAIN_PACKAGE"
 
 
@@ -36,10 +36,14 @@ class _Owners(dict[str, tuple[str, str]]):
     def __init__(self) -> None:
         super().__init__()
         self.frameworks: set[str] = set()
+        self.generated: set[str] = set()  # modules that a library wrote or fetched, and loaded
 
     def __missing__(self, filename: str) -> tuple[str, str]:
         path = filename if filename.startswith("<") else os.path.realpath(filename)
-        entry = self[filename] = self._owner(path), path
+        owner = self._owner(path)
+        if owner is USER and (path in self.generated or _looks_generated(filename)):
+            owner = LIBRARY
+        entry = self[filename] = owner, path
         return entry
 
     def _owner(self, path: str) -> str:
@@ -51,14 +55,41 @@ class _Owners(dict[str, tuple[str, str]]):
         imported = (name for name in self.frameworks if name in sys.modules)
         if any(path.startswith(_folder_of(name)) for name in imported):
             return FRAMEWORK
-        if _is_generated_code(path) or _is_console_script(path):
+        if _is_inductors(path) or _is_console_script(path):
             return STDLIB
         if (package := installed_package(path)) is not None:
             return USER if package == _main_package else LIBRARY
         return STDLIB if path.startswith(_STDLIB_FOLDER) else USER
 
 
-def _is_generated_code(path: str) -> bool:
+def _looks_generated(filename: str) -> bool:
+    """Whether running code, whose loading was not seen, shows that no person keeps it in a file."""
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and frame.f_code.co_filename != filename:
+        frame = frame.f_back
+    if frame is None or filename.startswith("<") or is_cell(filename):
+        return False
+    if (names := frame.f_globals).get("__name__") in ("__main__", "__mp_main__"):
+        return False
+    folder, file = os.path.split(filename)
+    temporary = getattr(sys.modules.get("tempfile"), "tempdir", None)
+    if "__file__" not in names or os.path.basename(str(names["__file__"])) != file:
+        return folder == temporary or not os.path.exists(filename)  # a string, given to `exec`
+    if (spec := names.get("__spec__")) is None:
+        return False
+    module = str(getattr(spec, "name", "")).rpartition(".")[2]  # by which no import would find it
+    return folder == temporary and module != file.removesuffix(".py") and _is_private(filename)
+
+
+def _is_private(path: str) -> bool:
+    """Whether only its owner may read the file, which is how `tempfile` makes them."""
+    try:
+        return not os.stat(path).st_mode & 0o077
+    except OSError:
+        return True
+
+
+def _is_inductors(path: str) -> bool:
     if cache := os.environ.get("TORCHINDUCTOR_CACHE_DIR"):
         return path.startswith(os.path.realpath(cache) + os.sep)
     return f"{os.sep}torchinductor_" in path
@@ -70,6 +101,11 @@ def _is_console_script(path: str) -> bool:
 
 def _folder_of(package: str) -> str:
     return os.path.dirname(os.path.realpath(sys.modules[package].__file__ or "")) + os.sep
+
+
+def is_installed(path: str) -> bool:
+    """Tell, without asking the file system, whether a file is Python's own or a package's."""
+    return path.startswith(_STDLIB_FOLDER) or installed_package(path) is not None
 
 
 def installed_package(path: str) -> str | None:
@@ -114,7 +150,7 @@ def _find_main_package() -> str | None:
 
 _ARGUMENT_COUNT = max(len(sys.argv) - 1, 0)
 _main_package = _find_main_package()
-if _main_package in _RUNNERS:
+if _main_package in RUNNERS:
     _main_package = None
 owners = _Owners()
 # For each file that a framework has generated from another, where each of its lines came from.
@@ -124,6 +160,12 @@ originals: dict[str, dict[int, tuple[str, int]]] = {}
 def runs_users_script() -> bool:
     """Tell whether this Python was started on a `.py` file of the user's."""
     return sys.argv[0].endswith(".py") and owners[sys.argv[0]][0] is USER
+
+
+def is_before_program() -> bool:
+    """Tell whether Python is still starting, or importing the packages around the `-m` module."""
+    site = getattr(sys.modules.get("site"), "__spec__", None)
+    return sys.argv[:1] == ["-m"] or getattr(site, "_initializing", False)
 
 
 def hand_down_main_package() -> None:

@@ -102,7 +102,10 @@ class Finding(_Fields):
 
 @dataclass
 class Fix(_Fields):
-    """What makes the runs agree, as a command and as code, and whether that was verified."""
+    """What makes the runs agree, as a command and as code.
+
+    `verified` speaks of the command, or of the code where there is no command.
+    """
 
     command: list[str] | None
     python: str | None

@@ -97,6 +97,14 @@ def python_title(report: Results) -> str:
     return "at the start of the program:"
 
 
+def python_caveat(report: Results) -> str | None:
+    """Say whether the code of `fix.python` was run, where the fix's heading does not."""
+    assert report.fix is not None
+    if report.fix.command:
+        return "only the command was run, not this Python; put it before the other imports"
+    return "it was run as the first line of the function" if report.compared.ops else None
+
+
 def repro_title(report: Results) -> str:
     """Return the heading for the saved script, or for the command that would save one."""
     if report.repro and report.repro.script:

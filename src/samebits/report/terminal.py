@@ -138,4 +138,5 @@ def _fix(fix: Fix, report: Results) -> Text:
     if fix.python:
         code = f"\n{fix.python}".replace("\n", "\n    ") if "\n" in fix.python else f" {fix.python}"
         ways.append(f"{'or, ' if ways else ''}{phrases.python_title(report)}{code}")
+        ways += [f"({caveat})"] if (caveat := phrases.python_caveat(report)) else []
     return Text.assemble(title, *(f"\n  {printable(way)}" for way in ways))

@@ -19,6 +19,7 @@ class Experiment(NamedTuple):
     level: Level = "ops"
     capture: Capture | None = None
     limits: Limits = ()  # without any, it goes as far as the first run did
+    statement: str | None = None  # to run as the first line of a checked function
 
 
 class RunError(SamebitsError):

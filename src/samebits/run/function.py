@@ -7,7 +7,7 @@ import os
 import tempfile
 import traceback
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,9 @@ from samebits.run.experiment import Experiment, RunError
 from samebits.run.results import record_result
 from samebits.trace.reader import Trace
 
+# Runs a statement, and undoes it at the end of a `with` block.
+Applier = Callable[[str], AbstractContextManager[object]]
+
 
 class FunctionRunner:
     """Carries out experiments on a function. Every call goes to its end."""
@@ -33,8 +36,10 @@ class FunctionRunner:
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
         folder: Path,
+        apply: Applier,
     ) -> None:
         self._function, self._args, self._kwargs, self._folder = function, args, kwargs, folder
+        self._apply = apply
         self._generators: dict[str, GlobalGenerator] = {}
 
     def run(self, experiment: Experiment) -> Trace:
@@ -49,7 +54,7 @@ class FunctionRunner:
             Supervision(os.getpid(), restores_existing_models=True),
         )
         try:
-            self._call(settings)
+            self._call(settings, experiment.statement)
         except SamebitsError as error:
             raise RunError(str(error)) from error
         except Exception as error:
@@ -65,7 +70,7 @@ class FunctionRunner:
             raise RunError(problem)
         return result
 
-    def _call(self, settings: Settings) -> None:
+    def _call(self, settings: Settings, statement: str | None) -> None:
         args, kwargs = _with_fresh_arrays(self._args), _with_fresh_arrays(self._kwargs)
         session = Session(settings, FIRST_NAME, began_with_process=False)
         assert session.recorder is not None
@@ -74,7 +79,8 @@ class FunctionRunner:
             processes.Endings(session)
             threads.follow(session)
             session.install()
-            record_result(session, self._function(*args, **kwargs))
+            with self._apply(statement) if statement else nullcontext():
+                record_result(session, self._function(*args, **kwargs))
         finally:
             session.recorder.finish()
             session.patches.close()

@@ -153,6 +153,13 @@ class Sighting(NamedTuple):
     step: int
     digest: int  # of everything seen from this source at this site so far
     detail: str
+    is_early: bool = False  # the first came before the program's own first line
+
+
+class ModelTensors(NamedTuple):
+    """The rows that last wrote a model's parameters and buffers, by name, at its first call."""
+
+    rows: dict[str, int]
 
 
 class Repeat(NamedTuple):
@@ -298,5 +305,6 @@ Event = (
     | World
     | Worker
     | Node
+    | ModelTensors
 )
 EVENT_TYPES: tuple[type[Event], ...] = get_args(Event)

@@ -21,7 +21,7 @@ from samebits.report.fields import Repro
 from samebits.report.model import Report
 from samebits.run.command import CommandRunner, Program
 from samebits.run.experiment import RunError, Runner
-from samebits.run.function import FunctionRunner
+from samebits.run.function import Applier, FunctionRunner
 from samebits.run.scripts import deliver
 from samebits.workflows.result import Result
 from samebits.workspace.home import new_check_folder, remove_traces, warning_of_bulk
@@ -69,11 +69,15 @@ def check(runner: Runner, options: Options, journal: Journal, repro: str | None 
 
 
 def check_function(
-    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], runs: int
+    function: Callable[..., Any],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    runs: int,
+    apply: Applier,
 ) -> Report:
     """Check a function in this process."""
     with tempfile.TemporaryDirectory(prefix="samebits-") as folder:
-        runner = FunctionRunner(function, args, kwargs, Path(folder))
+        runner = FunctionRunner(function, args, kwargs, Path(folder), apply)
         return check(runner, Options(runs=runs), Journal()).report
 
 

@@ -22,6 +22,7 @@ class Clock(Testable):
     cause = CAUSE
     usual_signs = ("paths",)
     distorts = True
+    is_shared = True
 
     def sources(self, case: Case) -> set[str]:
         """Hold the clocks that one of the user's lines reads."""

@@ -23,6 +23,8 @@ _CLOCKS = ("time", "monotonic", "perf_counter", "process_time")
 _EPOCH_NS = 1_700_000_000 * 10**9
 _TICK_NS = 10_000_019  # about 10 ms a read; uneven, so that the low digits move too
 _AHEAD_NS = 1_370_000_123
+_APART_NS = 3 * _AHEAD_NS  # more than two runs' timing is likely to make up for
+_real_ns = time.monotonic_ns
 _NO_SUCH_PID = 1 << 23  # above any real one, in case the program signals it
 
 
@@ -32,6 +34,7 @@ class Inside:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._thread = threading.local()
+        self._first_read = 0
         patches = session.patches
         for name in _CLOCKS:
             patches.wrap(time, name, partial(self._read, f"time.{name}", lambda ns: ns / 1e9))
@@ -79,13 +82,24 @@ class Inside:
             return None
         session, (source, where) = self._session, seen
         is_held = session.holds_here(CAUSE, source, where)
-        if not is_held and (CAUSE, source) not in session.steering.held:
-            return None
+        if (CAUSE, source) not in session.steering.held and not session.pinned_at(CAUSE, where):
+            # An ignored line is held only once the other lines can be kept close to it.
+            if (CAUSE, source) not in session.steering.ignored.sources:
+                return None
+            if not is_held:
+                return self._beside_ignored()
         self._thread.reads = reads = getattr(self._thread, "reads", 0) + 1
         now: int = _EPOCH_NS + self._own_bits() * 10**9 + reads * _TICK_NS
         # A line that an experiment frees runs a little ahead. The real clock would not do: it is
         # years from the other lines, which makes any harmless time limit look guilty, or endless.
         return now if is_held else now + _AHEAD_NS + reads * _TICK_NS // 2
+
+    def _beside_ignored(self) -> int:
+        """Return a time near the made-up one that passes as real time does, and differs by run."""
+        now = _real_ns()
+        self._first_read = self._first_read or now
+        ahead = _APART_NS * self._session.steering.variant
+        return _EPOCH_NS + self._own_bits() * 10**9 + ahead + now - self._first_read
 
     def _own_bits(self) -> int:
         """Return a number of this process's own, so that workers seeded by the clock differ."""

@@ -37,7 +37,7 @@ class Inside:
             return
         if session.has_pin(CAUSE) or session.experiments_on(CAUSE):
             self.serials = Serials(session.patches)
-        if session.experiments_on(CAUSE):
+        if session.may_hold(CAUSE):
             self._steer()
 
     def _steer(self) -> None:
@@ -112,6 +112,8 @@ class Inside:
         where = sites.locate(caller)
         self._session.sight(CAUSE, SETS, where, detail=min(reasons))
         is_held = self._session.held(CAUSE, SETS, where)
+        if not (is_held or self._session.experiments_on(CAUSE)):
+            return items
         order = sorted(range(len(items)), key=keys.__getitem__, reverse=not is_held)
         return [items[index] for index in order]
 
@@ -124,7 +126,10 @@ class Inside:
             return real
         where = sites.locate(caller)
         self._session.sight(CAUSE, HASHES, where, detail=min(reasons))
-        return stable_bits((form, self._session.held(CAUSE, HASHES, where))) - (1 << 63)
+        is_held = self._session.held(CAUSE, HASHES, where)
+        if not (is_held or self._session.experiments_on(CAUSE)):
+            return real
+        return stable_bits((form, is_held)) - (1 << 63)
 
     def _stable_form(self, value: Any, reasons: set[str]) -> object:
         """Return something that prints alike in every run. Collect why the hash would not."""

@@ -25,11 +25,13 @@ class PersistentState(Testable, SetAtLaunch):
 
     cause = CAUSE
     usual_signs = ("paths",)
+    is_shared = True
 
     def launch(self, modes: Modes, steering: Steering) -> Launch:
         """Hide the files that are held."""
         held = frozenset(hold.source for hold in steering.held if hold.cause == CAUSE)
-        return Launch({}, held - {unit.source for unit in steering.free if unit.cause == CAUSE})
+        held -= {unit.source for unit in steering.free if unit.cause == CAUSE}
+        return Launch({}, held | {h.source for h in steering.ignored.sources if h.cause == CAUSE})
 
     def sources(self, case: Case) -> set[str]:
         """Hold each file that either run looked at."""

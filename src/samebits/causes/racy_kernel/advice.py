@@ -17,10 +17,13 @@ FOR_A_COLLECTIVE = Edit(
     "NCCL_PROTO"
 )
 _FLAG = Call("torch.use_deterministic_algorithms(True, warn_only=True)")
-_GATHER = Edit(
-    "write `x.index_select(0, index)` for `x[index]`, whose backward adds in a fixed order"
+_UNIQUE = Edit("make the indices unique")
+_WITHOUT_CUDNN = Edit(
+    "set `torch.backends.cudnn.enabled = False` at the start, which is slower: PyTorch's flag "
+    "does not reach cuDNN's recurrent layers"
 )
-_UNIQUE = Edit("make the indices unique, or add with `index_add`")
+_ANOTHER_WAY = Edit("neither PyTorch's flag nor samebits makes this repeat: compute it another way")
+_RECURRENT = "rnn", "lstm", "gru"
 _FOREIGN = Edit(
     "it is not one of PyTorch's own: look for a deterministic mode in its library, or replace it"
 )
@@ -35,12 +38,24 @@ def remedies_for(unit: Unit, phase: Phase | None, run: Trace) -> list[Remedy]:
             in_turn = f", and have it run one operation at a time, as the {pin} pin does"
             return [Edit(framework.switch + in_turn), Pin(CAUSE), Pin(pin)]
         return [Edit(framework.switch), Pin(CAUSE)]
-    if "attention" in op or _needs_replacing(unit, run):
+    hazards = _hazards_at(unit, run)
+    is_beyond_help = any(
+        name == op and not hazard.replaced and hazard.under_flag != "fixed"
+        for name, hazard in hazards
+    )
+    if framework and is_beyond_help:
+        return [
+            _WITHOUT_CUDNN if any(kind in op for kind in _RECURRENT) else _ANOTHER_WAY,
+            Pin(CAUSE),
+        ]
+    # PyTorch's own flag would refuse these, leave them as they are, or make them slow.
+    if "attention" in op or any(hazard.replaced for _, hazard in hazards):
         return [REPLACE, Pin(CAUSE)]
     if framework is None:
         return [_FOREIGN, Pin(CAUSE)]
-    if "index_put" in op:
-        return [_GATHER if phase == "backward" else _UNIQUE, _FLAG, Pin(CAUSE)]
+    # No other way to write `x[index]` is advised: each has a backward pass that races on CUDA.
+    if "index_put" in op and phase != "backward":
+        return [_UNIQUE, _FLAG, Pin(CAUSE)]
     return [_FLAG, Pin(CAUSE)]
 
 
@@ -50,11 +65,11 @@ def switch_of(op: str) -> str | None:
     return framework.switch if framework else None
 
 
-def _needs_replacing(unit: Unit, run: Trace) -> bool:
-    """Whether PyTorch's own flag would refuse this call, leave it as it is, or make it slow."""
-    return any(
-        hazard.replaced
+def _hazards_at(unit: Unit, run: Trace) -> list[tuple[str, Hazard]]:
+    """List what the forecast says of the unit's line, with the name of each operation."""
+    return [
+        (process.sites[hazard.site].op, hazard)
         for process in run.processes
         for hazard in process.all(Hazard)
         if site_key(process.sites[hazard.site])[1:] == unit[2:]
-    )
+    ]

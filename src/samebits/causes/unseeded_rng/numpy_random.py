@@ -97,6 +97,6 @@ class Hooks:
         seeds = self._seeds
         where = sites.locate() if self.is_unseeded else None
         seeds.drew(_GLOBAL, "np.random.seed(0)", self.is_unseeded, where)
-        if where is not None and seeds.session.experiments_on(CAUSE):
+        if where is not None and seeds.session.may_hold(CAUSE):
             seed = seeds.draw_seed(_GLOBAL, where)
             reseed(int.from_bytes(_urandom(4), "little") if seed is None else seed >> 32)

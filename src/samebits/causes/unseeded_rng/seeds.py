@@ -63,7 +63,8 @@ class Seeds:
         if is_unseeded and not _is_framework_starting(caller := sites.caller()):
             package = caller.f_globals.get("__name__", "").partition(".")[0]
             remedy = self.remedies.get(package) or libraries.seeder_of(generator) or remedy
-            self.session.sight(CAUSE, generator, where or sites.locate(), detail=remedy)
+            if not self.session.ignores(where := where or sites.locate()):
+                self.session.sight(CAUSE, generator, where, detail=remedy)
         for callback in self.session.on_draw:
             callback(generator)
 

@@ -7,7 +7,7 @@ from typing import Any
 from tensorflow.python.autograph.impl import conversion
 from tensorflow.python.autograph.pyct import loader
 
-from samebits.probe import sites
+from samebits.probe import generated, sites
 from samebits.probe.patches import Function, Patches
 
 
@@ -15,6 +15,7 @@ def attach(patches: Patches) -> None:
     """Make AutoGraph skip our functions, and map the lines that it generates to the user's."""
     patches.wrap(conversion, "is_unsupported", _is_left_alone)
     patches.wrap(loader, "load_ast", _load)
+    generated.go_betweens.add(loader.__name__)
 
 
 def _is_left_alone(original: Function, callee: Any, /) -> Any:
@@ -26,7 +27,7 @@ def _is_left_alone(original: Function, callee: Any, /) -> Any:
 def _load(load: Function, /, *args: Any, **kwargs: Any) -> Any:
     module, source, origins = load(*args, **kwargs)
     sites.originals[sites.owners[module.__file__][1]] = {
-        generated.lineno: (origin.loc.filename, origin.loc.lineno)
-        for generated, origin in (origins or {}).items()
+        written.lineno: (origin.loc.filename, origin.loc.lineno)
+        for written, origin in (origins or {}).items()
     }
     return module, source, origins

@@ -53,7 +53,7 @@ def attach(session: Session) -> None:
     if outcomes is not None and session.checking and session.began_with_process:
         from samebits.frameworks.torch.batch.models import Models
 
-        Models(session, outcomes)
+        Models(session, outcomes, provenance)
 
 
 def _note_rehearsal(session: Session) -> None:

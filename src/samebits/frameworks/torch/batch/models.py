@@ -16,12 +16,13 @@ from samebits.errors import SamebitsError
 from samebits.frameworks.torch import compiler, digest
 from samebits.frameworks.torch.batch.outputs import deviation_between
 from samebits.frameworks.torch.batch.structures import tensors_of
+from samebits.frameworks.torch.recording.memory import Provenance
 from samebits.frameworks.torch.recording.outcomes import Outcomes, inspecting
 from samebits.probe import sites
 from samebits.probe.patches import Function, Patches
 from samebits.probe.session import Session
 from samebits.probe.settings import BATCH
-from samebits.trace.events import BatchTest, Note
+from samebits.trace.events import BatchTest, ModelTensors, Note
 
 _CALLS_WATCHED = 3
 _MOST_ROWS = 64
@@ -38,11 +39,11 @@ class Models:
     """The watcher of top-level module calls.
 
     If a batch test is asked for, it tests each model at its first call. Otherwise it warns when
-    equal rows give unequal results.
+    equal rows give unequal results. It also records the names of each model's tensors.
     """
 
-    def __init__(self, session: Session, outcomes: Outcomes) -> None:
-        self._session, self._outcomes = session, outcomes
+    def __init__(self, session: Session, outcomes: Outcomes, provenance: Provenance) -> None:
+        self._session, self._outcomes, self._provenance = session, outcomes, provenance
         self._calls: weakref.WeakKeyDictionary[Module, int] = weakref.WeakKeyDictionary()
         self._thread = threading.local()
         self._own = Patches()
@@ -63,6 +64,8 @@ class Models:
         try:
             if (nth := self._count(module)) is None:
                 return run(module, *args, **kwargs)
+            if nth == 0 and self._session.recording.level == "ops":
+                self._name_tensors(module)
             if self._session.steering.batch_test:
                 if nth == 0:
                     self._test(module, args, kwargs)
@@ -85,6 +88,18 @@ class Models:
         )
         self._calls[module] = nth + 1 if is_model else _CALLS_WATCHED
         return nth if is_model and self._outcomes.recorder() else None
+
+    def _name_tensors(self, module: Module) -> None:
+        """Record which rows are a model's tensors, so that one left unfilled can be named."""
+        assert self._session.recorder is not None
+        with inspecting(self._session):
+            rows = {
+                f"{type(module).__name__}.{name}": last[0]
+                for name, tensor in (*module.named_parameters(), *module.named_buffers())
+                if not torch.nn.parameter.is_lazy(tensor) and _is_plain(tensor)
+                if (last := self._provenance.block(tensor).last)
+            }
+            self._session.recorder.event(ModelTensors(rows))
 
     def _test(self, module: Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         from samebits.frameworks.torch.batch.diagnosis import diagnose
@@ -143,12 +158,12 @@ def _here() -> str:
     return f"{os.path.basename(where.file)}:{where.line}"
 
 
+def _is_plain(tensor: Tensor) -> bool:
+    return digest.is_dense(tensor) and not torch._C._functorch.is_functorch_wrapped_tensor(tensor)
+
+
 def _has_rows(tensor: Tensor) -> bool:
-    return (
-        digest.is_dense(tensor)
-        and not torch._C._functorch.is_functorch_wrapped_tensor(tensor)
-        and tensor.dim() > 0
-    )
+    return _is_plain(tensor) and tensor.dim() > 0
 
 
 def _equal_rows(tensors: list[Tensor]) -> tuple[int, list[list[int]]]:

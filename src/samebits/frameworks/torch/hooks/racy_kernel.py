@@ -40,7 +40,7 @@ def attach(inside: Inside, session: Session, tracer: Tracer | None) -> None:
             call.recorder.event(plan.run(site, again(), again, _digest, _gap))
         return run(call)
 
-    if session.experiments_on(CAUSE):
+    if session.may_hold(CAUSE):
         kernels.register(session.patches)
         tracer.add_hook(lambda op: op.is_repeatable and not is_compiled(op.name), hold)
     if session.steering.repeat is not None:

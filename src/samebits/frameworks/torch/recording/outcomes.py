@@ -11,7 +11,7 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from samebits.frameworks.torch import cuda, digest, kernels
+from samebits.frameworks.torch import digest
 from samebits.frameworks.torch.recording.call import Call
 from samebits.frameworks.torch.recording.context import Context
 from samebits.frameworks.torch.recording.memory import Provenance
@@ -22,11 +22,9 @@ from samebits.trace.digest import of_values
 from samebits.trace.events import STEP, Failure
 
 _TORCH_FOLDER = os.path.dirname(os.path.realpath(torch.__file__)) + os.sep
-# Ours, which stand where PyTorch's own would.
-_KERNEL_FOLDERS = tuple(
-    os.path.dirname(os.path.realpath(package.__file__ or "")) + os.sep
-    for package in (cuda, kernels)
-)
+_ADAPTER_FOLDER = os.path.dirname(os.path.realpath(digest.__file__)) + os.sep
+# Where one check runs inside another, its wrappers pass on the program's reads.
+_WRAPPERS = os.path.join(_ADAPTER_FOLDER, "recording", "reads.py")
 # The parts of PyTorch that hand values on to the user rather than read them for themselves.
 _EXPORTERS = ("serialization.py", "tensorboard", "distributed", "onnx", "package", "_tensor.py")
 _OBJECT_COLLECTIVES = "distributed_c10d.py"  # they carry run names and the like as padded bytes
@@ -34,10 +32,10 @@ _OBJECT_COLLECTIVES = "distributed_c10d.py"  # they carry run names and the like
 
 @cache
 def is_own_read(filename: str, is_pickling: bool = False) -> bool:
-    """Tell whether code in this file reads tensors for PyTorch or our kernels, not for the user."""
+    """Tell whether code in this file reads tensors for PyTorch or samebits, not for the user."""
     owner, path = sites.owners[filename]
-    if path.startswith(_KERNEL_FOLDERS):
-        return True
+    if path.startswith(_ADAPTER_FOLDER):
+        return path != _WRAPPERS
     if owner is not sites.FRAMEWORK or not path.startswith(_TORCH_FOLDER):
         return False
     if path.endswith(_OBJECT_COLLECTIVES) and not is_pickling:
