@@ -74,9 +74,9 @@ class Process:
         self._reads += 1
         self._outcome("item", line, value, None, 0, learned)
 
-    def sight(self, cause, source, line, value=None, detail=""):
+    def sight(self, cause, source, line, value=None, detail="", is_early=False):
         site = self.site(cause, "arrival", line)
-        self.event(Sighting(cause, source, site, self.steps, of_values(value), detail))
+        self.event(Sighting(cause, source, site, self.steps, of_values(value), detail, is_early))
 
     def join(self, rank, ranks):
         self.event(Role("main", rank))

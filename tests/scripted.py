@@ -48,6 +48,7 @@ class Use(NamedTuple):
     line: int
     step: int = 0
     is_fault: bool = True
+    enters_at: int | None = None  # the line that makes a tensor of its value, if not the next
 
     @property
     def cause(self):
@@ -92,12 +93,13 @@ class Scripted:
         source, number = source.format(use.line), len(self.experiments)
         holds = session.holds_here if needs_pin_at_line else session.holds
         earlier = self._values.get((self.luck.get((number, use.line)), use.line), number)
-        value = "held" if holds(cause, source, Where(FILE, use.line)) else earlier
+        is_held = use.kind != "outside" and holds(cause, source, Where(FILE, use.line))
+        value = "held" if is_held else earlier
         self._values[number, use.line] = value
         if step == use.step and use.kind != "outside":
             process.sight(cause, source, use.line, value, detail)
         if use.kind != "race":
-            return process.data(use.line + 1, (use.line, step, value))
+            return process.data(use.enters_at or use.line + 1, (use.line, step, value))
         if step == use.step and session.steering.repeat:
             process.event(Repeat(process.site(source, "op", use.line), 20, 6, 1, 4, 1e-7, 1))
         given = process.data(2, (use.line, step))

@@ -91,9 +91,10 @@ def _is_fetched(path: str, asker: FrameType, is_by_name: bool) -> bool:
 
 def _was_handed_over(path: str, asker: FrameType) -> bool:
     """Whether the command line, or the user's call of the library, names the file or its folder."""
-    entry = asker
-    while entry.f_back is not None and sites.owner_of(entry.f_back) is not sites.USER:
-        entry = entry.f_back
+    entry, frame = asker, asker.f_back
+    while frame is not None and (owner := sites.owner_of(frame)) is not sites.USER:
+        entry = entry if owner in (sites.STDLIB, sites.OURS) else frame
+        frame = frame.f_back
     code = entry.f_code
     arguments = map(
         entry.f_locals.get, code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]

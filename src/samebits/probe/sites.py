@@ -71,18 +71,20 @@ def _looks_generated(filename: str) -> bool:
         return False
     if (names := frame.f_globals).get("__name__") in ("__main__", "__mp_main__"):
         return False
-    folder, file = os.path.split(filename)
-    temporary = getattr(sys.modules.get("tempfile"), "tempdir", None)
+    file = os.path.basename(filename)
+    is_temporary = _is_temporary(filename)
     if "__file__" not in names or os.path.basename(str(names["__file__"])) != file:
-        return folder == temporary or not os.path.exists(filename)  # a string, given to `exec`
+        return is_temporary or not os.path.exists(filename)  # a string, given to `exec`
     if (spec := names.get("__spec__")) is None:
         return False
     module = str(getattr(spec, "name", "")).rpartition(".")[2]  # by which no import would find it
-    return folder == temporary and module != file.removesuffix(".py") and _is_private(filename)
+    return is_temporary and module != file.removesuffix(".py")
 
 
-def _is_private(path: str) -> bool:
-    """Whether only its owner may read the file, which is how `tempfile` makes them."""
+def _is_temporary(path: str) -> bool:
+    """Whether the file is as `tempfile` makes them: in its folder, and only for its owner."""
+    if os.path.dirname(path) != getattr(sys.modules.get("tempfile"), "tempdir", None):
+        return False
     try:
         return not os.stat(path).st_mode & 0o077
     except OSError:

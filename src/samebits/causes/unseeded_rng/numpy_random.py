@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from _thread import get_ident
 from collections import deque
 from functools import partial
 from os import urandom as _urandom
@@ -49,12 +50,24 @@ class Hooks:
             return
 
         class Lock:
+            reseeder: int | None = None  # the thread that has the lock, and takes it once more
+
             def __enter__(self) -> None:
-                plain.lock.acquire()
-                hooks.before_draw(partial(real._legacy_seeding, watched))
+                if self.reseeder != get_ident():
+                    plain.lock.acquire()
+                    hooks.before_draw(self._reseed)
 
             def __exit__(self, *error: object) -> None:
-                plain.lock.release()
+                if self.reseeder != get_ident():
+                    plain.lock.release()
+
+            def _reseed(self, seed: int) -> None:
+                """Also drop the normal value that NumPy keeps from one line's draw for the next."""
+                self.reseeder = get_ident()
+                try:
+                    random.mtrand._rand.seed(seed)
+                finally:
+                    self.reseeder, hooks.is_unseeded = None, True
 
         class MT19937(real):  # type: ignore[misc, valid-type]
             lock = Lock()
