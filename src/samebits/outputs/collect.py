@@ -45,7 +45,14 @@ def collect(settings: Settings, began: float, is_cut: bool, written: Collection[
 
 
 def _present(settings: Settings, notes: Notes, began: float) -> patterns.Present:
-    causes = [cause for cause, _ in (*settings.steering.held, *settings.modes.pins)]
+    causes = [
+        cause
+        for cause, _ in (
+            *settings.steering.held,
+            *settings.steering.ignored.sources,
+            *settings.modes.pins,
+        )
+    ]
     mains = [name for name in notes.of if ".fork" not in name][:8] * (clock.CAUSE in causes)
     starts = [clock.made_up_start(settings.modes.seed, name) for name in mains]
     return patterns.Present((began, time.time()), *((start, start + 36_000) for start in starts))

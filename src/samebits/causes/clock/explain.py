@@ -24,6 +24,7 @@ class Clock(Testable, Intermittent):
     usual_signs = ("paths",)
     distorts = True
     is_made_up_when_free = True
+    is_shared = True
 
     def sources(self, case: Case) -> set[str]:
         """Hold the clocks that one of the user's lines reads."""
