@@ -236,6 +236,8 @@ class Origins:
             return source
         if name == "len":
             return Origin.DATA
+        if name == "encode" and receiver & Origin.MEASURED:  # the next stop may be a model
+            return receiver | Origin.DATA
         if receiver.is_measured and not name.startswith(_READERS):
             return receiver | (given & Origin.DATA if name in ("format", "join") else Origin.NONE)
         if Slot(RESULT, name) in self.definitions.values:

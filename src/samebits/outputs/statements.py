@@ -62,18 +62,19 @@ class Statements:
         }
 
     def lines_with_measured_tensors(self) -> Iterator[tuple[str, int]]:
-        """Yield the lines that handle a tensor which holds nothing but measurements."""
+        """Yield the lines that read out a tensor which holds nothing but measurements."""
         for file, node in self._expressions():
+            if not _is_read_out(node, around := self._definitions.parents[node]):
+                continue
             if (origin := self.origins.of(node)).is_measured and origin & Origin.TENSOR:
-                yield from ((file, n) for n in range(node.lineno, (node.end_lineno or 0) + 1))
+                last = getattr(around, "end_lineno", None) or node.lineno
+                yield from ((file, n) for n in range(getattr(around, "lineno", last), last + 1))
 
     def lines_fed_a_date(self) -> Iterator[tuple[str, int]]:
         """Yield the lines that hand today's date to a tokenizer, a model or a generator."""
         for file, call in self._expressions():
             if isinstance(call, ast.Call) and _FEEDS_A_MODEL.fullmatch(name_of(call.func)):
                 given = [*call.args[:1], *(k.value for k in call.keywords if _is_content(k))]
-                if name_of(call.func) == "encode" and not any(map(self.origins.of, given)):
-                    given = [getattr(call.func, "value", call)]  # a string's own method
                 if self.origins.of_all(given) & Origin.DATE:
                     yield file, call.lineno
 
@@ -177,6 +178,12 @@ def _depends_on_a_file(node: ast.AST) -> bool:
 def is_output_function(name: str) -> bool:
     """Tell by its name whether a function shows or stores what it is given."""
     return bool(name in ROWS or _SHOWS.fullmatch(name) or _SAVES.fullmatch(name))
+
+
+def _is_read_out(node: ast.expr, around: ast.AST) -> bool:
+    if isinstance(around, ast.Call) and node in around.args:
+        return name_of(around.func) in ("float", "int") or is_output_function(name_of(around.func))
+    return isinstance(around, ast.FormattedValue) or name_of(around) in ("item", "tolist", "numpy")
 
 
 def _is_content(keyword: ast.keyword) -> bool:
