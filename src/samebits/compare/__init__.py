@@ -7,12 +7,14 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
+from math import inf
 from typing import Literal
 
 from samebits.compare import problems
 from samebits.compare.alignment import SAME, Alignment, SiteKey
 from samebits.compare.collectives import Collectives, LearnedParts
 from samebits.compare.difference import Difference
+from samebits.compare.kept import KeptMatcher
 from samebits.compare.origin import SURE, Root, Walker, difference_from
 from samebits.compare.outcomes import Mismatch, OutcomeMatcher
 from samebits.compare.pairing import pair_ranks
@@ -37,6 +39,7 @@ class Comparison:
     ignored: Counter[Place]  # outcomes that differ because of each ignored line
     uncompared: int
     alignment: Alignment
+    doubtful: Collection[str] = ()  # kept tensors that differ, and may be no results
 
     @cached_property
     def closest(self) -> Difference | None:
@@ -89,6 +92,10 @@ def compare(
                     found.append(difference_from(from_others, mismatch, alignment))
                     break
         matcher = strict if found else matcher
+    kept = KeptMatcher(a, b, alignment)
+    for sequence in kept.sequences(last_step=min((each.step for each in found), default=inf)):
+        traced = kept.that_matter(_with_roots(sequence, walker(a, b, collectives), ignore, ignored))
+        found += [difference_from(roots, each, alignment) for each, roots in islice(traced, 1)]
     difference = min(found, key=_earliness, default=None)
     reason = next((problem for trace in (a, b) for problem in problems.problems_of(trace)), None)
     if difference and difference.mismatch.a and difference.mismatch.b:
@@ -98,7 +105,16 @@ def compare(
     steps = _steps_matched(matcher, is_cut=a.cut or b.cut)
     difference = None if reason else difference
     return Comparison(
-        a, b, difference, reason, steps, matcher.harmless, ignored, matcher.uncompared, alignment
+        a,
+        b,
+        difference,
+        reason,
+        steps,
+        matcher.harmless,
+        ignored,
+        matcher.uncompared,
+        alignment,
+        sorted(kept.doubtful),
     )
 
 

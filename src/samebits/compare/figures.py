@@ -90,7 +90,7 @@ def _grid_of(comparison: Comparison) -> Grid | None:
     first = alignment.origin_of(one)
     # Only the steps that both runs finished, or the one stretch of a run without steps.
     count = max(min(len(one.steps), len(other.steps) - first), 1)
-    ends = np.array([step.at for step in one.steps[:count]] or [one.row_count])
+    ends = np.array([step.end for step in one.steps[:count]] or [one.row_count])
     width = -(-count // _COLUMNS)
     column = np.searchsorted(ends, np.arange(ends[-1]), "right") // width
     is_counted = (one.rows_of_kind("op") & ~one.rows.later)[: ends[-1]]

@@ -72,7 +72,7 @@ class Lookup:
     def path(self, step: int) -> Iterator[Spot]:
         """Yield the main thread's operations in a step, and one more to show where it went."""
         process = self._process
-        bounds = [0, *(outcome.at for outcome in process.steps), process.row_count]
+        bounds = [0, *(outcome.end for outcome in process.steps), process.row_count]
         if step + 1 >= len(bounds):
             return
         for row in range(bounds[step], process.row_count):

@@ -34,4 +34,4 @@ class Spot(NamedTuple):
     @property
     def step(self) -> int:
         """The number of optimizer steps that the process had finished before this row."""
-        return bisect_right(self.process.steps, self.row, key=lambda step: step.at)
+        return bisect_right(self.process.steps, self.row, key=lambda step: step.end)

@@ -48,7 +48,7 @@ def has_equal_forward_pass(difference: Difference) -> bool | None:
     if not (a and b and a.site.phase == "backward" and a.process.row_count and b.process.row_count):
         return None
     process, step = a.process, a.step
-    rows = slice(process.steps[step - 1].at if step else 0, a.row)
+    rows = slice(process.steps[step - 1].end if step else 0, a.row)
     is_forward = np.array([s.kind == "op" and s.phase == "forward" for s in process.sites])
     digests = process.rows.digest[rows][is_forward[process.rows.site[rows]]]
     return bool(len(digests) and Lookup(b.process).has(digests).all())

@@ -21,7 +21,7 @@ from samebits.registry import is_compiled
 from samebits.report import fields
 from samebits.report.model import Report
 from samebits.report.words import short_op, short_path
-from samebits.trace.events import STEP, Simulated
+from samebits.trace.events import KEPT, STEP, Simulated
 from samebits.trace.reader import Trace
 
 _OF_COMPILED = {
@@ -147,6 +147,8 @@ def summary_of(difference: Difference) -> str:
     outcome = (
         "the parameters differ after this step"
         if a.site.op == STEP
+        else f"`{a.site.module}` has different values by this step"
+        if a.site.op == KEPT
         else f"{op} hands out different values"
     )
     return {

@@ -12,7 +12,7 @@ from samebits.report.model import Report
 from samebits.report.phrases import is_in_notebook
 from samebits.report.words import at
 from samebits.run.experiment import Experiment, RunError
-from samebits.trace.events import SAVE, BatchTest, Level
+from samebits.trace.events import KEPT, SAVE, BatchTest, Level
 
 
 def verify(planner: Planner) -> Plan[str | None]:
@@ -64,6 +64,9 @@ def _level(planner: Planner, harmless: dict[SiteKey, set[bool]]) -> Level:
     # Nor does the steps level see `torch.equal`, which may be a program's only outcome.
     first = planner.first
     if first and not any(o.steps or o.reads for p in first.a.processes for o in p.outcomes):
+        return "ops"
+    # Nor every tensor that the program keeps.
+    if first and first.difference and first.difference.mismatch.either.site.op == KEPT:
         return "ops"
     return "steps"
 

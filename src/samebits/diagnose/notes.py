@@ -11,7 +11,7 @@ from samebits.compare.pairing import pair_processes
 from samebits.compare.problems import missing_ranks_of
 from samebits.probe.places import Place
 from samebits.report.words import at, count, short_op
-from samebits.trace.events import Note
+from samebits.trace.events import KEPT, Note
 from samebits.trace.reader import Trace
 
 
@@ -27,6 +27,8 @@ def notes_on(comparison: Comparison, ignore: Collection[Place]) -> Iterator[str]
         run = "first" if any(p in comparison.alignment.origins for p in a.processes) else "second"
         yield f"the {run} run was resumed at step {step}, so what came before was not compared"
     if comparison.difference:
+        if (site := comparison.difference.mismatch.either.site).op == KEPT:
+            yield f"the result that differs is `{site.module}`, which no optimizer holds"
         for damage in filter(None, (a.damage, b.damage)):
             yield f"warning: {damage}; the difference lies in the part that is sound"
         for missing in filter(None, map(missing_ranks_of, (a, b))):
@@ -41,6 +43,8 @@ def notes_on(comparison: Comparison, ignore: Collection[Place]) -> Iterator[str]
     if comparison.verdict == "identical":
         for (_, file, line), why in comparison.harmless.items():
             yield f"a value that leaves at {at(file, line)} {why}"
+        for name in comparison.doubtful:
+            yield f"`{name}` differs between the runs, but nothing shows that it is a result"
         yield from _errors_without_effect(a, b)
         if comparison.uncompared:
             yield (

@@ -25,6 +25,9 @@ _OTHER_STATE = (
 
 def explain_recordings(a: Trace, b: Trace) -> tuple[Report, Comparison]:
     """Line the runs up, compare them, and name the change or the lost state that parts them."""
+    if min(a.format, b.format) < 3 <= max(a.format, b.format):
+        for process in a.processes + b.processes:
+            process.keep_to_format_2()
     alignment, edited_files = edits.line_up(a, b)
     changes = [*edited_files, *changes_between(a, b)]
     is_one_program = all(c.name == ARGUMENTS or c.scope == "background" for c in changes)

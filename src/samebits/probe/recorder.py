@@ -13,7 +13,16 @@ from typing import SupportsIndex
 from samebits.errors import SamebitsError
 from samebits.probe.environment import Environment, users_files
 from samebits.probe.settings import Mark, Recording
-from samebits.probe.signals import COMPUTING, FAILED, FINISHED, RANK, WORKING, send
+from samebits.probe.signals import (
+    COMPUTING,
+    FAILED,
+    FINISHED,
+    OPTIMIZER,
+    RANK,
+    STEPPED,
+    WORKING,
+    send,
+)
 from samebits.probe.sites import Where, runs_users_script
 from samebits.probe.stopping import Stopper
 from samebits.probe.tasks import rank_from_environment
@@ -45,6 +54,7 @@ class Recorder:
         """
         assert recording.folder is not None
         self.active = True
+        self.is_cut = False  # the recording ends before the process does
         self.mark = Mark(0, 0)
         self.role = events.Role("main", 0)
         self.closing_events: list[
@@ -166,10 +176,12 @@ class Recorder:
         nth_step: int = 0,
         seen_at_both_levels: bool = True,
         author: Author | None = None,
+        end: int | None = None,
     ) -> None:
         """Record an outcome with the (row, digest) pairs behind it.
 
-        One that was put off names its author, since any thread may come to write it.
+        One that was put off names its author, since any thread may come to write it. A step that
+        was noticed late gives the number of rows at its `end`.
         """
         self._catch_up()
         with self._lock:
@@ -180,15 +192,22 @@ class Recorder:
             if seen_at_both_levels:
                 self.mark = Mark(steps, reads + 1) if optimizer is None else Mark(steps + 1, 0)
             self._announce(WORKING)
+            if optimizer is not None:
+                self._announce(STEPPED)
             self._find_rank()
             self._outcomes += 1
             # Programs change their settings early, and looking takes a millisecond.
             if not self._outcomes & (self._outcomes - 1) or self.mark == (1, 0):
                 self._describe_environment()
             owner = *(author or self.author()), optimizer
+            lag = 0 if end is None else self.rows - end
             self.event(
-                events.Outcome(site, value, self.rows, *owner, nth_step, learned, *self.mark)
+                events.Outcome(site, value, self.rows, *owner, nth_step, learned, *self.mark, lag)
             )
+
+    def expect_steps(self) -> None:
+        """Tell the launcher that the program has made an optimizer."""
+        self._announce(OPTIMIZER)
 
     def stop_if_due(self) -> None:
         """End the recording, and in a check halt the process, if it has gone far enough.
@@ -263,6 +282,7 @@ class Recorder:
         `error` is what the process failed with. `cut` means that the recording ends before the
         process does.
         """
+        self.is_cut = cut
         if not cut:
             self._catch_up()
         with self._lock:

@@ -149,6 +149,16 @@ class Session:
             site = recorder.site(cause, "arrival", where)
             recorder.event(Sighting(cause, source, site, recorder.mark.steps, seen, detail))
 
+    def expect_steps_of(self, optimizer: type, constructor: str = "__init__") -> None:
+        """Tell the launcher when the program makes an optimizer of this type."""
+
+        def create(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+            if self.recorder is not None:
+                self.recorder.expect_steps()
+            return original(*args, **kwargs)
+
+        self.patches.wrap(optimizer, constructor, create)
+
     def fail(self, error: Exception) -> None:
         """Report a fault of ours without raising it into the program."""
         if self.recorder is not None:

@@ -33,8 +33,9 @@ def extent(report: Results) -> str:
         shared += " that was not ignored" * report._display.has_ignored_outcomes
         return f"{start}{' on' * bool(start)}: every outcome{shared} matched, bit for bit"
     last = report.compared.steps + (report.resumed_at or 0)
-    reach = f"through step {last}" if last else "as far as the runs went"
-    return f"{start} {reach}; the rest was not run"
+    if not last:
+        return " as far as the runs went: no training was seen, and the rest was not run"
+    return f"{start} through step {last}; the rest was not run"
 
 
 def context(report: Results, first: FirstDifference) -> str:

@@ -22,6 +22,7 @@ _LOOK_AROUND = 0.2  # between scans of the process table
 _IDLE = 5.0  # a trace that has not grown for so long means waiting, not tensor work
 _STALL = 300.0  # without tensor work, once it has begun, after which a timed run is given up
 _START_UP = 6  # times as long that it gets before it begins
+_UNTIL_TRAINING = 5  # times its allowance that a run gets to reach its first step
 _SIGN_OF_LIFE = 0.01  # of `ProcessTree.effort` a second; a process that only polls does less
 _AFTER_A_DEATH = 15.0  # for a launcher to notice that a rank has died, and to say why
 _STRAGGLERS = 2.0  # how long others get once the root has ended, or one has halted and all is quiet
@@ -84,7 +85,8 @@ def supervise(
         for pid in tree.framework_users() - watch.traced()
     ]
     launch.seal(command, settings, status, problems)
-    return Ending(watch.seconds, protection.failure or watch.given_up)
+    too_early = watch.why_too_early() if status is None else None
+    return Ending(watch.seconds, protection.failure or watch.given_up or too_early)
 
 
 class _Watch:
@@ -100,6 +102,7 @@ class _Watch:
         self._looked = self._grew = -_IDLE
         self._size = 0
         self._work = 0.0
+        self._work_before_steps = 0.0
         self._effort, self._last_active = 0.0, self._began
         self._asked: float | None = None
         self._halted: float | None = None
@@ -111,6 +114,19 @@ class _Watch:
 
     def traced(self) -> set[int]:
         return {int(pid) for pid in self._signals(signals.TRACED)}
+
+    def why_too_early(self) -> str | None:
+        """Say that the time ran out before a training that was to come, or return None."""
+        if (
+            not self._asked
+            or self._signals(signals.STEPPED)
+            or not self._signals(signals.OPTIMIZER)
+        ):
+            return None
+        return (
+            f"the program made an optimizer, but took no step in {self._work:.0f} s of tensor "
+            "work: allow it more --seconds, or check it with --steps or --full"
+        )
 
     def is_over(self) -> bool:
         self._count_work()
@@ -136,15 +152,23 @@ class _Watch:
         return is_quiet or (not limited and self._now > self._halted + 5 * _STRAGGLERS)
 
     def _has_worked_enough(self) -> bool:
-        work = self._allowance.work
-        if work is None or self._work < work:
+        if (work := self._allowance.work) is None:
             return False
         if self._asked is None:
+            if self._work < self._work_due(work):
+                return False
             self._asked = self._now
             signals.send(self._settings.control, signals.STOP)
         # A program may go a long way between outcomes, and further before its first.
-        patience = max(10.0, work / 2) if self._signals(signals.WORKING) else max(30.0, 4 * work)
+        patience = max(10.0 if self._signals(signals.WORKING) else 30.0, work / 2)
         return self._now > self._asked + patience
+
+    def _work_due(self, allowed: float) -> float:
+        """Return how long the run is to work: longer than allowed, if its steps come late."""
+        if self._signals(signals.STEPPED):
+            return max(allowed, self._work_before_steps + allowed / 2)
+        self._work_before_steps = self._work
+        return _UNTIL_TRAINING * allowed
 
     def _is_hopeless(self) -> bool:
         work, wall = self._allowance.work, self._allowance.wall

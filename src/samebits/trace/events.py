@@ -10,6 +10,9 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple, get_args
 
 STEP, SAVE = "step", "save"  # the operations of outcomes that mean the same in every framework
+EXPORT = "export"  # the outcome of a model that is written as TorchScript or ONNX
+KEPT = "kept"  # the operation of a `Kept` tensor's site
+BY_HAND = "by hand"  # in place of an optimizer's name
 ZOOM = "zoom"  # the outcome that gathers what a zoom saw
 LEARNED = "learned"  # in place of a dtype, for what is sent and derives from a parameter
 
@@ -126,6 +129,25 @@ class Outcome(NamedTuple):
     learned: bool  # derives from a parameter, or might
     steps: int  # finished in this process, this one included
     reads: int  # values read since the last step, as both levels count them
+    lag: int = 0  # rows since a hand-written update, which is only noticed later
+
+    @property
+    def end(self) -> int:
+        """The number of rows that belong to this step or to earlier ones."""
+        return self.at - self.lag
+
+
+class Kept(NamedTuple):
+    """A buffer, an averaged weight or the like, which training changes and no step includes."""
+
+    site: int  # whose `module` names the tensor
+    digest: int
+    at: int  # as of an outcome
+    steps: int
+    reads: int | None  # None at the program's end
+    form: str
+    is_result: bool  # else it may be a timer
+    began: int | None  # its state when first seen, if part of it may never have been written
 
 
 class Loss(NamedTuple):
@@ -298,5 +320,6 @@ Event = (
     | World
     | Worker
     | Node
+    | Kept
 )
 EVENT_TYPES: tuple[type[Event], ...] = get_args(Event)

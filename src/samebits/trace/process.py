@@ -16,6 +16,7 @@ from samebits.trace import events, frames
 from samebits.trace.digest import MIXER
 from samebits.trace.file import E, File
 from samebits.trace.memory import MemoryBudget, Reloadable
+from samebits.trace.older import as_in_format_2
 
 _PIECE = 1 << 16  # rows that are worked on at once
 _ROW_BYTES, _EVENT_BYTES = 50, 300  # in memory, roughly
@@ -26,6 +27,7 @@ _WITH_SITE: tuple[type[Any], ...] = (
     events.Sighting,
     events.Repeat,
     events.Hazard,
+    events.Kept,
 )
 
 
@@ -73,6 +75,7 @@ class Process(File):
         # If the size is right, a torn last frame is the work of a kill, and leaves no end record.
         super().__init__(path, may_be_torn=True)
         self.node, self._budget, self._has_let_go = node, budget, False
+        self._is_in_format_2 = False
         for kind in events.Site, events.Form, events.Fact, events.Source:
             self._events[kind] = list(map(budget.shared, self._events[kind]))
         actual = path.stat().st_size
@@ -92,7 +95,9 @@ class Process(File):
         located = (event for kind in _WITH_SITE for event in self.all(kind))
         if not all(0 <= event.site < len(self.sites) for event in located):
             raise self.damaged("an event refers to a site that is not there")
-        if not all(0 <= outcome.at <= self.row_count for outcome in self.outcomes):
+        if not all(0 <= o.end <= o.at <= self.row_count for o in self.outcomes) or not all(
+            0 <= kept.at <= self.row_count for kept in self.all(events.Kept)
+        ):
             raise self.damaged("an outcome refers to a row that is not there")
         self._hold_events()
 
@@ -103,8 +108,16 @@ class Process(File):
             for event in self.stream(*_BULKY):
                 self._events[type(event)].append(event)
             self._drop_late_outcomes()
+            self._drop_newer_outcomes()
             self._hold_events()
         return super().all(event_type)
+
+    def keep_to_format_2(self) -> None:
+        """Forget the outcomes that a recording in an older format would not have."""
+        self._is_in_format_2 = True
+        self._drop_newer_outcomes()
+        self.outcomes = Reloadable(lambda: self.all(events.Outcome))
+        self.steps = Reloadable(lambda: self._steps)
 
     @property
     def has_started(self) -> bool:
@@ -184,9 +197,14 @@ class Process(File):
         return form
 
     def _drop_late_outcomes(self) -> None:
-        self._events[events.Outcome] = [
-            o for o in self._events[events.Outcome] if o.at <= self.row_count
-        ]
+        for kind in events.Outcome, events.Kept:
+            self._events[kind] = [o for o in self._events[kind] if o.at <= self.row_count]
+
+    def _drop_newer_outcomes(self) -> None:
+        if self._is_in_format_2:
+            outcomes = as_in_format_2(self._events[events.Outcome], self.sites)
+            self._events[events.Outcome] = list(outcomes)
+            vars(self).pop("_steps", None)
 
     def _hold_events(self) -> None:
         size = sum(len(self._events[kind]) for kind in _BULKY) * _EVENT_BYTES

@@ -189,10 +189,12 @@ class Provenance:
         parameters: Sequence[Value],
         author: Author | None = None,
         is_ordered: bool = True,
+        then: Callable[[], object] = lambda: None,
     ) -> None:
         """Record the parameters after an optimizer's step, and stop the run if that is due.
 
-        `optimizer` is anything that tells this series of steps from the others.
+        `optimizer` is anything that tells this series of steps from the others. `then` is called
+        between the outcome and the stop.
         """
         name = self._optimizers.setdefault(optimizer, f"optimizer #{len(self._optimizers) + 1}")
         self._steps[name] += 1
@@ -205,6 +207,7 @@ class Provenance:
             nth_step=self._steps[name] - 1,
             author=author,
         )
+        then()
         call.recorder.stop_if_due()
 
 

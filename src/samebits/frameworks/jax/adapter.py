@@ -24,6 +24,7 @@ from samebits.probe.session import Session
 from samebits.trace.events import Fact
 
 _SETTINGS = "jax_enable_x64", "jax_default_matmul_precision", "jax_threefry_partitionable"
+_OPTIMIZERS = {"optax": "GradientTransformation", "jax.example_libraries.optimizers": "Optimizer"}
 
 
 def attach(session: Session, support: Support) -> None:
@@ -37,9 +38,16 @@ def attach(session: Session, support: Support) -> None:
         backlog = Backlog(provenance)
         calls = Calls(provenance, backlog)
         session.outcomes["jax"] = Reads(calls, support)
+        for module, kind in _OPTIMIZERS.items():
+            session.patches.on_import(module, partial(_expect_steps, session, kind))
         if session.steering.zoom is not None:
             gradients.attach(provenance, backlog, calls.zoomer)
     session.attach_hooks(__package__, calls)
+
+
+def _expect_steps(session: Session, kind: str, module: object) -> None:
+    if hasattr(module, kind):
+        session.expect_steps_of(getattr(module, kind), "__new__")  # of a named tuple
 
 
 def _restore_on_close(patches: Patches, kind: type) -> None:

@@ -51,6 +51,7 @@ class Outcomes:
         self._session, self._keras = session, keras
         optimizer = keras.src.optimizers.base_optimizer.BaseOptimizer
         session.patches.wrap(optimizer, "apply", self._apply)
+        session.expect_steps_of(optimizer)
 
     def returned(self, value: Any) -> bool:
         """Record one of the things that a checked function returns, if it is Keras's."""

@@ -17,6 +17,7 @@ _PRIVATE = (
     "data.ops.dataset_ops:DatasetV2.with_options",
     "eager.backprop:_gradient_function",
     "eager.context:Context._set_global_seed",
+    "eager.context:eager_mode",
     "eager.execute:execute_with_callbacks",
     "eager.execute:quick_execute",
     "eager.execute:record_gradient",
@@ -48,6 +49,7 @@ _PRIVATE = (
     "ops.script_ops:FuncRegistry.__call__",
     "ops.stateful_random_ops:non_deterministic_ints",
     "pywrap_tfe:TFE_Py_RegisterGradientFunction",
+    "training.optimizer:Optimizer",
     "training.saver:Saver.restore",
     "util.object_identity:Reference",
 )

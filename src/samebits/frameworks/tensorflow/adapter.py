@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import tensorflow as tf
 from tensorflow.python.framework import config
+from tensorflow.python.training.optimizer import Optimizer
 
 from samebits.frameworks.support import Support
 from samebits.frameworks.tensorflow import autograph, existing_models, is_in_use
@@ -30,6 +31,7 @@ def attach(session: Session, support: Support) -> None:
         tracer = Tracer(session)
         if session.supervision.restores_existing_models:
             existing_models.restore_on_close(session.patches)
+        session.expect_steps_of(Optimizer)
         side_effects = SideEffects(tracer.provenance)
         Functions(tracer, side_effects)
         Sessions(tracer, side_effects)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -16,6 +17,7 @@ from samebits.frameworks.arrays.rows import Call, Origin, Provenance, step_call
 from samebits.frameworks.arrays.zoom import Zoomer
 from samebits.frameworks.tensorflow import tensors
 from samebits.frameworks.tensorflow.hazards import Forecast
+from samebits.frameworks.tensorflow.kept import KeptVariables
 from samebits.frameworks.tensorflow.tensors import Variable, variable_of
 from samebits.probe import sites
 from samebits.probe.patches import Function
@@ -48,7 +50,8 @@ class Tracer:
         self._has_trained = False
         # Variables that have had gradients, and the serials of those that have yet to be updated.
         self._awaited: dict[frozenset[int], tuple[list[Any], set[int]]] = {}
-        session.patches.wrap(BaseResourceVariable, "__init__", _create_variable)
+        self._kept = KeptVariables(self.provenance)
+        session.patches.wrap(BaseResourceVariable, "__init__", self._create_variable)
 
     def locate(self, op: str, inputs_from: Iterable[Where | None] = ()) -> Origin:
         """Return the line and phase of the operation that this thread is running.
@@ -101,8 +104,17 @@ class Tracer:
             with self.provenance.quiet:
                 call = step_call(recorder, where)
                 values = [self.provenance.reread(call, handle) for handle in handles]
+                look = partial(self._kept.after_step, serials, recorder)
                 # The order in which variables were made is no result.
-                self.provenance.step(call, None, values, is_ordered=False)
+                self.provenance.step(call, None, values, is_ordered=False, then=look)
+
+    def _create_variable(
+        self, create: Function, variable: Any, /, *args: Any, **kwargs: Any
+    ) -> None:
+        create(variable, *args, **kwargs)
+        if not variable_of(variable._handle):  # each assignment makes another object for one handle
+            tag_variable(variable, sites.locate())
+            self._kept.add(variable)
 
 
 def parameters_among(values: Iterable[Any]) -> list[Any]:
@@ -127,12 +139,6 @@ def name_of(name: str, where: Where) -> str:
     name = name.partition(":")[0]
     is_unnamed = name.rstrip("_0123456789") == "Variable" and where.file
     return f"the variable of line {where.line}" if is_unnamed else name
-
-
-def _create_variable(create: Function, variable: Any, /, *args: Any, **kwargs: Any) -> None:
-    create(variable, *args, **kwargs)
-    if not variable_of(variable._handle):  # each assignment makes another object for one handle
-        tag_variable(variable, sites.locate())
 
 
 def _serial(handle: Any) -> int:

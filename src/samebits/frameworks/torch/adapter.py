@@ -7,9 +7,10 @@ from importlib import import_module
 
 from samebits.frameworks.torch import compiler, digest, environment
 from samebits.frameworks.torch.cuda import rehearsal
-from samebits.frameworks.torch.recording import existing_models, graphs, regions, roles
+from samebits.frameworks.torch.recording import existing_models, exports, graphs, regions, roles
 from samebits.frameworks.torch.recording.context import Context
 from samebits.frameworks.torch.recording.forecast import Forecast
+from samebits.frameworks.torch.recording.kept import KeptTensors
 from samebits.frameworks.torch.recording.memory import Provenance
 from samebits.frameworks.torch.recording.outcomes import Outcomes
 from samebits.frameworks.torch.recording.reads import Reads
@@ -28,7 +29,9 @@ def attach(session: Session) -> None:
         context, provenance = Context(), Provenance(session)
         outcomes = session.outcomes["torch"] = Outcomes(session, context, provenance)
         Reads(session, outcomes, provenance)
-        graphs.follow(session, context, Steps(session, outcomes, context))
+        exports.follow(session, outcomes)
+        kept = KeptTensors(session, context, provenance)
+        graphs.follow(session, context, Steps(session, outcomes, context, kept))
         digest.follow(session)
         rehearsal.tell(partial(_note_rehearsal, session), session.patches)
         roles.follow(session)

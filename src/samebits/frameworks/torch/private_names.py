@@ -15,7 +15,7 @@ from samebits.probe.patches import Patches
 AT_START = {
     "torch": "_convert_indices_from_csr_to_coo",
     "torch:Generator": "_cdata",
-    "torch:Tensor": "_indices _is_zerotensor _values",
+    "torch:Tensor": "_indices _is_zerotensor _values _version",
     "torch:UntypedStorage": "_cdata",
     "torch:ops.aten": "_ctc_loss _embedding_bag_forward_only _logcumsumexp _unsafe_view",
     "torch:ops.aten.add.Tensor": "_dispatch_cache _op_dk _schema py_kernels",  # as of any operation

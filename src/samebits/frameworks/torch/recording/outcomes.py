@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 
@@ -18,8 +18,9 @@ from samebits.frameworks.torch.recording.memory import Provenance
 from samebits.probe import sites
 from samebits.probe.recorder import Recorder
 from samebits.probe.session import Session
+from samebits.probe.sites import Where
 from samebits.trace.digest import of_values
-from samebits.trace.events import STEP, Failure
+from samebits.trace.events import BY_HAND, EXPORT, SAVE, STEP, Failure
 
 _TORCH_FOLDER = os.path.dirname(os.path.realpath(torch.__file__)) + os.sep
 # Ours, which stand where PyTorch's own would.
@@ -65,6 +66,9 @@ class Outcomes:
         self._session, self._context, self._provenance = session, context, provenance
         self._follows_memory = session.recording.level == "ops"
         self._foreign_steps: Counter[str] = Counter()
+        self.before_read: Callable[[bool], None] = lambda may_stop: None
+        # Told of each step's parameters, its optimizer's name and its number.
+        self.after_step: Callable[[Sequence[Tensor], str, int], None] = lambda *step: None
 
     def returned(self, value: object) -> bool:
         """Record one of the things that a checked function returns, if it is PyTorch's."""
@@ -112,6 +116,8 @@ class Outcomes:
     ) -> int:
         """Record these tensors as one outcome, and return its digest, or 0 if there is none."""
         value = 0
+        if optimizer is None:
+            self.before_read(name not in (SAVE, EXPORT, "return"))
         if (recorder := self.recorder()) is None:
             return value
         with inspecting(self._session):
@@ -130,4 +136,29 @@ class Outcomes:
             recorder.outcome(
                 site, value, behind, learned=learned, optimizer=optimizer, nth_step=nth_step
             )
+        if optimizer is not None:
+            self.after_step(tensors, optimizer, nth_step)
         return value
+
+    def record_update(
+        self, tensors: Sequence[Tensor], nth_step: int, where: Where, began: int
+    ) -> None:
+        """Record a hand-written update as a step, which ended with the last write to these.
+
+        `where` is its backward pass, and `began` the number of rows after that.
+        """
+        if (recorder := self.recorder()) is None:
+            return
+        with inspecting(self._session):
+            digests = [digest.of_tensor(tensor) for tensor in tensors]
+            call, rows, end = Call(recorder, self._context, STEP), [], None
+            if self._follows_memory:
+                lasts = [self._provenance.block(digest.local_part(t)).last for t in tensors]
+                end = max([began, *(last[0] + 1 for last in lasts if last)])
+                rows = [self._provenance.read(tensor, call) for tensor in tensors]
+            recorder.form("", (), tensors[0].device)
+            site = recorder.site(STEP, "outcome", where, None, "optimizer")
+            value = of_values(sorted(map(int, digests)))  # the graph's order is no result
+            behind = [(row, int(known)) for row, known in rows]
+            recorder.outcome(site, value, behind, optimizer=BY_HAND, nth_step=nth_step, end=end)
+        self.after_step(tensors, BY_HAND, nth_step)

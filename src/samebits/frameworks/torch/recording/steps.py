@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 import weakref
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import partial
 from types import FunctionType, MethodType
@@ -20,8 +21,10 @@ from torch.optim.optimizer import (
 
 from samebits.frameworks.torch import digest
 from samebits.frameworks.torch.recording.context import STEP, Context, run_closure
+from samebits.frameworks.torch.recording.kept import KeptTensors
 from samebits.frameworks.torch.recording.outcomes import Outcomes, inspecting
 from samebits.frameworks.torch.recording.states import States, parameters_of
+from samebits.frameworks.torch.recording.updates import HandUpdates
 from samebits.probe import sites
 from samebits.probe.patches import Function
 from samebits.probe.session import Session
@@ -34,13 +37,17 @@ _BY_LINE = " of line "
 class Steps:
     """Records the loss of each backward pass, and the parameters after each optimizer step."""
 
-    def __init__(self, session: Session, outcomes: Outcomes, context: Context) -> None:
+    def __init__(
+        self, session: Session, outcomes: Outcomes, context: Context, kept: KeptTensors
+    ) -> None:
         self._session, self._outcomes, self._context = session, outcomes, context
         self._names: weakref.WeakKeyDictionary[Optimizer, str] = weakref.WeakKeyDictionary()
         self._steps: weakref.WeakKeyDictionary[Optimizer, int] = weakref.WeakKeyDictionary()
         self._created: Counter[str] = Counter()
         self._has_lines = session.recording.level == "ops"
         self._states = None if session.checking else States(session)
+        self._kept, self._by_hand = kept, HandUpdates(session, outcomes, self._owned)
+        outcomes.before_read, outcomes.after_step = self._by_hand.before_read, self._stepped
         self.captured: list[Optimizer] = []  # whose steps went into the CUDA graph being captured
 
         patches = session.patches
@@ -52,7 +59,13 @@ class Steps:
     def _backward(self, run: Function, roots: Any, /, *args: Any, **kwargs: Any) -> Any:
         try:
             with self._context.calling_backward() if self._has_lines else nullcontext():
-                return run(roots, *args, **kwargs)
+                if not self._by_hand.is_following:
+                    return run(roots, *args, **kwargs)
+                inputs = args[3] if len(args) > 3 else kwargs.get("inputs", ())
+                with self._by_hand.backward(roots, inputs) as gradients:
+                    result = run(roots, *args, **kwargs)
+                    gradients += result or ()
+                return result
         finally:
             if kwargs.get("accumulate_grad"):
                 self._context.after_backward = self._context.training_began = True
@@ -71,6 +84,19 @@ class Steps:
         create(optimizer, *args, **kwargs)
         self._context.training_began = True
         self._name(optimizer)
+        if recorder := self._outcomes.recorder():
+            recorder.expect_steps()
+            self._kept.before_training(parameters_of(optimizer), recorder)
+
+    def _owned(self) -> set[int] | None:
+        owned = {id(p) for optimizer in list(self._names) for p in parameters_of(optimizer)}
+        return owned or None
+
+    def _stepped(self, parameters: Sequence[Tensor], optimizer: str, nth: int) -> None:
+        if optimizer != events.BY_HAND:
+            self._by_hand.stop()
+        if recorder := self._outcomes.recorder():
+            self._kept.after_step(parameters, nth, recorder)
 
     def _name(self, optimizer: Optimizer) -> str:
         if optimizer not in self._names:
@@ -87,6 +113,7 @@ class Steps:
     ) -> tuple[tuple[Any, ...], dict[str, Any]] | None:
         if _is_nested_step():
             return None
+        self._by_hand.stop()
         if self._states and self._outcomes.recorder():
             self._states.before_step(optimizer, self._name(optimizer))
         if not self._has_lines:

@@ -1,0 +1,26 @@
+"""Records a function in the test's own process, as `samebits record` does a command."""
+
+import tempfile
+from pathlib import Path
+
+from samebits.probe.session import FIRST_NAME, Session
+from samebits.probe.settings import Recording, Settings
+from samebits.run import launch
+from samebits.trace.reader import Trace
+
+
+def record(function, parent, level="ops", steps=None):
+    control = tempfile.mkdtemp(dir=parent)
+    (folder := Path(control, "trace")).mkdir()
+    settings = Settings(control, recording=Recording(str(folder), level, steps))
+    session = Session(settings, FIRST_NAME, began_with_process=False)
+    try:
+        session.install()
+        function()
+    finally:
+        session.recorder.finish()
+        session.patches.close()
+    launch.seal([], settings, 0)
+    trace = Trace(folder)
+    assert not trace.manifest.problems
+    return trace
