@@ -3,6 +3,8 @@
 import tempfile
 from pathlib import Path
 
+import torch
+
 from samebits.probe.session import FIRST_NAME, Session
 from samebits.probe.settings import Recording, Settings
 from samebits.run import launch
@@ -14,12 +16,15 @@ def record(function, parent, level="ops", steps=None):
     (folder := Path(control, "trace")).mkdir()
     settings = Settings(control, recording=Recording(str(folder), level, steps))
     session = Session(settings, FIRST_NAME, began_with_process=False)
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)  # on a busy machine, tiny operations wait long for other threads
     try:
         session.install()
         function()
     finally:
         session.recorder.finish()
         session.patches.close()
+        torch.set_num_threads(threads)
     launch.seal([], settings, 0)
     trace = Trace(folder)
     assert not trace.manifest.problems

@@ -1,4 +1,4 @@
-"""TensorFlow's moving averages are compared, and a time limit waits for any framework's training."""
+"""TensorFlow's moving averages are compared, and a time limit waits for any optimizer's steps."""
 
 import pytest
 

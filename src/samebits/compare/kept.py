@@ -47,8 +47,13 @@ class KeptMatcher:
             if moment[0] > last_step:
                 return
             for x, y in _differing(one, ours, other, theirs[moment]):
-                # Without operations, unwritten memory shows only in having differed all along.
-                if not (x.is_result and y.is_result) or (not has_rows and x.began != y.began):
+                if not (x.has_changed or y.has_changed):
+                    continue
+                if has_rows:
+                    counts = x.is_like_the_model or _derives_from_a_gradient(one, x)
+                else:  # unwritten memory then shows only in having differed all along
+                    counts = x.is_like_the_model and x.began == y.began
+                if not counts:
                     self.doubtful.add(_name(one, x))
                     continue
                 a, b = _seen(one, x), _seen(other, y)
@@ -91,6 +96,19 @@ def _paired(
         else:
             left.append(named)
     return pairs, left, [named for twins in spare.values() for named in twins]
+
+
+def _derives_from_a_gradient(process: Process, kept: Kept) -> bool:
+    """Tell a statistic of the training from a timer, even from one that a module keeps."""
+    pending = [kept.at - 1]
+    seen = set(pending)
+    while pending:
+        if process.site_of(row := pending.pop()).phase == "backward":
+            return True
+        inputs = [earlier for earlier in process.rows.inputs(row) if earlier not in seen]
+        seen.update(inputs)
+        pending += inputs
+    return False
 
 
 def _name(process: Process, kept: Kept) -> str:

@@ -16,13 +16,14 @@ from samebits.trace.events import KEPT, Kept
 
 
 class Found(NamedTuple):
-    """A kept tensor that training has changed. `events.Kept` explains the last three fields."""
+    """A kept tensor as a look finds it. `events.Kept` explains the last four fields."""
 
     name: str
     digest: int
-    behind: tuple[int, int] | None  # its row and that row's digest, at the ops level
+    behind: list[tuple[int, int]] | None  # at the ops level, its row and that row's digest
     form: str
-    is_result: bool = True
+    has_changed: bool
+    is_like_the_model: bool = True
     began: int | None = None
 
 
@@ -59,11 +60,13 @@ class Looks:
         if not is_steady or recorder.role.role != "main":
             return
         where, steps = sites.locate(), recorder.mark.steps
-        for name, digest, behind, form, is_result, began in self._find(recorder):
-            site, at = recorder.site(KEPT, "outcome", where, name, "optimizer"), 0
-            if behind is not None:
-                at = 1 + recorder.row(site, recorder.form(""), 0, of_values(behind[1:]), behind[:1])
-            yield Kept(site, digest, at, steps, reads, form, is_result, began)
+        for found in self._find(recorder):
+            site, at = recorder.site(KEPT, "outcome", where, found.name, "optimizer"), 0
+            if found.behind is not None:
+                value = of_values([known for _, known in found.behind])
+                rows = [row for row, _ in found.behind]
+                at = 1 + recorder.row(site, recorder.form(""), 0, value, rows)
+            yield Kept(site, found.digest, at, steps, reads, *found[3:])
 
 
 def _is_due(steps: int) -> bool:

@@ -138,7 +138,7 @@ class Outcome(NamedTuple):
 
 
 class Kept(NamedTuple):
-    """A buffer, an averaged weight or the like, which training changes and no step includes."""
+    """A buffer, an averaged weight or the like, which no step's outcome includes."""
 
     site: int  # whose `module` names the tensor
     digest: int
@@ -146,7 +146,8 @@ class Kept(NamedTuple):
     steps: int
     reads: int | None  # None at the program's end
     form: str
-    is_result: bool  # else it may be a timer
+    has_changed: bool  # since it was first seen
+    is_like_the_model: bool  # in its shape; else it may be a timer
     began: int | None  # its state when first seen, if part of it may never have been written
 
 

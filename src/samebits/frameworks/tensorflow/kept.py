@@ -18,7 +18,7 @@ from samebits.trace.events import KEPT
 
 
 class KeptVariables:
-    """Finds the variables that are shaped like a parameter, and changed after they were first seen.
+    """Finds the variables that are shaped like a parameter, and are not one.
 
     Other shapes are those of timers, metrics and the seeds of an input pipeline that runs ahead.
     """
@@ -29,7 +29,7 @@ class KeptVariables:
         self._handles: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         self._shapes: dict[int, tuple[int, ...]] = {}  # by serial, like the handles
         self._trained: set[int] = set()
-        self._firsts: dict[int, int | None] = {}
+        self._firsts: dict[int, int] = {}
 
     def add(self, variable: Any) -> None:
         """Follow a new variable, if it holds several real numbers."""
@@ -51,8 +51,10 @@ class KeptVariables:
                 if serial in self._trained or self._shapes[serial] not in shapes:
                     continue
                 content, facts = provenance.content_of(handle), variable_of(handle)
-                if facts and self._firsts.setdefault(serial, content.digest) != content.digest:
-                    value = provenance.reread(call, handle)
-                    behind = (value.row, value.digest) if provenance.has_rows else None
-                    found.append(Found(facts.name, value.digest, behind, str(content[1:3])))
+                assert facts is not None and content.digest is not None
+                has_changed = self._firsts.setdefault(serial, content.digest) != content.digest
+                value = provenance.reread(call, handle) if has_changed else provenance.known(handle)
+                behind = [value[:2]] if value else []
+                rows, form = behind if provenance.has_rows else None, str(content[1:3])
+                found.append(Found(facts.name, content.digest, rows, form, has_changed))
         return found

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+from helpers import check_runs
 from recording import record
 from torch import nn
 from torch.optim.swa_utils import AveragedModel
@@ -81,6 +82,11 @@ def queue(model, run):
     return lambda step, k: model.queue[step].copy_(model[0].bias * k)
 
 
+def stalled(model, run):
+    update = deep_copy(model, run)
+    return lambda step, k: step < 8 or run or update(step, k)
+
+
 KEEPERS = [statistics, deep_copy, averaged_model, Shadow, list_in_place, flat_vector, queue]
 
 
@@ -92,6 +98,11 @@ def test_a_difference_that_reaches_no_parameter_shows_at_the_cut(keeper, level, 
     # What follows a step belongs to the next, and the steps level can only name the look.
     assert comparison.difference.step == {"ops": 9, "steps": 11}[level]
     assert compared(keeper, tmp_path, level, runs=(0, 0)).verdict == "identical"
+
+
+@LEVELS
+def test_an_average_that_only_one_run_updates_is_a_difference(level, tmp_path):
+    assert compared(stalled, tmp_path, level).verdict == "diverged"
 
 
 def test_the_report_names_the_line_and_the_tensor(tmp_path, line_of):
@@ -115,12 +126,17 @@ def bank(model, run):
     return lambda step, k: features[step].copy_(model[0].bias * k)
 
 
+def running_mean(model, run):
+    model.register_buffer("mean", torch.zeros(()))
+    return lambda step, k: model.mean.lerp_(model[0].bias.mean(), k)
+
+
 def late_average(model, run):
     kept = []
     return lambda step, k: step == 9 and kept.extend(p * k for p in model.parameters())
 
 
-@pytest.mark.parametrize("keeper", [bank, late_average])
+@pytest.mark.parametrize("keeper", [bank, running_mean, late_average])
 def test_operations_show_that_more_derives_from_the_parameters(keeper, tmp_path):
     assert compared(keeper, tmp_path, "ops").verdict == "diverged"
 
@@ -151,10 +167,14 @@ def unused_and_unseeded(model, run):
 
 def timers(model, run):
     model.register_buffer("seconds", torch.zeros(1))
+    stopwatch = nn.Identity()
+    stopwatch.register_buffer("seconds", torch.zeros(3))
     total, each, table, listed = torch.zeros(1), torch.zeros(14), torch.zeros(14, 2), []
 
     def update(step, k):
         model.seconds += k
+        stopwatch.forward = lambda: stopwatch.seconds.add_(k)
+        stopwatch()
         total.add_(k)
         each[step] = table[step, 0] = k
         listed.append(torch.tensor([k]))
@@ -183,6 +203,15 @@ def test_what_is_no_result_raises_no_alarm(keeper, level, tmp_path):
 def test_a_buffer_that_may_be_a_timer_gets_a_note(tmp_path):
     notes = report_of(compared(timers, tmp_path, "steps")).notes
     assert [note for note in notes if "`model.seconds` differs" in note]
+
+
+def test_a_queue_counts_only_as_far_as_it_has_been_filled():
+    def filling(model, run):
+        model.register_buffer("queue", torch.empty(20, 8))
+        return lambda step, k: model.queue[step].copy_(model[0].bias * (1 + run))
+
+    assert check_runs(lambda run: training(filling, 0)).verdict == "identical"
+    assert check_runs(lambda run: training(filling, min(run, 1))).verdict == "diverged"
 
 
 def test_looking_keeps_nothing_alive(tmp_path):

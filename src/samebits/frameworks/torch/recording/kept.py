@@ -1,24 +1,24 @@
 """Records what training changes beside the parameters: buffers, averaged weights, memory banks.
 
 A tensor counts once it has changed since it was first seen, so a frozen model and a buffer that
-nothing writes never do. It must also be a result, and not a timer: either it is shaped like the
-model, or the ops level shows that it derives from the parameters.
+nothing writes never do. `compare.kept` decides whether it is a result, or may be a timer.
 """
 
 from __future__ import annotations
 
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.modules.batchnorm import _NormBase
 
 from samebits.frameworks.kept import Found, Looks
 from samebits.frameworks.torch import digest
 from samebits.frameworks.torch.recording import reachable
-from samebits.frameworks.torch.recording.call import Call
+from samebits.frameworks.torch.recording.call import Call, Value
 from samebits.frameworks.torch.recording.context import Context
 from samebits.frameworks.torch.recording.memory import Provenance
 from samebits.frameworks.torch.recording.outcomes import inspecting
@@ -84,54 +84,68 @@ class KeptTensors:
             call, firsts = Call(recorder, self._context, KEPT), self._firsts
             self._firsts = {}
             for each in held:
-                with suppress(digest.UnreadableError):
-                    found += self._examine(each, id(each.holder) in sets, firsts, call)
+                # A CUDA graph's old output refuses to be read.
+                with suppress(digest.UnreadableError, RuntimeError):
+                    found += filter(
+                        None, [self._examine(each, id(each.holder) in sets, firsts, call)]
+                    )
         return found
 
     def _examine(
         self, held: Held, is_in_a_set: bool, firsts: dict[object, _First], call: Call
-    ) -> Iterator[Found]:
+    ) -> Found | None:
         name, tensor, holder, is_registered = held
         shape = tuple(tensor.shape)
-        is_whole = shape in self._wholes
-        is_weight = is_whole or self._is_weight(held) or (is_in_a_set and shape in self._shapes)
-        is_digested = is_weight or is_registered
-        if not (is_digested or self._may_be_a_bank(tensor)):
-            return
-        # A variable is bound to one thing after another, but an average in a container may be too.
-        may_be_rebound = is_whole or (is_weight and holder is not None)
-        anchor = holder if is_registered else None if may_be_rebound else tensor
-        key = name if anchor is None else (id(anchor), name.rpartition(".")[2] * is_registered)
         form = f"{tensor.dtype}{list(shape)} on {tensor.device.type}"
-        state = int(digest.of_tensor(tensor)) if is_digested else tensor._version
+        is_whole = shape in self._wholes
+        if is_whole or self._is_weight(held) or (is_in_a_set and shape in self._shapes):
+            content = int(digest.of_tensor(tensor))
+            # An average may be bound to a new tensor at each step, but a variable to anything.
+            is_anchored = is_registered or not (is_whole or holder is not None)
+            first, is_new = self._first(held, is_anchored, form, content, firsts)
+            # One that appears in the middle of the training may get no second look.
+            is_late = is_new and holder is not None and call.recorder.mark.steps > 1
+            has_changed = content != first or (is_late and self._is_learned(tensor))
+            return Found(name, content, self._behind(tensor, has_changed, call), form, has_changed)
+        if is_registered:
+            content = int(digest.of_tensor(tensor))
+            first, _ = self._first(held, True, form, content, firsts)
+            behind = self._behind(tensor, has_changed := content != first, call)
+            if issubclass(type(holder), _NormBase):
+                return Found(name, content, behind, form, has_changed)
+            return Found(name, content, behind, form, has_changed, self._has_a_width(shape), first)
+        # A memory bank looks like a data set, so it is not digested unless it has been written.
+        if self._follows_memory and tensor.dim() > 1 and not tensor.is_inference():
+            first, _ = self._first(held, True, form, tensor._version, firsts)
+            if tensor._version != first and self._is_learned(tensor):
+                content, behind = int(digest.of_tensor(tensor)), self._behind(tensor, True, call)
+                return Found(name, content, behind, form, True, False, first)
+        return None
+
+    def _first(
+        self, held: Held, is_anchored: bool, form: str, state: int, firsts: dict[object, _First]
+    ) -> tuple[int, bool]:
+        """Return a tensor's state when it was first seen, and whether that is now.
+
+        An anchored tensor is known by its module, or else by itself. Any other goes by its name.
+        """
+        anchor = (held.holder if held.is_registered else held.tensor) if is_anchored else None
+        attribute = held.name.rpartition(".")[2] if held.is_registered else ""
+        key = (id(anchor), attribute) if is_anchored else held.name
         first = firsts.get(key)
         if first and first.form == form and (first.anchor and first.anchor()) is anchor:
-            counts = state != first.state
-        else:
-            first = _First(None if anchor is None else weakref.ref(anchor), form, state)
-            # An average may begin after the last look but one.
-            is_late = is_weight and holder is not None and call.recorder.mark.steps > 1
-            counts = is_late and self._is_learned(tensor)
-        self._firsts[key] = first
-        if not counts:
-            return
-        is_filled = is_weight or type(holder).__module__.startswith("torch.nn.modules.batchnorm")
-        is_result = is_filled or self._is_learned(tensor) or self._has_a_layers_width(shape)
-        if is_registered or is_weight or self._is_learned(tensor):
-            content = state if is_digested else int(digest.of_tensor(tensor))
-            began = None if is_filled else first.state
-            yield Found(name, content, self._behind(tensor, call), form, is_result, began)
+            self._firsts[key] = first
+            return first.state, False
+        self._firsts[key] = _First(weakref.ref(anchor) if is_anchored else None, form, state)
+        return state, True
 
     def _is_weight(self, held: Held) -> bool:
         shape = tuple(held.tensor.shape)
         return len(shape) > 1 and shape in self._shapes and held.tensor.numel() > 1
 
-    def _has_a_layers_width(self, shape: tuple[int, ...]) -> bool:
+    def _has_a_width(self, shape: tuple[int, ...]) -> bool:
+        """Tell whether a tensor is as wide as one of the model's layers."""
         return any(n >= _NARROWEST and n in known for n in shape for known in self._shapes)
-
-    def _may_be_a_bank(self, tensor: Tensor) -> bool:
-        """A data set looks the same, so such a tensor is not digested until it has been written."""
-        return self._follows_memory and tensor.dim() > 1 and not tensor.is_inference()
 
     def _is_learned(self, tensor: Tensor) -> bool:
         if not (self._follows_memory and digest.is_dense(tensor)):
@@ -139,16 +153,25 @@ class KeptTensors:
         block = self._provenance.block(tensor)
         return block.learned and not block.blank
 
-    def _behind(self, tensor: Tensor, call: Call) -> tuple[int, int] | None:
+    def _behind(
+        self, tensor: Tensor, has_changed: bool, call: Call
+    ) -> list[tuple[int, int]] | None:
         if not self._follows_memory:
             return None
-        row, known = self._provenance.read(tensor, call)
-        return row, int(known)
+        if has_changed:
+            value: Value | None = self._provenance.read(tensor, call)
+        else:  # a row for it here would take the place of the program's own first use
+            value = self._provenance.block(tensor).last if digest.is_dense(tensor) else None
+        return [(value[0], int(value[1]))] if value else []
 
 
 def _is_readable(tensor: Tensor) -> bool:
-    is_transformed = torch._C._functorch.is_functorch_wrapped_tensor(tensor)
-    return not (is_transformed or torch.nn.parameter.is_lazy(tensor) or tensor.is_nested)
+    return not (
+        torch._C._functorch.is_functorch_wrapped_tensor(tensor)
+        or isinstance(tensor, torch._subclasses.FakeTensor)
+        or torch.nn.parameter.is_lazy(tensor)
+        or tensor.is_nested
+    )
 
 
 def _memory(tensor: Tensor) -> int:

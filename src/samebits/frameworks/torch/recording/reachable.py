@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 import sys
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
@@ -23,7 +23,7 @@ from samebits.probe import sites
 
 _MOST_OBJECTS = 30_000  # beyond which only modules are followed
 _LONGEST = 10_000  # a longer list or dictionary is data
-_ATOMS = {str, bytes, int, float, bool, type(None), type}
+_ATOMS = {str, bytes, int, float, bool, type(None), type, set}
 _REGISTRIES = "_parameters", "_buffers", "_modules"
 _SHOWN_KEY = re.compile(r"[\w.]{1,100}")  # any other key may be the user's data
 _SHARE_LOCALS = {"locals", "vars", "exec", "eval"}
@@ -56,10 +56,9 @@ def tensors(is_in_a_call: bool) -> list[Held]:
                 held = Held(name, value, holder, _is_registered(holder, name))
                 if id(value) not in found or _standing(held) > _standing(found[id(value)]):
                     found[id(value)] = held
-            elif kind not in _ATOMS and id(value) not in seen:
-                if issubclass(kind, Module) or len(seen) < _MOST_OBJECTS:
-                    seen[id(value)] = value
-                    pending.append((value, _parts(name, value)))
+            elif id(value) not in seen and (issubclass(kind, Module) or len(seen) < _MOST_OBJECTS):
+                seen[id(value)] = value
+                pending.append((value, _parts(name, value)))
     return list(found.values())
 
 
@@ -122,7 +121,10 @@ def _parts(name: str, value: Any) -> Iterator[Named]:
             with suppress(ValueError):  # it is empty
                 yield variable, cell.cell_contents
     else:
-        yield from ((f"{name}.{key}", item) for key, item in _attributes(value))
+        attributes = []
+        with suppress(AttributeError, TypeError, RuntimeError):  # it has none, or is half built
+            attributes = _attributes(value)
+        yield from ((f"{name}.{key}", v) for key, v in attributes if type(v) not in _ATOMS)
 
 
 def _attributes(value: Any) -> list[Named]:
@@ -131,12 +133,12 @@ def _attributes(value: Any) -> list[Named]:
         return list(vars(value).items()) if _owner(value) is sites.USER else []
     if not _may_keep_state(kind):
         return []
-    attributes: dict[str, Any] = {}
-    with suppress(AttributeError, TypeError):
-        attributes |= object.__getattribute__(value, "__dict__")
+    attributes = dict(object.__getattribute__(value, "__dict__"))
     if issubclass(kind, Module):
         for registry in _REGISTRIES:
             attributes.update(attributes.pop(registry, {}).items())
+        # Every module has a dozen empty dictionaries of hooks.
+        return [(k, v) for k, v in attributes.items() if type(v) is not OrderedDict or v]
     return list(attributes.items())
 
 
