@@ -117,7 +117,7 @@ class Form(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """The parameters after an optimizer step, or a value that the program read or saved."""
+    """The parameters after a step, or a value that the program read or saved."""
 
     site: int
     digest: int

@@ -35,7 +35,7 @@ _BY_LINE = " of line "
 
 
 class Steps:
-    """Records the loss of each backward pass, and the parameters after each optimizer step."""
+    """Records the loss of each backward pass, and the parameters after each step."""
 
     def __init__(
         self, session: Session, outcomes: Outcomes, context: Context, kept: KeptTensors

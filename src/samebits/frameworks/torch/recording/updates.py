@@ -109,7 +109,9 @@ class HandUpdates:
             self._begin(recorder)
         return recorder
 
-    def _trained_by(self, roots: Sequence[Any], inputs: Sequence[Any], is_nested: bool) -> Any:
+    def _trained_by(
+        self, roots: Sequence[Any], inputs: Sequence[Any], is_nested: bool
+    ) -> list[Tensor]:
         """Return what an update could change. Beside a model, a bare tensor is only an input."""
         leaves = _leaves_behind(roots)
         if (owned := self._owned()) is not None:
