@@ -205,6 +205,19 @@ def test_a_buffer_that_may_be_a_timer_gets_a_note(tmp_path):
     assert [note for note in notes if "`model.seconds` differs" in note]
 
 
+@LEVELS
+def test_timers_are_not_taken_for_the_average_of_a_tiny_model(level, tmp_path):
+    def program(run):
+        weight, seconds = torch.ones(2, requires_grad=True), torch.zeros(2)
+        optimizer = torch.optim.SGD([weight])
+        for _ in range(2):
+            seconds += run
+            optimizer.step()
+
+    a, b = (record(lambda run=run: program(run), tmp_path, level) for run in (1, 2))
+    assert compare(a, b).verdict == "identical"
+
+
 def test_a_queue_counts_only_as_far_as_it_has_been_filled():
     def filling(model, run):
         model.register_buffer("queue", torch.empty(20, 8))

@@ -27,6 +27,7 @@ from samebits.probe.recorder import Recorder
 from samebits.probe.session import Session
 from samebits.trace.events import KEPT
 
+_SMALLEST_WHOLE = 16  # a pair of timers has the shape of a model with two weights
 _NARROWEST = 4  # of the layers whose width marks a buffer as part of the model
 
 
@@ -106,7 +107,9 @@ class KeptTensors:
             # One that appears in the middle of the training may get no second look.
             is_late = is_new and holder is not None and call.recorder.mark.steps > 1
             has_changed = content != first or (is_late and self._is_learned(tensor))
-            return Found(name, content, self._behind(tensor, has_changed, call), form, has_changed)
+            is_telling = not is_whole or tensor.numel() >= _SMALLEST_WHOLE
+            behind = self._behind(tensor, has_changed, call)
+            return Found(name, content, behind, form, has_changed, is_telling)
         if is_registered:
             content = int(digest.of_tensor(tensor))
             first, _ = self._first(held, True, form, content, firsts)
