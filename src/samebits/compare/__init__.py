@@ -7,12 +7,14 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
+from math import inf
 from typing import Literal
 
 from samebits.compare import problems
 from samebits.compare.alignment import SAME, Alignment, SiteKey
 from samebits.compare.collectives import Collectives, LearnedParts
 from samebits.compare.difference import Difference
+from samebits.compare.kept import KeptMatcher
 from samebits.compare.origin import SURE, Root, Walker, difference_from
 from samebits.compare.outcomes import Mismatch, OutcomeMatcher
 from samebits.compare.outputs import OutputMatcher
@@ -40,6 +42,7 @@ class Comparison:
     alignment: Alignment
     harmless_outputs: dict[tuple[str, SiteKey], str] = field(default_factory=dict)
     ignored_outputs: Collection[str] = ()  # globs
+    doubtful: Collection[str] = ()  # kept tensors that differ, and may be no results
 
     @cached_property
     def closest(self) -> Difference | None:
@@ -93,6 +96,10 @@ def compare(
                     found.append(difference_from(from_others, mismatch, alignment))
                     break
         matcher = strict if found else matcher
+    kept = KeptMatcher(a, b, alignment)
+    for sequence in kept.sequences(last_step=min((each.step for each in found), default=inf)):
+        traced = kept.that_matter(_with_roots(sequence, walker(a, b, collectives), ignore, ignored))
+        found += [difference_from(roots, each, alignment) for each, roots in islice(traced, 1)]
     difference = min(found, key=_earliness, default=None)
     outputs = OutputMatcher(a, b, alignment, ignored_outputs)
     if not (difference or ignored):
@@ -104,9 +111,19 @@ def compare(
         reason = problems.why_no_outcome(b if any(p.outcomes for p in a.processes) else a)
     steps = _steps_matched(matcher, is_cut=a.cut or b.cut)
     difference = None if reason else difference
-    counts = steps, matcher.harmless, ignored, matcher.uncompared
     return Comparison(
-        a, b, difference, reason, *counts, alignment, outputs.harmless, ignored_outputs
+        a,
+        b,
+        difference,
+        reason,
+        steps,
+        matcher.harmless,
+        ignored,
+        matcher.uncompared,
+        alignment,
+        outputs.harmless,
+        ignored_outputs,
+        sorted(kept.doubtful),
     )
 
 
