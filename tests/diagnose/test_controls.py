@@ -43,17 +43,34 @@ def test_a_difference_that_only_the_made_up_clock_makes_is_no_cause(tmp_path):
     assert (verdicts(report), report.fix) == ({("unknown", "likely")}, None)
 
 
-def test_a_pin_under_which_a_loop_runs_less_often_is_not_verified(tmp_path):
-    class Budget(Scripted):
-        def _use(self, use, process, session, step):
-            if step == STEPS - 1:
-                readings = 30 if session.has_pin("clock") else 5000 + len(self.experiments)
-                process.event(Readings(process.site("clock", "arrival", use.line), readings))
-            return super()._use(use, process, session, step)
+class Budget(Scripted):
+    """A loop that lasts 0.3 s, in which a real clock is read some 5,000 times."""
 
-    report = Budget(tmp_path, [Use("clock", 10)]).check()
+    def readings(self, tick):
+        return int(0.3 / tick)
+
+    def _use(self, use, process, session, step):
+        if step == STEPS - 1:
+            tick = session.modes.clock_tick or 0.01
+            number = self.readings(tick) if session.has_pin("clock") else 5000
+            process.event(Readings(process.site("clock", "arrival", use.line), number))
+        return super()._use(use, process, session, step)
+
+
+def test_a_pinned_clock_is_slowed_until_the_work_is_all_done(tmp_path):
+    fix = Budget(tmp_path, [Use("clock", 10)]).check().fix
+    tick = float(fix.command[fix.command.index("--clock-tick") + 1])
+    assert fix.verified and 5000 <= 0.3 / tick < 6000
+
+
+def test_a_pin_under_which_a_loop_always_runs_less_often_is_not_verified(tmp_path):
+    class Stubborn(Budget):
+        def readings(self, tick):
+            return 30
+
+    report = Stubborn(tmp_path, [Use("clock", 10)]).check()
     assert (verdicts(report), report.fix.verified) == ({("clock", "confirmed")}, False)
-    assert f"{FILE}:10 runs 30 times, where it ran 5,001 or more" in report.notes[-1]
+    assert f"{FILE}:10 runs 30 times, where it ran 5,000 or more" in report.notes[-1]
 
 
 def edited_before(run, tmp_path, monkeypatch, uses):

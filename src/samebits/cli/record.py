@@ -8,7 +8,7 @@ from typing import Literal
 import click
 
 from samebits.cli.output import TAKES_A_COMMAND, command_argument, rehearse_option, warn
-from samebits.cli.run import end_as_it_did, invariant_option, pin_option, seed_option
+from samebits.cli.run import end_as_it_did, invariant_option, pin_option, seed_option, tick_option
 from samebits.errors import SamebitsError
 
 
@@ -51,6 +51,7 @@ from samebits.errors import SamebitsError
 @click.option("--call", metavar="OP@ID", help="Which call to save, as `samebits diff` prints it.")
 @seed_option
 @pin_option
+@tick_option
 @invariant_option
 @rehearse_option
 @command_argument
@@ -65,6 +66,7 @@ def record(
     steps: int | None,
     seed: str | None,
     pin: tuple[str, ...],
+    clock_tick: float | None,
     portable: bool,
     keep_text: bool,
     batch_invariant: bool,
@@ -86,7 +88,7 @@ def record(
     pins = parse_pins(pin) or (() if seed is None else DEFAULT_PINS)
     status, messages = record(
         command,
-        Modes(check_seed(seed or 0), pins, rehearse_cuda, batch_invariant),
+        Modes(check_seed(seed or 0), pins, rehearse_cuda, batch_invariant, clock_tick),
         Recording(None, level, steps, portable, keeps_text=keep_text),
         Destination(output, force, job, (save_repro, call) if save_repro and call else None),
     )

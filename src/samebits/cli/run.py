@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import signal
 
@@ -15,6 +16,13 @@ seed_option = click.option(
 invariant_option = click.option(
     "--batch-invariant", is_flag=True, help="Make a sample's result the same in every batch."
 )
+tick_option = click.option(
+    "--clock-tick",
+    type=click.FloatRange(1e-9, 86400),
+    callback=lambda context, option, value: _refuse_nan(value),
+    metavar="S",
+    help="Seconds that a pinned clock advances at each reading (0.01).",
+)
 pin_option = click.option(
     "--pin",
     multiple=True,
@@ -26,6 +34,7 @@ pin_option = click.option(
 @click.command(context_settings=TAKES_A_COMMAND)
 @seed_option
 @pin_option
+@tick_option
 @invariant_option
 @rehearse_option
 @command_argument
@@ -33,6 +42,7 @@ def run(
     command: tuple[str, ...],
     seed: str | None,
     pin: tuple[str, ...],
+    clock_tick: float | None,
     batch_invariant: bool,
     rehearse_cuda: bool,
 ) -> int:
@@ -44,11 +54,17 @@ def run(
     from samebits.run.launch import resolve
 
     pins = parse_pins(pin) or DEFAULT_PINS
-    modes = Modes(check_seed(seed or 0), pins, rehearse_cuda, batch_invariant)
+    modes = Modes(check_seed(seed or 0), pins, rehearse_cuda, batch_invariant, clock_tick)
     status, warnings = foreground.run(resolve(command), Settings(modes=modes))
     for warning in warnings:
         warn(f"warning: {warning}")
     return end_as_it_did(status)
+
+
+def _refuse_nan(tick: float | None) -> float | None:
+    if tick is not None and math.isnan(tick):
+        raise click.BadParameter("it must be a number")
+    return tick
 
 
 def end_as_it_did(status: int) -> int:

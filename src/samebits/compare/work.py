@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from typing import NamedTuple
 
 from samebits.compare import Comparison
 from samebits.report.words import at, count
@@ -12,20 +13,28 @@ from samebits.trace.reader import Trace
 _SLACK = 0.9  # of the smaller amount, where the plain runs themselves did unequal amounts
 
 
-def less_work(run: Trace, plain: Comparison) -> str | None:
+class Shortfall(NamedTuple):
+    """Work that a run left undone."""
+
+    share: float  # that it did, of the larger of the plain runs' amounts
+    words: str
+
+
+def less_work(run: Trace, plain: Comparison) -> Shortfall | None:
     """Say what a run did less of than both plain runs, or return None.
 
     A loop that a clock ends shows in how often its line reads the clock.
     """
     a, b = plain.a, plain.b
     if not run.cut and run.steps < _least(a.steps, b.steps):
-        return f"{count(run.steps, 'step')}, where it took {min(a.steps, b.steps):,} or more"
+        words = f"{count(run.steps, 'step')}, where it took {min(a.steps, b.steps):,} or more"
+        return Shortfall(max(run.steps, 1) / max(a.steps, b.steps), words)
     ours, one, other = _readings(run), _readings(a), _readings(b)
     for line, _ in one.most_common(1):
         # The other lines that read a clock run as often as this one decides.
         if 0 < ours[line] < _least(one[line], other[line]) and run.steps <= a.steps:
             times = f"{ours[line]:,} times, where it ran {min(one[line], other[line]):,} or more"
-            return f"{at(*line)} runs {times}"
+            return Shortfall(ours[line] / max(one[line], other[line]), f"{at(*line)} runs {times}")
     return None
 
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from samebits.causes.clock import inside as clock
 from samebits.compare import Comparison
 from samebits.compare.alignment import SiteKey, site_key
-from samebits.compare.work import less_work
+from samebits.compare.work import Shortfall, less_work
 from samebits.diagnose.ignoring import why_hidden
 from samebits.diagnose.planner import Plan, Planner
 from samebits.remedies.modes import as_options, as_python
@@ -16,10 +17,16 @@ from samebits.report.phrases import is_in_notebook
 from samebits.report.words import at
 from samebits.run.experiment import Experiment, RunError
 from samebits.trace.events import KEPT, SAVE, BatchTest, Level
+from samebits.trace.reader import Trace
+
+_SLOWER_CLOCKS = 2  # that are tried
 
 
-def verify(planner: Planner) -> Plan[str | None]:
-    """Run the program twice with the proposed fix, and return what is wrong with it, if any."""
+def verify(planner: Planner, slower_clocks: int = _SLOWER_CLOCKS) -> Plan[str | None]:
+    """Run the program twice with the proposed fix, and return what is wrong with it, if any.
+
+    If a pinned clock trips a time limit too soon, the proposal gets a slower one.
+    """
     proposal, harmless = planner.proposal, _harmless_reads(planner.first)
     modes = proposal.modes
     # Without --pin, the command applies the default ones.
@@ -35,6 +42,16 @@ def verify(planner: Planner) -> Plan[str | None]:
             experiment = Experiment(purpose, modes, steering, _level(planner, harmless))
             experiment = experiment._replace(statement=statement)
             runs.append((yield from planner.carry_out(experiment, "two runs with it must agree")))
+            if not (less := _less_work(planner, runs[-1])):
+                continue
+            if not slower_clocks:
+                return f"with it, the program does less work: {less.words}"
+            planner.journal.conclude(f"it does less work: {less.words}")
+            tick = float(f"{(modes.clock_tick or clock.USUAL_TICK) * less.share * 0.9:.2g}")
+            planner.proposal = proposal._replace(
+                modes=proposal.modes._replace(clock_tick=max(tick, 1e-9))
+            )
+            return (yield from verify(planner, slower_clocks - 1))
     except RunError as error:
         return str(error)
     # Only operations show that a value is not learned, or that a saved one is merely cached.
@@ -45,8 +62,6 @@ def verify(planner: Planner) -> Plan[str | None]:
             f"step {difference.step}, {at(difference.spot.site.file, difference.spot.site.line)}"
         )
         return f"two runs with it still differ, at {place}"
-    if planner.first and (less := less_work(runs[0], planner.first)):
-        return f"with it, the program does less work: {less}"
     tests = [test for process in runs[0].processes for test in process.all(BatchTest)]
     if left := [found for test in tests for found in test.findings]:
         return f"with it, {left[0].summary}"
@@ -65,6 +80,12 @@ def add_fix(report: Report, planner: Planner, flaw: str | None) -> None:
         python = f"import samebits\n{python}"
     report.fix = Fix(words, python, verified=flaw is None)
     report.notes += [f"the fix is not verified: {flaw}"] if flaw else []
+
+
+def _less_work(planner: Planner, run: Trace) -> Shortfall | None:
+    """Under any other pin, the amount of work is the program's own choice, as in early stopping."""
+    has_clock = any(pin.cause == clock.CAUSE for pin in planner.proposal.modes.pins)
+    return less_work(run, planner.first) if planner.first and has_clock else None
 
 
 def _level(planner: Planner, harmless: dict[SiteKey, set[bool]]) -> Level:

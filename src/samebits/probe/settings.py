@@ -55,6 +55,7 @@ class Modes(NamedTuple):
     pins: tuple[Pin, ...] = ()
     rehearses: bool = False  # CUDA, on the CPU
     is_batch_invariant: bool = False
+    clock_tick: float | None = None  # seconds that a pinned clock advances at each reading
 
 
 class Recording(NamedTuple):

@@ -39,6 +39,7 @@ def as_options(modes: Modes) -> list[str]:
     return [
         *["--pin", ",".join(map(as_text, modes.pins))] * bool(modes.pins),
         *["--seed", str(modes.seed)] * bool(modes.seed),
+        *["--clock-tick", str(modes.clock_tick)] * bool(modes.clock_tick),
         *["--batch-invariant"] * modes.is_batch_invariant,
         *["--rehearse-cuda"] * modes.rehearses,
     ]

@@ -33,6 +33,7 @@ def run(command: list[str], settings: Settings) -> tuple[int, list[str]]:
                 outer.modes.pins + own.pins,
                 outer.modes.rehearses or own.rehearses,
                 outer.modes.is_batch_invariant or own.is_batch_invariant,
+                own.clock_tick or outer.modes.clock_tick,
             )
             both = Settings(
                 outer.control, modes, outer.recording, outer.steering, outer.supervision

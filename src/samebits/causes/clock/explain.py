@@ -14,7 +14,7 @@ from samebits.report.fields import Finding
 from samebits.report.words import at
 from samebits.trace.reader import Trace
 
-_COST = "a pinned clock advances 10 ms a reading, so time limits will allow other amounts of work"
+_COST = "a pinned clock advances by a fixed tick at each reading, so a time limit becomes a count"
 
 
 class Clock(Testable, Intermittent):

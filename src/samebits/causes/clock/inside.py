@@ -21,10 +21,10 @@ CAUSE = "clock"
 PID = "os.getpid"
 IN_LIBRARY = " in a library"
 IN_TEMPLATE = "template"  # as a chat template puts the date into a prompt
+USUAL_TICK = 0.010000019  # seconds a read; uneven, so that the low digits move too
 
 _CLOCKS = ("time", "monotonic", "perf_counter", "process_time")
 _EPOCH = 1_700_000_000
-_TICK_NS = 10_000_019  # about 10 ms a read; uneven, so that the low digits move too
 _AHEAD_NS = 1_370_000_123
 _APART_NS = 3 * _AHEAD_NS  # more than two runs' timing is likely to make up for
 _real_ns = time.monotonic_ns
@@ -38,6 +38,7 @@ class Inside:
         self._session = session
         self._thread = threading.local()
         self._first_read = 0
+        self._tick_ns = max(round((session.modes.clock_tick or USUAL_TICK) * 1e9), 1)
         patches = session.patches
         self._count_readings()
         patches.after_fork(self._count_readings)
@@ -106,10 +107,10 @@ class Inside:
             if not is_held:
                 return self._beside_ignored()
         self._thread.reads = reads = getattr(self._thread, "reads", 0) + 1
-        now: int = self._start_ns() + reads * _TICK_NS
+        now: int = self._start_ns() + reads * self._tick_ns
         # A line that an experiment frees runs a little ahead. The real clock would not do: it is
         # years from the other lines, which makes any harmless time limit look guilty, or endless.
-        return now if is_held else now + _AHEAD_NS + reads * _TICK_NS // 2
+        return now if is_held else now + _AHEAD_NS + reads * self._tick_ns // 2
 
     def _beside_ignored(self) -> int:
         """Return a time near the made-up one that passes as real time does, and differs by run."""
