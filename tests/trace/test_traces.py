@@ -1,6 +1,7 @@
 """`record` and `diff`, and traces that are not what they should be."""
 
 import shutil
+import tracemalloc
 import zlib
 from pathlib import Path
 
@@ -92,6 +93,59 @@ def test_a_frame_of_no_rows_is_damage(copy):
     with process.open("ab") as file:
         file.write(frames.pack(frames.ROWS, frames.ROW_COUNT.pack(0) + zlib.compress(b"")))
     assert "claims to hold 0 rows" in File(process).damage
+
+
+def frames_of(content):
+    """Yield the kind of each frame, and where its header begins and its payload ends."""
+    start = frames.PREAMBLE.size
+    while start < len(content):
+        size, kind, _, _ = frames.HEADER.unpack_from(content, start)
+        yield kind, start, (start := start + frames.HEADER.size + size)
+
+
+def impossible_forms(kind, payload):
+    """Yield the frame with other sizes and counts of rows, under checksums that hold."""
+    for size in 1 << 20, frames.MAX_PAYLOAD, 2**32 - 1:
+        checksums = frames.header_checksum(size, kind), zlib.crc32(payload)
+        yield frames.HEADER.pack(size, kind, *checksums) + payload
+    if kind == frames.ROWS:
+        (count,) = frames.ROW_COUNT.unpack_from(payload)
+        for wrong in count - 1, count + 1, frames.MAX_ROWS, 2**21, 2**64 - 1:
+            yield frames.pack(kind, frames.ROW_COUNT.pack(wrong) + payload[8:])
+
+
+@pytest.mark.parametrize("other", ["ops", "other"])
+def test_an_impossible_size_or_count_in_any_frame_is_damage(traces, copy, other):
+    (process,) = copy.glob("*.process")
+    whole = process.read_bytes()
+    for kind, start, end in frames_of(whole):
+        for frame in impossible_forms(kind, whole[start + frames.HEADER.size : end]):
+            process.write_bytes(whole[:start] + frame + whole[end:])
+            report = samebits.diff(copy, traces / other)
+            assert report.verdict == "inconclusive"
+            assert "is damaged: a frame" in report.reason
+
+
+def test_rows_that_would_fill_the_memory_are_refused_unread(traces, copy):
+    (process,) = copy.glob("*.process")
+    rows = frames.ROW_COUNT.pack(1 << 20) + zlib.compress(bytes(32 << 20))
+    process.write_bytes(process.read_bytes() + frames.pack(frames.ROWS, rows) * 100)
+    tracemalloc.start()
+    try:
+        reason = samebits.diff(copy, traces / "other").reason
+        assert tracemalloc.get_traced_memory()[1] < 8 << 20
+    finally:
+        tracemalloc.stop()
+    assert "is damaged: a frame claims to hold 1,048,576 rows" in reason
+
+
+def test_a_cut_inside_any_frame_leaves_the_rest_sound(copy):
+    (process,) = copy.glob("*.process")
+    whole = process.read_bytes()
+    for _, start, end in frames_of(whole):
+        for size in start + frames.HEADER.size, (start + end) // 2, end - 1:
+            process.write_bytes(whole[:size])
+            assert File(process, may_be_torn=True).damage is None
 
 
 @pytest.mark.parametrize("loses_manifest", [False, True])

@@ -9,18 +9,20 @@ from collections.abc import Iterator
 from functools import cache
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 import msgspec
+import numpy as np
+from numpy.typing import NDArray
 
 from samebits.errors import DamageError, TraceError
 from samebits.trace import frames
 from samebits.trace.events import EVENT_TYPES, Event, State
 
 E = TypeVar("E", bound=Event)
+Words = NDArray[np.uint64]
 
 _STATES = EVENT_TYPES.index(State)
-_ZLIB_RATIO = 1032  # the best that it can do
 
 
 class File:
@@ -30,13 +32,15 @@ class File:
         self.path = path
         self.row_count = 0
         self.damage: str | None = None
+        # No cut or flipped bit explains the damage, so the checksums vouch for none of the file.
+        self.is_malformed = False
         self._may_be_torn = may_be_torn
         self._events: dict[type, list[Any]] = defaultdict(list)
         self._sound_frames = 0
         try:
             for kind, payload in self._frames():
                 if kind == frames.ROWS:
-                    self.row_count += self._rows_in(payload)
+                    self.row_count += len(self._unpack_rows(payload)[0])
                 elif kind != _STATES:
                     events = self._decode(kind, payload)
                     self._events[EVENT_TYPES[kind]] += events
@@ -64,6 +68,10 @@ class File:
         """Make an error that names this file and says what is wrong with it."""
         return DamageError(f"the trace file {self.path} is damaged: {why}")
 
+    def _malformed(self, why: str) -> DamageError:
+        self.is_malformed = True
+        return self.damaged(why)
+
     def _decode(self, kind: int, payload: bytes) -> list[Any]:
         try:
             decoder = _decoder(kind)
@@ -72,19 +80,30 @@ class File:
             except msgspec.DecodeError:  # it knows neither NaN nor a path's stray bytes
                 events = msgspec.convert(json.loads(payload), decoder.type)
         except (IndexError, ValueError, RecursionError, msgspec.ValidationError) as error:
-            raise self.damaged(f"a frame makes no sense ({error})") from error
+            raise self._malformed(f"a frame makes no sense ({error})") from error
         return events
 
-    def _rows_in(self, payload: bytes) -> int:
-        count: int = frames.ROW_COUNT.unpack(payload[:8].ljust(8))[0]
-        most_bytes = min(len(payload) * _ZLIB_RATIO, frames.MAX_PAYLOAD)
-        if not 0 < count * frames.ROW_WORDS * 8 <= most_bytes:
-            raise self.damaged(f"a frame claims to hold {count:,} rows")
-        return count
+    def _unpack_rows(self, payload: bytes) -> tuple[Words, Words]:
+        """Return a frame's rows and their links, if they are just as many as it claims."""
+        start = frames.ROW_COUNT.size
+        (count,) = frames.ROW_COUNT.unpack(payload[:start].ljust(start))
+        if not 0 < count <= frames.MAX_ROWS:
+            raise self._malformed(f"a frame claims to hold {count:,} rows")
+        inflater, split = zlib.decompressobj(), count * frames.ROW_WORDS
+        try:
+            words = np.frombuffer(inflater.decompress(payload[start:], frames.MAX_PAYLOAD), "<u8")
+            rows, links = words[:split].reshape(count, frames.ROW_WORDS), words[split:]
+        except (zlib.error, ValueError) as error:
+            raise self._malformed(f"a frame of rows makes no sense ({error})") from error
+        inputs = rows[:, 3] >> 1
+        is_whole = inflater.eof and not inflater.unused_data
+        if not is_whole or inputs.max() > len(links) or inputs.sum() != len(links):
+            raise self._malformed("a frame's rows and inputs do not add up")
+        return rows, links
 
-    def _payloads(self, wanted: int) -> Iterator[bytes]:
+    def _row_frames(self) -> Iterator[tuple[Words, Words]]:
         sound = islice(self._frames(), self._sound_frames)
-        return (payload for kind, payload in sound if kind == wanted)
+        return (self._unpack_rows(payload) for kind, payload in sound if kind == frames.ROWS)
 
     def _frames(self) -> Iterator[tuple[int, bytes]]:
         with self.path.open("rb") as stream:
@@ -94,17 +113,23 @@ class File:
                     size, kind, of_header, of_payload = frames.HEADER.unpack(
                         _exactly(header, frames.HEADER.size)
                     )
-                    if size > frames.MAX_PAYLOAD:
-                        raise self.damaged(f"a frame claims {size:,} bytes, and the most is 64 MiB")
                     if frames.header_checksum(size, kind) != of_header:
                         raise self.damaged("a checksum does not match")
-                    payload = _exactly(stream.read(size), size)
+                    payload = self._read_payload(stream, size, kind, of_payload)
                     if zlib.crc32(payload) != of_payload:
                         raise self.damaged("a checksum does not match")
                     yield kind, payload
             except EOFError:
                 if not self._may_be_torn:
                     raise self.damaged("it ends in the middle of a frame") from None
+
+    def _read_payload(self, stream: BinaryIO, size: int, kind: int, checksum: int) -> bytes:
+        if size > frames.MAX_PAYLOAD:
+            raise self._malformed(f"a frame claims {size:,} bytes, and the most is 64 MiB")
+        payload = stream.read(size)
+        if len(payload) < size and (zlib.crc32(payload) == checksum or _runs_on(kind, payload)):
+            raise self._malformed(f"a frame claims {size:,} bytes, which is more than it holds")
+        return _exactly(payload, size)
 
     def _check_preamble(self, preamble: bytes) -> None:
         magic, version = frames.PREAMBLE.unpack(_exactly(preamble, frames.PREAMBLE.size))
@@ -121,6 +146,18 @@ class File:
 def _decoder(kind: int) -> msgspec.json.Decoder[Any]:
     event_type: Any = EVENT_TYPES[kind]
     return msgspec.json.Decoder(list[event_type])
+
+
+def _runs_on(kind: int, rest: bytes) -> bool:
+    """Tell whether the rest of a file holds more than the start of one payload, as a cut leaves."""
+    if kind != frames.ROWS:
+        return b"\0" in rest  # JSON has none, and the next header does
+    inflater = zlib.decompressobj()
+    try:
+        inflater.decompress(rest[frames.ROW_COUNT.size :], frames.MAX_PAYLOAD)
+    except zlib.error:
+        return True
+    return inflater.eof
 
 
 def _exactly(data: bytes, size: int) -> bytes:

@@ -16,6 +16,7 @@ MAX_PAYLOAD = 64 << 20
 ROWS = 255  # the kind of a frame of rows; the others are positions in EVENT_TYPES
 ROW_WORDS = 4  # site << 32 | form, key, digest, inputs << 1 | is a later output of the same call
 ROW_COUNT = struct.Struct("<Q")
+MAX_ROWS = 4096  # in one frame
 
 PROCESS_SUFFIX = ".process"
 ZOOMED = ".npz"  # beside the file of a process that zoomed: gradients, and how exact it was

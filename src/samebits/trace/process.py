@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from samebits.errors import TraceError
 from samebits.trace import events, frames
 from samebits.trace.digest import MIXER
 from samebits.trace.file import E, File
@@ -72,6 +72,8 @@ class Process(File):
     def __init__(self, path: Path, size: int | None, budget: MemoryBudget, node: int = 0) -> None:
         # If the size is right, a torn last frame is the work of a kill, and leaves no end record.
         super().__init__(path, may_be_torn=True)
+        if self.is_malformed:
+            raise TraceError(self.damage)
         self.node, self._budget, self._has_let_go = node, budget, False
         for kind in events.Site, events.Form, events.Fact, events.Source:
             self._events[kind] = list(map(budget.shared, self._events[kind]))
@@ -154,9 +156,6 @@ class Process(File):
             site[span], form[span] = words[:, 0] >> 32, words[:, 0] & 0xFFFFFFFF
             key[span], digest[span], later[span] = words[:, 1], words[:, 2], words[:, 3] & 1
             counts = (words[:, 3] >> 1).astype(np.int64)
-            total = len(frame_links)
-            if counts.min() < 0 or counts.max() > total or counts.sum() != total:
-                raise self.damaged("a frame's rows and inputs do not add up")
             owners = np.repeat(np.arange(span.start, span.stop, dtype=np.uint64), counts)
             if ((frame_links < 1) | (frame_links > owners)).any():
                 raise self.damaged("a row refers to an input that is not there")
@@ -209,14 +208,3 @@ class Process(File):
                 words, links, count = [], [], 0
         if words:
             yield np.concatenate(words), np.concatenate(links)
-
-    def _row_frames(self) -> Iterator[tuple[NDArray[np.uint64], NDArray[np.uint64]]]:
-        for payload in self._payloads(frames.ROWS):
-            try:
-                body = zlib.decompressobj().decompress(payload[8:], frames.MAX_PAYLOAD)
-                words = np.frombuffer(body, "<u8")
-                (count,) = frames.ROW_COUNT.unpack(payload[:8])
-                split = count * frames.ROW_WORDS
-                yield words[:split].reshape(count, frames.ROW_WORDS), words[split:]
-            except (zlib.error, ValueError) as error:
-                raise self.damaged(f"a frame of rows makes no sense ({error})") from error

@@ -13,7 +13,6 @@ from samebits.trace import frames
 from samebits.trace.events import EVENT_TYPES, Event
 
 _KINDS = {event_type: kind for kind, event_type in enumerate(EVENT_TYPES)}
-_ROWS_PER_FRAME = 4096
 _FLAGS = os.O_WRONLY | os.O_APPEND | getattr(os, "O_BINARY", 0)
 
 
@@ -53,7 +52,7 @@ class Writer:
         self._words += (site << 32 | form, key, digest, len(inputs) << 1 | later)
         for source in inputs:
             self._links.append(index - source)  # distances compress far better than positions
-        if not self.rows % _ROWS_PER_FRAME:
+        if not self.rows % frames.MAX_ROWS:
             self.flush()
         return index
 
