@@ -13,6 +13,7 @@ class Framework(NamedTuple):
     switch: str | None = None  # advice that makes its kernels repeat, if only all at once can
     serial_pin: str | None = None  # stops the operations of a compiled call running side by side
     zooms: bool = False  # it can look inside a compiled call, and hand over gradients
+    cleaner: str | None = None  # a program that it starts to tidy up, which then ends by itself
 
 
 class Cause(NamedTuple):
@@ -30,7 +31,7 @@ class Cause(NamedTuple):
 FILE_HOOKS = "samebits.workspace.hooks"  # what the probe attaches in a check of a command
 
 FRAMEWORKS = {
-    "torch": Framework("PyTorch", "aten", "libtorch"),
+    "torch": Framework("PyTorch", "aten", "libtorch", cleaner="torch_shm_manager"),
     "tensorflow": Framework(
         "TensorFlow",
         "tf",

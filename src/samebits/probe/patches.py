@@ -44,7 +44,7 @@ class Patches:
         """Route calls to `replacement(original, *args, **kwargs)`. The name must be there."""
         original = getattr(owner, name)
         if isinstance(original, (BuiltinFunctionType, MethodType)) and not isinstance(owner, type):
-            self.set(owner, name, _Builtin(original, replacement))
+            self.stand_in(owner, name, replacement)
             return
 
         @functools.wraps(original)
@@ -52,6 +52,10 @@ class Patches:
             return replacement(original, *args, **kwargs)
 
         self.set(owner, name, wrapper)
+
+    def stand_in(self, module: Any, name: str, replacement: Function) -> None:
+        """Wrap a module's compiled function in something that equals it."""
+        self.set(module, name, _Builtin(getattr(module, name), replacement))
 
     def wrap_if_present(self, owner: Any, name: str, replacement: Function) -> None:
         """Wrap a function that some versions lack, where nothing is missed without it."""
@@ -136,7 +140,10 @@ def _assign(owner: Any, name: str, value: object) -> None:
 
 
 class _Builtin:
-    """Stands in for a C function or a bound method, which a class that holds it does not bind."""
+    """Stands in for a C function or a bound method, which a class that holds it does not bind.
+
+    It equals the original, which is what `__array_function__` and its kin look up in their tables.
+    """
 
     def __init__(self, original: Function, replacement: Function) -> None:
         functools.update_wrapper(self, original)
@@ -145,10 +152,16 @@ class _Builtin:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._replacement(self._original, *args, **kwargs)
 
+    def __eq__(self, other: object) -> bool:
+        return self is other or self._original == other
+
+    def __hash__(self) -> int:
+        return hash(self._original)
+
     def __reduce__(self) -> Any:
         import pkgutil
 
-        owner = self._original.__self__  # type: ignore[attr-defined]
+        owner = getattr(self._original, "__self__", None)
         if isinstance(owner, ModuleType):
             module = "os" if owner.__name__ in ("posix", "nt") else owner.__name__
             return pkgutil.resolve_name, (f"{module}:{self._original.__name__}",)

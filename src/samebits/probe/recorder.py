@@ -150,7 +150,11 @@ class Recorder:
         with self._lock:
             if not self.active:
                 return 0
-            index = self._writer.row(site, form, key, value, inputs, later)
+            try:
+                index = self._writer.row(site, form, key, value, inputs, later)
+            except Exception as error:  # from a flush, whose rows are lost
+                self.fail(error)
+                return 0
         if monotonic() > self._flush_at:
             self.flush()
         return index
@@ -244,7 +248,7 @@ class Recorder:
                 return
             try:
                 self._writer.flush()
-            except (OSError, RuntimeError) as error:  # the latter from a device that has failed
+            except Exception as error:  # of the disk, or of a device that still had digests
                 self.fail(error)
             self._flush_at = monotonic() + _FLUSH_SECONDS
             if self.rows or WORKING in self._announced:

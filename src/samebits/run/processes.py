@@ -13,6 +13,8 @@ from samebits.probe.settings import SETTINGS_VARIABLE
 from samebits.registry import FRAMEWORKS
 
 _LIBRARIES = [framework.library for framework in FRAMEWORKS.values() if framework.library]
+# They compute nothing, and killing one would leave the run's shared memory allocated.
+_CLEANERS = {framework.cleaner for framework in FRAMEWORKS.values()}
 
 _GONE = (psutil.Error, OSError)
 
@@ -44,7 +46,7 @@ class ProcessTree:
                     self._known.add(process)
                     continue
             self._unrelated.add(process)
-        self._known = set(filter(_is_alive, self._known))
+        self._known = {p for p in self._known if _is_alive(p) and not _is_cleaner(p)}
         return self._known
 
     def effort(self) -> float:
@@ -95,6 +97,13 @@ def is_running(pid: int) -> bool:
 
 def _control_of(process: psutil.Process) -> str:
     return os.path.dirname(process.environ().get(SETTINGS_VARIABLE, ""))
+
+
+def _is_cleaner(process: psutil.Process) -> bool:
+    try:
+        return process.name() in _CLEANERS
+    except _GONE:
+        return False
 
 
 def _is_alive(process: psutil.Process) -> bool:

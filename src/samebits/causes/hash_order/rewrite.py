@@ -6,8 +6,11 @@ Only diagnosis runs do this. Lines keep their numbers, and no bytecode is cached
 from __future__ import annotations
 
 import ast
+import linecache
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache
 from importlib.machinery import SourceFileLoader
 from types import CodeType
 from typing import Any
@@ -67,8 +70,14 @@ def rewrite_on_load(patches: Patches, wanted: Callable[[str], bool]) -> None:
     def parse_cell(
         parse: Function, compiler: Any, source: str, filename: str = "<unknown>", *rest: Any
     ) -> Any:
-        tree = parse(compiler, source, filename, *rest)
-        return _rewritten(tree) if wanted(filename) else tree
+        if wanted(filename):
+            with suppress(RecursionError):
+                return _rewritten(parse(compiler, source, filename, *rest))
+        return parse(compiler, source, filename, *rest)
+
+    def for_numba(get_code: Function, function: object) -> Any:
+        code = get_code(function)  # it compiles bytecode, and cannot call our helpers
+        return _as_written(code) if isinstance(code, CodeType) else code
 
     patches.on_import(
         "IPython.core.compilerop",
@@ -79,13 +88,42 @@ def rewrite_on_load(patches: Patches, wanted: Callable[[str], bool]) -> None:
     patches.on_import(
         "coverage.execfile", lambda module: patches.wrap(module, "make_code_from_py", for_coverage)
     )
+    patches.on_import(
+        "numba.core.bytecode",
+        lambda module: patches.wrap_if_present(module, "get_code_object", for_numba),
+    )
     sys.addaudithook(run_script)
 
 
 def _compile(path: str) -> CodeType:
     with open(path, "rb") as file:
-        tree = ast.parse(file.read(), path)
-    return compile(_rewritten(tree), path, "exec", dont_inherit=True)
+        source = file.read()
+    # Python takes deeper expressions as text than as a tree, and SymPy has some.
+    with suppress(RecursionError):
+        return compile(_rewritten(ast.parse(source, path)), path, "exec", dont_inherit=True)
+    return compile(source, path, "exec", dont_inherit=True)
+
+
+def _as_written(code: CodeType) -> CodeType:
+    """Return a function's code without the rewriting, if it can be told from its neighbours."""
+    if all({MADE, ITERATED, HASH}.isdisjoint(part.co_names) for part in _within(code)):
+        return code
+    name = code.co_name, code.co_firstlineno
+    found = [c for c in _codes_of(code.co_filename) if (c.co_name, c.co_firstlineno) == name]
+    return found[0] if len(found) == 1 else code
+
+
+@cache
+def _codes_of(path: str) -> list[CodeType]:
+    source, flags = "".join(linecache.getlines(path)), ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+    return list(_within(compile(source, path, "exec", flags, dont_inherit=True)))
+
+
+def _within(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _within(constant)
 
 
 def _rewritten(tree: ast.Module) -> ast.Module:

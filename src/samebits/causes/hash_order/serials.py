@@ -101,6 +101,10 @@ class _HiddenMethod:
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self._function, instance)
 
+    def __set__(self, instance: object, value: object) -> None:
+        # Without this `inspect` sees a routine with no code, and TorchScript refuses the class.
+        vars(instance)["__hash__"] = value
+
     def __call__(self, instance: object) -> Any:
         return self._function(instance)
 
@@ -110,6 +114,8 @@ class _HiddenMethod:
 
 def _hashes_by_address(cls: Any) -> bool:
     method: object = cls.__hash__
+    if getattr(cls, "_is_protocol", False):  # it would demand a hash of all that conforms to it
+        return False
     return isinstance(cls, type) and method is object.__hash__ and bool(cls.__weakrefoffset__)
 
 

@@ -53,7 +53,7 @@ class Inside:
 
     def _hook_numpy(self, numpy: Any) -> None:
         for name in "empty", "empty_like":
-            self._session.patches.wrap(numpy, name, self._allocate)
+            self._session.patches.stand_in(numpy, name, self._allocate)
 
     def _allocate(self, original: Function, /, *args: Any, **kwargs: Any) -> Any:
         array = original(*args, **kwargs)

@@ -12,11 +12,14 @@ from torch import Tensor
 
 from samebits.frameworks.torch.cuda.buffer import Buffer, Digest, Later
 from samebits.frameworks.torch.cuda.portable import pieces_of
+from samebits.frameworks.torch.geometry import geometry_of, span_of
+from samebits.frameworks.torch.unobserved import shape_of, unwrapped
 from samebits.probe.session import Session
 from samebits.trace import digest
 from samebits.trace.events import Note
 
 _PIECE_BYTES = 4 << 20  # the most that is ever copied at once
+_MAX_EXPANDED_BYTES = 4 << 30  # beyond this, values that are only repeated are read once
 # One view of the whole address space: slicing it is several times cheaper than making a buffer
 # for each tensor, and `Tensor.numpy` would forbid resizing the tensor afterwards.
 _RAM = memoryview((ctypes.c_char * (sys.maxsize // 2)).from_address(1))
@@ -73,31 +76,39 @@ def follow(session: Session) -> None:
 
 def of_tensor(tensor: Tensor) -> Digest:
     """Return the digest of a tensor of any layout or subclass. A GPU's is known only later."""
-    while torch._C._functorch.is_functorch_wrapped_tensor(tensor):
-        tensor = torch._C._functorch.get_unwrapped(tensor)
-    if is_dense(tensor):
+    if is_dense(tensor := unwrapped(tensor)):
         return of_dense(tensor)
     parts = [of_tensor(part) if isinstance(part, Tensor) else part for part in _parts(tensor)]
-    form = str(tensor.dtype), None if tensor.is_nested else tuple(map(str, tensor.shape))
+    form = str(tensor.dtype), None if tensor.is_nested else tuple(map(str, shape_of(tensor)))
     return buffer.derive(lambda known: digest.of_values((*form, known)), parts)
 
 
 def of_dense(tensor: Tensor) -> Digest:
     """Return the digest of a tensor that is known to be dense."""
-    header = header_of(tensor.dtype, tensor.shape)
+    header = header_of(tensor.dtype, shape_of(tensor))
     return of_stored(tensor, header, tensor.untyped_storage().nbytes())
 
 
 def of_stored(tensor: Tensor, header: int, storage_bytes: int) -> Digest:
     """Return the digest of a dense tensor whose header and storage size the caller has already."""
-    if not storage_bytes:  # a storage can be emptied under its tensor, as FSDP does
-        return header
+    if tensor.nbytes > storage_bytes:
+        if span_of(geometry_of(tensor)).stop > storage_bytes:
+            return header  # a storage can be shrunk under its tensor, as FSDP does
+        if tensor.nbytes > _MAX_EXPANDED_BYTES:
+            tensor = _unexpanded(tensor)
     if tensor.is_cpu and not _is_portable:
         return header ^ _of_values_on_host(tensor)
     if not tensor.numel():
         return header
     with torch._C._DisableTorchDispatch(), torch._C._DisableFuncTorch():
         return buffer.add(tensor, header)
+
+
+def _unexpanded(tensor: Tensor) -> Tensor:
+    offset, shape, strides, _ = geometry_of(tensor)
+    sizes = [size if stride else 1 for size, stride in zip(shape, strides, strict=True)]
+    with torch._C._DisableTorchDispatch():
+        return tensor.detach().as_strided(sizes, strides, offset)
 
 
 def of_state(generator: torch.Generator) -> int:

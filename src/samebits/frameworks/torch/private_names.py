@@ -17,22 +17,27 @@ AT_START = {
     "torch:Generator": "_cdata",
     "torch:Tensor": "_indices _is_zerotensor _values",
     "torch:UntypedStorage": "_cdata",
-    "torch:ops.aten": "_ctc_loss _embedding_bag_forward_only _logcumsumexp _unsafe_view",
+    "torch:ops.aten": """
+        _ctc_loss _embedding_bag_forward_only _linalg_eigh _linalg_svd _logcumsumexp
+        _unsafe_view""",
     "torch:ops.aten.add.Tensor": "_dispatch_cache _op_dk _schema py_kernels",  # as of any operation
     "torch._C": """
         DisableTorchFunction DispatchKey DispatchKeySet Generator _AutoDispatchBelowADInplaceOrView
         _DisableAutocast _DisableFuncTorch _DisablePythonDispatcher _DisableTorchDispatch
-        _ExcludeDispatchKeyGuard _FunctionBase._sequence_nr _TorchDispatchModeKey.FAKE
-        _VariableFunctions.empty _autograd._get_sequence_nr _current_autograd_node
+        _ExcludeDispatchKeyGuard _FunctionBase._sequence_nr _SetExcludeDispatchKeyGuard
+        _TorchDispatchModeKey.FAKE
+        _VariableFunctions.empty _VariableFunctionsClass _autograd._get_sequence_nr
+        _current_autograd_node
         _current_graph_task_id _disabled_torch_function_impl _dispatch_has_kernel
         _dispatch_has_kernel_for_dispatch_key _get_cudnn_benchmark _get_cudnn_deterministic
         _get_cudnn_enabled _get_deterministic_algorithms _get_deterministic_algorithms_warn_only
         _get_deterministic_fill_uninitialized_memory _get_dispatch_mode _get_dispatch_stack_at
-        _get_mkldnn_enabled _has_storage _is_tracing _len_torch_dispatch_stack _parse_dispatch_key
-        _pop_torch_dispatch_stack _push_on_torch_dispatch_stack _set_cudnn_benchmark
+        _get_mkldnn_enabled _get_tracing_state _has_storage _is_tracing _len_torch_dispatch_stack
+        _parse_dispatch_key _pop_torch_dispatch_stack _push_on_torch_dispatch_stack
+        _set_cudnn_benchmark
         _set_cudnn_deterministic _set_default_tensor_type _set_deterministic_algorithms
-        _set_deterministic_fill_uninitialized_memory""",
-    "torch._C:TensorBase": "__new__ data_ptr grad_fn item tolist",
+        _set_deterministic_fill_uninitialized_memory _set_tracing_state""",
+    "torch._C:TensorBase": "__new__ data_ptr grad_fn item shape tolist",
     "torch._C:_functorch": "get_unwrapped is_functorch_wrapped_tensor",
     "torch._C:_nn": "max_pool3d_with_indices pad",
     "torch._prims_common": "alert_not_deterministic suggest_memory_format",
@@ -60,6 +65,7 @@ ON_IMPORT = {
     "torch._dynamo": "allow_in_graph reset_code_caches substitute_in_graph",
     "torch._dynamo.convert_frame": "_compile",
     "torch._dynamo.trace_rules": "SKIP_DIRS add",
+    "torch._dynamo.variables.user_defined": "UserDefinedObjectVariable",
     "torch._inductor.cudagraph_trees": "_use_cuda_memory_pool_manager",
     "torch._inductor.output_code": "CompiledFxGraph.__call__",
 }

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.overrides import has_torch_function
 
 from samebits.causes.uninitialized_memory.inside import CAUSE, MAX_BYTES, ZEROS, Filling, Inside
 from samebits.frameworks.torch import compiler, digest
@@ -14,6 +15,7 @@ from samebits.frameworks.torch.recording import operators
 from samebits.frameworks.torch.recording.call import Call
 from samebits.frameworks.torch.recording.operators import Operator
 from samebits.frameworks.torch.recording.tracer import Run, Tracer
+from samebits.frameworks.torch.unobserved import unobserved, unwrapped
 from samebits.probe.patches import Function
 from samebits.probe.session import Session
 
@@ -42,7 +44,8 @@ def _fill(tensor: Tensor, filling: Filling, from_byte: int = 0) -> None:
         torch.are_deterministic_algorithms_enabled()
         and torch._C._get_deterministic_fill_uninitialized_memory()
     )
-    with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
+    with unobserved():
+        tensor = unwrapped(tensor)
         if is_filled or not digest.is_dense(tensor) or not tensor.numel():
             return
         if tensor.is_cpu and tensor.nbytes > MAX_BYTES:
@@ -67,9 +70,11 @@ def _zero_from_python(inside: Inside, session: Session) -> None:
             _fill(tensor, ZEROS, from_byte)
         return tensor
 
-    def allocate(original: Function, /, *args: Any, **kwargs: Any) -> Tensor:
-        tensor: Tensor = original(*args, **kwargs)
-        return tensor if "out" in kwargs else zeroed(tensor)
+    def allocate(original: Function, /, *args: Any, **kwargs: Any) -> Any:
+        # A subclass or a mode comes back here if it allocates, and else the result is its own.
+        if "out" in kwargs or has_torch_function((*args[:1], None)):
+            return original(*args, **kwargs)
+        return zeroed(original(*args, **kwargs))
 
     def construct(original: Function, /, *args: Any, **kwargs: Any) -> Tensor:
         tensor: Tensor = original(*args, **kwargs)
@@ -80,7 +85,9 @@ def _zero_from_python(inside: Inside, session: Session) -> None:
             zeroed(tensor)
 
     def resize(original: Function, tensor: Tensor, /, *args: Any, **kwargs: Any) -> Any:
-        before = tensor.untyped_storage().nbytes() if digest.is_dense(tensor) else None
+        with unobserved():
+            held = unwrapped(tensor)
+            before = held.untyped_storage().nbytes() if digest.is_dense(held) else None
         result = original(tensor, *args, **kwargs)
         return result if before is None else zeroed(result, before)
 
@@ -96,6 +103,12 @@ def _zero_from_python(inside: Inside, session: Session) -> None:
         def __instancecheck__(cls, instance: object) -> bool:
             return isinstance(instance, cls.original)
 
+        def __eq__(cls, other: object) -> bool:
+            return cls is other or cls.original is other
+
+        def __hash__(cls) -> int:
+            return hash(cls.original)
+
         def __getattr__(cls, name: str) -> Any:
             return getattr(cls.original, name)
 
@@ -104,6 +117,8 @@ def _zero_from_python(inside: Inside, session: Session) -> None:
 
     for name in operators.ALLOCATING_FUNCTIONS:
         patches.wrap(torch, name, allocate)
+        # `__torch_function__` is handed this one, and a default device asks if it is torch's.
+        patches.set(torch._C._VariableFunctionsClass, name, getattr(torch, name))
         compiler.stand_in_for(f"aten::{name}", getattr(torch, name), patches)
     for name in operators.ALLOCATING_METHODS:
         patches.wrap(Tensor, name, allocate)

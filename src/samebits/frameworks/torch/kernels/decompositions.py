@@ -49,8 +49,8 @@ def _in_torch(patches: Patches, module: Any) -> None:
 
 
 def _in_torchvision(patches: Patches, module: Any) -> None:
-    native = partial(_on_cuda, torch.ops.torchvision.roi_align)
-    patches.wrap(module, "_roi_align", native)
+    if hasattr(torch.ops.torchvision, "roi_align"):  # its compiled part may have failed to load
+        patches.wrap(module, "_roi_align", partial(_on_cuda, torch.ops.torchvision.roi_align))
 
 
 def _on_cuda(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,13 +10,20 @@ import torch
 from torch import Tensor, UntypedStorage
 
 from samebits.frameworks.torch.cuda.buffer import Digest
+from samebits.frameworks.torch.geometry import Geometry
 from samebits.frameworks.torch.recording.context import Context
+from samebits.frameworks.torch.unobserved import shape_of
 from samebits.probe.recorder import Recorder
 from samebits.trace.digest import of_call
-from samebits.trace.events import Phase, RowKind
+from samebits.trace.events import Note, Phase, RowKind
+from samebits.trace.redaction import of_error
 
 Value = tuple[int, Digest]  # a row and its digest
-Geometry = tuple[Any, ...]
+
+_GAP = (
+    "`{}`{} could not be recorded ({}): outcomes are still compared, but a difference that begins "
+    "there is placed where it next shows"
+)
 
 
 class Block:
@@ -116,6 +124,13 @@ class Call:
         self._later = True
         return row, digest
 
+    def note_gap(self, error: Exception) -> None:
+        """Say in the report that this call could not be recorded."""
+        file, line, _ = self.where
+        place = f" at {os.path.basename(file)}:{line}" if file else ""
+        why = of_error(str(error)) or type(error).__name__
+        self.recorder.once(Note(_GAP.format(self.name, place, why)))
+
     def grown_storage(self) -> UntypedStorage | None:
         """Return the storage that the call resized, if it became larger."""
         if self.bytes_before is None:
@@ -125,7 +140,7 @@ class Call:
 
     def form_of(self, tensor: Tensor) -> int:
         """Return the number under which the trace holds the tensor's dtype, shape and device."""
-        shape = () if tensor.is_nested else tensor.shape
+        shape = () if tensor.is_nested else shape_of(tensor)
         try:
             return self.recorder.form(tensor.dtype, shape, tensor.device)
         except TypeError:  # symbolic sizes

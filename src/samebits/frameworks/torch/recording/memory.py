@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import deque
-from functools import lru_cache
 from typing import Any
 
 import torch
@@ -11,7 +10,8 @@ from torch import Tensor
 
 from samebits.frameworks.torch import digest
 from samebits.frameworks.torch.cuda.buffer import Digest
-from samebits.frameworks.torch.recording.call import Block, Call, Geometry, Value
+from samebits.frameworks.torch.geometry import Geometry, geometry_of, span_of
+from samebits.frameworks.torch.recording.call import Block, Call, Value
 from samebits.probe.session import Session
 from samebits.trace.digest import of_values
 from samebits.trace.events import RowKind
@@ -19,11 +19,6 @@ from samebits.trace.events import RowKind
 _ENTRANCES = "aten::lift_fresh", "aten::set_"  # for values from Python, NumPy and other processes
 _MAX_VIEWS = 2048  # a data set is indexed without end; a forgotten view is digested again
 _MAX_RECHECK_BYTES = 16 << 20  # or every batch would cost a pass over a NumPy data set
-
-
-def geometry_of(tensor: Tensor) -> Geometry:
-    """Return what tells one view of a storage from another: offset, shape, strides and dtype."""
-    return tensor.storage_offset(), tensor.shape, tensor.stride(), tensor.dtype
 
 
 class Provenance:
@@ -60,7 +55,7 @@ class Provenance:
             call.learned = True  # its history is not followed, so assume that it matters
             if (local := digest.local_part(tensor)) is not tensor:
                 return self.read(local, call, recheck)
-            return call.row("arrival", call.form_of(tensor), 0, _content(tensor))
+            return call.row("arrival", call.form_of(tensor), 0, _content(tensor, call))
         block, geometry = self.block(tensor), geometry_of(tensor)
         if block.awaited:
             if not recheck:  # taking a view is no sign that the collective is done
@@ -138,7 +133,14 @@ class Provenance:
 
     def write_unfollowed(self, tensor: Tensor, call: Call, key: int) -> None:
         """Record an output that is not dense, and whose memory is therefore not followed."""
-        call.output("op", call.form_of(tensor), key, _content(tensor))
+        call.output("op", call.form_of(tensor), key, _content(tensor, call))
+
+    def forget(self, tensor: Tensor) -> None:
+        """Note a write that has no row, so that the next read takes the values as new."""
+        if digest.is_dense(tensor):
+            block = self.block(tensor)
+            block.views, block.last, block.inherited = {}, None, None
+            block.blank, block.learned = False, True
 
     def expect(self, tensor: Tensor, collective: Call) -> None:
         """Note that a collective will fill this tensor, later and from another thread."""
@@ -152,7 +154,7 @@ class Provenance:
         storage = tensor.untyped_storage()
         for geometry, collective in _take_awaited(block, geometry_of(tensor)):
             offset, shape, strides, dtype = geometry
-            if _span(geometry).stop <= storage.nbytes():
+            if span_of(geometry).stop <= storage.nbytes():
                 with torch._C._DisableTorchDispatch():
                     whole = torch._C._VariableFunctions.empty(0, dtype=dtype, device=tensor.device)
                     whole.set_(storage, offset, shape, strides)
@@ -168,24 +170,17 @@ class Provenance:
 
 def _take_awaited(block: Block, touched: Geometry) -> list[tuple[Geometry, Call]]:
     """Remove and return the awaited parts that overlap a view. Others may still be under way."""
-    awaited, span = block.awaited or {}, _span(touched)
-    met = [g for g in awaited if _span(g).start < span.stop and span.start < _span(g).stop]
+    awaited, span = block.awaited or {}, span_of(touched)
+    met = [g for g in awaited if span_of(g).start < span.stop and span.start < span_of(g).stop]
     return [(geometry, awaited.pop(geometry)) for geometry in met]
 
 
-@lru_cache(maxsize=4096)
-def _span(geometry: Geometry) -> range:
-    """Return the range of bytes that a view covers in its storage."""
-    offset, shape, strides, dtype = geometry
-    last = offset + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
-    return range(offset * dtype.itemsize, (max(last, offset) + 1) * dtype.itemsize)
-
-
-def _content(tensor: Tensor) -> Digest:
+def _content(tensor: Tensor, call: Call) -> Digest:
     try:
         return digest.of_tensor(tensor)
-    except digest.UnreadableError:
-        return 0  # blurs the location only; an unreadable outcome is reported
+    except digest.UnreadableError as error:
+        call.note_gap(error)  # it blurs the location only; an unreadable outcome is a failure
+        return 0
 
 
 def _is_worth_rechecking(tensor: Tensor) -> bool:

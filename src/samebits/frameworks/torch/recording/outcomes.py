@@ -15,6 +15,7 @@ from samebits.frameworks.torch import cuda, digest, kernels
 from samebits.frameworks.torch.recording.call import Call
 from samebits.frameworks.torch.recording.context import Context
 from samebits.frameworks.torch.recording.memory import Provenance
+from samebits.frameworks.torch.unobserved import unobserved
 from samebits.probe import sites
 from samebits.probe.recorder import Recorder
 from samebits.probe.session import Session
@@ -49,7 +50,7 @@ def is_own_read(filename: str, is_pickling: bool = False) -> bool:
 def inspecting(session: Session) -> Iterator[None]:
     """Look at tensors unobserved, and keep our own errors from the program."""
     try:
-        with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
+        with unobserved():
             yield
     except digest.UnreadableError as error:
         if session.recorder is not None:

@@ -12,6 +12,7 @@ from torch import Tensor
 from samebits.frameworks.torch import digest
 from samebits.frameworks.torch.recording.memory import Provenance
 from samebits.frameworks.torch.recording.outcomes import Outcomes, inspecting, is_own_read
+from samebits.frameworks.torch.unobserved import unwrapped
 from samebits.probe import sites
 from samebits.probe.patches import Function
 from samebits.probe.session import Session
@@ -48,6 +49,7 @@ class Reads:
             result = method(tensor, *args, **kwargs)
         finally:
             self._thread.is_reading = False
+        tensor = unwrapped(tensor)
         is_blank = name in _SHARES_OUT and self._follows_memory and self._share(tensor)
         if is_own_read(sites.direct_caller().f_code.co_filename, name == _PICKLE):
             return result

@@ -13,13 +13,16 @@ import torch
 from torch import Tensor
 
 from samebits.frameworks.torch import digest
-from samebits.frameworks.torch.kernels.modes import Mode, decompose
+from samebits.frameworks.torch.geometry import geometry_of
+from samebits.frameworks.torch.kernels.modes import Mode
+from samebits.frameworks.torch.recording import formulas
 from samebits.frameworks.torch.recording.call import Call
 from samebits.frameworks.torch.recording.collectives import Collectives, hide_deliveries
 from samebits.frameworks.torch.recording.context import Context
-from samebits.frameworks.torch.recording.memory import Provenance, geometry_of
+from samebits.frameworks.torch.recording.memory import Provenance
 from samebits.frameworks.torch.recording.operators import PLAIN_TYPES, Operator, tensors_in
 from samebits.frameworks.torch.recording.outcomes import Outcomes, inspecting
+from samebits.frameworks.torch.unobserved import shape_of, untraced
 from samebits.probe.patches import Function
 from samebits.probe.session import Session
 from samebits.trace.digest import of_bytes
@@ -30,6 +33,7 @@ Run = Callable[[Call], Any]
 Hook = Callable[[Operator, Run, Call], Any]
 
 _mode, _FAKE = torch._C._get_dispatch_mode, torch._C._TorchDispatchModeKey.FAKE
+_is_tracing = torch._C._is_tracing
 _PRINTABLE = {*PLAIN_TYPES, float, complex}
 _IN_A_THREAD = (
     "torch was imported in a thread, so the main thread's operations were not seen, only its "
@@ -66,6 +70,7 @@ class Tracer(Mode):
         patches, recorder = self._session.patches, self._session.recorder
         self.enter_new_threads(patches)
         hide_deliveries(patches)
+        formulas.keep(patches)
         patches.wrap(threading.Thread, "_bootstrap_inner", self._run_thread)
         patches.wrap(torch._prims_common, "alert_not_deterministic", self._alert)
         if recorder is not None and not recorder.on_main_thread():
@@ -95,6 +100,9 @@ class Tracer(Mode):
     ) -> Any:
         if types and any(map(digest.is_distributed, types)):
             return NotImplemented  # it comes back as operations on this rank's own tensors
+        if _is_tracing():
+            with untraced():
+                return self.__torch_dispatch__(func, types, args, kwargs)
         kwargs = kwargs or {}
         recorder = self._session.recorder
         operator = self._operators.get(id(func)) or self._learn(func)
@@ -102,7 +110,7 @@ class Tracer(Mode):
         with torch._C.DisableTorchFunction():
             if operator.is_composite and not types and all(map(digest.is_dense, tensors_in(args))):
                 with self.again():  # so that inference mode shows the same operations
-                    return decompose(func, *args, **kwargs)
+                    return formulas.decompose(func, args, kwargs)
             if recorder is None or not recorder.active or _mode(_FAKE) is not None:
                 return func(*args, **kwargs)
             region = self._regions.get(get_ident()) if self._regions else None
@@ -112,31 +120,57 @@ class Tracer(Mode):
                 return self._captured(operator, args, kwargs)
             try:
                 call = Call(recorder, self._context, operator.name)
-                call.args, call.kwargs = args, kwargs
-                if operator.is_collective:
-                    overwritten = self._collectives.before(operator, call, region)
-                elif region is None:
-                    elements = self._before(operator, call)
             except Exception as error:
                 recorder.fail(error)
                 return func(*args, **kwargs)
-            try:
-                result = operator.run(call)
-            except Exception as error:
-                _note_error(call, error)
-                raise
-            try:
-                if operator.is_collective:
-                    self._collectives.after(call, overwritten, result)
-                elif region is None:
-                    self._after(operator, call, result, elements)
-                else:
-                    self._add_to_region(region, operator, call)
-                if not recorder.on_main_thread():
-                    self._context.follow(tensors_in(result))
-            except Exception as error:
-                recorder.fail(error)
-            return result
+            call.args, call.kwargs = args, kwargs
+            if operator.is_collective or region is not None:
+                return self._record_part(operator, call, region)
+            return self._record(operator, call)
+
+    def _record(self, operator: Operator, call: Call) -> Any:
+        """Run an ordinary call. If it cannot be recorded, leave a gap and go on."""
+        try:
+            elements = self._before(operator, call)
+        except Exception as error:
+            return self._leave_gap(operator, call, _run(operator, call), error)
+        result = _run(operator, call)
+        try:
+            self._after(operator, call, result, elements)
+            if not call.recorder.on_main_thread():
+                self._context.follow(tensors_in(result))
+        except Exception as error:
+            self._leave_gap(operator, call, result, error)
+        return result
+
+    def _leave_gap(self, operator: Operator, call: Call, result: Any, error: Exception) -> Any:
+        if operator.compares:  # its answer is an outcome, which must not go missing
+            call.recorder.fail(error)
+        with inspecting(self._session):
+            call.note_gap(error)
+            for tensor in tensors_in([result, operator.targets(call.args, call.kwargs)]):
+                self._provenance.forget(tensor)
+        return result
+
+    def _record_part(self, operator: Operator, call: Call, region: Call | None) -> Any:
+        """Run a rank's part in a collective, or a part of a compiled region."""
+        try:
+            if operator.is_collective:
+                overwritten = self._collectives.before(operator, call, region)
+        except Exception as error:
+            call.recorder.fail(error)
+            return operator.function(*call.args, **call.kwargs)
+        result = _run(operator, call)
+        try:
+            if operator.is_collective:
+                self._collectives.after(call, overwritten, result)
+            elif region is not None:
+                self._add_to_region(region, operator, call)
+            if not call.recorder.on_main_thread():
+                self._context.follow(tensors_in(result))
+        except Exception as error:
+            call.recorder.fail(error)
+        return result
 
     def is_watching(self) -> bool:
         """Tell whether an operation that ran here and now would be recorded."""
@@ -205,7 +239,7 @@ class Tracer(Mode):
     def _read_arguments(self, operator: Operator, call: Call, args: Sequence[Any]) -> None:
         signature: list[object] = [operator.overload]
         if operator.skips_first or operator.only_reshapes:
-            signature.append(None if args[0].is_nested else args[0].shape)
+            signature.append(None if args[0].is_nested else shape_of(args[0]))
             args = args[1:]
         self._read(args, call, signature, not operator.is_view)
         if call.kwargs:
@@ -283,6 +317,14 @@ class Tracer(Mode):
                 provenance.view(tensor, block, call, key, sys.maxsize)
             elif geometry_of(tensor) != geometry_of(source):
                 provenance.view(tensor, block, call, key, source.numel())
+
+
+def _run(operator: Operator, call: Call) -> Any:
+    try:
+        return operator.run(call)
+    except Exception as error:
+        _note_error(call, error)
+        raise
 
 
 def _note_error(call: Call, error: Exception) -> None:

@@ -1,0 +1,52 @@
+"""Lets samebits touch a tensor without the program's subclasses, modes or tracers noticing."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor
+
+_TRACER = torch._C._parse_dispatch_key("Tracer")
+
+# A subclass may have a `shape` of its own. That of a lazy module's parameter raises.
+shape_of: Callable[[Tensor], torch.Size] = vars(torch._C.TensorBase)["shape"].__get__
+
+
+@contextmanager
+def unobserved() -> Iterator[None]:
+    """Keep the block from subclasses, modes, the transforms of `torch.func` and `jit.trace`."""
+    with (
+        untraced(),
+        torch._C.DisableTorchFunction(),
+        torch._C._DisableTorchDispatch(),
+        torch._C._DisableFuncTorch(),
+    ):
+        yield
+
+
+@contextmanager
+def untraced() -> Iterator[None]:
+    """Pause `torch.jit.trace`, under which sizes are tensors and all work joins the graph."""
+    if (state := torch._C._get_tracing_state()) is None:
+        yield
+        return
+    _trace_with(None)
+    try:
+        yield
+    finally:
+        _trace_with(state)
+
+
+def _trace_with(state: object) -> None:
+    # Inside an operation the tracer's key may be excluded, and PyTorch then refuses the change.
+    with torch._C._SetExcludeDispatchKeyGuard(_TRACER, False):
+        torch._C._set_tracing_state(state)
+
+
+def unwrapped(tensor: Tensor) -> Tensor:
+    """Return the tensor that holds the values of one that a transform of `torch.func` wraps."""
+    while torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+        tensor = torch._C._functorch.get_unwrapped(tensor)
+    return tensor
