@@ -36,7 +36,8 @@ AT_START = {
         _parse_dispatch_key _pop_torch_dispatch_stack _push_on_torch_dispatch_stack
         _set_cudnn_benchmark
         _set_cudnn_deterministic _set_default_tensor_type _set_deterministic_algorithms
-        _set_deterministic_fill_uninitialized_memory _set_tracing_state""",
+        _set_deterministic_fill_uninitialized_memory _set_tracing_state
+        _should_allow_numbers_as_tensors""",
     "torch._C:TensorBase": "__new__ data_ptr grad_fn item shape tolist",
     "torch._C:_functorch": "get_unwrapped is_functorch_wrapped_tensor",
     "torch._C:_nn": "max_pool3d_with_indices pad",

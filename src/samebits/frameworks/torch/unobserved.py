@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 import torch
 from torch import Tensor
@@ -39,9 +39,14 @@ def untraced() -> Iterator[None]:
         _trace_with(state)
 
 
+def reaching_the_trace() -> AbstractContextManager[object]:
+    """Lift the ban on `torch.jit.trace` that holds inside a dispatch mode."""
+    guard: AbstractContextManager[object] = torch._C._SetExcludeDispatchKeyGuard(_TRACER, False)
+    return guard
+
+
 def _trace_with(state: object) -> None:
-    # Inside an operation the tracer's key may be excluded, and PyTorch then refuses the change.
-    with torch._C._SetExcludeDispatchKeyGuard(_TRACER, False):
+    with reaching_the_trace():
         torch._C._set_tracing_state(state)
 
 

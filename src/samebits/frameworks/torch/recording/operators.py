@@ -11,6 +11,7 @@ from torch import Tensor
 from samebits.frameworks.torch import digest
 from samebits.frameworks.torch.kernels.modes import is_composite
 from samebits.frameworks.torch.recording.call import Call
+from samebits.frameworks.torch.unobserved import unobserved
 
 ALLOCATING_FUNCTIONS = "empty", "empty_like", "empty_permuted", "empty_strided"
 ALLOCATING_METHODS = "new_empty", "new_empty_strided"
@@ -18,6 +19,7 @@ ALLOCATING_METHODS = "new_empty", "new_empty_strided"
 PLAIN_TYPES = bool, int, str, type(None), torch.dtype, torch.layout, torch.memory_format
 
 _ALLOCATORS = ALLOCATING_FUNCTIONS + ALLOCATING_METHODS
+_NUMBERS = {bool: torch.bool, int: torch.int64, float: torch.float64, complex: torch.complex128}
 _RESIZERS = {"resize_", "resize_as_"}
 # These use only the shape of their first argument, as do all `*_like` and `new_*`.
 _OVERWRITERS = {
@@ -116,8 +118,21 @@ class Operator:
         self.is_repeatable = not (
             is_passive or self.draws or self.is_listwise or self.is_collective
         )
+        takes_numbers = torch._C._should_allow_numbers_as_tensors(short)
+        self._tensor_positions = [
+            position
+            for position, argument in enumerate(arguments)
+            if "Tensor" in str(argument.type) and not (takes_numbers or argument.kwarg_only)
+        ]
         self.generator = _slot_of(arguments, "generator")
         self.run: Callable[[Call], Any] = lambda call: function(*call.args, **call.kwargs)
+
+    def with_tensors(self, args: Sequence[Any]) -> Sequence[Any]:
+        """Turn back into tensors those that a mode is given as numbers, such as traced sizes."""
+        for position in self._tensor_positions:
+            if position < len(args) and _has_number(value := args[position]):
+                args = [*args[:position], _as_tensors(value), *args[position + 1 :]]
+        return args
 
     def targets(self, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Tensor]:
         """Return the arguments that a call writes to."""
@@ -155,6 +170,19 @@ class Operator:
             index = torch.cuda.current_device() if device.index is None else device.index
             return torch.cuda.default_generators[index]
         return None
+
+
+def _has_number(value: Any) -> bool:
+    return type(value) in _NUMBERS or (type(value) is list and any(map(_has_number, value)))
+
+
+def _as_tensors(value: Any) -> Any:
+    if type(value) is list:
+        return list(map(_as_tensors, value))
+    if type(value) not in _NUMBERS:
+        return value
+    with unobserved():
+        return torch.tensor(value, dtype=_NUMBERS[type(value)])
 
 
 def _slot_of(arguments: Sequence[Any], *names: str) -> Slot | None:

@@ -22,7 +22,7 @@ from samebits.frameworks.torch.recording.context import Context
 from samebits.frameworks.torch.recording.memory import Provenance
 from samebits.frameworks.torch.recording.operators import PLAIN_TYPES, Operator, tensors_in
 from samebits.frameworks.torch.recording.outcomes import Outcomes, inspecting
-from samebits.frameworks.torch.unobserved import shape_of, untraced
+from samebits.frameworks.torch.unobserved import reaching_the_trace, shape_of, untraced
 from samebits.probe.patches import Function
 from samebits.probe.session import Session
 from samebits.trace.digest import of_bytes
@@ -35,6 +35,10 @@ Hook = Callable[[Operator, Run, Call], Any]
 _mode, _FAKE = torch._C._get_dispatch_mode, torch._C._TorchDispatchModeKey.FAKE
 _is_tracing = torch._C._is_tracing
 _PRINTABLE = {*PLAIN_TYPES, float, complex}
+_TRACED_CONVOLUTION = (
+    "convolutions were not recorded while `torch.jit.trace` made its graph, so a difference that "
+    "begins there is placed where it next shows"
+)
 _IN_A_THREAD = (
     "torch was imported in a thread, so the main thread's operations were not seen, only its "
     "outcomes"
@@ -100,12 +104,12 @@ class Tracer(Mode):
     ) -> Any:
         if types and any(map(digest.is_distributed, types)):
             return NotImplemented  # it comes back as operations on this rank's own tensors
-        if _is_tracing():
-            with untraced():
-                return self.__torch_dispatch__(func, types, args, kwargs)
         kwargs = kwargs or {}
+        if _is_tracing():
+            return self._under_jit_trace(func, types, args, kwargs)
         recorder = self._session.recorder
         operator = self._operators.get(id(func)) or self._learn(func)
+        args = operator.with_tensors(args)
         # The call has been through `__torch_function__` already.
         with torch._C.DisableTorchFunction():
             if operator.is_composite and not types and all(map(digest.is_dense, tensors_in(args))):
@@ -127,6 +131,18 @@ class Tracer(Mode):
             if operator.is_collective or region is not None:
                 return self._record_part(operator, call, region)
             return self._record(operator, call)
+
+    def _under_jit_trace(
+        self, func: Any, types: Sequence[type], args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> Any:
+        if func is not torch.ops.aten.convolution.default:
+            with untraced():
+                return self.__torch_dispatch__(func, types, args, kwargs)
+        # This alone joins the graph from inside its kernel.
+        if (recorder := self._session.recorder) is not None:
+            recorder.once(Note(_TRACED_CONVOLUTION))
+        with torch._C.DisableTorchFunction(), reaching_the_trace():
+            return func(*args, **kwargs)
 
     def _record(self, operator: Operator, call: Call) -> Any:
         """Run an ordinary call. If it cannot be recorded, leave a gap and go on."""
