@@ -22,20 +22,20 @@ AT_START = {
         _unsafe_view""",
     "torch:ops.aten.add.Tensor": "_dispatch_cache _op_dk _schema py_kernels",  # as of any operation
     "torch._C": """
-        DisableTorchFunction DispatchKey DispatchKeySet Generator _AutoDispatchBelowADInplaceOrView
-        _DisableAutocast _DisableFuncTorch _DisablePythonDispatcher _DisableTorchDispatch
-        _ExcludeDispatchKeyGuard _FunctionBase._sequence_nr _SetExcludeDispatchKeyGuard
-        _TorchDispatchModeKey.FAKE
-        _VariableFunctions.empty _VariableFunctionsClass _autograd._get_sequence_nr
-        _current_autograd_node
+        DisableTorchFunction DispatchKey DispatchKeySet Generator
+        _AutoDispatchBelowADInplaceOrView _DisableAutocast _DisableFuncTorch
+        _DisablePythonDispatcher _DisableTorchDispatch _ExcludeDispatchKeyGuard
+        _FunctionBase._sequence_nr _SetExcludeDispatchKeyGuard _TorchDispatchModeKey.FAKE
+        _VariableFunctions.empty _autograd._get_sequence_nr _current_autograd_node
         _current_graph_task_id _disabled_torch_function_impl _dispatch_has_kernel
-        _dispatch_has_kernel_for_dispatch_key _get_cudnn_benchmark _get_cudnn_deterministic
-        _get_cudnn_enabled _get_deterministic_algorithms _get_deterministic_algorithms_warn_only
+        _dispatch_has_kernel_for_dispatch_key _dispatch_tls_set_dispatch_key_excluded
+        _get_cudnn_benchmark _get_cudnn_deterministic _get_cudnn_enabled
+        _get_deterministic_algorithms _get_deterministic_algorithms_warn_only
         _get_deterministic_fill_uninitialized_memory _get_dispatch_mode _get_dispatch_stack_at
-        _get_mkldnn_enabled _get_tracing_state _has_storage _is_tracing _len_torch_dispatch_stack
-        _parse_dispatch_key _pop_torch_dispatch_stack _push_on_torch_dispatch_stack
-        _set_cudnn_benchmark
-        _set_cudnn_deterministic _set_default_tensor_type _set_deterministic_algorithms
+        _get_mkldnn_enabled _get_tracing_state _has_storage _is_tracing
+        _len_torch_dispatch_stack _parse_dispatch_key _pop_torch_dispatch_stack
+        _push_on_torch_dispatch_stack _set_cudnn_benchmark _set_cudnn_deterministic
+        _set_default_tensor_type _set_deterministic_algorithms
         _set_deterministic_fill_uninitialized_memory _set_tracing_state
         _should_allow_numbers_as_tensors""",
     "torch._C:TensorBase": "__new__ data_ptr grad_fn item shape tolist",

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from typing import Any
 
 import torch
 from torch import Tensor
 
-_TRACER = torch._C._parse_dispatch_key("Tracer")
+_TRACER: Any = torch._C._parse_dispatch_key("Tracer")
 
 # A subclass may have a `shape` of its own. That of a lazy module's parameter raises.
 shape_of: Callable[[Tensor], torch.Size] = vars(torch._C.TensorBase)["shape"].__get__
@@ -47,7 +48,7 @@ def reaching_the_trace() -> AbstractContextManager[object]:
 
 def _trace_with(state: object) -> None:
     with reaching_the_trace():
-        torch._C._set_tracing_state(state)
+        torch._C._set_tracing_state(state)  # type: ignore[attr-defined]
 
 
 def unwrapped(tensor: Tensor) -> Tensor:

@@ -4,6 +4,7 @@ import copy
 import io
 import pickle
 import threading
+from functools import partial
 
 import numpy as np
 import pytest
@@ -149,6 +150,26 @@ def test_a_subclass_that_hides_its_values_is_never_identical():
     )
     assert report.verdict == "inconclusive"
     assert "Opaque" in report.reason
+
+
+class Unmeasurable(torch.Tensor):
+    @property
+    def nbytes(self):
+        raise NotImplementedError("it has no size")
+
+
+@pytest.mark.parametrize("gain", [0, 1])
+def test_an_operation_that_cannot_be_recorded_is_named_and_hides_nothing(line_of, gain):
+    def change(run, step, x, model):
+        with torch._C.DisableTorchFunction():
+            x.as_subclass(Unmeasurable).add_(run * gain)  # unrecorded
+        return x
+
+    report = check_runs(lambda run: train(partial(change, run)))
+    assert report.verdict == ("diverged" if gain else "identical")
+    gap = f"`aten::add_` at test_operations.py:{line_of('unrecorded')} could not be recorded (it"
+    assert any(gap in note for note in report.notes), report.notes
+    assert not (gain and report.first_difference.inputs_equal)
 
 
 @pytest.mark.parametrize(

@@ -12,10 +12,9 @@ from torch import Tensor
 
 from samebits.frameworks.torch.batch.saved_state import SavedState
 from samebits.frameworks.torch.digest import is_dense
+from samebits.frameworks.torch.geometry import Geometry, geometry_of
 from samebits.frameworks.torch.kernels.modes import Mode, decompose
-from samebits.frameworks.torch.recording.call import Geometry
 from samebits.frameworks.torch.recording.context import Context
-from samebits.frameworks.torch.recording.memory import geometry_of
 from samebits.frameworks.torch.recording.operators import Operator, tensors_in
 from samebits.probe.sites import Where
 

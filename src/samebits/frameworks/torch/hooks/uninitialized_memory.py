@@ -81,8 +81,11 @@ def _zero_from_python(inside: Inside, session: Session) -> None:
         return zeroed(tensor) if _are_sizes(args[1:]) else tensor
 
     def initialise(tensor: Tensor, /, *args: Any, **kwargs: Any) -> None:
-        if type(tensor) is Tensor and _are_sizes(args):
-            zeroed(tensor)
+        if type(tensor) is Tensor:
+            if _are_sizes(args):
+                zeroed(tensor)
+        elif super(Tensor, type(tensor)).__init__ is not object.__init__:  # that of a mixin
+            super(Tensor, tensor).__init__(*args, **kwargs)
 
     def resize(original: Function, tensor: Tensor, /, *args: Any, **kwargs: Any) -> Any:
         with unobserved():
@@ -95,6 +98,7 @@ def _zero_from_python(inside: Inside, session: Session) -> None:
         """`torch.FloatTensor` and its kin cannot be patched, so these stand in for them."""
 
         original: Any
+        __name__ = property(lambda cls: cls.original.__name__)
 
         def __call__(cls, *args: Any, **kwargs: Any) -> Any:
             tensor = cls.original(*args, **kwargs)
@@ -112,13 +116,15 @@ def _zero_from_python(inside: Inside, session: Session) -> None:
         def __getattr__(cls, name: str) -> Any:
             return getattr(cls.original, name)
 
+    LegacyType.__module__, LegacyType.__qualname__ = "torch", "tensortype"  # as Dynamo knows them
+
     def set_default_type(original: Function, chosen: Any) -> None:
         original(getattr(chosen, "original", chosen))
 
     for name in operators.ALLOCATING_FUNCTIONS:
         patches.wrap(torch, name, allocate)
         # `__torch_function__` is handed this one, and a default device asks if it is torch's.
-        patches.set(torch._C._VariableFunctionsClass, name, getattr(torch, name))
+        patches.set(type(torch._C._VariableFunctions), name, getattr(torch, name))
         compiler.stand_in_for(f"aten::{name}", getattr(torch, name), patches)
     for name in operators.ALLOCATING_METHODS:
         patches.wrap(Tensor, name, allocate)

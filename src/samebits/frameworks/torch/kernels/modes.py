@@ -16,6 +16,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from samebits.probe.patches import Function, Patches
 
 _COMPOSITE = DispatchKey.CompositeImplicitAutograd
+_CONJUGATE, _NEGATIVE = DispatchKey.Conjugate, DispatchKey.Negative
+_exclude = torch._C._dispatch_tls_set_dispatch_key_excluded
 
 
 class Mode(TorchDispatchMode):
@@ -67,6 +69,15 @@ class Mode(TorchDispatchMode):
 
     def _leave(self) -> None:
         _restack(lambda stack: [mode for mode in stack if mode is not self])
+
+
+def honour_lazy_signs() -> None:
+    """Have kernels resolve the conjugate and negative views that they make, as outside a mode.
+
+    Complex `pinv` is wrong without this. It lasts until `__torch_dispatch__` returns.
+    """
+    _exclude(_CONJUGATE, False)
+    _exclude(_NEGATIVE, False)
 
 
 def is_composite(op: Any) -> bool:

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from samebits.frameworks.torch import digest
 from samebits.frameworks.torch.geometry import geometry_of
-from samebits.frameworks.torch.kernels.modes import Mode
+from samebits.frameworks.torch.kernels.modes import Mode, honour_lazy_signs
 from samebits.frameworks.torch.recording import formulas
 from samebits.frameworks.torch.recording.call import Call
 from samebits.frameworks.torch.recording.collectives import Collectives, hide_deliveries
@@ -105,6 +105,7 @@ class Tracer(Mode):
         if types and any(map(digest.is_distributed, types)):
             return NotImplemented  # it comes back as operations on this rank's own tensors
         kwargs = kwargs or {}
+        honour_lazy_signs()
         if _is_tracing():
             return self._under_jit_trace(func, types, args, kwargs)
         recorder = self._session.recorder
