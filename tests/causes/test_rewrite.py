@@ -5,6 +5,7 @@ import builtins
 import pytest
 
 from samebits.causes.hash_order import rewrite
+from samebits.causes.hash_order.bytecode import compiled_once
 
 
 @pytest.fixture
@@ -35,3 +36,17 @@ def test_a_compiler_of_bytecode_can_have_a_function_as_it_was_written(load):
 def test_a_function_is_never_taken_for_its_neighbour(load):
     _, second = load("pair = lambda x: abs(x), lambda x: len(x)")["pair"]
     assert "len" in rewrite._as_written(second.__code__).co_names
+
+
+def test_a_library_is_compiled_once_for_each_text_and_silently(tmp_path, recwarn):
+    library, compiled = tmp_path / "library.py", []
+
+    def compile_file(path):
+        compiled.append(path)
+        return rewrite._compile(path)
+
+    for value in 1, 1, 2:
+        library.write_text(f"value = {value}\nvalue is 1")
+        exec(compiled_once(str(library), compile_file, str(tmp_path / "kept")), names := {})
+        assert names["value"] == value
+    assert (len(compiled), len(recwarn)) == (2, 0)

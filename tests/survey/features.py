@@ -402,6 +402,11 @@ def functorch():
 
 
 @program
+def allocation_inside_vmap():
+    return torch.vmap(lambda row: torch.empty_like(row).copy_(row))(torch.randn(2, 3))
+
+
+@program
 def attention_inside_transforms():
     def attend(x):
         return F.scaled_dot_product_attention(x, x, x)[..., torch.tensor([0, 0])].sum()

@@ -43,7 +43,7 @@ WITH_A_FAULT = """
 @pytest.mark.parametrize(
     ("programs", "names"),
     [
-        ("features", ["scripted", "lazy_modules", "traced"]),
+        ("features", ["scripted_class", "traced_sizes"]),
         *exhaustive(("features", []), ("compiled_by_numba", [])),
     ],
 )

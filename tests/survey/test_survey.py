@@ -5,7 +5,7 @@ from surveying import changed_by_samebits
 # None of these loads Dynamo, as an optimizer would: that takes seconds.
 QUICK = """
     default_device legacy_types traced_sizes traced_layers scripted_class tables_of_functions
-    reads_inside_transforms conjugates_inside_kernels huge_views storages quantised_tensors sparse
+    allocation_inside_vmap conjugates_inside_kernels huge_views storages quantised_tensors sparse
     lazy_module_called python_classes caught_errors
 """
 

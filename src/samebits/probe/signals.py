@@ -26,3 +26,8 @@ def send(folder: str, name: str, text: str = "") -> None:
             file.write(text)
     except OSError:
         pass
+
+
+def for_all_runs(control: str) -> str:
+    """Name a control folder that a check's runs share. It is removed along with their own."""
+    return os.path.join(os.path.dirname(control), "control-shared")

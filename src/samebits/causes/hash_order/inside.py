@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from samebits.causes.hash_order.serials import Serials
-from samebits.probe import sites
+from samebits.probe import signals, sites
 from samebits.probe.patches import Function
 from samebits.probe.session import Session, stable_bits
 from samebits.trace.sources import is_cell
@@ -98,7 +98,7 @@ class Inside:
         def is_wanted(path: str) -> bool:
             return (path.endswith(".py") or is_cell(path)) and sites.owners[path][0] in owners
 
-        rewrite.rewrite_on_load(patches, is_wanted)
+        rewrite.rewrite_on_load(patches, is_wanted, signals.for_all_runs(self._session.control))
 
     def _arranged(self, items: list[Any]) -> list[Any]:
         """Order a set's items: sorted if held, reversed if free, so the two never agree by luck."""

@@ -1,6 +1,6 @@
 """Rewrites code in memory, as it is loaded, so that its sets and `hash()` calls can be steered.
 
-Only diagnosis runs do this. Lines keep their numbers, and no bytecode is cached.
+Only diagnosis runs do this. Lines keep their numbers, and `__pycache__` is left alone.
 """
 
 from __future__ import annotations
@@ -15,6 +15,8 @@ from importlib.machinery import SourceFileLoader
 from types import CodeType
 from typing import Any
 
+from samebits.causes.hash_order.bytecode import compiled_once
+from samebits.probe import sites
 from samebits.probe.patches import Function, Patches
 
 MADE, ITERATED, HASH = "__samebits_made__", "__samebits_iterated__", "__samebits_hash__"
@@ -40,13 +42,24 @@ _CONSUMERS = {
     "zip",
 }
 _SET_OPERATORS = (ast.Sub, ast.BitOr, ast.BitAnd, ast.BitXor)
+_MAKERS = {ast.Call, ast.Set, ast.SetComp}
+# Annotations may be kept as text, and patterns are not expressions.
+_LEFT_ALONE = {"annotation", "returns", "pattern", "ctx"}
+_LOAD = ast.Load()
 
 
-def rewrite_on_load(patches: Patches, wanted: Callable[[str], bool]) -> None:
-    """Rewrite each module, script or notebook cell whose path is `wanted`, as it is loaded."""
+def rewrite_on_load(patches: Patches, wanted: Callable[[str], bool], folder: str) -> None:
+    """Rewrite each module, script or notebook cell whose path is `wanted`, as it is loaded.
+
+    What is made of a library is kept in the folder, for later runs.
+    """
 
     def get_code(original: Function, loader: SourceFileLoader, name: str) -> Any:
-        return _compile(loader.path) if wanted(loader.path) else original(loader, name)
+        if not wanted(loader.path):
+            return original(loader, name)
+        if sites.owners[loader.path][0] is sites.LIBRARY:
+            return compiled_once(loader.path, _compile, folder)
+        return _compile(loader.path)
 
     def run_path(original: Function, /, *args: Any) -> Any:  # how a spawned child loads the script
         code, result = _compile(args[-1]) if wanted(args[-1]) else None, original(*args)
@@ -127,59 +140,32 @@ def _within(code: CodeType) -> Iterator[CodeType]:
 
 
 def _rewritten(tree: ast.Module) -> ast.Module:
-    return ast.fix_missing_locations(_Rewriter().visit(tree))  # type: ignore[no-any-return]
+    _rewrite(tree)
+    return tree
 
 
-def _through(helper: str, node: ast.expr) -> ast.expr:
-    return ast.copy_location(ast.Call(ast.Name(helper, ast.Load()), [node], []), node)
-
-
-class _Rewriter(ast.NodeTransformer):
-    def visit(self, node: ast.AST) -> Any:
-        # Annotations may be kept as text, and patterns are not expressions.
-        kept = {
-            name: getattr(node, name)
-            for name in ("annotation", "returns", "pattern")
-            if getattr(node, name, None)
-        }
-        for name in kept:
-            setattr(node, name, None)
-        result = super().visit(node)
-        for name, value in kept.items():
-            setattr(node, name, value)
-        return result
-
-    def _visit_maker(self, node: ast.expr) -> ast.expr:
-        self.generic_visit(node)
-        return _through(MADE, node)
-
-    visit_Set = visit_SetComp = _visit_maker
-
-    def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
-        self.generic_visit(node)
-        return _through(MADE, node) if isinstance(node.op, _SET_OPERATORS) else node
-
-    def visit_Call(self, node: ast.Call) -> ast.expr:
-        self.generic_visit(node)
+def _rewrite(node: Any) -> Any:
+    """Change a node in place, and return it or the call that takes its place."""
+    # Libraries have millions of nodes, and `ast.NodeTransformer` takes twice as long.
+    kind = type(node)
+    if kind is ast.Name:
+        return _through(HASH, node) if node.id == "hash" and type(node.ctx) is ast.Load else node
+    if kind is ast.Constant or not isinstance(node, ast.AST):
+        return node
+    for name in node._fields:
+        if name not in _LEFT_ALONE and (value := getattr(node, name, None)):
+            setattr(node, name, [*map(_rewrite, value)] if type(value) is list else _rewrite(value))
+    if isinstance(node, ast.Call):
         if getattr(node.func, "id", getattr(node.func, "attr", None)) in _CONSUMERS:
-            node.args = [
-                a if isinstance(a, ast.Starred) else _through(ITERATED, a) for a in node.args
-            ]
-        return _through(MADE, node)
-
-    def visit_Name(self, node: ast.Name) -> ast.expr:
-        reads_hash = node.id == "hash" and isinstance(node.ctx, ast.Load)
-        return _through(HASH, node) if reads_hash else node
-
-    def _visit_loop(self, node: ast.For | ast.comprehension) -> ast.AST:
-        self.generic_visit(node)
+            node.args = [a if type(a) is ast.Starred else _through(ITERATED, a) for a in node.args]
+    elif isinstance(node, (ast.For, ast.comprehension)):
         node.iter = _through(ITERATED, node.iter)
-        return node
+    elif isinstance(node, ast.Starred) and type(node.ctx) is ast.Load:
+        node.value = _through(ITERATED, node.value)
+    is_set_operation = isinstance(node, ast.BinOp) and isinstance(node.op, _SET_OPERATORS)
+    return _through(MADE, node) if kind in _MAKERS or is_set_operation else node
 
-    visit_For = visit_comprehension = _visit_loop
 
-    def visit_Starred(self, node: ast.Starred) -> ast.expr:
-        self.generic_visit(node)
-        if isinstance(node.ctx, ast.Load):
-            node.value = _through(ITERATED, node.value)
-        return node
+def _through(helper: str, node: Any) -> ast.expr:
+    place = {name: getattr(node, name) for name in node._attributes}
+    return ast.Call(ast.Name(helper, _LOAD, **place), [node], [], **place)
