@@ -62,7 +62,7 @@ def default_device():
         made += [nn.Linear(2, 2).weight, torch.Tensor(2), torch.FloatTensor(2), torch.rand(2)]
     torch.set_default_device("meta")
     try:
-        made += [torch.empty(2), torch.empty(2, device="cpu"), nn.Embedding(2, 2).weight]
+        made += [torch.empty(2), torch.empty(2, device="cpu"), nn.Conv1d(2, 2, 1).weight]
         values = torch.ones(3, 4, device="cpu").t().cumsum(0)
         shown = repr(values), values.tolist(), torch.rand(2, device="cpu")
     finally:
@@ -751,7 +751,8 @@ def custom_operators():
     library.impl("constant", lambda: [torch.ones(1)], "CompositeExplicitAutograd")
     scale(torch.ones(2), [1.0, 2.0], out := torch.empty(2))
     scale(out, [])
-    return out, torch.ops.survey.named(x=out), torch.ops.survey.constant()
+    prim = torch.ops.prims.mul(out, 0.1)
+    return out, torch.ops.survey.named(x=out), torch.ops.survey.constant(), prim
 
 
 @program

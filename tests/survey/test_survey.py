@@ -2,7 +2,7 @@
 
 from surveying import changed_by_samebits
 
-# None of these loads Dynamo, as an optimizer would: that takes seconds.
+# None of these trains or compiles, which takes seconds.
 QUICK = """
     default_device legacy_types traced_sizes traced_layers scripted_class tables_of_functions
     allocation_inside_vmap conjugates_inside_kernels huge_views storages quantised_tensors sparse

@@ -118,7 +118,7 @@ class Operator:
         self.is_repeatable = not (
             is_passive or self.draws or self.is_listwise or self.is_collective
         )
-        takes_numbers = torch._C._should_allow_numbers_as_tensors(short)
+        takes_numbers = namespace == "prims" or torch._C._should_allow_numbers_as_tensors(short)
         self._tensor_positions = [
             position
             for position, argument in enumerate(arguments)
