@@ -131,9 +131,12 @@ class Provenance:
             patched = digest.of_call(part, [before[1], value[1]])
             block.last = call.row("patch", form, part, patched, [before[0], value[0]])
 
-    def write_unfollowed(self, tensor: Tensor, call: Call, key: int) -> None:
+    def write_unfollowed(self, tensor: Tensor, call: Call, key: int, is_blank: bool) -> None:
         """Record an output that is not dense, and whose memory is therefore not followed."""
-        call.output("op", call.form_of(tensor), key, _content(tensor, call))
+        if is_blank:  # what it happens to hold would pass for a race
+            call.output("allocation", call.form_of(tensor), key, 0)
+        else:
+            call.output("op", call.form_of(tensor), key, _content(tensor, call))
 
     def forget(self, tensor: Tensor) -> None:
         """Note a write that has no row, so that the next read takes the values as new."""

@@ -18,7 +18,8 @@ ALLOCATING_METHODS = "new_empty", "new_empty_strided"
 # The types of argument whose `repr` is Python source for the value.
 PLAIN_TYPES = bool, int, str, type(None), torch.dtype, torch.layout, torch.memory_format
 
-_ALLOCATORS = ALLOCATING_FUNCTIONS + ALLOCATING_METHODS
+_QUANTISED_ALLOCATORS = "_empty_affine_quantized", "_empty_per_channel_affine_quantized"
+_ALLOCATORS = ALLOCATING_FUNCTIONS + ALLOCATING_METHODS + _QUANTISED_ALLOCATORS
 _NUMBERS = {bool: torch.bool, int: torch.int64, float: torch.float64, complex: torch.complex128}
 _RESIZERS = {"resize_", "resize_as_"}
 # These use only the shape of their first argument, as do all `*_like` and `new_*`.

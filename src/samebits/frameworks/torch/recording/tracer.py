@@ -318,7 +318,7 @@ class Tracer(Mode):
         for position, tensor in enumerate(fresh + targets):
             key = call.key ^ position
             if not digest.is_dense(tensor):
-                provenance.write_unfollowed(tensor, call, key)
+                provenance.write_unfollowed(tensor, call, key, operator.allocates)
                 continue
             block = provenance.block(tensor)
             if unreadable and any(tensor is other for other in unreadable):
