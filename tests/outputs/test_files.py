@@ -55,6 +55,32 @@ SHAPES = {
         "    for n in range(3500): f.write(f'{V if n == 3200 else n} {dt}\\n')",
         "lines 3001 to 3500",
     ),
+    "filled by a callee": (
+        "import json\ndef score(results): results['x'] = V\nr = {'y': dt}\nscore(r)\n"
+        "json.dump(r, open('f.json', 'w'))",
+        "x",
+    ),
+    "lent to a callee": (
+        "def more(f): print(V, file=f)\nwith open('f', 'w') as f:\n"
+        "    f.write(f'took {dt}\\n')\n    more(f)",
+        "line 2",
+    ),
+    "added to the arguments": (
+        "import argparse, json\nargs = argparse.ArgumentParser().parse_args([])\nargs.best = V\n"
+        "json.dump(vars(args), open('f.json', 'w'))",
+        "best",
+    ),
+    "chart": ("open('f', 'w').write(f'{V} [=====]')", "line 1"),
+    "beside a log": (
+        "import logging; logging.basicConfig(filename='f'); logging.warning('a')\n"
+        "open('f', 'a').write(str(V))",
+        "line 2",
+    ),
+    "objects that all refer to each other": (
+        "import pickle, types\nall = [types.SimpleNamespace(x=V) for _ in range(30)]\n"
+        "for each in all: each.z = list(all)\npickle.dump(all[0], open('f', 'wb'))",
+        "x",
+    ),
     "only like a pickle": ("open('f', 'wb').write(b'\\x80\\x04%f' % V)", None),
     "removed": (
         "open('a', 'w').write(str(R)); os.remove('a'); print(V, file=open('b', 'w'))",

@@ -91,6 +91,11 @@ def test_bookkeeping_is_no_difference_and_a_result_beside_it_is(programs, shape)
         "import math; print(math.sin(time.time()))",
         "print('pass' if R > 1 else 'fail')",
         "if R > 1: print('pass')",
+        "import threading\nfor n in range(int(R) + 1): "
+        "threading.Thread(target=lambda n=n: print(n)).start()",
+        "for c in 'a_0', 'a_1': os.makedirs(c, exist_ok=True); open(f'{c}/f', 'w')\n"
+        "print(f'a_{int(R)}')",
+        "print(R" + " + 1" * 600 + ")",
         "print((sys.argv + ['b'])[int(R)])",
         "best = None\nfor word in sys.argv:\n    if R > 1: best = word\nprint(best)",
         "for word in sorted('abc', reverse=R > 1): print(word)",

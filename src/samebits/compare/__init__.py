@@ -43,6 +43,7 @@ class Comparison:
     harmless_outputs: dict[tuple[str, SiteKey], str] = field(default_factory=dict)
     ignored_outputs: Collection[str] = ()  # globs
     doubtful: Collection[str] = ()  # kept tensors that differ, and may be no results
+    hidden_output: Difference | None = None  # which may or may not follow from an ignored line
 
     @cached_property
     def closest(self) -> Difference | None:
@@ -102,8 +103,9 @@ def compare(
         found += [difference_from(roots, each, alignment) for each, roots in islice(traced, 1)]
     difference = min(found, key=_earliness, default=None)
     outputs = OutputMatcher(a, b, alignment, ignored_outputs)
-    if not (difference or ignored):
-        difference = _first_in_outputs(outputs, ignore, ignored)
+    is_hidden = bool(ignored)
+    in_outputs = None if difference else _first_in_outputs(outputs, ignore, ignored)
+    difference = difference or (None if is_hidden else in_outputs)
     reason = next((problem for trace in (a, b) for problem in problems.problems_of(trace)), None)
     if difference and difference.mismatch.a and difference.mismatch.b and not difference.output:
         reason = None  # two sound outcomes differ, whatever happened later
@@ -124,6 +126,7 @@ def compare(
         outputs.harmless,
         ignored_outputs,
         sorted(kept.doubtful),
+        in_outputs if is_hidden else None,
     )
 
 

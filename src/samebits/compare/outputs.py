@@ -26,6 +26,8 @@ _ON_A_TIMER = "written when a clock says so, and not compared"
 _AT_OTHER_STEPS = "written at other steps in each run, and not compared there"
 _IN_ANOTHER_ORDER = "written in another order in each run"
 _BY_ONE_RUN = "written by one run only"
+_NEAR_THE_CUT = "printed by threads or workers that were cut short, and not compared"
+_OTHER_NAME = "given another name in each run"
 _OPAQUE = "warning: different, perhaps only in bookkeeping, in a format that samebits cannot read"
 
 
@@ -127,8 +129,7 @@ class OutputMatcher:
         if written.output.author != "user":
             return self._of_a_library(ours, theirs)
         if not _is_ordered(written):
-            is_whole = not any(map(_was_cut, self._traces))
-            return zip(*_spare(ours, theirs), strict=False) if is_whole else iter(())
+            return self._in_any_order(written, ours, theirs)
         return self._by_step(written, ours, theirs)
 
     def _of_a_library(self, a: list[Piece], b: list[Piece]) -> Pairs:
@@ -137,6 +138,19 @@ class OutputMatcher:
         for key in ours:
             if len(ours[key]) == len(theirs.get(key, ())):
                 yield from zip(*_spare(ours[key], theirs[key]), strict=False)
+
+    def _in_any_order(self, written: Written, a: list[Piece], b: list[Piece]) -> Pairs:
+        is_cut = any(map(_was_cut, self._traces))
+        # A loader's workers read ahead, and a thread may repeat a line for as long as it lives.
+        may_have_more = written.output.is_optional or written.process.role == "loader"
+        shared = {piece.content for piece in a} & {piece.content for piece in b}
+        for one, other in zip_longest(*_spare(a, b)):
+            if is_cut:
+                self._excuse(written, _NEAR_THE_CUT)
+            elif not (one and other) and (may_have_more or (one or other).content in shared):
+                self._excuse(written, _BY_ONE_RUN)
+            else:
+                yield one, other
 
     def _by_step(self, written: Written, a: list[Piece], b: list[Piece]) -> Pairs:
         ours, theirs = (_grouped(side, lambda piece: piece.key) for side in (a, b))
@@ -172,6 +186,8 @@ class OutputMatcher:
                 self._excuse(written, _BY_ONE_RUN)
             return
         one, other = a.output, b.output
+        if os.path.basename(a.name) != os.path.basename(b.name):
+            self._excuse(a, _OTHER_NAME)
         is_growing = one.is_growing or other.is_growing
         if is_growing:
             if one.form == other.form == "lines":  # the last may be torn
@@ -266,16 +282,24 @@ def _pair_files(
 
 
 def _lined_up(a: Written, b: Written) -> Pairs:
-    # What is added to an earlier run's file lacks the header, or comes after the earlier rows.
-    is_appended = a.output.is_appended or b.output.is_appended
     if a.output.form == b.output.form == "lines":
-        shared = min(len(a.pieces), len(b.pieces))
-        if is_appended and shared:
-            return zip(a.pieces[-shared:], b.pieces[-shared:], strict=True)
-        return zip_longest(a.pieces, b.pieces)
+        return zip_longest(_own_lines(a, b), _own_lines(b, a))
+    is_appended = a.output.is_appended or b.output.is_appended  # after an earlier run's rows
     ours, theirs = (_grouped(side.pieces, lambda piece: piece.key) for side in (a, b))
     keys = (key for key in ours | theirs if not is_appended or (key in ours and key in theirs))
     return (pair for key in keys for pair in zip_longest(ours.get(key, ()), theirs.get(key, ())))
+
+
+def _own_lines(written: Written, other: Written) -> list[Piece]:
+    """Leave out what a file holds only because another run did, or did not, write to it first."""
+    ours, theirs = written.pieces, other.pieces
+    if other.output.is_appended and not written.output.is_appended:
+        return ours[1:] if len(ours) == len(theirs) + 1 else ours  # a header
+    fewer, more = sorted((ours, theirs), key=len)
+    added = len(more) - len(fewer)
+    is_continued = all(x.exact == y.exact for x, y in zip(fewer, more, strict=False))
+    # Of another program, it is not known where it began to write.
+    return ours[-added:] if written.output.author == "unknown" and added and is_continued else ours
 
 
 def _kind_of(written: Written) -> Hashable:

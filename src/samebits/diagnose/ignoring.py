@@ -45,7 +45,13 @@ def why_hidden(comparison: Comparison) -> str | None:
     """Say why agreement means nothing, if ignored lines hide the training or every outcome."""
     hidden, run = comparison.ignored.total(), comparison.a
     hides_all = hidden >= sum(len(process.outcomes) for process in run.processes)
-    if not hidden or not (hides_all or comparison.steps < min(run.steps, comparison.b.steps)):
+    # A line that reads an ignored value out is expected to show it.
+    output = comparison.hidden_output.spot.site if comparison.hidden_output else None
+    read_out = {p.sites[o.site][2:4] for p in run.processes for o in p.outcomes} if output else ()
+    hides_output = output is not None and output[2:4] not in read_out
+    if not hidden or not (
+        hides_all or hides_output or comparison.steps < min(run.steps, comparison.b.steps)
+    ):
         return None
     lines = " and ".join(at(*place) for place in comparison.ignored)
     return (

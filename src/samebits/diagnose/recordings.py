@@ -7,6 +7,7 @@ from dataclasses import replace
 from samebits.causes.interfaces import Evident, new_explainers
 from samebits.compare import Comparison, compare, edits, resume
 from samebits.compare.environment import ARGUMENTS, changes_between
+from samebits.compare.outputs import FIRST_FORMAT
 from samebits.compare.states import States
 from samebits.diagnose import changes as environment
 from samebits.diagnose.describe import report_of
@@ -27,7 +28,7 @@ def explain_recordings(
     a: Trace, b: Trace, ignored_outputs: tuple[str, ...] = ()
 ) -> tuple[Report, Comparison]:
     """Line the runs up, compare them, and name the change or the lost state that parts them."""
-    if min(a.format, b.format) < 3 <= max(a.format, b.format):
+    if min(a.format, b.format) < FIRST_FORMAT <= max(a.format, b.format):
         for process in a.processes + b.processes:
             process.keep_to_format_2()
     alignment, edited_files = edits.line_up(a, b)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import time
+from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
 
@@ -13,25 +14,36 @@ from samebits.outputs import patterns
 from samebits.outputs.contents import Contents, Part
 from samebits.outputs.masks import Masks
 from samebits.outputs.notes import Notes, Writer
-from samebits.outputs.written import Written, results_of
+from samebits.outputs.written import File, results_of
 from samebits.probe.outputs import Printed
 from samebits.probe.settings import Settings
 from samebits.trace import digest, events, frames, sources, writer
 
 _NEVER_RESULTS = {"warnings", "traceback"}  # the packages that write them
 _MOST_PARTS = 5000  # of one file; the rest are digested as one
+_MOST_CLOCKS = 8  # each process's made-up one begins on a day of its own
 _LONGEST_TEXT = 2000
 
 
-def collect(settings: Settings, began: float, is_cut: bool, written: Collection[str] = ()) -> None:
-    """Write the trace's file of outputs. The run's files must still be as it left them.
+def collect(
+    settings: Settings, began: float, is_cut: bool, written: Collection[str] = ()
+) -> list[str]:
+    """Write the trace's file of outputs, and return what went wrong, for its manifest.
 
-    `began` is when the run started, and `written` lists files that the probe may not have seen.
+    The run's files must still be as it left them. `began` is when it started, and `written` lists
+    files that the probe may not have seen.
     """
+    try:
+        _collect(settings, began, is_cut, written)
+    except Exception as error:  # the rest of the trace may have taken days
+        return [f"what the program printed and wrote could not be recorded: {error!r}"]
+    return []
+
+
+def _collect(settings: Settings, began: float, is_cut: bool, written: Collection[str]) -> None:
     notes = Notes(settings.control)
     files = results_of(notes, written, began, is_cut)
-    project = os.path.realpath(".") + os.sep
-    folders = {name for path in files for name in Path(path.removeprefix(project)).parent.parts}
+    folders = _only_children(files)
     folders.add(os.path.basename(settings.control))  # a program may store its variables
     masks = Masks(notes.statements, _present(settings, notes, began), folders)
     collector = _Collector(settings, notes, masks)
@@ -44,6 +56,14 @@ def collect(settings: Settings, began: float, is_cut: bool, written: Collection[
     collector.close()
 
 
+def _only_children(files: Collection[str]) -> set[str]:
+    """Name the folders that may be the run's own. One of several is a class's or a fold's."""
+    project = os.path.realpath(".") + os.sep
+    folders = {each for path in files for each in Path(path.removeprefix(project)).parents}
+    children = Counter(folder.parent for folder in folders if folder.name)
+    return {f.name for f in folders if children[f.parent] == 1 or re.search("[0-9a-f]{6}", f.name)}
+
+
 def _present(settings: Settings, notes: Notes, began: float) -> patterns.Present:
     causes = [
         cause
@@ -53,8 +73,8 @@ def _present(settings: Settings, notes: Notes, began: float) -> patterns.Present
             *settings.modes.pins,
         )
     ]
-    mains = [name for name in notes.of if ".fork" not in name][:8] * (clock.CAUSE in causes)
-    starts = [clock.made_up_start(settings.modes.seed, name) for name in mains]
+    names = [name for name in notes.of if ".fork" not in name] if clock.CAUSE in causes else []
+    starts = [clock.made_up_start(settings.modes.seed, name) for name in names[:_MOST_CLOCKS]]
     return patterns.Present((began, time.time()), *((start, start + 36_000) for start in starts))
 
 
@@ -74,7 +94,7 @@ class _Collector:
         source = self._notes.writer(printed.stack)
         lines = printed.text.split("\n")
         self._shown |= dict.fromkeys(printed.formatted.split("\n"))
-        if source.packages & _NEVER_RESULTS or source.statement.is_bookkeeping:
+        if source.packages & _NEVER_RESULTS:
             self._shown |= dict.fromkeys(lines)
             return
         output = events.Output(
@@ -84,24 +104,24 @@ class _Collector:
             "stream",
             "user" if source.is_users else "library",
             source.is_on_a_timer,
-            source.is_on_a_file,
+            source.is_on_a_file or source.statement.is_bookkeeping,
             printed.is_on_main_thread,
         )
         for line in filter(str.strip, lines):
             self._shown[line] = None
-            if not _is_progress(line, source):
+            if not patterns.is_progress(line, source.is_users):
                 self._add_line(output, printed.steps, line, source)
 
-    def add_file(self, path: str, file: Written) -> None:
+    def add_file(self, path: str, file: File) -> None:
         source = file.writer
-        if source.statement.is_bookkeeping:
-            return
-        contents = Contents(self._masks, source.templates, self._shown)
+        contents = Contents(self._masks, source, self._shown)
         try:
             parts = contents.of(Path(path), file.skipped)
         except OSError as error:
             self._file.event(events.Note(f"warning: {path} was not compared: {error.strerror}"))
             return
+        if source.statement.is_bookkeeping:
+            parts = [Part("", digest.of_values([part.exact for part in parts]), 0)]
         output = events.Output(
             path,
             self._site(events.WRITE, source.file, source.line),
@@ -113,7 +133,7 @@ class _Collector:
             steps=file.steps,
             reads=file.reads,
             is_growing=file.is_growing,
-            is_appended=file.skipped > 0 or not file.process,
+            is_appended=file.skipped > 0,
             is_opaque=contents.is_opaque,
         )
         number = self._number(output)
@@ -136,7 +156,9 @@ class _Collector:
 
     def _add_line(self, output: events.Output, steps: int, line: str, source: Writer) -> None:
         masked = self._masks.of_line(line.rpartition("\r")[2] or line, source.templates)
-        if source.is_users:
+        if source.is_users and source.statement.is_bookkeeping:
+            content = words = ""
+        elif source.is_users:
             self._shown[line] = None if source.is_on_a_timer or source.is_on_a_file else masked
             content, words = masked, str(sorted(re.findall(r"[\w.+-]+", masked)))
         else:  # a library's whole numbers are ports, versions and counts of this and that
@@ -161,11 +183,6 @@ class _Collector:
             known[event] = len(known)
             self._file.event(event)
         return known[event]
-
-
-def _is_progress(line: str, source: Writer) -> bool:
-    """A line that the user's own code draws over and over ends the same in each run."""
-    return not (source.is_users and "%|" not in line) and bool(patterns.PROGRESS_BAR.search(line))
 
 
 def _bounded(parts: list[Part]) -> list[Part]:

@@ -12,16 +12,18 @@ import re
 import sqlite3
 import tarfile
 import zipfile
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing
 from functools import partial
 from importlib import import_module, util
 from itertools import islice
+from operator import itemgetter
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from samebits.outputs import patterns, pickles, tensorboard
 from samebits.outputs.masks import MASK, Masks
+from samebits.outputs.notes import Writer
 from samebits.outputs.origins import Origin
 from samebits.outputs.templates import Template
 from samebits.trace import digest
@@ -37,8 +39,10 @@ _STAMPS = {
     b"%PDF": re.compile(rb"/(Creation|Mod)Date \([^)]*\)|/ID \[[^\]]*\]"),
     b"<?xml": re.compile(rb"(?<=[\"#])[a-zA-Z]+[0-9a-f]{10}(?=[\")])|<dc:date>[^<]*"),
 }
+_TABLES = "select name from sqlite_master where type = 'table' and name != 'sqlite_sequence'"
+_KEYS = "select name from pragma_table_info(?) where pk and name = 'id'"
 _PIECE = 1 << 20
-_MOST_PARSED = 32 << 20  # bytes of JSON, or of a figure
+_MOST_PARSED = 32 << 20  # bytes of JSON or of a binary table
 _DEEPEST = 4  # archives inside each other
 _SAMPLE = 2000  # lines that show whether a long file has any bookkeeping
 _BLOCK = 1000  # lines that are digested as one, after those
@@ -58,12 +62,12 @@ class Part(NamedTuple):
 class Contents:
     """Reads one file of a run."""
 
-    def __init__(
-        self, masks: Masks, templates: Sequence[Template], shown: Mapping[str, str | None]
-    ) -> None:
+    def __init__(self, masks: Masks, writer: Writer, shown: Mapping[str, str | None]) -> None:
         """`shown` has the masked form of the lines that the run printed, or None to drop one."""
         self.is_opaque = False
-        self._masks, self._templates, self._shown = masks, templates, shown
+        self._masks, self._shown = masks, shown
+        self._templates, self._is_users = writer.templates, writer.is_users
+        self._visited: dict[int, object] = {}  # objects may refer to each other, many times over
 
     def of(self, path: Path, skipped: int = 0) -> list[Part]:
         """Return a file's parts, less the bytes at its start that an earlier run wrote."""
@@ -76,9 +80,10 @@ class Contents:
 
     def _of_whole(self, file: IO[bytes], path: Path, skipped: int) -> Iterable[Part]:
         start = _peek(file)
-        if start.startswith(b"SQLite format 3"):
+        is_small = path.stat().st_size < _MOST_PARSED
+        if start.startswith(b"SQLite format 3") and is_small:
             return self._of_database(path)
-        if start.startswith(b"PAR1") and util.find_spec("pyarrow"):
+        if start.startswith(b"PAR1") and is_small and util.find_spec("pyarrow"):
             return self._of_value(import_module("pyarrow.parquet").read_table(path).to_pydict(), ())
         if "tfevents" in path.name:
             scalars = (s for s in tensorboard.scalars(file) if not self._masks.is_bookkeeping(s[0]))
@@ -134,23 +139,26 @@ class Contents:
     def _of_pickles(self, file: IO[bytes], key: Key) -> Iterator[Part]:
         number = 0
         while _peek(file):
-            yield from self._of_value(pickles.load(file), (*key, *[f"#{number}"] * bool(number)))
+            yield from self._of_value(pickles.load(file), (*key, f"#{number}") if number else key)
             number += 1
 
     def _of_database(self, path: Path) -> Iterator[Part]:
         with closing(sqlite3.connect(f"{path.as_uri()}?immutable=1", uri=True)) as database:
-            tables = database.execute("select name from sqlite_master where type = 'table'")
+            tables = database.execute(_TABLES)
             for (table,) in tables.fetchall():
                 quoted = table.replace('"', '""')
                 cursor = database.execute(f'select * from "{quoted}"')
                 names = [column[0] for column in cursor.description]
-                # Counted from the end, and without ids, since runs add to what is there.
-                for n, row in enumerate(cursor.fetchall()[::-1] * (table != "sqlite_sequence"), 1):
-                    cells = {k: cell for k, cell in zip(names, row, strict=True) if k != "id"}
+                has_counter = len(names) > 1 and database.execute(_KEYS, [table]).fetchall() == [
+                    (names[0],)
+                ]
+                # Counted from the end, and without their counter, since runs add to what is there.
+                for n, row in enumerate(reversed(cursor.fetchall()), 1):
+                    cells = dict(list(zip(names, row, strict=True))[has_counter:])
                     yield from self._of_value(cells, (table, f"row -{n}"))
 
-    def _of_value(self, value: Any, key: Key, holders: tuple[int, ...] = ()) -> Iterator[Part]:
-        if id(value) in holders:
+    def _of_value(self, value: Any, key: Key) -> Iterator[Part]:
+        if id(value) in self._visited:
             return
         parts = _parts_of(value)
         last = next((name for name in reversed(key) if not name.startswith("#")), "")
@@ -159,9 +167,11 @@ class Contents:
         if self._masks.is_measured(last) or (self._masks.is_bookkeeping(last) and not is_nest):
             yield Part(_label(key), 0, 0)
         elif parts is not None:
+            if not isinstance(value, tuple):
+                self._visited[id(value)] = value
             for name, part in parts:
                 inner = (*key, self._masks.of_value(name)) if name else key
-                yield from self._of_value(part, inner, (*holders, id(value)))
+                yield from self._of_value(part, inner)
         elif isinstance(value, (bytes, bytearray, memoryview)):
             yield self._of_bytes(_without_addresses(bytes(value)), key)
         else:
@@ -193,7 +203,7 @@ class Contents:
             return self._shown[text]
         if len(text) > _LONGEST_LINE:
             return text
-        if patterns.PROGRESS_BAR.search(text):
+        if patterns.is_progress(text, self._is_users):
             return None
         return self._masks.of_line(text, self._templates)
 
@@ -249,7 +259,7 @@ def _members(file: IO[bytes], start: bytes) -> dict[str, Opener] | None:
 def _parts_of(value: Any) -> Iterable[tuple[str, Any]] | None:
     """Return the named parts of a value, or None if it is to be taken as a whole."""
     if isinstance(value, dict):
-        return ((str(key), part) for key, part in value.items())
+        return sorted(((str(key), part) for key, part in value.items()), key=itemgetter(0))
     if isinstance(value, (set, frozenset)):
         return [("", sorted(map(repr, value)))]
     if isinstance(value, pickles.Object):

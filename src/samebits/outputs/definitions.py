@@ -10,7 +10,7 @@ import ast
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from samebits.trace.sources import is_cell
 
@@ -19,6 +19,7 @@ Function = ast.FunctionDef | ast.AsyncFunctionDef
 _ADDERS = {"append", "appendleft", "extend", "add", "update", "insert", "put", "setdefault"}
 _TAKE_FIELDS = {"dict", "update", "format", "log", "assign", "SimpleNamespace"}
 _NAME_A_FIELD = {"add_scalar", "scalar", "log", "log_metric", "record", "set_user_attr"}
+_DEEPEST = 100  # levels of a syntax tree that recursion can follow
 _CELLS = "cells"  # a notebook's have one scope
 
 
@@ -37,7 +38,8 @@ class Value(NamedTuple):
 
     node: ast.expr
     element: int | None = None  # only this one of a tuple does
-    is_influence: bool = False  # it is merely handed to one of the holder's methods
+    # Instead of being held, it may only be handed to a method, or be one attribute among others.
+    bearing: Literal["held", "handed", "attribute"] = "held"
 
     @property
     def part(self) -> ast.expr:
@@ -60,6 +62,8 @@ class Definitions:
         self._bound: set[Slot] = set()
         self._outer: set[Slot] = set()  # declared global or nonlocal
         self._imports: dict[Slot, str] = {}
+        self._changes: dict[Slot, list[Value]] = defaultdict(list)  # made in place
+        self._passed: list[tuple[ast.expr, Slot]] = []  # each argument, and its parameter
         nodes = [node for tree in self.trees.values() for node in ast.walk(tree)]
         for node in nodes:
             self.parents |= dict.fromkeys(ast.iter_child_nodes(node), node)
@@ -67,6 +71,9 @@ class Definitions:
             self._declare(node)
         for node in nodes:
             self._define(node)
+        for argument, parameter in self._passed * 2:  # a callee may hand it on to be changed
+            for value in dict.fromkeys(self._changes.get(parameter, ())):
+                self._store(argument, value, True)
 
     def statements_at(self, file: str, line: int) -> list[ast.stmt]:
         """Return the statements on a line. A block counts only where it begins."""
@@ -174,16 +181,22 @@ class Definitions:
                 self._pass_arguments(node)
                 self._fill_fields(node)
 
-    def _store(self, target: ast.expr, value: Value) -> None:
+    def _store(self, target: ast.expr, value: Value, is_in_place: bool = False) -> None:
         match target:
             case ast.Name(id=name):
-                self.values[self._variable(target, name)].append(value)
+                self.values[slot := self._variable(target, name)].append(value)
+                if is_in_place:
+                    self._changes[slot].append(value)
             case ast.Tuple(elts=parts) | ast.List(elts=parts):
                 is_plain = value.element is None and ast.Starred not in map(type, parts)
                 for n, part in enumerate(parts):
                     self._store(part, value._replace(element=n) if is_plain else value)
-            case ast.Starred(value=inner) | ast.Subscript(value=inner):
+            case ast.Starred(value=inner):
                 self._store(inner, value)
+            case ast.Subscript(value=inner):
+                self._store(inner, value, True)
+            case ast.Attribute(value=ast.Name() as inner) if inner.id != "self":
+                self._store(inner, value._replace(bearing="attribute"), True)
         if field := field_of(target):
             self.values[Slot(FIELD, field)].append(value)
 
@@ -200,13 +213,15 @@ class Definitions:
             named = [(keyword.arg or "", keyword.value) for keyword in call.keywords]
             for parameter, value in [*zip(names, call.args, strict=False), *named]:
                 self.values[Slot(function, parameter)].append(Value(value))
+                self._passed.append((value, Slot(function, parameter)))
         if isinstance(call.func, ast.Attribute) and not self.dotted(call.func):
             is_statement = isinstance(self.parents[call], ast.Expr)
             given = arguments_of(call)
             if name in _ADDERS and call.args:  # the others are a key, a place or a weight
                 given = [call.args[-1 if name in ("insert", "setdefault") else 0]]
+            bearing: Literal["held", "handed"] = "held" if name in _ADDERS else "handed"
             for value in given if name in _ADDERS or is_statement else ():
-                self._store(call.func.value, Value(value, is_influence=name not in _ADDERS))
+                self._store(call.func.value, Value(value, None, bearing), True)
 
     def _fill_fields(self, call: ast.Call) -> None:
         name = name_of(call.func)
@@ -252,6 +267,10 @@ def _parse(text: bytes) -> ast.Module | None:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            return ast.parse(text)
+            tree = ast.parse(text)
     except (SyntaxError, ValueError, RecursionError):  # such as a cell with magics
         return None
+    level: list[ast.AST] = [tree]
+    for _ in range(_DEEPEST):
+        level = [child for node in level for child in ast.iter_child_nodes(node)]
+    return None if level else tree

@@ -151,9 +151,11 @@ class Origins:
         return origin if len(values) < 2 else _computed(origin) or Origin.DATA
 
     def _of_value(self, value: Value) -> Origin:
-        node, element, is_influence = value
+        node, element, bearing = value
         origin = self.of(node) if element is None else self._of_element(node, element)
-        if is_influence:
+        if bearing == "attribute":
+            return origin & Origin.DATA
+        if bearing == "handed":
             return Origin.MIXED if origin & Origin.MEASURED else Origin.NONE
         return origin
 

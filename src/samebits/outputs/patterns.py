@@ -48,7 +48,7 @@ _NAMES = re.compile(
     r"(?:(?<=localhost:)|(?<=127\.0\.0\.1:))\d+|\btmp[a-z0-9_]{8}\b|"
     rf"{re.escape(tempfile.gettempdir())}/[^\s/'\"]+"
 )
-PROGRESS_BAR = re.compile(r"[\r\b]|[█▏▎▍▌▋▊▉━╸╺]|\d%\||\[=*>?\.*[=>.]\]|\x1b\[\d*[AK]")
+_PROGRESS_BAR = re.compile(r"[\r\b]|[█▏▎▍▌▋▊▉━╸╺]|\d%\||\[=*>?\.*[=>.]\]|\x1b\[\d*[AK]")
 COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
@@ -57,6 +57,11 @@ def is_label(name: str) -> bool:
     """Tell whether a key, a column or a word before a number usually names bookkeeping."""
     words = re.findall(r"[A-Z]{2,}(?![a-z])|[MG]i?B|[A-Z]?[a-z]+\d*", name.replace("/s", " per s"))
     return bool(_LABELS.search(" ".join(words).lower()))
+
+
+def is_progress(line: str, is_users: bool) -> bool:
+    """Tell whether a line is a progress bar. One that the user's own code draws may be a chart."""
+    return ("%|" in line or not is_users) and bool(_PROGRESS_BAR.search(line))
 
 
 def quantities(text: str) -> Iterator[Span]:

@@ -14,11 +14,12 @@ from samebits.outputs.origins import Origin, Origins
 from samebits.outputs.templates import LOGGING, ROWS, Template, templates_of
 
 _SHOWS = re.compile(rf"\w*print\w*|s?echo|write\w*|display|{'|'.join(LOGGING)}")
-_SAVES = re.compile(r"dump|save\w*|to_(csv|json|pickle|parquet|excel|feather)|tofile")
+_SAVES = re.compile(r"\w*dump\w*|save\w*|to_(csv|json|pickle|parquet|excel|feather)|tofile")
 _PLOTS = {"plot", "bar", "barh", "hist", "scatter", "boxplot", "errorbar", "loglog", "semilogy"}
 _FEEDS_A_MODEL = re.compile(
     r"(?i).*(tokeni[sz]e|encode|generate|chat|prompt|pipe|embed|predict|seed|_rng|tensor|llm).*|ord"
 )
+_KEEP_A_FILE = {"open", "close", "flush", "writer", "DictWriter"}  # and write nothing to it
 _LOOKS = {"exists", "lexists", "isfile", "isdir", "is_file", "is_dir"}
 _MOST_NODES = 2000  # that are followed back from one statement
 
@@ -85,7 +86,7 @@ class Statements:
     def _at(self, file: str, line: int, calls_a_helper: bool) -> Statement:
         if not (statements := self._definitions.statements_at(file, line)):
             return Statement()
-        found = (call for statement in statements for call in self._calls_of(statement))
+        found = [call for statement in statements for call in self._calls_of(statement)]
         helpers = self._definitions.functions if calls_a_helper else {}
         named = {call: name_of(call.func) for call in found}
         calls = [
@@ -97,10 +98,12 @@ class Statements:
         shown = [call for call in calls if not _SAVES.fullmatch(name_of(call.func))]
         origin = self.origins.of_all(payload)
         has_bookkeeping = origin & (Origin.MEASURED | Origin.SETTING)
+        opens = any(map(_opens_a_file, statements))
+        is_lent = opens and any(c not in calls and n not in _KEEP_A_FILE for c, n in named.items())
         path = [statements[-1], *self._definitions.ancestors(statements[-1])]
         return Statement(
             tuple(t for t in dict.fromkeys(templates) if has_bookkeeping or not _measures(t)),
-            origin.is_bookkeeping,
+            origin.is_bookkeeping and not is_lent,
             bool(calls),
             any(self._is_handed_in(value) for call in shown for value in call.args),
             any(self._is_timed(inner, outer) for inner, outer in pairwise(path)),
@@ -112,7 +115,7 @@ class Statements:
         calls = [node for node in ast.walk(statement) if isinstance(node, ast.Call)]
         if isinstance(statement, ast.With):
             names = {name_of(item.optional_vars) for item in statement.items if item.optional_vars}
-        elif isinstance(statement, ast.Assign) and "open" in (name_of(c.func) for c in calls):
+        elif isinstance(statement, ast.Assign) and _opens_a_file(statement):
             names = set(map(name_of, statement.targets))
             *_, module = self._definitions.ancestors(statement)
             calls = [node for node in ast.walk(module) if isinstance(node, ast.Call)]
@@ -167,6 +170,11 @@ class Statements:
     def _is_timed(self, inner: ast.AST, outer: ast.AST) -> bool:
         is_body = isinstance(outer, ast.If) and inner in outer.body
         return is_body and bool(self.origins.of(outer.test) & Origin.TIMER)  # type: ignore[attr-defined]
+
+
+def _opens_a_file(statement: ast.stmt) -> bool:
+    is_bound = isinstance(statement, ast.Assign) and "open" in map(name_of, ast.walk(statement))
+    return is_bound or isinstance(statement, ast.With)
 
 
 def _depends_on_a_file(node: ast.AST) -> bool:

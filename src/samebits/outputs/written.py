@@ -16,10 +16,11 @@ _RECORD_KEEPERS = {
     *("wandb", "mlflow", "comet_ml", "neptune", "clearml", "aim", "codecarbon", "optuna"),
     *("coverage", "_pytest", "IPython", "cProfile", "importlib", "filelock", "huggingface_hub"),
 }
+_ROUNDING = 2.0  # seconds, of a file's times on some disks
 
 
 @dataclass
-class Written:
+class File:
     """A file that the run wrote, and how it was last opened."""
 
     process: str = ""
@@ -32,10 +33,10 @@ class Written:
 
 def results_of(
     notes: Notes, others: Collection[str], began: float, is_cut: bool
-) -> dict[str, Written]:
+) -> dict[str, File]:
     """Return the files to compare, by path. `others` may include some that no Python opened."""
-    files: dict[str, Written] = {}
-    left_out: set[str] = set()
+    files: dict[str, File] = {}
+    left_out, logs, not_only_logs = set[str](), set[str](), set[str]()
     for process, entries in notes.of.items():
         end = next((entry for entry in entries if isinstance(entry, Ended)), None)
         for entry in entries:
@@ -46,23 +47,29 @@ def results_of(
                 is_growing = is_cut and (is_open or entry.kept > 0)
                 when = entry.steps, entry.reads
                 writer = notes.writer(entry.stack)
-                files[entry.path] = Written(process, writer, *when, skipped, is_growing)
-                left_out.update([entry.path] if end and end.goes_on else [])
+                files[entry.path] = File(process, writer, *when, skipped, is_growing)
+                if "logging" not in writer.packages:
+                    not_only_logs.add(entry.path)
+                if end and end.left_at and (is_open or _is_new(entry.path, end.left_at)):
+                    left_out.add(entry.path)
             elif isinstance(entry, Renamed):
                 _rename(files, *entry)
             elif isinstance(entry, Redirected):
                 left_out.add(entry.path)
             elif isinstance(entry, Printed):
-                left_out.add(entry.to)  # a log, whose messages are compared
-    files |= {path: Written(is_growing=is_cut) for path in sorted(others) if path not in files}
+                logs.add(entry.to)
+    left_out |= logs - not_only_logs  # their messages are compared
+    files |= {path: File(is_growing=is_cut) for path in sorted(others) if path not in files}
     return {
         path: file
         for path, file in files.items()
-        if path not in left_out and _is_result(path, file.writer) and _is_new(path, began)
+        if path not in left_out
+        and _is_result(path, file.writer)
+        and _is_new(path, began - _ROUNDING)
     }
 
 
-def _rename(files: dict[str, Written], source: str, target: str) -> None:
+def _rename(files: dict[str, File], source: str, target: str) -> None:
     moved = [source] if source in files else [p for p in files if p.startswith(source + os.sep)]
     for path in moved:
         files[target + path.removeprefix(source)] = files.pop(path)
@@ -78,5 +85,5 @@ def _is_result(path: str, writer: Writer) -> bool:
     return not (is_hidden or path.startswith(tuple(folder + os.sep for folder in scratch)))
 
 
-def _is_new(path: str, began: float) -> bool:
-    return os.path.isfile(path) and os.stat(path).st_ctime >= began - 2  # some disks round to 2 s
+def _is_new(path: str, since: float) -> bool:
+    return os.path.isfile(path) and os.stat(path).st_ctime >= since

@@ -1,19 +1,20 @@
 """Notes what the program prints and which files it writes, for the launcher to digest afterwards.
 
-The notes hold the user's text, so they go to the control folder and never into the trace.
+The notes hold the user's text, so they go to the control folder, which ends with the run.
 """
 
 import builtins
 import io
 import json
 import os
+import stat
 import sys
 import weakref
 from _thread import get_ident
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
-from time import monotonic
+from time import monotonic, time
 from types import FrameType
 from typing import Any, NamedTuple
 
@@ -78,7 +79,7 @@ class Ended(NamedTuple):
     """The end of the notes of a process that was not killed first."""
 
     open_files: list[str]
-    goes_on: bool  # unrecorded, and may write its files again
+    left_at: float | None  # the time from which it went on unrecorded
 
 
 class Redirected(NamedTuple):
@@ -124,7 +125,7 @@ class Outputs:
             "ipykernel.iostream", lambda m: patches.wrap(m.OutStream, "write", self._write_in_cell)
         )
         patches.on_import("h5py", lambda m: patches.wrap(m.File, "__init__", self._open_hdf5))
-        patches.on_import("sqlite3", lambda m: patches.wrap(m, "connect", self._connect))
+        patches.on_import("sqlite3.dbapi2", lambda m: patches.wrap(m, "connect", self._connect))
         for module, functions in _WRITERS.items():
             patches.on_import(module, partial(self._hook_writers, functions))
 
@@ -205,11 +206,10 @@ class Outputs:
 
     def _open_descriptor(self, original: Function, /, *args: Any, **kwargs: Any) -> Any:
         descriptor = original(*args, **kwargs)
-        is_written = (
-            len(args) > 1 and args[1] & (os.O_WRONLY | os.O_RDWR) and not kwargs.get("dir_fd")
-        )
+        path, flags = _bound(args, kwargs, "path", "flags")
+        is_written = flags & (os.O_WRONLY | os.O_RDWR) and kwargs.get("dir_fd") is None
         if is_written and sites.owner_of(sites.direct_caller()) is not sites.OURS:
-            self._opened(args[0], appends=bool(args[1] & os.O_APPEND))
+            self._opened(path, appends=bool(flags & os.O_APPEND))
         return descriptor
 
     def _open_hdf5(self, create: Function, file: Any, /, *args: Any, **kwargs: Any) -> None:
@@ -236,16 +236,20 @@ class Outputs:
 
     def _opened(self, name: object, appends: bool = False) -> str | None:
         recorder = self._session.recorder
-        if not (recorder and isinstance(name, (str, bytes, os.PathLike)) and os.path.isfile(name)):
+        if recorder is None or not isinstance(name, (str, bytes, os.PathLike)):
             return None
-        path = os.path.realpath(os.fsdecode(name))
-        self._note(Opened(path, self._stack(), *recorder.mark, os.path.getsize(path) * appends))
-        return path
+        with suppress(OSError, ValueError):  # another thread may have removed it already
+            if stat.S_ISREG((status := os.stat(name)).st_mode):
+                path, kept = os.path.realpath(os.fsdecode(name)), status.st_size if appends else 0
+                self._note(Opened(path, self._stack(), *recorder.mark, kept))
+                return path
+        return None
 
     def _rename(self, rename: Function, /, *args: Any, **kwargs: Any) -> None:
         rename(*args, **kwargs)
-        if len(args) == 2:
-            self._note(Renamed(*(os.path.realpath(os.fsdecode(path)) for path in args)))
+        with suppress(OSError):
+            paths = _bound(args, kwargs, "src", "dst")
+            self._note(Renamed(*(os.path.realpath(os.fsdecode(path)) for path in paths)))
 
     def _stack(self) -> Stack:
         stack: Stack = []
@@ -297,7 +301,12 @@ class Outputs:
                 open_files += [path] * (not file.closed)
         recorder, steps = self._session.recorder, self._session.recording.steps
         is_early = bool(recorder and steps and recorder.mark.steps >= steps)
-        self._note(Ended(open_files, is_early and not self._session.checking))
+        self._note(Ended(open_files, time() if is_early and not self._session.checking else None))
         for path in users_files() if self._described else ():
             self._describe(path)
         return iter(())
+
+
+def _bound(args: tuple[Any, ...], kwargs: dict[str, Any], *names: str) -> list[Any]:
+    """Return a call's first arguments, whether they were given by position or by name."""
+    return [*args[: len(names)], *(kwargs[name] for name in names[len(args) :])]

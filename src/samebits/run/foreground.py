@@ -50,8 +50,8 @@ def run(command: list[str], settings: Settings) -> tuple[int, list[str]]:
             try:
                 from samebits.outputs.collect import collect  # which `run` does without
 
-                collect(settings, began, is_cut=False)
-                launch.seal(command, settings, status, (), options, commit)
+                warnings += (problems := collect(settings, began, is_cut=False))
+                launch.seal(command, settings, status, problems, options, commit)
             except OSError as error:
                 warnings.append(f"the trace could not be finished: {error}")
         return status, warnings

@@ -86,7 +86,7 @@ def supervise(
         f"({launch.why_not_loaded(settings)})"
         for pid in tree.framework_users() - watch.traced()
     ]
-    collect(settings, began, status is None, protection.files().written)
+    problems += collect(settings, began, status is None, protection.files().written)
     launch.seal(command, settings, status, problems, inputs=protection.guard.inputs)
     too_early = watch.why_too_early() if status is None else None
     return Ending(watch.seconds, protection.failure or watch.given_up or too_early)

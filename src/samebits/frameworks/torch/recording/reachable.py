@@ -98,7 +98,8 @@ def _locals(frame: FrameType) -> list[Named]:
     if not code.co_flags & CO_OPTIMIZED or not _SHARE_LOCALS.isdisjoint(code.co_names):
         return []
     found = list((snapshot := frame.f_locals).items())
-    if type(snapshot) is dict and frame.f_trace is None:
+    # Its holders are the frame, this function and the call, unless the program has it too.
+    if type(snapshot) is dict and frame.f_trace is None and sys.getrefcount(snapshot) <= 3:
         snapshot.clear()
     return found
 
