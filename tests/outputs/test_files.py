@@ -48,7 +48,7 @@ SHAPES = {
         "import sqlite3; db = sqlite3.connect('f.db')\n"
         "db.execute('create table if not exists t (id integer primary key, x, seconds)')\n"
         "db.execute('insert into t (x, seconds) values (?, ?)', (V, dt)); db.commit()",
-        "t/row -1/x",
+        "t/row 1 from the end/x",
     ),
     "long": (
         "with open('f', 'w') as f:\n"
@@ -69,6 +69,21 @@ SHAPES = {
         "import argparse, json\nargs = argparse.ArgumentParser().parse_args([])\nargs.best = V\n"
         "json.dump(vars(args), open('f.json', 'w'))",
         "best",
+    ),
+    "growing row": (
+        "import csv\nwith open('f.csv', 'w') as f:\n    w = csv.writer(f); w.writerow('abc')\n"
+        "    row = [V]; row.extend([1, dt]); w.writerow(row)",
+        "line 2",
+    ),
+    "shuffled constants": (
+        "import json, random\nwords = list('abcdefgh')\nrandom.Random(V).shuffle(words)\n"
+        "json.dump({'x': ''.join(words), 'y': dt}, open('f.json', 'w'))",
+        "x",
+    ),
+    "chosen constants": (
+        "import json\nnames = ['a', 'b']\nchosen = [names[i] for i in [int(V)]]\n"
+        "json.dump({'x': chosen, 'y': dt}, open('f.json', 'w'))",
+        "x/0",
     ),
     "chart": ("open('f', 'w').write(f'{V} [=====]')", "line 1"),
     "beside a log": (

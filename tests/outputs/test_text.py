@@ -2,6 +2,7 @@
 
 import pytest
 
+import samebits
 from samebits.diagnose.outputs import field_of
 
 TIMED = "t = time.perf_counter(); work(); dt = time.perf_counter() - t\n"
@@ -65,6 +66,23 @@ SHAPES = {
     "from a queue": "import queue; q = queue.Queue(); q.put(dt); print(f'{q.get()} s, {V}')",
     "arguments": "import argparse; p = argparse.ArgumentParser(); p.add_argument('--out')\n"
     "args = p.parse_args([f'--out={R}'])\nprint(args, V, args.out + '/x')",
+    "timer that formats itself": TIMER.replace(
+        "with", "    def __str__(self): return str(self.b)\nwith"
+    )
+    + "print(V, timer)",
+    "through a pool": "from concurrent.futures import ThreadPoolExecutor\ndef f(x): return x, dt\n"
+    "for a, b in ThreadPoolExecutor().map(f, [V]): print(a, b)",
+    "drawn table": "from rich.table import Table\n"
+    "table = Table('score', 'time (s)'); table.add_row(str(V), str(dt)[: int(R * 9)])\n"
+    "import rich; rich.print(table)",
+    "tee": "class Tee:\n    def write(self, text):\n        file.write(text)\n"
+    "        sys.__stdout__.write(text)\n    def flush(self): pass\n"
+    "file = open(os.devnull, 'w'); sys.stdout = Tee()\nprint(V, '|', dt)",
+    "opened anew": "sys.stdout = os.fdopen(1, 'w', 1)\nprint(V, dt)",
+    "from a cache": "if os.path.exists('c'): source = 'the cache'\n"
+    "else: source = 'scratch'; os.mkdir('c')\nprint(V, 'from', source)",
+    "within a time limit": "if dt < 3600: print(V)",
+    "own bar": "print(f'100%|####| {V}')",
     "looks like a time": "print(f'mean waiting time {V} s, took {dt}')",
     "looks like memory": "print({'memory': V, 'y': dt})",
     "counter": "n = 0\nfor _ in range(int(V * 10)): n += 1\nprint(n, dt)",
@@ -132,3 +150,9 @@ def test_a_trace_holds_no_text_unless_it_is_asked_to(programs):
     for keeps_text in False, True:
         folder = programs.record(source, keeps_text=keeps_text).folder
         assert any(b"Smith" in file.read_bytes() for file in folder.iterdir()) == keeps_text
+
+
+def test_diff_reports_a_difference_in_text_alone(programs):
+    report = samebits.diff(*(programs.record("print(R)", result).folder for result in "12"))
+    assert (report.verdict, report.first_difference.output.b) == ("diverged", "2.0")
+    assert "first run:  1.0" in str(report)

@@ -9,7 +9,7 @@ from samebits.compare.outcomes import Mismatch, Seen
 from samebits.compare.outputs import OutputMismatch
 from samebits.compare.spot import Spot
 from samebits.registry import framework_of, is_compiled
-from samebits.trace.events import Outcome, Raised
+from samebits.trace.events import Outcome, Raised, Site
 
 _AFTER_ALL_ROWS = 1 << 60
 
@@ -59,6 +59,11 @@ class Difference:
         spot = self.a or self.b
         assert spot is not None
         return spot
+
+    @property
+    def outcome_site(self) -> Site:
+        """The place of the first outcome that it changed."""
+        return self.spot.site if self.output else self.mismatch.either.site
 
     @property
     def rank(self) -> int:

@@ -27,6 +27,7 @@ _AT_OTHER_STEPS = "written at other steps in each run, and not compared there"
 _IN_ANOTHER_ORDER = "written in another order in each run"
 _BY_ONE_RUN = "written by one run only"
 _NEAR_THE_CUT = "printed by threads or workers that were cut short, and not compared"
+_STILL_OPEN = "still open where the runs were cut, and not compared"
 _OTHER_NAME = "given another name in each run"
 _OPAQUE = "warning: different, perhaps only in bookkeeping, in a format that samebits cannot read"
 
@@ -112,7 +113,7 @@ class OutputMatcher:
         is_edited = any(site_key(each.site)[1:] in self._alignment.edited for each in sides)
         if is_edited and (is_stream or len(sides) == 1):
             return self._excuse(written, _BY_ONE_VERSION)
-        if is_stream and written.output.is_on_a_timer:
+        if is_stream and written.output.is_on_a_timer and not _fired_alike(sides):
             return self._excuse(written, _ON_A_TIMER)
         if written.output.is_opaque and written.output.author != "user":
             return self._excuse(written, _OPAQUE)
@@ -192,6 +193,8 @@ class OutputMatcher:
         if is_growing:
             if one.form == other.form == "lines":  # the last may be torn
                 yield from self._unequal(a, zip(a.pieces[:-1], b.pieces[:-1], strict=False))
+            else:
+                self._excuse(a, _STILL_OPEN)
         elif is_cut and (one.steps, one.reads) != (other.steps, other.reads):
             return
         elif one.steps != other.steps and not _is_sure(a):
@@ -288,6 +291,12 @@ def _lined_up(a: Written, b: Written) -> Pairs:
     ours, theirs = (_grouped(side.pieces, lambda piece: piece.key) for side in (a, b))
     keys = (key for key in ours | theirs if not is_appended or (key in ours and key in theirs))
     return (pair for key in keys for pair in zip_longest(ours.get(key, ()), theirs.get(key, ())))
+
+
+def _fired_alike(sides: list[Written]) -> bool:
+    """Whether a line came at the very same steps in both runs, so that its timer did not matter."""
+    steps = [[piece.key for piece in side.pieces] for side in sides]
+    return len(sides) == 2 and steps[0] == steps[1] and all(steps[0])
 
 
 def _own_lines(written: Written, other: Written) -> list[Piece]:

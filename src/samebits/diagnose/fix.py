@@ -98,7 +98,7 @@ def _level(planner: Planner, harmless: dict[SiteKey, set[bool]]) -> Level:
     if first and not any(o.steps or o.reads for p in first.a.processes for o in p.outcomes):
         return "ops"
     # Nor every tensor that the program keeps.
-    if first and first.difference and first.difference.mismatch.either.site.op == KEPT:
+    if first and first.difference and first.difference.outcome_site.op == KEPT:
         return "ops"
     return "steps"
 

@@ -28,7 +28,7 @@ def notes_on(comparison: Comparison, ignore: Collection[Place]) -> Iterator[str]
         run = "first" if any(p in comparison.alignment.origins for p in a.processes) else "second"
         yield f"the {run} run was resumed at step {step}, so what came before was not compared"
     if comparison.difference:
-        if (site := comparison.difference.mismatch.either.site).op == KEPT:
+        if (site := comparison.difference.outcome_site).op == KEPT:
             yield f"the result that differs is `{site.module}`, which no optimizer holds"
         for damage in filter(None, (a.damage, b.damage)):
             yield f"warning: {damage}; the difference lies in the part that is sound"

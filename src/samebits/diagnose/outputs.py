@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import re
+import shlex
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -84,7 +86,9 @@ def notes_on_outputs(comparison: Comparison) -> Iterator[str]:
         ) or (piece and written.output.form == "stream" and not piece.text):
             yield _NO_TEXT
         name = written.name if written.name == PRINTED else os.path.basename(written.name)
-        yield _IF_BOOKKEEPING.format(name)
+        is_renamed = mismatch.a and mismatch.b and not mismatch.b.name.endswith(name)
+        glob = re.sub(r"\d[\da-f_-]*", "*", name) if is_renamed else name
+        yield _IF_BOOKKEEPING.format(shlex.quote(glob))
     elif comparison.verdict == "identical":
         names = defaultdict(list)
         for (name, (_, file, line)), why in comparison.harmless_outputs.items():

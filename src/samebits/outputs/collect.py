@@ -12,7 +12,7 @@ from pathlib import Path
 from samebits.causes.clock import inside as clock
 from samebits.outputs import patterns
 from samebits.outputs.contents import Contents, Part
-from samebits.outputs.masks import Masks
+from samebits.outputs.masks import Columns, Masks
 from samebits.outputs.notes import Notes, Writer
 from samebits.outputs.written import File, results_of
 from samebits.probe.outputs import Printed
@@ -88,6 +88,7 @@ class _Collector:
         self._file = writer.Writer(os.path.join(settings.recording.folder, frames.OUTPUTS))
         self._numbers: dict[type, dict[events.Event, int]] = {events.Site: {}, events.Output: {}}
         self._shown: dict[str, str | None] = {}  # for files that repeat what was printed
+        self._columns: dict[events.Output, Columns] = {}
         self._pieces = 0
 
     def add_printed(self, process: str, printed: Printed) -> None:
@@ -155,7 +156,10 @@ class _Collector:
         self._file.flush()
 
     def _add_line(self, output: events.Output, steps: int, line: str, source: Writer) -> None:
-        masked = self._masks.of_line(line.rpartition("\r")[2] or line, source.templates)
+        if output not in self._columns:
+            self._columns[output] = Columns(self._masks)
+        last_form = self._columns[output].of_line(line.rpartition("\r")[2] or line)
+        masked = self._masks.of_line(last_form, source.templates)
         if source.is_users and source.statement.is_bookkeeping:
             content = words = ""
         elif source.is_users:

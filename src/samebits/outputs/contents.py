@@ -22,7 +22,7 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from samebits.outputs import patterns, pickles, tensorboard
-from samebits.outputs.masks import MASK, Masks
+from samebits.outputs.masks import MASK, Columns, Masks
 from samebits.outputs.notes import Writer
 from samebits.outputs.origins import Origin
 from samebits.outputs.templates import Template
@@ -67,6 +67,7 @@ class Contents:
         self.is_opaque = False
         self._masks, self._shown = masks, shown
         self._templates, self._is_users = writer.templates, writer.is_users
+        self._columns = Columns(masks)
         self._visited: dict[int, object] = {}  # objects may refer to each other, many times over
 
     def of(self, path: Path, skipped: int = 0) -> list[Part]:
@@ -112,7 +113,8 @@ class Contents:
             return [self._of_bytes(file, key)]
         if suffix == ".json" and not skipped:
             try:
-                return self._of_value(json.loads(file.read(_MOST_PARSED)), key)
+                value = json.loads(text := file.read(_MOST_PARSED))
+                return () if b'"traceEvents"' in text else self._of_value(value, key)  # a profile
             except ValueError:  # one value a line, most likely
                 file.seek(0)
         return self._of_text(file, key, _DELIMITERS.get(suffix), skipped)
@@ -155,7 +157,7 @@ class Contents:
                 # Counted from the end, and without their counter, since runs add to what is there.
                 for n, row in enumerate(reversed(cursor.fetchall()), 1):
                     cells = dict(list(zip(names, row, strict=True))[has_counter:])
-                    yield from self._of_value(cells, (table, f"row -{n}"))
+                    yield from self._of_value(cells, (table, f"row {n} from the end"))
 
     def _of_value(self, value: Any, key: Key) -> Iterator[Part]:
         if id(value) in self._visited:
@@ -176,7 +178,9 @@ class Contents:
             yield self._of_bytes(_without_addresses(bytes(value)), key)
         else:
             text = value if isinstance(value, str) else getattr(value, "name", None) or repr(value)
-            yield _part(key, text, self._masks.of_value(text) if isinstance(value, str) else text)
+            yield _part(
+                key, text, text if isinstance(value, (list, tuple)) else self._masks.of_value(text)
+            )
 
     def _of_text(
         self, file: IO[bytes], key: Key, delimiter: str | None, skipped: int
@@ -205,7 +209,7 @@ class Contents:
             return text
         if patterns.is_progress(text, self._is_users):
             return None
-        return self._masks.of_line(text, self._templates)
+        return self._masks.of_line(self._columns.of_line(text), self._templates)
 
     def _row_mask(self, first: str, delimiter: str) -> Any:
         """Make a function that masks a row by its columns, whatever their order."""

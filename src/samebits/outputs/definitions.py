@@ -123,6 +123,20 @@ class Definitions:
         parameters = ast.walk(scope.args) if is_function else ()  # type: ignore[attr-defined]
         return any(isinstance(each, ast.arg) and each.arg == node.id for each in parameters)
 
+    def shown_attributes(self, name: str) -> list[ast.expr]:
+        """List what a class that formats itself puts into its attributes, apart from its name."""
+        nodes = list(ast.walk(self._classes[name])) if name in self._classes else []
+        if {"__str__", "__repr__", "__format__"}.isdisjoint(getattr(n, "name", 0) for n in nodes):
+            return []
+        return [
+            node.value
+            for node in nodes
+            if isinstance(node, (ast.Assign, ast.AugAssign))
+            for target in getattr(node, "targets", None) or [node.target]  # type: ignore[union-attr]
+            if isinstance(target, (ast.Attribute, ast.Subscript, ast.Tuple))
+            if name_of(target) not in ("name", "label")
+        ]
+
     def _scopes(self, node: ast.AST) -> Iterator[object]:
         for around in self.ancestors(node):
             if isinstance(around, ast.Module):

@@ -16,6 +16,9 @@ MASK = "\0"
 
 _NUMBER = re.compile(rf"\s*{patterns.NUMBER}%?\s*")
 _MASKS = re.compile(rf" ?{MASK}[{MASK} ]*")
+_BORDER = re.compile(r"\s*[|│┃║]\s*|\s{2,}|\t")
+_RULE = re.compile(r"([-=─━═])\1{3,}")
+_HEADING = re.compile(r"[A-Za-z](?:(?!\s\d)[\w ()/%\[\]-])*")
 _LOOKS_FRESH = re.compile(r".*\d.*[A-Za-z_-].*|.*[A-Za-z_-].*\d.*|[a-z]+-[a-z]+")
 
 
@@ -84,6 +87,27 @@ class Masks:
         for word in re.finditer(r"[\w.+-]*\w", text) if self._folders else ():
             if word[0] in self._folders:
                 yield word.span()
+
+
+class Columns:
+    """Follows a table that is drawn line by line, and masks the columns of its bookkeeping."""
+
+    def __init__(self, masks: Masks) -> None:
+        self._masks = masks
+        self._masked: list[bool] = []  # from the right, since an index has no heading
+
+    def of_line(self, line: str) -> str:
+        """Return the next line, with those cells masked if it is a row."""
+        plain = _RULE.sub(r"\1", patterns.COLOUR.sub("", line))  # as wide as the widest cell
+        cells = [cell for cell in _BORDER.split(plain.strip()) if cell]
+        if len(cells) > 1 and all(_HEADING.fullmatch(cell) for cell in cells):
+            self._masked = [self._masks.is_bookkeeping(cell) for cell in cells]
+        elif any(self._masked) and 0 <= (extra := len(cells) - len(self._masked)) <= 1:
+            flags = [False] * extra + self._masked
+            return " ".join(MASK if flag else cell for flag, cell in zip(flags, cells, strict=True))
+        elif cells and any(map(str.isalnum, plain)):
+            self._masked = []
+        return line if any(map(str.isalnum, plain)) else plain
 
 
 def best_match(templates: Sequence[Template], line: str) -> list[tuple[Origin, Span]]:

@@ -41,6 +41,7 @@ class Origin(IntFlag):
     INSTANT = 16  # an id or a clock's reading, rather than an amount
     TIMER = 32  # whether a measurement has passed some limit
     SETTING = 64  # an argument or a fact about the machine, as it was given
+    PRESENCE = 128  # whether a file is there
 
     @property
     def is_measured(self) -> bool:
@@ -85,7 +86,15 @@ _SOURCES = {
     ),
 }
 _PARSERS = {"parse_args", "parse_known_args", "parse_args_into_dataclasses"}
-_MEASURING_METHODS = {"elapsed_time", "memory_stats", "st_mtime", "st_ctime", "st_atime", "pid"}
+_MEASURING_METHODS = {
+    "elapsed_time",
+    "memory_stats",
+    "st_mtime",
+    "st_ctime",
+    "st_atime",
+    "pid",
+    "getsockname",
+}
 # They give a measurement from measurements, whoever provides them.
 _KEEPERS = re.compile(
     r"(nan)?(sum|mean|median|min|max|std|var|percentile|quantile)|fmean|f?sum|p?stdev|average|"
@@ -96,9 +105,13 @@ _KEEPERS = re.compile(
 )
 _EMPTY = re.compile(r"zeros|empty|full|(default)?dict|list|set|deque|[A-Z]\w*")
 _TRANSFERS = {"get", "recv", "result", "get_nowait"}  # from another thread or process
+_MAPPERS = {"map", "imap", "imap_unordered", "starmap", "apply", "submit"}
+_HAND_ON = {"list", "sorted", "reversed", "as_completed", "tqdm"}
+_LOOKS = {"exists", "lexists", "isfile", "isdir", "is_file", "is_dir"}
+_LISTINGS = {"glob", "listdir", "iterdir"}
 _READERS = "read", "open", "glob", "iterdir"  # of a path with a fresh name
 _LIMITS = ast.Lt, ast.LtE, ast.Gt, ast.GtE
-_DEEPEST = 80
+_DEEPEST, _MOST_HOPS = 80, 6
 
 
 class Origins:
@@ -144,11 +157,23 @@ class Origins:
         slot = Slot(FIELD, name)
         return self.of_slot(slot) if slot in self.definitions.values else None
 
+    def depends_on_a_file(self, node: ast.AST) -> bool:
+        """Tell whether it takes an error, or a file being there or not, for a node to run."""
+        return any(
+            isinstance(around, ast.ExceptHandler)
+            or (isinstance(around, (ast.If, ast.IfExp)) and self.of(around.test) & Origin.PRESENCE)
+            for around in self.definitions.ancestors(node)
+        )
+
     def _of_values(self, slot: Slot) -> Origin:
         values = self.definitions.values.get(slot, [])
-        # Data may choose among constants and settings, or raise a counter.
         origin = _union(map(self._of_value, values))
-        return origin if len(values) < 2 else _computed(origin) or Origin.DATA
+        if values and all(isinstance(value.part, ast.Constant) for value in values):
+            if all(self.depends_on_a_file(value.node) for value in values):
+                return Origin.SETTING  # as in `source = "cache"`
+            return Origin.DATA if values[1:] else Origin.NONE
+        # Data may choose among constants and settings, shuffle them, or raise a counter.
+        return (_computed(origin) if values[1:] else origin) or Origin.DATA
 
     def _of_value(self, value: Value) -> Origin:
         node, element, bearing = value
@@ -159,7 +184,8 @@ class Origins:
             return Origin.MIXED if origin & Origin.MEASURED else Origin.NONE
         return origin
 
-    def _of_element(self, node: ast.expr, element: int, may_follow: bool = True) -> Origin:
+    def _of_element(self, node: ast.expr, element: int, depth: int = 0) -> Origin:
+        """Return the origin of one place in a tuple, or in each tuple of a collection."""
         if isinstance(node, ast.Tuple) and element < len(node.elts):
             return self.of(node.elts[element])
         if isinstance(node, ast.Call):
@@ -170,9 +196,28 @@ class Origins:
                 return Origin.DATA
             if name == "enumerate" and node.args:
                 return self.of(node.args[0])
-            if may_follow and (results := self.definitions.values.get(Slot(RESULT, name))):
-                return _union(self._of_element(each.node, element, False) for each in results)
+        if depth < _MOST_HOPS and (makers := self._makers_of_tuples(node)) is not None:
+            return _union(self._of_element(each, element, depth + 1) for each in makers)
         return self.of(node)
+
+    def _makers_of_tuples(self, node: ast.expr) -> list[ast.expr] | None:
+        slots: list[Slot] = []
+        match node:
+            case ast.Name():
+                slots = self.definitions.slots(node)
+            case ast.List(elts=items):
+                return items
+            case ast.ListComp(elt=item):
+                return [item]
+            case ast.Call(func=ast.Attribute(value=future, attr="result")):
+                return [future]
+            case ast.Call(func=callee, args=[items, *_]) if name_of(callee) in _HAND_ON:
+                return [items]
+            case ast.Call():
+                slots = [Slot(RESULT, _callee_of(node))]
+        values = [value for slot in slots for value in self.definitions.values.get(slot, ())]
+        is_plain = all(value.element is None and value.bearing == "held" for value in values)
+        return [value.node for value in values] if values and is_plain else None
 
     def _find_source(self, node: ast.expr) -> Origin:
         if isinstance(node, ast.Attribute) and node.attr in _MEASURING_METHODS:
@@ -181,6 +226,8 @@ class Origins:
             return Origin.MEASURED
         if isinstance(node, ast.Call) and name_of(node.func) in _PARSERS:
             return Origin.SETTING
+        if isinstance(node, ast.Call) and name_of(node.func) in _LOOKS:
+            return Origin.SETTING | Origin.PRESENCE
         if dotted := self.definitions.dotted(node):
             found = (origin for origin, names in _SOURCES.items() if re.fullmatch(names, dotted))
             return next(found, Origin.NONE)
@@ -204,11 +251,12 @@ class Origins:
                 return self._of_arithmetic(node)
             case ast.Compare():
                 sides = [node.left, *node.comparators]
-                is_limit = isinstance(node.ops[0], _LIMITS) and not any(map(_is_zero, sides))
-                is_timer = is_limit and any(self.of(side).is_measured for side in sides)
-                return _as_data(self.of_all(sides)) | Origin(Origin.TIMER * is_timer)
-            case ast.IfExp(body=one, orelse=other):
-                return _computed(self.of_all([one, other])) or Origin.DATA
+                timer = Origin.TIMER if self._is_past_a_limit(node) else Origin.NONE
+                return _as_data(self.of_all(sides)) | timer
+            case ast.IfExp(test=test, body=one, orelse=other):
+                is_setting = self.of(test) & Origin.PRESENCE or self.of(test) == Origin.SETTING
+                otherwise = Origin.SETTING if is_setting else Origin.DATA
+                return _computed(self.of_all([one, other])) or otherwise
             case ast.Dict(values=parts):
                 return self.of_all(parts)
             case ast.DictComp(value=part) | ast.ListComp(elt=part) | ast.GeneratorExp(elt=part):
@@ -217,14 +265,25 @@ class Origins:
                 return self.of(part)
         return self.of_all(n for n in ast.iter_child_nodes(node) if isinstance(n, ast.expr))
 
+    def _is_past_a_limit(self, test: ast.Compare) -> bool:
+        """Tell `elapsed > 30`, which holds now and then, from `elapsed < 30`, which mostly does."""
+        if not isinstance(test.ops[0], _LIMITS):
+            return False
+        sides = test.left, test.comparators[0]
+        larger, smaller = sides if isinstance(test.ops[0], (ast.Gt, ast.GtE)) else sides[::-1]
+        is_now = any(self._source(n) for n in ast.walk(smaller) if isinstance(n, ast.expr))
+        return self.of(larger).is_measured and not (is_now or _is_zero(smaller))
+
     def _of_part(self, node: ast.Attribute | ast.Subscript) -> Origin:
         whole, field = self.of(node.value), field_of(node)
         index = self.of(node.slice) if isinstance(node, ast.Subscript) else Origin.NONE
         if index & Origin.MEASURED:
             return Origin.MIXED
-        if whole.is_measured or field is None:
-            return _computed(whole) if index else whole
+        if field is None:
+            return (_computed(whole) or Origin.DATA) if index else whole
         own = self.of_field(field)
+        if whole.is_measured and own != Origin.DATA:
+            return whole
         if whole == Origin.SETTING and own is None:
             return whole
         return (whole & Origin.MIXED) | _unknown(field) if own is None else own
@@ -236,14 +295,19 @@ class Origins:
         receiver = self.of(call.func.value) if is_method else Origin.NONE  # type: ignore[attr-defined]
         if source := self._source(call.func):
             return source
-        if name == "len":
-            return Origin.DATA
+        if name == "len":  # of a listing, it numbers the run
+            is_listing = not _LISTINGS.isdisjoint(map(name_of, ast.walk(call)))
+            return Origin.SETTING if is_listing else Origin.DATA
+        result = Slot(RESULT, _callee_of(call))
+        own = self.of_slot(result) if result in self.definitions.values else None
         if name == "encode" and receiver & Origin.MEASURED:  # the next stop may be a model
             return receiver | Origin.DATA
-        if receiver.is_measured and not name.startswith(_READERS):
+        if receiver.is_measured and own != Origin.DATA and not name.startswith(_READERS):
             return receiver | (given & Origin.DATA if name in ("format", "join") else Origin.NONE)
-        if Slot(RESULT, name) in self.definitions.values:
-            return self.of_slot(Slot(RESULT, name))
+        if own is not None:
+            return own
+        if (shown := self.of_all(self.definitions.shown_attributes(name))).is_measured:
+            return shown
         if not is_method and (alias := self.of(call.func)).is_measured:
             return alias
         if is_method and name in _TRANSFERS and not call.args and self.has_measurements:
@@ -290,6 +354,11 @@ def _as_data(origin: Origin) -> Origin:
 def _unknown(name: str) -> Origin:
     """What a library provides is data, though its name may raise a doubt."""
     return Origin.MIXED if patterns.is_label(name) else Origin.DATA
+
+
+def _callee_of(call: ast.Call) -> str:
+    """Name the function whose results a call gives, be that through a pool."""
+    return name_of(call.args[0] if name_of(call.func) in _MAPPERS and call.args else call.func)
 
 
 def _is_zero(node: ast.expr) -> bool:

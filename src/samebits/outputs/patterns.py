@@ -61,7 +61,7 @@ def is_label(name: str) -> bool:
 
 def is_progress(line: str, is_users: bool) -> bool:
     """Tell whether a line is a progress bar. One that the user's own code draws may be a chart."""
-    return ("%|" in line or not is_users) and bool(_PROGRESS_BAR.search(line))
+    return "\r" in line and "%|" in line if is_users else bool(_PROGRESS_BAR.search(line))
 
 
 def quantities(text: str) -> Iterator[Span]:

@@ -20,7 +20,6 @@ _FEEDS_A_MODEL = re.compile(
     r"(?i).*(tokeni[sz]e|encode|generate|chat|prompt|pipe|embed|predict|seed|_rng|tensor|llm).*|ord"
 )
 _KEEP_A_FILE = {"open", "close", "flush", "writer", "DictWriter"}  # and write nothing to it
-_LOOKS = {"exists", "lexists", "isfile", "isdir", "is_file", "is_dir"}
 _MOST_NODES = 2000  # that are followed back from one statement
 
 
@@ -107,7 +106,7 @@ class Statements:
             bool(calls),
             any(self._is_handed_in(value) for call in shown for value in call.args),
             any(self._is_timed(inner, outer) for inner, outer in pairwise(path)),
-            any(map(_depends_on_a_file, path[1:])),
+            self.origins.depends_on_a_file(statements[-1]),
         )
 
     def _calls_of(self, statement: ast.stmt) -> list[ast.Call]:
@@ -156,7 +155,12 @@ class Statements:
             elif isinstance(node, (ast.BinOp, ast.ListComp, ast.GeneratorExp, ast.Starred)):
                 pending += [n for n in ast.iter_child_nodes(node) if isinstance(n, ast.expr)]
             if not self._definitions.is_parameter(node):  # whose caller is on the stack
-                pending += [v.part for s in slots for v in self._definitions.values.get(s, ())]
+                parts = [v.part for s in slots for v in self._definitions.values.get(s, ())]
+                if parts[1:] and isinstance(parts[0], ast.List) and parts[0].elts:  # a row grows
+                    reached[
+                        ast.List([e for part in parts for e in getattr(part, "elts", [part])])
+                    ] = None
+                pending += parts
         return list(reached)
 
     def _is_handed_in(self, value: ast.expr) -> bool:
@@ -175,12 +179,6 @@ class Statements:
 def _opens_a_file(statement: ast.stmt) -> bool:
     is_bound = isinstance(statement, ast.Assign) and "open" in map(name_of, ast.walk(statement))
     return is_bound or isinstance(statement, ast.With)
-
-
-def _depends_on_a_file(node: ast.AST) -> bool:
-    if isinstance(node, ast.If):
-        return any(name_of(part) in _LOOKS for part in ast.walk(node.test))
-    return isinstance(node, ast.ExceptHandler)
 
 
 def is_output_function(name: str) -> bool:

@@ -106,11 +106,8 @@ class Outputs:
         self._begin()
         patches = session.patches
         patches.after_fork(self._begin)
-        self._streams = [s for s in (sys.stdout, sys.stderr) if isinstance(s, io.TextIOWrapper)]
-        for stream in self._streams:
-            # Programs wrap the buffer anew, so that is the place to listen.
-            stream.reconfigure(write_through=True)
-            patches.wrap(stream.buffer, "write", partial(self._write_bytes, stream.encoding))
+        for stream in (s for s in (sys.stdout, sys.stderr) if isinstance(s, io.TextIOWrapper)):
+            self._listen_to(stream)
             if os.path.isfile(path := os.path.realpath(f"/dev/fd/{stream.fileno()}")):
                 self._note(Redirected(path))
         patches.wrap(builtins, "open", self._open)
@@ -139,6 +136,13 @@ class Outputs:
         if recorder := self._session.recorder:
             recorder.on_flush.append(self._flush)
             recorder.closing_events.append(self._close)
+
+    def _listen_to(self, stream: Any) -> None:
+        """Hook the buffer of a standard stream, which programs often wrap anew."""
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(write_through=True)
+        write = partial(self._write_bytes, getattr(stream, "encoding", "utf-8"))
+        self._session.patches.wrap(getattr(stream, "buffer", stream), "write", write)
 
     def _write_bytes(self, encoding: str, write: Function, data: Any, /) -> Any:
         written = write(data)
@@ -200,7 +204,9 @@ class Outputs:
         file = original(*args, **kwargs)
         mode = args[1] if len(args) > 1 else kwargs.get("mode", "r")
         is_written = mode.strip("rbt") and sites.owner_of(sites.direct_caller()) is not sites.OURS
-        if is_written and (path := self._opened(file.name, appends="a" in mode)):
+        if is_written and file.name in (1, 2):
+            self._listen_to(file)
+        elif is_written and (path := self._opened(file.name, appends="a" in mode)):
             self._files[file] = path
         return file
 
@@ -290,15 +296,18 @@ class Outputs:
 
     def _close(self) -> Iterator[events.Event]:
         for stream in sys.stdout, sys.stderr:
-            if type(stream) is io.TextIOWrapper and stream not in self._streams:
+            if type(stream) is io.TextIOWrapper and not stream.write_through:
                 with suppress(OSError, ValueError):  # the program's own wrapper holds text back
                     stream.flush()
         for text, _, stack in list(self._lines.values()):
             self._print(events.PRINTED, text, stack)
         open_files = []
         for file, path in list(self._files.items()):
-            with suppress(ValueError):  # it was detached
-                open_files += [path] * (not file.closed)
+            with suppress(OSError, ValueError, RuntimeError):  # it was detached, or is in use
+                if not file.closed:
+                    open_files.append(path)
+                    if self._session.checking:  # it may be about to be killed
+                        file.flush()
         recorder, steps = self._session.recorder, self._session.recording.steps
         is_early = bool(recorder and steps and recorder.mark.steps >= steps)
         self._note(Ended(open_files, time() if is_early and not self._session.checking else None))
