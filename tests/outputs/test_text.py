@@ -34,7 +34,7 @@ SHAPES = {
     "concatenation": "print(str(V) + ' in ' + str(round(dt, 6)))",
     "built earlier": "line = f'{dt} {V}'\nprint(line)",
     "built in pieces": "line = f'a {V}'\nline += f' b {dt}'\nprint(line)",
-    "two prints": "print('a', V, end=' '); print('b', dt)",
+    "two prints": "print('a', V, end=' ')\nprint('b', dt)",
     "helper": "def say(text): print(text)\nsay(f'{V} {dt}')",
     "returned": "def f():\n    return V, dt\nx, y = f()\nprint(x, y)",
     "statistics": "import statistics\nall = []\nall.append(dt)\nprint(V, statistics.mean(all))",
@@ -77,11 +77,13 @@ SHAPES = {
     "import rich; rich.print(table)",
     "tee": "class Tee:\n    def write(self, text):\n        file.write(text)\n"
     "        sys.__stdout__.write(text)\n    def flush(self): pass\n"
-    "file = open(os.devnull, 'w'); sys.stdout = Tee()\nprint(V, '|', dt)",
+    "file = open(os.devnull, 'w'); sys.stdout = Tee()\nfor _ in range(1 if V == R else 30): print(V, '|', dt)",
     "opened anew": "sys.stdout = os.fdopen(1, 'w', 1)\nprint(V, dt)",
     "from a cache": "if os.path.exists('c'): source = 'the cache'\n"
     "else: source = 'scratch'; os.mkdir('c')\nprint(V, 'from', source)",
     "within a time limit": "if dt < 3600: print(V)",
+    "set": "print({*'abcdefgh', V})",
+    "data frame": "import pandas\nrows = [(V, dt)]\nprint(pandas.DataFrame(rows, columns=['x', 'y']))",
     "own bar": "print(f'100%|####| {V}')",
     "looks like a time": "print(f'mean waiting time {V} s, took {dt}')",
     "looks like memory": "print({'memory': V, 'y': dt})",

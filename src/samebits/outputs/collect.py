@@ -19,7 +19,7 @@ from samebits.probe.outputs import Printed
 from samebits.probe.settings import Settings
 from samebits.trace import digest, events, frames, sources, writer
 
-_NEVER_RESULTS = {"warnings", "traceback"}  # the packages that write them
+_NEVER_RESULTS = {"warnings", "traceback", "pstats"}  # the packages that write them
 _MOST_PARTS = 5000  # of one file; the rest are digested as one
 _MOST_CLOCKS = 8  # each process's made-up one begins on a day of its own
 _LONGEST_TEXT = 2000

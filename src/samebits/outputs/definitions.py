@@ -242,6 +242,9 @@ class Definitions:
         if name in _TAKE_FIELDS or name in self._classes:
             for keyword in call.keywords:
                 self._store_field(keyword.arg, keyword.value)
+        for keyword in (k for k in call.keywords if k.arg in ("columns", "headers") and call.args):
+            for n, column in enumerate(getattr(keyword.value, "elts", ())):
+                self.values[Slot(FIELD, text_of(column) or "")].append(Value(call.args[0], n))
         if name in _NAME_A_FIELD and len(call.args) > 1:
             self._store_field(text_of(call.args[0]), call.args[1])
         if name in self._classes:  # a dataclass or a named tuple

@@ -16,6 +16,7 @@ MASK = "\0"
 
 _NUMBER = re.compile(rf"\s*{patterns.NUMBER}%?\s*")
 _MASKS = re.compile(rf" ?{MASK}[{MASK} ]*")
+_SET = re.compile(r"(?<=\{)[^{}:]+(?=\})")
 _BORDER = re.compile(r"\s*[|│┃║]\s*|\s{2,}|\t")
 _RULE = re.compile(r"([-=─━═])\1{3,}")
 _HEADING = re.compile(r"[A-Za-z](?:(?!\s\d)[\w ()/%\[\]-])*")
@@ -55,7 +56,7 @@ class Masks:
                 elif is_key and self._origin_of(label.split()[-1]) == Origin.DATA:
                     data.append(span)
         masked += [s for s in guesses if not any(s[0] < d[1] and d[0] < s[1] for d in data)]
-        return _apply(line, [*masked, *self._names_in(line)])
+        return _SET.sub(_in_order, _apply(line, [*masked, *self._names_in(line)]))
 
     def of_value(self, text: str) -> str:
         """Mask only the names and dates of this run, in a text that is otherwise data."""
@@ -116,6 +117,11 @@ def best_match(templates: Sequence[Template], line: str) -> list[tuple[Origin, S
         if (found := template.match(line)) is not None:
             return found
     return []
+
+
+def _in_order(elements: re.Match[str]) -> str:
+    """The order in which a set is shown is no part of its value."""
+    return ", ".join(sorted(elements[0].split(", ")))
 
 
 def _literal_length(template: Template) -> int:

@@ -167,6 +167,7 @@ class Origins:
 
     def _of_values(self, slot: Slot) -> Origin:
         values = self.definitions.values.get(slot, [])
+        values = [v for v in values if v.bearing != "attribute" or self._of_value(v)]
         origin = _union(map(self._of_value, values))
         if values and all(isinstance(value.part, ast.Constant) for value in values):
             if all(self.depends_on_a_file(value.node) for value in values):

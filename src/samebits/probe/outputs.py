@@ -158,7 +158,7 @@ class Outputs:
         if (thread := get_ident()) in self._logging or not text:
             return
         caller = sites.caller()
-        place = caller.f_code, caller.f_lasti
+        place = caller.f_code, caller.f_lineno
         before, began_at, stack = self._lines.pop((thread, stream), ("", None, []))
         if began_at != place:
             if not text.startswith("\r"):
