@@ -77,13 +77,15 @@ SHAPES = {
     "import rich; rich.print(table)",
     "tee": "class Tee:\n    def write(self, text):\n        file.write(text)\n"
     "        sys.__stdout__.write(text)\n    def flush(self): pass\n"
-    "file = open(os.devnull, 'w'); sys.stdout = Tee()\nfor _ in range(1 if V == R else 30): print(V, '|', dt)",
+    "file = open(os.devnull, 'w'); sys.stdout = Tee()\n"
+    "for _ in range(1 if V == R else 30): print(V, '|', dt)",
     "opened anew": "sys.stdout = os.fdopen(1, 'w', 1)\nprint(V, dt)",
     "from a cache": "if os.path.exists('c'): source = 'the cache'\n"
     "else: source = 'scratch'; os.mkdir('c')\nprint(V, 'from', source)",
     "within a time limit": "if dt < 3600: print(V)",
     "set": "print({*'abcdefgh', V})",
-    "data frame": "import pandas\nrows = [(V, dt)]\nprint(pandas.DataFrame(rows, columns=['x', 'y']))",
+    "data frame": "import pandas\nrows = [(V, dt)]\n"
+    "print(pandas.DataFrame(rows, columns=['x', 'y']))",
     "own bar": "print(f'100%|####| {V}')",
     "looks like a time": "print(f'mean waiting time {V} s, took {dt}')",
     "looks like memory": "print({'memory': V, 'y': dt})",
