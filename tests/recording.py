@@ -5,6 +5,7 @@ from pathlib import Path
 
 import torch
 
+from samebits.probe.patches import Patches
 from samebits.probe.session import FIRST_NAME, Session
 from samebits.probe.settings import Recording, Settings
 from samebits.run import launch
@@ -20,7 +21,9 @@ def record(function, parent, level="ops", steps=None):
     torch.set_num_threads(1)  # on a busy machine, tiny operations wait long for other threads
     try:
         session.install()
-        function()
+        # Called from a frame of samebits, so that pytest's own variables are not searched.
+        (caller := Patches()).on_close(function)
+        caller.close()
     finally:
         session.recorder.finish()
         session.patches.close()

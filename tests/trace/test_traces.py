@@ -188,6 +188,14 @@ def test_traces_of_format_2_open_whole():
     assert (same.compared.processes, same.compared.steps) == (2, 3)
 
 
+def test_traces_of_format_3_open_whole():
+    folder = Path(__file__).parents[1] / "format_3"
+    same = samebits.diff(folder / "plain", folder / "again")
+    assert (same.verdict, same.compared.steps) == ("identical", 2)
+    output = samebits.diff(folder / "plain", folder / "other").first_difference.output
+    assert vars(output) == {"name": "scores.json", "place": "score", "a": "1", "b": "2"}
+
+
 def test_two_empty_traces_are_not_identical(project):
     project.run("samebits", "record", "-o", "a", "python", "-c", "pass")
     assert "no tensors" in project.report("diff", "a", "a")["reason"]

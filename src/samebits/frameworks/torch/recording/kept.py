@@ -45,7 +45,7 @@ class KeptTensors:
     def __init__(self, session: Session, context: Context, provenance: Provenance) -> None:
         self._session, self._context, self._provenance = session, context, provenance
         self._follows_memory = session.recording.level == "ops"
-        self._is_in_a_call = session.checking and not session.began_with_process
+        self._is_in_a_call = not session.began_with_process
         self._looks = Looks(self._find)
         self._trained: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
         self._shapes: set[tuple[int, ...]] = set()  # of the parameters
