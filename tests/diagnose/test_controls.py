@@ -3,7 +3,7 @@
 from built_traces import FILE, Run
 from scripted import STEPS, Scripted, Use
 
-from samebits.trace.events import Readings
+from samebits.trace.events import Launched, Readings
 
 
 def verdicts(report):
@@ -99,3 +99,16 @@ def test_an_edit_is_named_where_the_runs_agree_too(tmp_path, monkeypatch):
     report = edited_before(2, tmp_path, monkeypatch, [])
     assert report.verdict == "identical"
     assert f"{FILE} changed during the check" in report.notes[0]
+
+
+def test_an_argument_that_changes_during_the_experiments_leaves_nothing_confirmed(tmp_path):
+    class Wrapped(Scripted):
+        def _use(self, use, process, session, step):
+            minute = str(len(self.experiments) // 5)
+            if not step:
+                process.event(Launched(FILE, ["train.py", "--seed", minute], {}))
+            return super()._use(use, process, session, step)
+
+    report = Wrapped(tmp_path, [Use("generator", 10)]).check()
+    assert verdicts(report) == {("unseeded-rng", "likely")}
+    assert "the value of --seed changed" in report.notes[-1]

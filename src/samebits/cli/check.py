@@ -23,9 +23,7 @@ _SECONDS = 60.0
     metavar="S",
     help="Seconds of tensor work in the first run (60).",
 )
-@click.option(
-    "--steps", type=click.IntRange(1), metavar="N", help="Stop after this many optimizer steps."
-)
+@click.option("--steps", type=click.IntRange(1), metavar="N", help="Stop after this many steps.")
 @click.option("--full", is_flag=True, help="Let every run go to its end.")
 @click.option(
     "--vary",

@@ -15,6 +15,7 @@ from samebits.diagnose.confirmation import Confirmed, confirm
 from samebits.diagnose.describe import is_simulated, report_of
 from samebits.diagnose.fix import add_fix, verify
 from samebits.diagnose.ignoring import with_ignored_held
+from samebits.diagnose.inputs import add_changes
 from samebits.diagnose.planner import InputChangedError, Plan, Planner
 from samebits.diagnose.zoom import zoom
 from samebits.probe.settings import BATCH
@@ -23,7 +24,6 @@ from samebits.remedies import Edit
 from samebits.remedies.modes import applied
 from samebits.report.fields import UNKNOWN, Finding
 from samebits.report.model import Report
-from samebits.report.words import short_path, some
 from samebits.run.experiment import RunError
 
 _EARNED = Proof("confirmed", "the runs agree with this held still, and differ with it free")
@@ -35,9 +35,6 @@ _TRACED = Proof("likely", "the differing outcome traces back to it; --quick ran 
 _UNEXPLAINED = Proof(
     "likely", "the difference stayed, or came and went, with every suspect held still"
 )
-_CHANGED = "{} changed between the runs, so they cannot be compared: check again"
-_STILL_AGREED = "though the runs agreed all the same"
-_NO_CAUSE = "so no experiment could be trusted: check again to find the cause"
 _LOOK_OUTSIDE = Edit(
     "look at what feeds this line from outside Python's reach: a C library, another program, the "
     "network, a changing file"
@@ -51,13 +48,7 @@ def plan_check(planner: Planner) -> Plan[Report]:
     except InputChangedError:
         assert planner.first is not None
         report, planner.deciding = report_of(planner.first, planner.ignored.lines), planner.first
-    if planner.changed:
-        files = some([short_path(path) or "" for path in planner.changed])
-        if report.verdict == "inconclusive":
-            report.reason = _CHANGED.format(files) + f"\n{report.reason}" * bool(report.reason)
-        else:
-            what = _STILL_AGREED if report.verdict == "identical" else _NO_CAUSE
-            report.notes.insert(0, f"warning: {files} changed during the check, {what}")
+    add_changes(report, planner.inputs, planner.options.runs)
     return report
 
 
@@ -119,7 +110,7 @@ def _past_refusal(planner: Planner, refusal: Refusal, report: Report) -> Plan[Re
 
 
 def _diagnose(planner: Planner, comparison: Comparison) -> Plan[Report]:
-    if comparison.difference and planner.changed:
+    if comparison.difference and planner.inputs.changed:
         return Report()
     report = report_of(comparison, planner.ignored.lines)
     planner.first = planner.deciding = comparison

@@ -60,14 +60,9 @@ class Planner:
         self.proposal = Proposal(steering=self.steering)  # grows as the check finds more
         self.first: Comparison | None = None  # of the first run with the last of the plain ones
         self.deciding: Comparison | None = None  # the one that the report describes
-        self._inputs = Inputs()
+        self.inputs = Inputs()
         self._explainers = new_explainers()
         self.testable = {e.cause: e for e in self._explainers if isinstance(e, Testable)}
-
-    @property
-    def changed(self) -> list[str]:
-        """The source and input files that the runs so far did not all find alike."""
-        return list(self._inputs.changed)
 
     def causes_that_are(self, interface: Callable[..., T]) -> list[T]:
         """List the explainers that have one of the interfaces in `causes.interfaces`."""
@@ -108,10 +103,10 @@ class Planner:
         return trace
 
     def _check_inputs(self, trace: Trace | None) -> None:
-        before = self.changed
+        before = len(self.inputs.changed)
         if trace is not None:
-            self._inputs.add(trace)
-        if self.first and self.changed != before:
+            self.inputs.add(trace)
+        if self.first and len(self.inputs.changed) > before:
             raise InputChangedError
 
     def propose(self, remedies: Iterable[Remedy], steering: Steering | None = None) -> None:

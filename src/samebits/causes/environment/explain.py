@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -20,8 +19,6 @@ from samebits.trace.events import Launched
 from samebits.trace.reader import Trace
 from samebits.trace.redaction import command_without_secrets
 
-# samebits sets these itself, as each run needs.
-_OURS = re.compile(r"SAMEBITS_.*|PATH|LD_PRELOAD|PYTHONPATH|PYTHONHASHSEED|\w+_NUM_THREADS")
 _UNTESTED = Proof(
     "likely", "nothing else explains the difference, and this could not be held still"
 )
@@ -81,7 +78,7 @@ def _changes_in(comparison: Comparison) -> Iterator[_Change]:
     for process in (name for name in a if name in b and a[name].script == b[name].script):
         yield from _of_arguments(process, a[process], b[process])
         ours, theirs = a[process].variables, b[process].variables
-        for name in (name for name in ours | theirs if not _OURS.fullmatch(name)):
+        for name in ours | theirs:
             if ours.get(name) != theirs.get(name):
                 words = (
                     f"{name}={side[name]}" if name in side else "none" for side in (ours, theirs)

@@ -16,6 +16,8 @@ CAUSE = "environment"
 
 # What Python hands to a child follows from its own run, where it can be watched.
 _FROM_A_SHELL = re.compile(r"[^.]*|.*\.(child|(ba|da|z)?sh\d+)-\d+")
+# samebits sets these itself, as each run needs.
+_OURS = re.compile(r"SAMEBITS_.*|PATH|LD_PRELOAD|PYTHONPATH|PYTHONHASHSEED|\w+_NUM_THREADS")
 
 
 class Given(NamedTuple):
@@ -47,4 +49,5 @@ class Inside:
             elif process == session.name and name < len(sys.argv):
                 sys.argv[name] = value
         script = sites.owners[sys.argv[0]][1] if sites.runs_users_script() else None
-        session.recorder.with_next(Launched(script, list(sys.argv), dict(os.environ)))
+        variables = {name: value for name, value in os.environ.items() if not _OURS.fullmatch(name)}
+        session.recorder.with_next(Launched(script, list(sys.argv), variables))
