@@ -46,7 +46,8 @@ def test_a_clean_program_is_identical(project, library, command):
     project.write(getattr(trainers, library))
     report = project.check(command=command.split())
     assert (report["verdict"], report["complete"]) == ("identical", True)
-    assert [note for note in report["notes"] if not note.startswith("the runs created")] == []
+    harmless = "the runs created", "different only in bookkeeping"
+    assert [note for note in report["notes"] if not note.startswith(harmless)] == []
 
 
 def test_advice_is_by_the_package_and_not_by_a_folder_of_that_name():

@@ -50,6 +50,11 @@ SHAPES = {
     "pid": "print(os.getpid(), V)",
     "address": "print([object(), V])",
     "run name": "import uuid; name = uuid.uuid4().hex[:8]; print('run', name, V)",
+    "drawn name": "import random\nrun_name = str(random.random())\nprint(run_name, V)",
+    "name from the system": "import secrets, string\n"
+    "word = ''.join(secrets.choice(string.ascii_letters) for _ in range(9))\nprint(word, V)",
+    "word from the system": "import random\nrng, words = random.SystemRandom(), 'abcdefghijk'\n"
+    "print(rng.choice(words), rng.choice(['q', 'r', 's', 't']), V)",
     "temporary": "import tempfile\nwith tempfile.TemporaryDirectory() as d: print(d, V)",
     "memory": "import resource; print(V, resource.getrusage(0).ru_minflt * R)",
     "logging": LOG.replace("%s)", ")") + "logging.info('%s %s', V, dt)",
@@ -111,6 +116,7 @@ def test_bookkeeping_is_no_difference_and_a_result_beside_it_is(programs, shape)
         "print(range(10**19)[time.time_ns()] % 999983)",
         "n, end = 0, time.time() + R / 50\nwhile time.time() < end: n += 1\nprint(n)",
         "import math; print(math.sin(time.time()))",
+        "import secrets; print(secrets.choice(range(10**15)))",
         "print('pass' if R > 1 else 'fail')",
         "if R > 1: print('pass')",
         "import threading\nfor n in range(int(R) + 1): "

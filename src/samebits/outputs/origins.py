@@ -85,6 +85,9 @@ _SOURCES = {
         r"torch\.(get_num_\w*threads|device|cuda\.(get_device_\w+|device_count|is_available))"
     ),
 }
+_FRESH_NAME = Origin.MEASURED | Origin.INSTANT
+_NAMES_A_RUN = re.compile(r"(?i)(run|exp|experiment|job|session)_?(name|id|tag)|(nick|code)name")
+_MAKE_TEXT = {"choice", "choices", "sample", "hex"}
 _PARSERS = {"parse_args", "parse_known_args", "parse_args_into_dataclasses"}
 _MEASURING_METHODS = {
     "elapsed_time",
@@ -101,7 +104,7 @@ _KEEPERS = re.compile(
     r"quantiles|cumsum|diff|abs|round|ceil|floor|sqrt|divmod|int|float\d*|str|repr|hex|format|"
     r"join|list|tuple|dict|set|sorted|sort|reversed|deque|(as_?)?(array|tensor)|from_numpy|constant|"
     r"stack|cat|concatenate|Series|DataFrame|timedelta|Timedelta|fromtimestamp|dumps|deepcopy|copy|"
-    r"Path|abspath|basename|dirname|realpath|zip|items|values|get|pop|asdict|vars|\w*Tensor"
+    r"Path|abspath|basename|dirname|realpath|listdir|zip|items|values|get|pop|asdict|vars|\w*Tensor"
 )
 _EMPTY = re.compile(r"zeros|empty|full|(default)?dict|list|set|deque|[A-Z]\w*")
 _TRANSFERS = {"get", "recv", "result", "get_nowait"}  # from another thread or process
@@ -109,7 +112,7 @@ _MAPPERS = {"map", "imap", "imap_unordered", "starmap", "apply", "submit"}
 _HAND_ON = {"list", "sorted", "reversed", "as_completed", "tqdm"}
 _LOOKS = {"exists", "lexists", "isfile", "isdir", "is_file", "is_dir"}
 _LISTINGS = {"glob", "listdir", "iterdir"}
-_READERS = "read", "open", "glob", "iterdir"  # of a path with a fresh name
+_READERS = "read", "open"  # of a path with a fresh name
 _LIMITS = ast.Lt, ast.LtE, ast.Gt, ast.GtE
 _DEEPEST, _MOST_HOPS = 80, 6
 
@@ -166,6 +169,8 @@ class Origins:
         )
 
     def _of_values(self, slot: Slot) -> Origin:
+        if _NAMES_A_RUN.fullmatch(slot.name):  # however it was made up
+            return _FRESH_NAME
         values = self.definitions.values.get(slot, [])
         values = [v for v in values if v.bearing != "attribute" or self._of_value(v)]
         origin = _union(map(self._of_value, values))
@@ -296,6 +301,8 @@ class Origins:
         receiver = self.of(call.func.value) if is_method else Origin.NONE  # type: ignore[attr-defined]
         if source := self._source(call.func):
             return source
+        if name in _MAKE_TEXT and self._is_of_the_system(call):
+            return _FRESH_NAME
         if name == "len":  # of a listing, it numbers the run
             is_listing = not _LISTINGS.isdisjoint(map(name_of, ast.walk(call)))
             return Origin.SETTING if is_listing else Origin.DATA
@@ -321,6 +328,24 @@ class Origins:
             is_tensor = dotted.partition(".")[0] in FRAMEWORKS and kept.is_measured
             return (kept or Origin.DATA) | (Origin.TENSOR if is_tensor else Origin.NONE)
         return _as_data(receiver | given) | _unknown(name)
+
+    def _is_of_the_system(self, call: ast.Call) -> bool:
+        """Whether a call makes text from literals, with entropy that is meant to escape seeds."""
+        owner = self._spelled_out(getattr(call.func, "value", call.func))
+        maker = self.definitions.dotted(owner.func if isinstance(owner, ast.Call) else owner)
+        choices = [self._spelled_out(each) for each in call.args[:1]]
+        is_text = all(
+            self.definitions.dotted(word).startswith("string.") or text_of(word)
+            for each in choices
+            for word in getattr(each, "elts", [getattr(each, "left", each)])
+        )
+        return is_text and maker.startswith(("secrets", "random.SystemRandom", "os.urandom"))
+
+    def _spelled_out(self, node: ast.expr) -> ast.expr:
+        """Return what a variable is set to, if that happens in one place only."""
+        slots = self.definitions.slots(node)
+        values = [value for slot in slots for value in self.definitions.values[slot]]
+        return values[0].part if len(values) == 1 else node
 
     def _of_arithmetic(self, node: ast.BinOp) -> Origin:
         left, right = self.of(node.left), self.of(node.right)
