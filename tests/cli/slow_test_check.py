@@ -21,7 +21,7 @@ def test_ignore_passes_over_one_line_but_not_the_next(project):
     project.write("""
         import os, torch
         print(torch.rand(2).exp().tolist())  # intended
-        print(torch.tensor(os.getpid()).item())  # not intended
+        print(torch.tensor(list(os.urandom(8))).tolist())  # not intended
     """)
     intended, other = (
         f"train.py:{project.line(marker)}" for marker in ("intended", "not intended")

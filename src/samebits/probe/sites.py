@@ -52,7 +52,7 @@ class _Owners(dict[str, tuple[str, str]]):
             return USER if typed_in or path.startswith("<ipython") else STDLIB
         if path.startswith(_OUR_FOLDER):
             return OURS
-        imported = (name for name in self.frameworks if name in sys.modules)
+        imported = (name for name in self.frameworks if sys.modules.get(name))
         if any(path.startswith(_folder_of(name)) for name in imported):
             return FRAMEWORK
         if _is_inductors(path) or _is_console_script(path):

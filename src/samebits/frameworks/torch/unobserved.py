@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 _TRACER: Any = torch._C._parse_dispatch_key("Tracer")
+_set_frame_compiler = torch._C._dynamo.eval_frame.set_eval_frame
 
 # A subclass may have a `shape` of its own. That of a lazy module's parameter raises.
 shape_of: Callable[[Tensor], torch.Size] = vars(torch._C.TensorBase)["shape"].__get__
@@ -17,14 +18,19 @@ shape_of: Callable[[Tensor], torch.Size] = vars(torch._C.TensorBase)["shape"].__
 
 @contextmanager
 def unobserved() -> Iterator[None]:
-    """Keep the block from subclasses, modes, the transforms of `torch.func` and `jit.trace`."""
-    with (
-        untraced(),
-        torch._C.DisableTorchFunction(),
-        torch._C._DisableTorchDispatch(),
-        torch._C._DisableFuncTorch(),
-    ):
-        yield
+    """Keep the block from subclasses, modes, the transforms of `torch.func` and the compilers."""
+    # Inside a compiled function, Dynamo would compile the standard library's code that we call.
+    compiler = _set_frame_compiler(None)
+    try:
+        with (
+            untraced(),
+            torch._C.DisableTorchFunction(),
+            torch._C._DisableTorchDispatch(),
+            torch._C._DisableFuncTorch(),
+        ):
+            yield
+    finally:
+        _set_frame_compiler(compiler)
 
 
 @contextmanager
