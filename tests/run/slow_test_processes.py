@@ -64,7 +64,7 @@ def test_a_kill_at_a_random_moment(project, tmp_path, victim, stride, wait_until
     project.write(WAITS_TO_BE_KILLED)
     checkpoint = project.write("original", "checkpoint")
     for seed in range(0, 20, stride(7)):
-        (marks := tmp_path / ".cache" / str(seed)).mkdir(
+        (marks := tmp_path / "__pycache__" / str(seed)).mkdir(
             parents=True
         )  # a check leaves caches alone
         run = 1 + seed % 2

@@ -14,7 +14,7 @@ import samebits
 PROGRAM = """
     import os, torch
     if os.fork() == 0:
-        torch.tensor(os.getpid()).item()
+        torch.tensor(list(os.urandom(8))).tolist()
         os._exit(0)
     os.wait()
     print("trained", torch.ones(2).sum().item())
@@ -38,7 +38,7 @@ def library(tmp_path_factory):
 def failing(project, library, tmp_path):
     """Runs samebits with some writes failing. Gives the process, and how many writes it tried."""
     # A check leaves caches alone, and would put back a counter that lay elsewhere.
-    counter, disk = tmp_path / ".cache" / "counter", tmp_path / "disk"
+    counter, disk = tmp_path / "__pycache__" / "counter", tmp_path / "disk"
     counter.parent.mkdir()
     (disk / "tmp").mkdir(parents=True)
     project.env |= {"SAMEBITS_HOME": str(disk / "home"), "TMPDIR": str(disk / "tmp")}

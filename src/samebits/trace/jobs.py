@@ -14,6 +14,7 @@ from samebits.trace.events import Manifest, Node, Worker, World
 from samebits.trace.file import File
 from samebits.trace.process import Process
 
+OTHER_FORMAT = "its format is not that of the manifest"  # no checksum covers the number
 _MOST_RANKS = 1 << 20  # that are looked for, whatever a trace claims
 
 
@@ -24,6 +25,7 @@ class Recording(NamedTuple):
     manifest: Manifest | None
     node: Node | None
     damage: str | None
+    format: int | None = None  # of its manifest, which all its files share
 
 
 def recordings_in(folder: Path) -> list[Recording]:
@@ -36,9 +38,9 @@ def recordings_in(folder: Path) -> list[Recording]:
 
 def read_recording(folder: Path) -> Recording:
     """Read a folder's manifest and node file. Damage is noted in the result, not raised."""
-    node = None
+    node = node_file = None
     if (folder / frames.NODE).is_file():
-        file = File(folder / frames.NODE)
+        file = node_file = File(folder / frames.NODE)
         if (node := file.last(Node)) is None:
             return Recording(folder, None, None, file.damage or str(file.damaged("it is empty")))
     if not (folder / frames.MANIFEST).is_file():
@@ -48,7 +50,9 @@ def read_recording(folder: Path) -> Recording:
     file = File(folder / frames.MANIFEST)
     manifest = file.last(Manifest)
     damage = file.damage or (None if manifest else str(file.damaged("it is empty")))
-    return Recording(folder, manifest, node, damage)
+    if node_file and node_file.format != file.format:
+        damage = damage or str(node_file.damaged(OTHER_FORMAT))
+    return Recording(folder, manifest, node, damage, file.format)
 
 
 def last_attempt(recordings: list[Recording]) -> list[Recording]:

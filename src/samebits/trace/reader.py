@@ -70,5 +70,7 @@ class Trace:
         for name, size in (manifest.sizes if manifest else found).items():
             if not (path := folder / Path(name).name).is_file():
                 raise TraceError(f"the trace {folder} is damaged: {name} is missing")
-            processes.append(Process(path, size, self._budget, node))
+            processes.append(process := Process(path, size, self._budget, node))
+            if process.has_started and recording.format not in (None, process.format):
+                process.damage = process.damage or str(process.damaged(jobs.OTHER_FORMAT))
         return processes

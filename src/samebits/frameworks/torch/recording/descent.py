@@ -60,7 +60,7 @@ def is_exactly_down(slope: Slope, successors: Sequence[Tensor]) -> bool:
 
 def _moves(slope: Slope, tensors: Sequence[Tensor]) -> list[tuple[float, float]]:
     """Pair the change of each sampled value with its gradient."""
-    now = [value for tensor in tensors for value in _sample(tensor)]
+    now = [value for tensor in tensors if tensor.is_floating_point() for value in _sample(tensor)]
     if len(now) != len(slope.values):
         return []
     return [(a - b, g) for a, b, g in zip(now, slope.values, slope.gradients, strict=True)]
