@@ -51,7 +51,7 @@ def _is_of_same_job(entry: Path, share: Share) -> bool:
     if not entry.name.startswith(_NODE_FOLDER):
         return False
     try:
-        _, manifest, node, _ = read_recording(entry)
+        _, manifest, node, *_ = read_recording(entry)
     except FileNotFoundError:
         return True  # another machine is removing it
     if node is None:
