@@ -39,7 +39,8 @@ class Inside:
     def __init__(self, session: Session) -> None:
         if not (session.recorder and session.began_with_process and session.checking):
             return
-        if not _FROM_A_SHELL.fullmatch(session.name):
+        is_kernel = any("ipykernel" in word for word in sys.orig_argv[1:])  # told its ports
+        if is_kernel or not _FROM_A_SHELL.fullmatch(session.name):
             return
         free = {unit.source for unit in session.steering.free}
         held = (s for cause, s in session.steering.held if cause == CAUSE and s not in free)
