@@ -85,7 +85,8 @@ class OutputMatcher:
         everything = [outputs_of(trace) if is_comparable else [] for trace in (a, b)]
         self._sides = [[w for w in side if not matches(w, ignored)] for side in everything]
         names = [{_kind_of(w) for w in side if w.output.form != "stream"} for side in everything]
-        self._has_cache = names[0] != names[1] and not (_was_cut(a) or _was_cut(b))
+        self._is_cut = _was_cut(a) or _was_cut(b)
+        self._has_cache = names[0] != names[1] and not self._is_cut
 
     def mismatches(self) -> list[OutputMismatch]:
         """Return the first difference of each output that has one, the earliest first."""
@@ -141,12 +142,11 @@ class OutputMatcher:
                 yield from zip(*_spare(ours[key], theirs[key]), strict=False)
 
     def _in_any_order(self, written: Written, a: list[Piece], b: list[Piece]) -> Pairs:
-        is_cut = any(map(_was_cut, self._traces))
         # A loader's workers read ahead, and a thread may repeat a line for as long as it lives.
         may_have_more = written.output.is_optional or written.process.role == "loader"
         shared = {piece.content for piece in a} & {piece.content for piece in b}
         for one, other in zip_longest(*_spare(a, b)):
-            if is_cut:
+            if self._is_cut:
                 self._excuse(written, _NEAR_THE_CUT)
             elif not (one and other) and (may_have_more or (one or other).content in shared):
                 self._excuse(written, _BY_ONE_RUN)
@@ -175,15 +175,19 @@ class OutputMatcher:
                     yield one, other
 
     def _in_files(self, a: Written | None, b: Written | None) -> Pairs:
-        is_cut = any(map(_was_cut, self._traces))
         if a is None or b is None:
             written, others = (a, self._sides[1]) if a else (b, self._sides[0])
             assert written is not None
             # A line that writes nothing in the other run has most likely filled a cache.
             is_one_more = any(site_key(other.site) == site_key(written.site) for other in others)
-            if is_one_more and not is_cut and _is_sure(written) and not written.output.is_optional:
+            if (
+                is_one_more
+                and not self._is_cut
+                and _is_sure(written)
+                and not written.output.is_optional
+            ):
                 yield None, None
-            elif not is_cut and written.output.author == "user":
+            elif not self._is_cut and written.output.author == "user":
                 self._excuse(written, _BY_ONE_RUN)
             return
         one, other = a.output, b.output
@@ -195,7 +199,7 @@ class OutputMatcher:
                 yield from self._unequal(a, zip(a.pieces[:-1], b.pieces[:-1], strict=False))
             else:
                 self._excuse(a, _STILL_OPEN)
-        elif is_cut and (one.steps, one.reads) != (other.steps, other.reads):
+        elif self._is_cut and (one.steps, one.reads) != (other.steps, other.reads):
             return
         elif one.steps != other.steps and not _is_sure(a):
             self._excuse(a, _AT_OTHER_STEPS)
