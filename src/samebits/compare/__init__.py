@@ -110,7 +110,9 @@ def compare(
     if difference and difference.mismatch.a and difference.mismatch.b and not difference.output:
         reason = None  # two sound outcomes differ, whatever happened later
     elif not difference and not reason and not matcher.matched and not ignored:
-        reason = problems.why_no_outcome(b if any(p.outcomes for p in a.processes) else a)
+        lacking = b if any(p.outcomes for p in a.processes) else a
+        if not outputs.has_results or any(map(problems.has_tensors, (a, b))):
+            reason = problems.why_no_outcome(lacking)
     steps = _steps_matched(matcher, is_cut=a.cut or b.cut)
     difference = None if reason else difference
     return Comparison(

@@ -88,6 +88,11 @@ class OutputMatcher:
         self._is_cut = _was_cut(a) or _was_cut(b)
         self._has_cache = names[0] != names[1] and not self._is_cut
 
+    @property
+    def has_results(self) -> bool:
+        """Whether both runs went to their end, and put out something that can be a result."""
+        return not self._is_cut and all(any(map(is_result, side)) for side in self._sides)
+
     def mismatches(self) -> list[OutputMismatch]:
         """Return the first difference of each output that has one, the earliest first."""
         streams, files = (
@@ -231,6 +236,11 @@ def outputs_of(trace: Trace) -> list[Written]:
                 )
     births = {process: n for n, process in enumerate(trace.processes)}
     return sorted(found, key=lambda written: births[written.process])
+
+
+def is_result(written: Written) -> bool:
+    """Tell whether an output is the program's own, and holds more than bookkeeping."""
+    return written.output.author != "library" and any(piece.content for piece in written.pieces)
 
 
 def matches(written: Written, globs: Collection[str]) -> bool:

@@ -56,10 +56,18 @@ def problems_of(trace: Trace) -> Iterator[str]:
             yield f"{name} was killed, or was still running when the command ended"
 
 
+def has_tensors(trace: Trace) -> bool:
+    """Tell whether a framework computed anything in the run."""
+    return any(process.row_count for process in trace.processes)
+
+
 def why_no_outcome(trace: Trace) -> str:
     """Say why a run without outcomes left nothing to compare."""
-    if not any(process.row_count for process in trace.processes):
-        return "the program used no tensors, so there is nothing to compare"
+    if not has_tensors(trace):
+        return (
+            "the program used no tensors, printed and wrote no result, and held no array or table "
+            "at its end, so there is nothing to compare"
+        )
     advice = "allow it more --seconds" if trace.cut else "print or save a result"
     return f"the program took no optimizer step and no value left the framework: {advice}"
 

@@ -9,6 +9,7 @@ from samebits.causes.interfaces import Evident, Intermittent, LastResort, Refusa
 from samebits.causes.suspects import Case, at_difference
 from samebits.compare import Comparison
 from samebits.compare.hazards import hazards_of
+from samebits.compare.outputs import is_result, outputs_of
 from samebits.compare.problems import why_no_outcome
 from samebits.diagnose.batches import vary_batches
 from samebits.diagnose.confirmation import Confirmed, confirm
@@ -67,7 +68,8 @@ def _check(planner: Planner) -> Plan[Report]:
 def _run_until_one_differs(planner: Planner) -> Plan[Comparison]:
     runs, steering = planner.options.runs, planner.steering
     first = yield from planner.run(f"run 1 of {runs}", "to record the program as it is", steering)
-    if not any(process.outcomes for process in first.processes):
+    has_results = not first.cut and any(map(is_result, outputs_of(first)))
+    if not (has_results or any(process.outcomes for process in first.processes)):
         raise RunError(why_no_outcome(first))
     for number in range(2, runs + 1):
         purpose, why = f"run {number} of {runs}", "to see whether the program repeats"

@@ -168,8 +168,12 @@ class _Collector:
         else:  # a library's whole numbers are ports, versions and counts of this and that
             words = re.sub(r"[\d.]+", "", masked)
             content = str([words, *re.findall(patterns.DECIMAL, masked)])
-        digests = map(digest.of_values, (line, content, words))
-        self._add(events.Piece(self._number(output), steps, *digests, text=line))  # type: ignore[misc, arg-type]
+        digests = (
+            digest.of_values(line),
+            digest.of_values(content) if content else 0,
+            digest.of_values(words),
+        )
+        self._add(events.Piece(self._number(output), steps, *digests, text=line))
 
     def _add(self, piece: events.Piece) -> None:
         label, text = (t[:_LONGEST_TEXT] * self._keeps_text for t in (piece.label, piece.text))
