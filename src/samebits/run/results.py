@@ -12,10 +12,14 @@ from typing import Any
 
 import numpy as np
 
+from samebits.frameworks.python.readers.table import is_librarys_result
+from samebits.frameworks.python.values import look
 from samebits.probe import sites
 from samebits.probe.session import Session
 from samebits.trace import digest
 from samebits.trace.events import Note
+
+_UNBOUNDED = 1 << 60  # a sample would be no ground for "identical"
 
 
 def record_result(session: Session, value: Any, holders: Set[int] = frozenset()) -> bool:
@@ -32,8 +36,16 @@ def record_result(session: Session, value: Any, holders: Set[int] = frozenset())
         return False
     if any(framework.returned(value) for framework in session.outcomes.values()):
         return True
+    kind = type(value).__name__
+    if is_librarys_result(value):
+        seen = look(value, budget=_UNBOUNDED)
+        recorder.outcome(recorder.site("return", "outcome", sites.locate()), seen.digest, [])
+        if seen.is_opaque or not seen.is_whole:
+            recorder.once(
+                Note(f"warning: the result holds a `{kind}`, part of which was not compared")
+            )
+        return True
     if (parts := _parts(value)) is None:
-        kind = type(value).__name__
         recorder.once(Note(f"warning: the result holds a `{kind}`, which was not compared"))
     recorded = [record_result(session, part, holders | {id(value)}) for part in parts or ()]
     if any(recorded) and isinstance(value, Mapping):  # keys alone would be no ground for agreeing

@@ -111,7 +111,7 @@ class Digester:
         if kinds <= SCALARS and (data := self._encoded(list(values))) is not None:
             self.cost += MEMBER_COST * len(values) + len(data)
             return list(map(digest.of_bytes, map(marshal.dumps, values, repeat(2))))
-        return [self._passing(value) for value in values]
+        return [self.alone(value) for value in values]
 
     def _form(self, form: Any) -> int:
         self.cost += VALUE_COST
@@ -120,8 +120,8 @@ class Digester:
         except Exception:  # a column that cannot be read, or a change by another thread
             return self._opaque(Opaque(""))
 
-    def _passing(self, value: object) -> int:
-        """Digest what a reader has just made, and keep none of it alive."""
+    def alone(self, value: object) -> int:
+        """Digest a value, and neither keep it alive nor let it bear on later digests."""
         count = len(self._known)
         found = self.of(value)
         self._forget(count)
@@ -230,7 +230,7 @@ class Digester:
                 self.cost += form.size * MEMBER_COST
                 total = sum(map(digest.of_bytes, map(marshal.dumps, members, repeat(2))))
             else:
-                total = sum(self._passing(x) for x in members if not self.is_spent())
+                total = sum(self.alone(x) for x in members if not self.is_spent())
             if not self.is_spent():
                 return of_plain(form.kind, form.size, total)
             self.cost, self.is_opaque = self.budget + 1, was_opaque
@@ -266,7 +266,7 @@ class Digester:
             self.cuts += 1
             return _SKIPPED
         self.cost += VALUE_COST
-        return self._passing((column.quick or column.cells)(rows))
+        return self.alone((column.quick or column.cells)(rows))
 
 
 def counted_fields(form: Fields) -> dict[str, Any]:

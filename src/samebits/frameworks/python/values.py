@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from samebits.frameworks.python.digester import MEMBER_COST, Digester, encoded
+from samebits.frameworks.python.copier import Copier
+from samebits.frameworks.python.digester import BUDGET, MEMBER_COST, Digester, encoded
 from samebits.frameworks.python.held import Held, Search
-from samebits.trace import digest
+from samebits.trace import digest, snapshots
 
 __all__ = ["Held", "Look", "arrays_in", "look", "snapshot"]
 
@@ -21,12 +22,15 @@ class Look(NamedTuple):
     is_opaque: bool  # some part has state that cannot be read, as an iterator has
 
 
-def look(value: object) -> Look:
-    """Digest a value, leaving out a library's timings and the names of temporary files."""
+def look(value: object, budget: int = BUDGET) -> Look:
+    """Digest a value, leaving out a library's timings and the names of temporary files.
+
+    Beyond about `budget` nanoseconds of estimated work, it reads an even sample.
+    """
     cls = type(value)
     if cls is float or cls is int:
         return Look(digest.of_bytes(encoded(value)), MEMBER_COST, True, False)
-    digester = Digester()
+    digester = Digester(budget)
     try:
         found = digester.of(value)
     except Exception:  # the program is near its limit of recursion or of memory
@@ -36,7 +40,10 @@ def look(value: object) -> Look:
 
 def snapshot(value: object) -> bytes | None:
     """Return plain data from which `compare.contrast` can say how two values differ."""
-    return None
+    try:
+        return snapshots.encode(Copier().part(value))
+    except Exception:
+        return None
 
 
 def arrays_in(value: object, blank: Callable[[Any], Any] = lambda array: array) -> Iterator[Held]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import sys
 from typing import Any
 
@@ -18,6 +17,7 @@ from samebits.frameworks.python.forms import (
     Priced,
     Table,
 )
+from samebits.frameworks.python.readers import arrow_stream
 
 _CODES = {
     f"{name}{bits}": f"{letter}{bits // 8}"
@@ -48,7 +48,7 @@ def _column(name: object, values: Any) -> Column:
         return values.slice(rows.start, rows.stop - rows.start)
 
     if dtype in _CODES or dtype.startswith(_TEMPORAL) or dtype == "Boolean":
-        return Column(name, dtype, lambda rows: _packed(part(rows)), 2 * LONG_BLOCK)
+        return Column(name, dtype, lambda rows: _packed(part(rows)), LONG_BLOCK)
     if dtype in ("String", "Binary") or dtype.startswith(("Categorical", "Enum")):
         return Column(
             name,
@@ -70,13 +70,8 @@ def _packed(part: Any) -> Packed:
     if part.null_count():
         nulls = bytes(_packed(part.is_null()).data)
         part = part.fill_null(strategy="zero")
-    part = part.rechunk()
     code = _CODES[str(part.dtype)]
-    address, offset, size = part._s._get_buffer_info()
-    width = int(code[1:])
-    memory: Any = (ctypes.c_char * (size * width)).from_address(address + offset * width)
-    memory.owner = part
-    return Packed(code, (size,), memoryview(memory).cast("B"), nulls)
+    return Packed(code, (len(part),), arrow_stream.numbers(part, int(code[1:])), nulls)
 
 
 def _texts(part: Any) -> object:

@@ -127,6 +127,10 @@ _MACHINERY = {
     *("IPython", "dask", "joblib", "matplotlib", "pyspark", "rich", "sqlalchemy", "tqdm"),
 }
 _MODELS = {"scipy", "sklearn"}
+_RESULTS = {
+    *("datasets", "lightgbm", "networkx", "optuna", "pandas", "polars", "pyarrow", "tokenizers"),
+    *("xgboost", *_MODELS),
+}
 _MOST_CLASSES = 4096
 
 # By the class's id, since a metaclass may define `__hash__`. The entry keeps the class alive.
@@ -144,6 +148,18 @@ def form_of(value: object) -> Form:
         return entry[0](value)
     except Exception:  # half built, or changed by another thread
         return Opaque(name_of(cls))
+
+
+def is_librarys_result(value: object) -> bool:
+    """Tell whether a value is a library's table, sparse matrix, graph, tokenizer or model."""
+    bases = [base for base in of_class(type(value), "__mro__") if not is_users(base)]
+    packages = set(map(_package, bases))
+    if packages & _FRAMEWORKS or type(form_of(value)) is Opaque:
+        return False
+    if issubclass(type(value), dict):  # such as SciPy's results, which are read key by key
+        return "_spbase" in map(name_of, bases)
+    is_model = not is_users(type(value)) and any("fit" in of_class(x, "__dict__") for x in bases)
+    return is_model or bool(packages & _RESULTS)
 
 
 def _package(cls: type) -> str:

@@ -1,0 +1,1 @@
+"""The parts of `compare/contrast.py`: how numbers, columns and tables differ."""
