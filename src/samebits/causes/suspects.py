@@ -35,6 +35,7 @@ class Suspect:
     is_unlikely: bool = False
     group: str | None = None  # suspects that share one are one fault, reported at its first line
     more_to_hold: tuple[str, ...] = ()  # sources that would tell more, should it prove guilty
+    entered: str = ""  # the libraries' functions that led to the source, the outermost first
 
     @property
     def place(self) -> Place | None:
@@ -59,8 +60,8 @@ def sightings(cause: str, *traces: Trace) -> Iterator[tuple[Sighting, Site]]:
 def suspect_of(sighting: Sighting, site: Site) -> Suspect:
     """Make a sighting a suspect. One inside a library is seldom the fault."""
     unit = Unit(sighting.cause, sighting.source, site.file, site.line)
-    is_unlikely = site.library is not None
-    return Suspect(unit, site.library, sighting.detail, sighting.step, is_unlikely=is_unlikely)
+    seen = site.library, sighting.detail, sighting.step
+    return Suspect(unit, *seen, is_unlikely=site.library is not None, entered=sighting.entered)
 
 
 def sighted(cause: str, *traces: Trace) -> list[Suspect]:

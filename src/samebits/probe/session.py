@@ -164,7 +164,8 @@ class Session:
         if not count & (count - 1):
             site = recorder.site(cause, "arrival", where)
             step, is_early = recorder.mark.steps, sites.is_before_program()
-            recorder.event(Sighting(cause, source, site, step, seen, detail, is_early))
+            entered = sites.entered() if where.library else ""
+            recorder.event(Sighting(cause, source, site, step, seen, detail, is_early, entered))
 
     def expect_steps_of(self, optimizer: type, constructor: str = "__init__") -> None:
         """Tell the launcher when the program makes an optimizer of this type."""

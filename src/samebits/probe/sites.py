@@ -228,6 +228,17 @@ def locate_among(lines: Iterable[tuple[str, int]]) -> Where:
     return Where(library=library)
 
 
+def entered() -> str:
+    """Name the libraries' functions that the user's innermost line is in, the outermost first."""
+    names = []
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and (owner := owner_of(frame)) is not USER:
+        if owner is LIBRARY:
+            names.append(f"{frame.f_globals.get('__name__')}.{frame.f_code.co_name}")
+        frame = frame.f_back
+    return " ".join(dict.fromkeys(reversed(names)))
+
+
 def name_of_line() -> str:
     """Return a name for the user's current line that stays the same when the line moves."""
     import linecache

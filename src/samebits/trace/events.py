@@ -179,6 +179,7 @@ class Sighting(NamedTuple):
     digest: int  # of everything seen from this source at this site so far
     detail: str
     is_early: bool = False  # the first came before the program's own first line
+    entered: str = ""  # the libraries' functions between the user's line and the source
 
 
 class ModelTensors(NamedTuple):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 
+from samebits.causes.advice import library_advice, seed_in_worker
 from samebits.causes.clock.inside import CAUSE, IN_LIBRARY, IN_TEMPLATE
 from samebits.causes.findings import Proof, Wording
 from samebits.causes.interfaces import Intermittent, Testable
@@ -42,10 +43,9 @@ class Clock(Testable, Intermittent):
             edit = "decide by the step count instead, as in `if step % 100 == 0`"
         else:
             summary = f"the value of `{source}()` reaches the results"
-            edit = (
-                "use a fixed seed, and count steps rather than seconds; in a DataLoader worker, "
-                "seed from `torch.initial_seed() % 2**32`"
-            )
+            edit = "use a fixed seed, and count steps rather than seconds"
+            edit += seed_in_worker(suspect, case)
+        edit = library_advice(suspect) or edit
         return Wording(summary, [Edit(edit), Pin(CAUSE, suspect.place)], _COST)
 
     def doubt(self, run: Trace) -> str | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from samebits.causes.advice import library_advice
 from samebits.causes.findings import Proof, Wording
 from samebits.causes.interfaces import Intermittent, LastResort, Testable
 from samebits.causes.scheduling_order import inside
@@ -91,7 +92,7 @@ class SchedulingOrder(Testable, LastResort, Intermittent):
         cost = f"the pin runs the jobs of {at(suspect.unit.file, suspect.unit.line)} one at a time"
         return Wording(
             known.summary.format(suspect.detail),
-            [Edit(known.edit), Pin(inside.CAUSE, suspect.place)],
+            [Edit(library_advice(suspect) or known.edit), Pin(inside.CAUSE, suspect.place)],
             cost if known.is_serial_when_held else None,
         )
 

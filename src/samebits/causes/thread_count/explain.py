@@ -15,10 +15,9 @@ from samebits.trace.reader import Trace
 
 _UNIT = Unit(CAUSE, SOURCE, None, None)
 _VARIABLES = (CORES_VARIABLE, "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
-_CHOOSE = Edit(
-    "choose one number for all machines, as in `torch.set_num_threads(4)`, and take no other "
-    "setting from the core count"
-)
+_CHOOSE = "choose one number for all machines, {}, and take no other setting from the core count"
+_IN_TORCH = "as in `torch.set_num_threads(4)`"
+_ELSEWHERE = "by the library's own setting or a variable such as `OMP_NUM_THREADS=4`"
 
 
 class ThreadCount(Testable, SetAtLaunch):
@@ -47,9 +46,11 @@ class ThreadCount(Testable, SetAtLaunch):
 
     def word(self, suspect: Suspect, case: Case) -> Wording:
         """Advise a fixed number."""
+        site = case.difference.spot.site
+        is_torchs = site.op.startswith(("aten::", "torch.")) and site.kind != "arrival"
         return Wording(
             "the result here depends on the number of threads or cores",
-            [_CHOOSE, Pin(CAUSE)],
+            [Edit(_CHOOSE.format(_IN_TORCH if is_torchs else _ELSEWHERE)), Pin(CAUSE)],
             "the thread-count pin uses one thread; a fixed number in your code keeps the speed",
         )
 

@@ -11,6 +11,5 @@ def reseeding(name: str, seeder: str) -> KnownSource:
     return KnownSource(
         name,
         "this line reseeds a generator from the system, which undoes any earlier seed",
-        f"remove the call, or write `{seeder}(n)` with a fixed number; in a DataLoader worker, use "
-        "`torch.initial_seed() % 2**32`, so that each keeps its own stream",
+        f"remove the call, or write `{seeder}(n)` with a fixed number",
     )

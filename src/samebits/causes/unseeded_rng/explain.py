@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from samebits.causes.advice import library_advice, seed_in_worker
 from samebits.causes.findings import Proof, Wording
 from samebits.causes.interfaces import Intermittent, LastResort, Testable
 from samebits.causes.sources import framework_sources
@@ -18,7 +19,11 @@ from samebits.report.fields import Finding
 from samebits.report.words import at, source_lines
 from samebits.trace.reader import Trace
 
-_PASS_A_SEED = "pass this call a seed: look for an argument such as `seed`, `random_state` or `rng`"
+_PASS_A_SEED = (
+    "look for an argument such as `seed`, `random_state` or `rng`, of this call or where its "
+    "object is made. If there is none, keep the result in a file and load it"
+)
+_PASS_A_NAME = "look for an argument that gives this a fixed name or id, in place of a random one"
 _NUMBER_THEM = (
     "number the items, or write `uuid.UUID(int=rng.getrandbits(128), version=4)` with a seeded "
     "`rng`"
@@ -40,10 +45,10 @@ class UnseededRng(Testable, LastResort, Intermittent):
         source = suspect.unit.source
         pin = Pin(CAUSE, suspect.place if source in (SYSTEM, SYSTEM_IN_LIBRARY) else None)
         if not _is_global(suspect):
-            summary, edit = _words(suspect)
+            summary, edit = _words(suspect, case)
             return Wording(summary, [Edit(edit), pin])
-        when = "before this line runs, in the process that runs it"
-        own_way = libraries.advice_for(suspect.library)
+        when = "before this line runs, in the process that runs it" + seed_in_worker(suspect, case)
+        own_way = library_advice(suspect)
         remedies: list[Remedy] = (
             [Edit(own_way), Call(suspect.detail, when)]
             if own_way
@@ -91,24 +96,24 @@ def _as_global(suspect: Suspect, difference: Difference) -> Suspect:
     return replace(suspect, group=source, is_unlikely=False, is_shown=is_shown)
 
 
-def _words(suspect: Suspect) -> tuple[str, str]:
+def _words(suspect: Suspect, case: Case) -> tuple[str, str]:
     _, source, file, number = suspect.unit
+    own_way = library_advice(suspect)
+    if suspect.detail == "uuid":
+        edit = (own_way or _PASS_A_NAME) if suspect.library else _NUMBER_THEM
+        return "a random UUID made here affects the results", edit
     if source in (SYSTEM, SYSTEM_IN_LIBRARY, SECRETS):
-        if suspect.detail == "uuid":
-            return "a random UUID made here affects the results", _NUMBER_THEM
-        return (
-            f"this line takes bits from {source}, which no seed reaches",
-            "draw from a seeded generator instead, such as `random.Random(0)`",
-        )
+        edit = "draw from a seeded generator instead, such as `random.Random(0)`"
+        summary = f"this line takes bits from {source}, which no seed reaches"
+        return summary, (own_way or _PASS_A_SEED) if suspect.library else edit
     if suspect.library:
-        summary = f"this line makes a library seed {source} from the system"
-        return summary, libraries.advice_for(suspect.library) or _PASS_A_SEED
+        return f"this line makes a library seed {source} from the system", own_way or _PASS_A_SEED
     # NumPy's compiled code does not show which of its functions was called, but the line does.
     line = "".join(source_lines(file, number, number).values()) if number else ""
     known = framework_sources().get(source)
     if known or source.endswith("seed()") or ".seed(" in line:
         known = known or reseeding(source, "seed")
-        return known.summary, known.edit
+        return known.summary, known.edit + seed_in_worker(suspect, case)
     names = (name for name in ("RandomState", "SeedSequence", "Random") if name in line)
     return (
         "this line creates a generator with no seed, and global seeds do not reach it",

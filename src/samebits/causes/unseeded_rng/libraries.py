@@ -1,4 +1,4 @@
-"""How each library has its users give a seed."""
+"""The calls by which training libraries seed every global generator."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import sys
 from types import FunctionType, ModuleType
 
 from samebits.causes.unseeded_rng import GLOBAL
-from samebits.probe.sites import installed_package
 
 _SEEDED = "random", "numpy", "torch"  # by each of the next
 _SEEDERS = {
@@ -16,17 +15,6 @@ _SEEDERS = {
     "accelerate": "accelerate.utils.set_seed(0)",
     "torch_geometric": "torch_geometric.seed_everything(0)",
 }
-_RANDOM_STATE = "pass `random_state=0`"
-_ADVICE = {
-    "sklearn": f"{_RANDOM_STATE} to this function, or where the estimator or splitter is made",
-    "pandas": f"{_RANDOM_STATE} to this call",
-    "datasets": "pass `seed=0` to this call",
-}
-_ENVIRONMENTS = (
-    "call `env.reset(seed=0)` the first time, and `env.action_space.seed(0)` before sampling "
-    "actions: each has a generator of its own"
-)
-_ADVICE |= {"gymnasium": _ENVIRONMENTS, "gym": _ENVIRONMENTS}
 
 
 def seeder_of(generator: str) -> str | None:
@@ -46,11 +34,6 @@ def _named_by_script() -> set[str]:
     modules = [value.__name__ for value in values if type(value) is ModuleType]
     modules += [str(v.__module__) for v in values if issubclass(type(v), (type, FunctionType))]
     return {module.partition(".")[0] for module in modules}
-
-
-def advice_for(library: str | None) -> str | None:
-    """Say how to seed a draw at this FILE:LINE, if its library takes seeds call by call."""
-    return _ADVICE.get(installed_package(library or "") or "")
 
 
 def caveat_of(call: str) -> str:
