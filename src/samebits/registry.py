@@ -26,9 +26,11 @@ class Cause(NamedTuple):
     needs_fresh_process: bool = False  # to be held or pinned
     script_trial: str | None = None  # how a saved script shows it, if it lies in one operation
     is_in_a_kernel: bool = False
+    is_watched: bool = True  # it has a half that runs in the program
 
 
 FILE_HOOKS = "samebits.workspace.hooks"  # what the probe attaches in a check of a command
+PYTHON = "samebits.frameworks.python.adapter"  # what it attaches to every recording
 
 FRAMEWORKS = {
     "torch": Framework("PyTorch", "aten", "libtorch", cleaner="torch_shm_manager"),
@@ -75,7 +77,8 @@ CAUSES = {
     "scheduling-order": Cause(("everywhere", "at a line"), True),
     "clock": Cause(("at a line",)),
     "environment": Cause(needs_fresh_process=True),
-    "memory-pressure": Cause(),
+    "memory-pressure": Cause(is_watched=False),
+    "library-call": Cause(is_watched=False),
 }
 
 

@@ -9,7 +9,8 @@ from samebits.causes.findings import Proof, Wording, finding_for
 from samebits.causes.suspects import Case, Suspect, sighted
 from samebits.compare import Comparison
 from samebits.compare.difference import Kind
-from samebits.probe.places import ANY_SOURCE
+from samebits.compare.line_origin import LineOrigin
+from samebits.probe.places import ANY_SOURCE, Pin
 from samebits.probe.settings import Modes, Steering
 from samebits.registry import CAUSES, cause_module
 from samebits.remedies import Remedy
@@ -88,6 +89,21 @@ class LastResort(ABC):
     @abstractmethod
     def last_resort(self, case: Case) -> Finding | None:
         """Report it, if it fits a difference that nothing held has removed."""
+
+
+class OfALine(ABC):
+    """A cause that a zoom on the user's lines shows, in a difference that nothing held removes."""
+
+    cause: str
+    may_cure: Pin  # which is tried
+
+    @abstractmethod
+    def fits(self, origin: LineOrigin) -> bool:
+        """Tell whether this is what the line shows."""
+
+    @abstractmethod
+    def finding(self, origin: LineOrigin, is_cured: bool | None, doubt: str | None) -> Finding:
+        """Report it, with what came of the pin if that was tried, and any reason for doubt."""
 
 
 class Intermittent(ABC):

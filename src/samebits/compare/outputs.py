@@ -20,6 +20,9 @@ T = TypeVar("T")
 
 FIRST_FORMAT = 3  # of traces that hold outputs
 
+_RANKS = {"stream": 0, "lines": 1, "keys": 1, "variable": 2}
+
+_NO_RESULT = "different at the end, but taken for bookkeeping or for values on the way"
 _ONLY_BOOKKEEPING = "different only in bookkeeping, such as times and names"
 _BY_ONE_VERSION = "written by one version of the source only, and not compared"
 _ON_A_TIMER = "written when a clock says so, and not compared"
@@ -65,11 +68,11 @@ class OutputMismatch(NamedTuple):
         return piece.key if piece and written.output.form == "stream" else written.output.steps
 
     @property
-    def earliness(self) -> tuple[int, bool, int]:
-        """A key by which printed lines come in their order, and before the files of their step."""
+    def earliness(self) -> tuple[int, int, int]:
+        """A key that puts the printed lines of a step in order, then files, and then variables."""
         written, piece = self.either
         position = written.order[written.pieces.index(piece)] if piece else 0
-        return self.step, written.output.form != "stream", position
+        return self.step, _RANKS[written.output.form], position
 
 
 Pairs = Iterator[tuple[Piece | None, Piece | None]]
@@ -84,7 +87,7 @@ class OutputMatcher:
         is_comparable = min(a.format, b.format) >= FIRST_FORMAT and not alignment.origins
         everything = [outputs_of(trace) if is_comparable else [] for trace in (a, b)]
         self._sides = [[w for w in side if not matches(w, ignored)] for side in everything]
-        names = [{_kind_of(w) for w in side if w.output.form != "stream"} for side in everything]
+        names = [{_kind_of(w) for w in side if _RANKS[w.output.form] == 1} for side in everything]
         self._is_cut = _was_cut(a) or _was_cut(b)
         self._has_cache = names[0] != names[1] and not self._is_cut
 
@@ -95,17 +98,15 @@ class OutputMatcher:
 
     def mismatches(self) -> list[OutputMismatch]:
         """Return the first difference of each output that has one, the earliest first."""
-        streams, files = (
-            [[w for w in side if (w.output.form == "stream") == is_stream] for side in self._sides]
-            for is_stream in (True, False)
+        streams, files, variables = (
+            [[w for w in side if _RANKS[w.output.form] == rank] for side in self._sides]
+            for rank in range(3)
         )
         found = []
         for pairs, differences in (
             (_pair_streams(*streams), self._in_streams),
-            (
-                _pair_files(*files),
-                self._in_files,
-            ),
+            (_pair_files(*files), self._in_files),
+            (_pair_variables(*variables), self._in_variables),
         ):
             for one, other in pairs:
                 first = next(differences(one, other), None)
@@ -211,6 +212,16 @@ class OutputMatcher:
         else:
             yield from self._unequal(a, _lined_up(a, b))
 
+    def _in_variables(self, a: Written | None, b: Written | None) -> Pairs:
+        """Arrays pair by value, since a list or a dictionary may be filled in any order."""
+        assert a is not None and b is not None
+        ours, theirs = _spare(*([p for p in side.pieces if p.content] for side in (a, b)))
+        # After an edit, a name may stand for something else.
+        if (ours or theirs) and self._alignment.is_one_program:
+            yield next(iter(ours), None), next(iter(theirs), None)
+        elif sorted(p.exact for p in a.pieces) != sorted(p.exact for p in b.pieces):
+            self._excuse(a, _NO_RESULT)
+
     def _unequal(self, written: Written, pairs: Pairs) -> Pairs:
         return ((x, y) for x, y in pairs if not (x and y and self._are_equal(written, x, y)))
 
@@ -296,6 +307,16 @@ def _pair_files(
         a, b = unpaired, [other for others in waiting.values() for other in others]
     yield from ((one, None) for one in a)
     yield from ((None, other) for other in b)
+
+
+def _pair_variables(
+    a: list[Written], b: list[Written]
+) -> Iterator[tuple[Written | None, Written | None]]:
+    def key(written: Written) -> Hashable:
+        return written.process.name, written.name, site_key(written.site)
+
+    theirs = {key(written): written for written in b}
+    return ((written, theirs[key(written)]) for written in a if key(written) in theirs)
 
 
 def _lined_up(a: Written, b: Written) -> Pairs:

@@ -45,7 +45,9 @@ def report_of(comparison: Comparison, ignore: Collection[Place] = ()) -> Report:
         reason=comparison.reason,
         complete=comparison.reason is None and not (_was_cut(a) or _was_cut(b)),
         simulated=is_simulated(a) or is_simulated(b),
-        compared=fields.Compared(counts.ops, steps, counts.processes, counts.devices),
+        compared=fields.Compared(
+            counts.ops, steps, counts.processes, counts.devices, *outputs.counts_of(comparison)
+        ),
         first_difference=_describe(comparison.closest, comparison) if comparison.closest else None,
         cleared=counts.cleared,
         gpu_hazards=hazards_of(a),

@@ -19,6 +19,8 @@ from samebits.run.experiment import Experiment, RunError
 from samebits.trace.events import KEPT, SAVE, BatchTest, Level
 from samebits.trace.reader import Trace
 
+NOT_VERIFIED = "the fix is not verified"
+
 _SLOWER_CLOCKS = 2  # that are tried
 
 
@@ -79,7 +81,7 @@ def add_fix(report: Report, planner: Planner, flaw: str | None) -> None:
     if python and is_in_notebook(report):
         python = f"import samebits\n{python}"
     report.fix = Fix(words, python, verified=flaw is None)
-    report.notes += [f"the fix is not verified: {flaw}"] if flaw else []
+    report.notes += [f"{NOT_VERIFIED}: {flaw}"] if flaw else []
 
 
 def _less_work(planner: Planner, run: Trace) -> Shortfall | None:

@@ -11,6 +11,7 @@ from dataclasses import replace
 
 from samebits.causes.suspects import Case, sighted
 from samebits.compare import Comparison, compare
+from samebits.compare.outputs import is_result, outputs_of
 from samebits.diagnose.investigation import investigate
 from samebits.diagnose.planner import Plan, Planner
 from samebits.probe.places import Hold, Place
@@ -44,7 +45,8 @@ def with_ignored_held(
 def why_hidden(comparison: Comparison) -> str | None:
     """Say why agreement means nothing, if ignored lines hide the training or every outcome."""
     hidden, run = comparison.ignored.total(), comparison.a
-    hides_all = hidden >= sum(len(process.outcomes) for process in run.processes)
+    outcomes = sum(len(process.outcomes) for process in run.processes)
+    hides_all = hidden >= (outcomes or sum(map(is_result, outputs_of(run))))
     # A line that reads an ignored value out is expected to show it.
     output = comparison.hidden_output.spot.site if comparison.hidden_output else None
     read_out = {p.sites[o.site][2:4] for p in run.processes for o in p.outcomes} if output else ()

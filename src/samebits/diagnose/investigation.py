@@ -37,6 +37,7 @@ def investigate(planner: Planner, case: Case) -> Plan[Conclusion]:
             queue.refuse(batch, error)
             continue
         queue.held |= batch
+        conclusion.all_held = steering
         if conclusion.residual is None:
             queue.drop_waiting()
             for suspect in conclusion.guilty:

@@ -10,10 +10,10 @@ from collections.abc import Iterator
 
 from samebits.compare import Comparison
 from samebits.compare.bookkeeping import bookkeeping_lines
-from samebits.compare.outputs import FIRST_FORMAT, OutputMismatch, matches, outputs_of
+from samebits.compare.outputs import FIRST_FORMAT, OutputMismatch, is_result, matches, outputs_of
 from samebits.report.fields import OutputDifference
 from samebits.report.words import at, some
-from samebits.trace.events import PRINTED
+from samebits.trace.events import HOLD, PRINTED
 from samebits.trace.redaction import without_secrets
 
 _SHOWN = 160  # characters of a line, around the first that differs
@@ -24,6 +24,18 @@ _OLDER = (
 _RESUMED = "printed text and written files are not compared with those of a resumed run"
 _NO_TEXT = "the traces hold no text: record with `--keep-text` to see what differs"
 _IF_BOOKKEEPING = "if this is bookkeeping and no result, pass `--ignore-output {}`"
+
+
+def counts_of(comparison: Comparison) -> tuple[int, int, int]:
+    """Count the first run's printed lines, files and variables that hold results."""
+    if comparison.alignment.origins or comparison.b.format < FIRST_FORMAT:
+        return 0, 0, 0
+    results = filter(is_result, outputs_of(comparison.a))
+    compared = [written for written in results if not matches(written, comparison.ignored_outputs)]
+    streams = [written for written in compared if written.output.form == "stream"]
+    variables = sum(written.output.form == "variable" for written in compared)
+    lines = sum(bool(piece.content) for written in streams for piece in written.pieces)
+    return lines, len(compared) - len(streams) - variables, variables
 
 
 def field_of(mismatch: OutputMismatch) -> OutputDifference:
@@ -53,6 +65,8 @@ def summary_of(mismatch: OutputMismatch) -> str:
         if all(mismatch.pieces):
             return f"what this line {verb} differs"
         return f"this line {verb} more in the {run} run"
+    if written.output.form == "variable":
+        return f"`{written.name}` holds other values at the end" + f", in `{place}`" * bool(place)
     if not (mismatch.a and mismatch.b):
         return f"only the {run} run writes {written.name}"
     names = " and ".join(dict.fromkeys([mismatch.a.name, mismatch.b.name]))
@@ -78,11 +92,14 @@ def notes_on_outputs(comparison: Comparison) -> Iterator[str]:
     everything = outputs_of(a) + outputs_of(b) if comparison.ignored_outputs else []
     for glob in comparison.ignored_outputs:
         if glob != PRINTED and not any(matches(written, [glob]) for written in everything):
-            yield f"--ignore-output {glob} matched no file that the runs wrote"
+            yield f"--ignore-output {glob} matched no file that the runs wrote, and no variable"
     if comparison.difference and (mismatch := comparison.difference.output):
         written, piece = mismatch.either
         if (
-            piece and not any(p.text or p.label for p in written.pieces) and written.pieces[1:]
+            piece
+            and not any(p.text or p.label for p in written.pieces)
+            and written.pieces[1:]
+            and written.output.form != "variable"
         ) or (piece and written.output.form == "stream" and not piece.text):
             yield _NO_TEXT
         name = written.name if written.name == PRINTED else os.path.basename(written.name)
@@ -91,6 +108,7 @@ def notes_on_outputs(comparison: Comparison) -> Iterator[str]:
         yield _IF_BOOKKEEPING.format(shlex.quote(glob))
     elif comparison.verdict == "identical":
         names = defaultdict(list)
-        for (name, (_, file, line)), why in comparison.harmless_outputs.items():
-            names[why].append(f"the text of {at(file, line)}" if name == PRINTED else name)
+        for (name, (op, file, line)), why in comparison.harmless_outputs.items():
+            shown = f"`{name}`" if op == HOLD else name
+            names[why].append(f"the text of {at(file, line)}" if name == PRINTED else shown)
         yield from (f"{why}: {some(each)}" for why, each in names.items())

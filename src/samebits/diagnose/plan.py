@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from samebits.causes.findings import Proof, Wording, finding_for
-from samebits.causes.interfaces import Evident, Intermittent, LastResort, Refusal, Refused
-from samebits.causes.suspects import Case, at_difference
+from samebits.causes.findings import Proof
+from samebits.causes.interfaces import Evident, Intermittent, Refusal, Refused
+from samebits.causes.suspects import Case
 from samebits.compare import Comparison
 from samebits.compare.hazards import hazards_of
 from samebits.compare.outputs import is_result, outputs_of
@@ -14,16 +14,17 @@ from samebits.compare.problems import why_no_outcome
 from samebits.diagnose.batches import vary_batches
 from samebits.diagnose.confirmation import Confirmed, confirm
 from samebits.diagnose.describe import is_simulated, report_of
-from samebits.diagnose.fix import add_fix, verify
+from samebits.diagnose.fix import NOT_VERIFIED, add_fix, verify
 from samebits.diagnose.ignoring import with_ignored_held
 from samebits.diagnose.inputs import add_changes
+from samebits.diagnose.lines import to_the_line
 from samebits.diagnose.planner import InputChangedError, Plan, Planner
+from samebits.diagnose.remainder import explain_remainder
 from samebits.diagnose.zoom import zoom
+from samebits.probe.places import Pin
 from samebits.probe.settings import BATCH
 from samebits.registry import CAUSES
-from samebits.remedies import Edit
 from samebits.remedies.modes import applied
-from samebits.report.fields import UNKNOWN, Finding
 from samebits.report.model import Report
 from samebits.run.experiment import RunError
 
@@ -33,13 +34,7 @@ _EARNED_IN_PART = Proof(
 )
 _DOUBTFUL = Proof("likely", "a run differed with this free, but so did one with it held still")
 _TRACED = Proof("likely", "the differing outcome traces back to it; --quick ran no experiment")
-_UNEXPLAINED = Proof(
-    "likely", "the difference stayed, or came and went, with every suspect held still"
-)
-_LOOK_OUTSIDE = Edit(
-    "look at what feeds this line from outside Python's reach: a C library, another program, the "
-    "network, a changing file"
-)
+_MAY_HIDE = "other causes may hide behind this difference: check again when it is mended"
 
 
 def plan_check(planner: Planner) -> Plan[Report]:
@@ -136,6 +131,7 @@ def _diagnose(planner: Planner, comparison: Comparison) -> Plan[Report]:
 
 def _explain(planner: Planner, report: Report, case: Case, confirmed: Confirmed) -> Plan[Report]:
     conclusion, residual = confirmed.conclusion, confirmed.conclusion.residual
+    is_first = residual is not None and residual.difference.spot.site == case.difference.spot.site
     if conclusion.agreement:
         report, planner.deciding = (
             report_of(conclusion.agreement, planner.ignored.lines),
@@ -143,9 +139,10 @@ def _explain(planner: Planner, report: Report, case: Case, confirmed: Confirmed)
         )
     elif report.first_difference and not planner.options.ignore:
         closer = yield from zoom(planner, case, report.first_difference, conclusion.contrast)
-        is_same = residual and residual.difference.spot.site == case.difference.spot.site
-        if residual and is_same and closer is not case:
+        if residual and is_first and closer is not case:
             residual = replace(residual, difference=closer.difference)
+        if closer is case and not residual:
+            closer = yield from to_the_line(planner, case, report.first_difference, conclusion)
         case = closer
     report.notes += conclusion.notes
     if confirmed.has_fix:
@@ -157,17 +154,38 @@ def _explain(planner: Planner, report: Report, case: Case, confirmed: Confirmed)
         guilty = [suspect for suspect in conclusion.guilty if suspect.unit.cause == cause]
         report.findings += planner.testable[cause].findings(guilty, case, proof)
     if residual:
-        report.findings.append(_last_resort(planner, residual))
+        first = report.first_difference if is_first or not conclusion.guilty else None
+        remainder = yield from explain_remainder(planner, residual, conclusion, first)
+        report.findings.append(remainder.finding)
+        if remainder.cure:
+            yield from _past_cure(planner, report, remainder.cure, confirmed.has_fix)
+        elif remainder.is_explained:
+            report.notes.append(_MAY_HIDE)
     for finding in report.findings:  # both runs may have had each of a kernel's few results
         if finding.op and finding.cause in CAUSES and CAUSES[finding.cause].is_in_a_kernel:
             report.cleared.pop(finding.op, None)
     return report
 
 
-def _last_resort(planner: Planner, residual: Case) -> Finding:
-    for cause in planner.causes_that_are(LastResort):
-        if finding := cause.last_resort(residual):
-            return finding
-    words = Wording("the runs differ here, and no experiment explains why", [_LOOK_OUTSIDE])
-    difference = residual.difference
-    return finding_for(at_difference(UNKNOWN, "", difference), difference, _UNEXPLAINED, words)
+def _past_cure(planner: Planner, report: Report, cure: Pin, has_fix: bool) -> Plan[None]:
+    """A pin has removed the difference that nothing else did, and that may have hidden others."""
+    planner.propose([cure])
+    report.notes = [note for note in report.notes if not note.startswith(NOT_VERIFIED)]
+    if len(report.findings) > 1 and not has_fix:
+        return
+    if (flaw := (yield from verify(planner))) is None:
+        add_fix(report, planner, None)
+        return
+    first, planner.modes = planner.first, applied([cure], planner.modes)
+    try:
+        later = yield from _diagnose(planner, (yield from _run_until_one_differs(planner)))
+    except RunError:
+        later = Report()
+    planner.first = planner.deciding = first
+    places = {(finding.cause, finding.file, finding.line): finding for finding in report.findings}
+    places |= {(finding.cause, finding.file, finding.line): finding for finding in later.findings}
+    report.findings = list(places.values())
+    if later.findings:
+        report.fix, report.notes = later.fix, list(dict.fromkeys(report.notes + later.notes))
+    else:
+        add_fix(report, planner, flaw)

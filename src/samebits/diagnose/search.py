@@ -37,6 +37,7 @@ class Conclusion:
     notes: list[str] = field(default_factory=list)
     contrast: tuple[Steering, Steering] | None = None  # with the guilty held, and with them free
     search: Search | None = None  # that found the guilty
+    all_held: Steering | None = None  # of the last baseline
 
 
 class Search:

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Generator
+from contextlib import nullcontext
 
 import pytest
 
@@ -41,6 +42,14 @@ def pytest_configure(config: pytest.Config) -> None:
         f"{_MARK}(*options): fail unless fresh runs of the test agree bit for bit. The options are "
         "those of `samebits check`.",
     )
+
+
+@pytest.hookimpl(hookwrapper=True, trylast=True)
+def pytest_pyfunc_call() -> Generator[None, None, None]:
+    """In a check's runs of a test, have the arrays that it holds at its end compared."""
+    session = getattr(sys.modules.get("samebits.probe.start"), "current", None)
+    with session.holding_locals() if session and _SCRATCH in os.environ else nullcontext():
+        yield
 
 
 @pytest.hookimpl(trylast=True)
@@ -94,7 +103,8 @@ def _arguments_for(item: pytest.Item) -> list[str]:
         if target in words:
             words.remove(target)
     path = os.path.relpath(item.path, config.invocation_params.dir)
-    return [*words[::-1], f"{path}::{item.nodeid.partition('::')[2]}"]
+    # What pytest captures would not be compared.
+    return [*words[::-1], "--capture=no", f"{path}::{item.nodeid.partition('::')[2]}"]
 
 
 def _environment_for(config: pytest.Config, scratch: str) -> dict[str, str]:

@@ -14,8 +14,9 @@ from samebits.outputs import patterns
 from samebits.outputs.contents import Contents, Part
 from samebits.outputs.masks import Columns, Masks
 from samebits.outputs.notes import Notes, Writer
+from samebits.outputs.variables import Variables
 from samebits.outputs.written import File, results_of
-from samebits.probe.outputs import Printed
+from samebits.probe.outputs import Printed, Variable
 from samebits.probe.settings import Settings
 from samebits.trace import digest, events, frames, sources, writer
 
@@ -51,6 +52,8 @@ def _collect(settings: Settings, began: float, is_cut: bool, written: Collection
         for entry in entries:
             if isinstance(entry, Printed):
                 collector.add_printed(process, entry)
+            elif isinstance(entry, Variable):
+                collector.add_variable(process, entry)
     for path, file in files.items():
         collector.add_file(path, file)
     collector.close()
@@ -84,6 +87,7 @@ class _Collector:
     def __init__(self, settings: Settings, notes: Notes, masks: Masks) -> None:
         assert settings.recording.folder is not None
         self._notes, self._masks = notes, masks
+        self._variables = Variables(notes.statements.origins)
         self._keeps_text = settings.recording.keeps_text
         self._file = writer.Writer(os.path.join(settings.recording.folder, frames.OUTPUTS))
         self._numbers: dict[type, dict[events.Event, int]] = {events.Site: {}, events.Output: {}}
@@ -141,6 +145,14 @@ class _Collector:
         for part in _bounded(parts):
             key = part.line or digest.of_values(part.label)
             self._add(events.Piece(number, key, part.exact, part.content, 0, part.label, part.text))
+
+    def add_variable(self, process: str, variable: Variable) -> None:
+        if parts := list(self._variables.parts_of(variable)):
+            site = self._site(events.HOLD, *self._variables.place_of(variable))
+            output = events.Output(variable.name, site, process, "variable", steps=variable.steps)
+            for part in parts:
+                key = digest.of_values(part.label)
+                self._add(events.Piece(self._number(output), key, *part[1:3], 0, part.label))
 
     def close(self) -> None:
         statements = self._notes.statements

@@ -106,6 +106,23 @@ class Definitions:
         field = field_of(node)
         return [Slot(FIELD, field)] if field and Slot(FIELD, field) in self.values else []
 
+    def variable_in(self, file: str | None, function: int, name: str) -> Slot | None:
+        """Find a local of the function that begins at a line, or with 0 a global, if it is set."""
+        tree = self.trees.get(file or "")
+        scope: object = self._modules[tree] if tree else _CELLS
+        for node in ast.walk(tree) if tree and function else ():
+            if isinstance(node, Function) and function == min(
+                each.lineno for each in (node, *node.decorator_list)
+            ):
+                scope = node
+        slot = Slot(scope, name)
+        return slot if self.values.get(slot) else None
+
+    def place_of(self, statement: ast.stmt) -> tuple[str, int]:
+        """Return the file and the line of a statement."""
+        *_, module = self.ancestors(statement)
+        return next(file for file, tree in self.trees.items() if tree is module), statement.lineno
+
     def dotted(self, node: ast.expr) -> str:
         """Name what an expression refers to through an import, or return an empty string."""
         if isinstance(node, ast.Attribute):

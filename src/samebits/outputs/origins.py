@@ -89,6 +89,7 @@ _FRESH_NAME = Origin.MEASURED | Origin.INSTANT
 _NAMES_A_RUN = re.compile(r"(?i)(run|exp|experiment|job|session)_?(name|id|tag)|(nick|code)name")
 _MAKE_TEXT = {"choice", "choices", "sample", "hex"}
 _PARSERS = {"parse_args", "parse_known_args", "parse_args_into_dataclasses"}
+_WITH_TIMINGS = {"cross_validate", "cv_results_", "learning_curve", "trials_dataframe"}
 _MEASURING_METHODS = {
     "elapsed_time",
     "memory_stats",
@@ -230,6 +231,8 @@ class Origins:
             return Origin.MEASURED
         if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and node.func.id == "id":
             return Origin.MEASURED
+        if name_of(node.func if isinstance(node, ast.Call) else node) in _WITH_TIMINGS:
+            return Origin.MIXED
         if isinstance(node, ast.Call) and name_of(node.func) in _PARSERS:
             return Origin.SETTING
         if isinstance(node, ast.Call) and name_of(node.func) in _LOOKS:

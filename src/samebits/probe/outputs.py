@@ -6,12 +6,13 @@ The notes hold the user's text, so they go to the control folder, which ends wit
 import builtins
 import io
 import json
+import linecache
 import os
 import stat
 import sys
 import weakref
 from _thread import get_ident
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from time import monotonic, time
@@ -95,7 +96,17 @@ class Code(NamedTuple):
     text: str
 
 
-Entry = Printed | Opened | Renamed | Ended | Redirected | Code
+class Variable(NamedTuple):
+    """The arrays, columns and numbers in a variable, at the end of the script or of a function."""
+
+    file: str | None  # None for a notebook's
+    function: int  # its first line, or 0 for a global
+    name: str
+    steps: int
+    parts: Sequence[tuple[Sequence[str], int, int, bool]]  # see `values.Held`
+
+
+Entry = Printed | Opened | Renamed | Ended | Redirected | Code | Variable
 
 
 class Outputs:
@@ -103,13 +114,15 @@ class Outputs:
 
     def __init__(self, session: Session) -> None:
         self._session = session
+        self.on_output: list[Callable[[], object]] = []
         self._begin()
         patches = session.patches
         patches.after_fork(self._begin)
         for stream in (s for s in (sys.stdout, sys.stderr) if isinstance(s, io.TextIOWrapper)):
             self._listen_to(stream)
-            if os.path.isfile(path := os.path.realpath(f"/dev/fd/{stream.fileno()}")):
-                self._note(Redirected(path))
+            with suppress(io.UnsupportedOperation):  # a test runner's has no descriptor
+                if os.path.isfile(path := os.path.realpath(f"/dev/fd/{stream.fileno()}")):
+                    self._note(Redirected(path))
         patches.wrap(builtins, "open", self._open)
         patches.set(io, "open", builtins.open)
         for name in "rename", "replace":
@@ -126,10 +139,18 @@ class Outputs:
         for module, functions in _WRITERS.items():
             patches.on_import(module, partial(self._hook_writers, functions))
 
+    def note_variable(self, variable: Variable) -> None:
+        """Note a variable, with the source that tells whether it is a result."""
+        self._note(variable)
+        if variable.file:
+            self._describe(variable.file)
+        self._describe_all()
+
     def _begin(self) -> None:
         self._notes: list[Entry] = []
         self._bytes, self._flush_at = 0, 0.0
         self._described: set[str] = set()
+        self._has_described_all = False
         self._lines: dict[object, tuple[str, object, Stack]] = {}  # unfinished, by their stream
         self._logging: dict[int, str] = {}  # by thread, what the handler at work has formatted
         self._files: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
@@ -258,6 +279,8 @@ class Outputs:
             self._note(Renamed(*(os.path.realpath(os.fsdecode(path)) for path in paths)))
 
     def _stack(self) -> Stack:
+        for callback in self.on_output:
+            callback()
         stack: Stack = []
         frame: FrameType | None = sys._getframe(2)
         while frame is not None and len(stack) < _MOST_FRAMES:
@@ -276,8 +299,15 @@ class Outputs:
     def _describe(self, file: str) -> None:
         if file not in self._described:
             self._described.add(file)
-            if (text := sources.read(file)) is not None:
+            if text := sources.read(file) or "".join(linecache.getlines(file)).encode():
                 self._note(Code(file, text.decode("latin-1")))
+
+    def _describe_all(self) -> None:
+        # Around a checked function there may be a whole suite of tests.
+        if self._session.began_with_process and not self._has_described_all:
+            self._has_described_all = True
+            for path in users_files():
+                self._describe(path)
 
     def _note(self, entry: Entry) -> None:
         if (recorder := self._session.recorder) is not None and recorder.active:
@@ -311,8 +341,8 @@ class Outputs:
         recorder, steps = self._session.recorder, self._session.recording.steps
         is_early = bool(recorder and steps and recorder.mark.steps >= steps)
         self._note(Ended(open_files, time() if is_early and not self._session.checking else None))
-        for path in users_files() if self._described else ():
-            self._describe(path)
+        if self._described:
+            self._describe_all()
         return iter(())
 
 

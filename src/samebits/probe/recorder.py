@@ -170,6 +170,11 @@ class Recorder:
             self.flush()
         return index
 
+    def flush_if_due(self) -> None:
+        """Write what is buffered, unless that was done a moment ago."""
+        if monotonic() > self._flush_at:
+            self.flush()
+
     def outcome(
         self,
         site: int,

@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module, util
 from typing import Any, NamedTuple, Protocol
 
@@ -55,6 +56,8 @@ class Session:
         self.on_new_seed: list[Callable[[Patches], object]] = []
         self.describers: list[Describer] = []  # of each attached framework's environment
         self.backlogs: list[Callable[[], object]] = []  # write out what an adapter has put off
+        self.blank: Callable[[Any], Any] = lambda array: array  # hides what was never written
+        self.holding_locals: Callable[[], AbstractContextManager[Any]] = nullcontext
         self._insides: dict[str, object] = {}  # by cause
         self._reached: set[int] = set()
         self._begin(name)
@@ -63,8 +66,8 @@ class Session:
         """Start the causes that are in play, and each adapter once its framework is imported."""
         sites.owners.frameworks.update(FRAMEWORKS, ["numpy"])
         generated.watch(self.patches, self.supervision.leftovers)
-        for cause in CAUSES:
-            if self.checking or self.has_pin(cause):
+        for cause, known in CAUSES.items():
+            if known.is_watched and (self.checking or self.has_pin(cause)):
                 self._insides[cause] = cause_module(cause, "inside").Inside(self)
         for framework in FRAMEWORKS:
             self.patches.on_import(framework, self._attach)

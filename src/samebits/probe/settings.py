@@ -92,6 +92,7 @@ class Steering(NamedTuple):
     zoom: Zoom | None = None
     batch_test: Literal["training", "inference"] | None = None  # on each model's first batch
     ignored: Ignored = Ignored()
+    lines: Literal["brief", "long"] | None = None  # zoom on them, and follow loops for so long
 
 
 class Supervision(NamedTuple):

@@ -7,7 +7,7 @@ from importlib import import_module
 from samebits.probe import processes, sites
 from samebits.probe.session import Session
 from samebits.probe.settings import Settings
-from samebits.registry import FILE_HOOKS
+from samebits.registry import FILE_HOOKS, PYTHON
 
 current: Session | None = None
 
@@ -22,10 +22,10 @@ def start(settings_path: str) -> None:
     processes.note_restarts(current)
     processes.note_task(current)
     if settings.recording.folder is not None:
-        from samebits.probe import outputs, threads
+        from samebits.probe import threads
 
         threads.follow(current)
-        outputs.Outputs(current)
+        import_module(PYTHON).attach(current)
     if settings.supervision.guards:
         from samebits.probe import uploads
 

@@ -23,12 +23,15 @@ class _Fields:
 
 @dataclass
 class Compared(_Fields):
-    """How much was compared: operations, optimizer steps and processes, and on which devices."""
+    """How much was compared: operations, steps, processes and outputs, and on which devices."""
 
     ops: int = 0
     steps: int = 0
     processes: int = 0
     devices: list[str] = field(default_factory=list)
+    printed: int = 0  # lines
+    files: int = 0
+    variables: int = 0
 
 
 @dataclass
@@ -71,6 +74,24 @@ class OutputDifference(_Fields):
 
 
 @dataclass
+class ValueDifference(_Fields):
+    """The value that a line made different, and how it differs, as far as that is known."""
+
+    name: str  # as the line writes it; empty for what it returns
+    kind: str | None
+    how: str | None
+
+
+@dataclass
+class Reached(_Fields):
+    """Where a difference that began on a line of plain Python first shows."""
+
+    file: str | None
+    line: int | None
+    summary: str
+
+
+@dataclass
 class FirstDifference(_Fields):
     """The first operation at which the runs differ in a way that changes an outcome."""
 
@@ -91,6 +112,8 @@ class FirstDifference(_Fields):
     forward_matched: bool | None = None
     gradients: list[Gradient] = field(default_factory=list)
     output: OutputDifference | None = None
+    value: ValueDifference | None = None
+    reaches: Reached | None = None
 
 
 @dataclass

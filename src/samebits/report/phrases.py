@@ -6,7 +6,7 @@ import shlex
 from itertools import islice
 
 from samebits.report.fields import FirstDifference, Repro, Results
-from samebits.report.words import count, gap_in_words, live_cell, short_op
+from samebits.report.words import at, count, gap_in_words, live_cell, short_op
 from samebits.trace.sources import is_cell
 
 SIMULATED = (
@@ -42,8 +42,9 @@ def context(report: Results, first: FirstDifference) -> str:
     """Say when the first difference came: its step, phase, module and rank."""
     phase = "backward of this line" if first.phase == "backward" else first.phase
     parts = [
-        f"step {first.step}",
-        *[phase] * (not first.output),
+        *[f"step {first.step}"] * bool(report.compared.ops or report.compared.steps),
+        *[phase]
+        * bool(not (first.output or first.reaches) and report.compared.ops + report.compared.steps),
         *[f"module {first.module}"] * bool(first.module),
     ]
     return ", ".join(parts + [f"rank {first.rank}"] * bool(first.rank or report._display.has_ranks))
@@ -62,6 +63,8 @@ def facts(first: FirstDifference) -> str:
 def details(first: FirstDifference) -> list[str]:
     """List what is known of the gradients, and how far the place can be trusted."""
     found = ["the forward pass matched, bit for bit"] * bool(first.forward_matched)
+    if (reached := first.reaches) and (reached.file, reached.line) != (first.file, first.line):
+        found.append(f"it shows at {at(reached.file, reached.line)}: {reached.summary}")
     if output := first.output:
         texts = ("first run: ", output.a), ("second run:", output.b)
         found += [f"{run} {text}" for run, text in texts if text is not None]
@@ -135,6 +138,9 @@ def closing(report: Results) -> list[tuple[str, str]]:
         compared = report.compared
         parts = [count(compared.ops, "operation")] * bool(compared.ops)
         parts += [count(compared.steps, "step")] * bool(compared.steps)
+        outputs = {"printed line": compared.printed, "file": compared.files}
+        outputs["variable"] = compared.variables
+        parts += [count(number, noun) for noun, number in outputs.items() if number]
         parts += [count(compared.processes, "process")]
         devices = f", on {' and '.join(compared.devices)}" if compared.devices else ""
         lines.append(("compared", ", ".join(parts) + devices))

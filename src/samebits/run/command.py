@@ -66,7 +66,7 @@ class CommandRunner:
                 environment,
                 protection,
                 log,
-                self._allowance,
+                self._allowance.slowed() if experiment.steering.lines else self._allowance,
                 lambda seconds: self._progress(f"{experiment.purpose} ({seconds:.0f} s)"),
             )
         trace = Trace(trace_folder)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import os
 import tempfile
+import time
 import traceback
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
@@ -15,6 +16,8 @@ import numpy.random  # noqa: F401  # so that its global generator has a state be
 
 from samebits.compare.problems import problems_of
 from samebits.errors import SamebitsError
+from samebits.frameworks.python import adapter as python
+from samebits.outputs.collect import collect
 from samebits.probe import processes, threads
 from samebits.probe.session import FIRST_NAME, GlobalGenerator, Session
 from samebits.probe.settings import Recording, Settings, Supervision
@@ -49,10 +52,11 @@ class FunctionRunner:
         settings = Settings(
             control,
             experiment.modes,
-            Recording(str(trace), experiment.level),
+            Recording(str(trace), experiment.level, keeps_text=True),
             experiment.steering,
             Supervision(os.getpid(), restores_existing_models=True),
         )
+        began = time.time()
         try:
             self._call(settings, experiment.statement)
         except SamebitsError as error:
@@ -64,7 +68,7 @@ class FunctionRunner:
         finally:
             for generator in self._generators.values():
                 generator.set_state(generator.first_state)
-        launch.seal([], settings, 0)
+        launch.seal([], settings, 0, collect(settings, began, is_cut=False))
         result = Trace(trace)
         if problem := next(problems_of(result), None):
             raise RunError(problem)
@@ -78,9 +82,12 @@ class FunctionRunner:
             processes.follow_forks(session)
             processes.Endings(session)
             threads.follow(session)
+            python.attach(session)
             session.install()
-            with self._apply(statement) if statement else nullcontext():
-                record_result(session, self._function(*args, **kwargs))
+            applied = self._apply(statement) if statement else nullcontext()
+            with applied, session.holding_locals() as frames:
+                if record_result(session, self._function(*args, **kwargs)):
+                    frames.clear()  # it has said itself what its results are
         finally:
             session.recorder.finish()
             session.patches.close()

@@ -26,6 +26,7 @@ _START_UP = 6  # times as long that it gets before it begins
 _UNTIL_TRAINING = 5  # times its allowance that a run gets to reach its first step
 _SIGN_OF_LIFE = 0.01  # of `ProcessTree.effort` a second; a process that only polls does less
 _AFTER_A_DEATH = 15.0  # for a launcher to notice that a rank has died, and to say why
+_OF_TRACING = 240.0  # a few times what digesting values may take
 _STRAGGLERS = 2.0  # how long others get once the root has ended, or one has halted and all is quiet
 
 
@@ -35,6 +36,10 @@ class Allowance:
 
     work: float | None = None  # seconds of tensor work, after which the run is asked to stop
     wall: float | None = None  # seconds after which it is given up
+
+    def slowed(self) -> Allowance:
+        """Return the allowance for a run in which the user's lines are traced."""
+        return Allowance(self.work, self.wall and self.wall + _OF_TRACING)
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,11 @@ KEPT = "kept"  # the operation of a `Kept` tensor's site
 BY_HAND = "by hand"  # in place of an optimizer's name
 ZOOM = "zoom"  # the outcome that gathers what a zoom saw
 PRINT, WRITE = "print", "write"  # the operations of outputs
+HOLD = "hold"  # the operation of a variable that a script holds at its end
+RETURN = "return"  # the outcome of a checked function
+LINE = "line"  # the operation of a `LineRun`
+RETURNED, BRANCH = "<returned>", "<branch>"  # in place of the name of a `Value`
+OUTSIDE = ""  # in place of the package that is `Called`
 PRINTED = "-"  # the name of the printed text, among the files
 LEARNED = "learned"  # in place of a dtype, for what is sent and derives from a parameter
 
@@ -295,12 +300,12 @@ class End(NamedTuple):
 
 
 class Output(NamedTuple):
-    """A file that the run wrote, or what one line of the program printed or logged."""
+    """A file that the run wrote, a variable that it ended with, or what one line printed."""
 
-    name: str  # PRINTED, or a path
+    name: str  # PRINTED, a path, or the variable's
     site: int
     process: str  # its name; empty for a file that something other than Python wrote
-    form: Literal["stream", "lines", "keys"]  # how its pieces line up
+    form: Literal["stream", "lines", "keys", "variable"]  # how its pieces line up
     author: Literal["user", "library", "unknown"] = "user"
     is_on_a_timer: bool = False
     is_optional: bool = False  # another run may lack it for a good reason
@@ -345,6 +350,52 @@ class Launched(NamedTuple):
     script: str | None
     arguments: list[str]
     variables: dict[str, str]
+
+
+class Traits:
+    """The bits that describe a `Value`."""
+
+    OPAQUE = 1  # part of its state cannot be read
+    SAMPLED = 2  # it was too large to be digested in full
+    TABLE = 4  # or an array
+    ITERATOR = 8
+    FILE = 16
+    GENERATOR = 32  # the state of a global random generator
+    PARAMETER = 64  # of the function, or a part of one
+    SHARED = 128  # it is returned or changed in place, and so outlives the function
+
+
+class Value(NamedTuple):
+    """Something that a statement was given or made."""
+
+    name: str  # as the statement writes it
+    digest: int
+    identity: int  # the same for one object, within its process
+    traits: int
+    holders: Sequence[int] = ()  # the identities of the objects that it was put into
+
+
+class Called(NamedTuple):
+    """A library's function that a statement called, or something outside the program."""
+
+    package: str
+    name: str
+    place: str | None = None  # FILE:LINE, if it is written in Python
+
+
+class LineRun(NamedTuple):
+    """In a zoom on the user's lines, one execution of a statement."""
+
+    site: int
+    last_line: int
+    began: int  # nanoseconds, on a clock that all processes of a machine share
+    ended: int
+    outer: int  # when the execution began that this one is part of, or 0
+    given: list[Value]
+    made: list[Value]
+    calls: list[Called]  # that its statement had not made before
+    is_whole: bool  # every statement that it ran was looked at
+    is_skipped: bool  # from here on the statement is not looked at; its values are only names
 
 
 class Manifest(NamedTuple):
@@ -392,5 +443,6 @@ Event = (
     | Readings
     | ModelTensors
     | Kept
+    | LineRun
 )
 EVENT_TYPES: tuple[type[Event], ...] = get_args(Event)

@@ -20,6 +20,8 @@ MAX_ROWS = 4096  # in one frame
 
 PROCESS_SUFFIX = ".process"
 ZOOMED = ".npz"  # beside the file of a process that zoomed: gradients, and how exact it was
+VALUES = ".values"  # beside the file of a process that zoomed on its lines: copies of values
+SNAPSHOT = struct.Struct("<QQ")  # before each of them: its digest and size
 OUTPUTS = "outputs"  # what the launcher made of the printed text and the written files
 MANIFEST = "manifest"
 NODE = "node"  # marks a folder as one of several that make up a job

@@ -31,6 +31,7 @@ _WITH_SITE: tuple[type[Any], ...] = (
     events.Bookkeeping,
     events.Readings,
     events.Kept,
+    events.LineRun,
 )
 
 
@@ -156,6 +157,18 @@ class Process(File):
         with np.load(path) as saved:
             gradients = [(str(name), saved[f"arr_{n}"]) for n, name in enumerate(saved["names"])]
             return Zoomed(gradients, bool(saved["is_exact"]))
+
+    def snapshot(self, digest: int) -> bytes | None:
+        """Read the copy of a value that a zoom on the lines has left, if there is one."""
+        if not (path := self.path.with_name(self.start.name + frames.VALUES)).exists():
+            return None
+        with path.open("rb") as file:
+            while len(header := file.read(frames.SNAPSHOT.size)) == frames.SNAPSHOT.size:
+                found, size = frames.SNAPSHOT.unpack(header)
+                if found == digest:
+                    return data if size and len(data := file.read(size)) == size else None
+                file.seek(size, 1)
+        return None
 
     @cached_property
     def rows(self) -> Rows:

@@ -105,6 +105,7 @@ def rewrite_on_load(patches: Patches, wanted: Callable[[str], bool], folder: str
         "numba.core.bytecode",
         lambda module: patches.wrap_if_present(module, "get_code_object", for_numba),
     )
+    run_script.__cantrace__ = True  # type: ignore[attr-defined]  # for a zoom on the lines
     sys.addaudithook(run_script)
 
 

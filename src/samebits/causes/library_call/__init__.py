@@ -1,0 +1,1 @@
+"""One call into a library or an extension that gives different results from equal arguments."""
