@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from samebits.api.modes import applying
+from samebits.diagnose.planner import Options
 from samebits.errors import BadValueError
 from samebits.report.fields import UNKNOWN
 from samebits.report.model import Report
@@ -29,11 +30,13 @@ def check(
     kwargs: Mapping[str, Any] | None = None,
     *,
     runs: int = 2,
+    ignore_output: Sequence[str] = (),
 ) -> Report:
     """Call `fn(*args, **kwargs)` several times in this process, and explain any difference.
 
     Every call starts from the present global random state, which is left as it was. Models and
-    optimizers that `fn` changes must be built inside it.
+    optimizers that `fn` changes must be built inside it. `ignore_output` has globs for files and
+    variables that are not to be compared, and "-" for the printed text.
     """
     if not callable(fn):
         raise BadValueError(f"check() needs a function to call, not a {type(fn).__name__}")
@@ -45,7 +48,9 @@ def check(
     if not isinstance(runs, int) or runs < 2:
         raise BadValueError(f"runs must be a whole number of at least 2, not {runs!r}")
     arguments = tuple(args) if isinstance(args, (tuple, list)) else (args,)
-    report = check_function(fn, arguments, dict(kwargs or {}), runs, applying)
+    globs = (ignore_output,) if isinstance(ignore_output, str) else tuple(ignore_output)
+    options = Options(runs=runs, ignored_outputs=globs)
+    report = check_function(fn, arguments, dict(kwargs or {}), options, applying)
     if report.fix and not report.fix.python:
         report.fix = None  # its pins need `samebits run`
     if any(finding.cause == UNKNOWN for finding in report.findings):

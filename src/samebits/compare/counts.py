@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from samebits.compare.lookup import contains
+from samebits.compare.outputs import outputs_of
 from samebits.compare.spot import Spot
 from samebits.trace.process import Process
 from samebits.trace.reader import Trace
@@ -38,6 +39,8 @@ def count_operations(a: Trace, b: Trace) -> Counts:
     A rank's calls pair by operation and inputs, whatever their thread, process or order.
     """
     busy_a, busy_b = ([p for p in t.processes if p.row_count or p.outcomes] for t in (a, b))
+    if not (busy_a or busy_b):
+        busy_a, busy_b = ([*{written.process for written in outputs_of(t)}] for t in (a, b))
     ops, passed, failed, suspects = 0, Counter[str](), set[str](), list[Differing]()
     for rank in sorted(a.ranks):  # one at a time, to bound the memory
         ours, theirs = ([p for p in trace.ranks.get(rank, ()) if p.row_count] for trace in (a, b))

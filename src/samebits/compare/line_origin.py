@@ -15,7 +15,7 @@ from samebits.compare.contrast import Contrast, describe
 from samebits.compare.difference import Difference
 from samebits.compare.lines import Execution, Pair, Stream, executions_of
 from samebits.registry import FRAMEWORKS
-from samebits.trace.events import BRANCH, OUTSIDE, RETURN, RETURNED, Traits, Value
+from samebits.trace.events import BRANCH, OUTSIDE, RETURN, RETURNED, LineRun, Traits, Value
 from samebits.trace.reader import Trace
 
 _MOST_INNER = 200  # differing executions that are looked at inside another
@@ -57,7 +57,19 @@ class LineOrigin:
     @property
     def is_sure(self) -> bool:
         """Whether nothing was left out that could move it to another line."""
-        return self.inputs_equal and self.is_linked and self.at.run.is_whole
+        is_sampled = any(value.traits & Traits.SAMPLED for value in self.at.run.given)
+        return self.inputs_equal and self.is_linked and self.at.run.is_whole and not is_sampled
+
+    def may_explain(self, difference: Difference) -> bool:
+        """Tell whether an output that differs in other runs was put out after this execution."""
+        if difference.output is None or not self.is_linked:
+            return False
+        (written, piece), process = difference.output.either, self.at.process
+        earlier = (run for run in process.all(LineRun) if run.ended < self.at.run.began)
+        executions = (Execution(process, run, []) for run in earlier)
+        times = sum(each.covers(written.site.file, written.site.line) for each in executions)
+        nth = written.pieces.index(piece) if piece and written.output.form == "stream" else 0
+        return nth >= times
 
 
 Preference = Callable[[LineOrigin], bool]
@@ -103,7 +115,7 @@ class _Flow:
             name = written.name if written else RETURNED
             made = (e for e in reversed(self._executions) if _changes(e, name))
             return next(filter(None, map(self._of_results.get, made)), None) or self._guess()
-        there = [each for each in self._executions if each.covers(site)]
+        there = [each for each in self._executions if each.covers(site.file, site.line)]
         if written and there and written.output.form != "stream":  # later lines fill the file
             later = (e for e in self._executions if e.run.began > there[0].run.began)
             there += [each for each in later if any(map(_is_opaque, each.run.given))]

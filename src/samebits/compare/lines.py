@@ -50,10 +50,10 @@ class Execution:
         """What it calls or reads that need not give the same twice."""
         return [called.name for called in self.calls if called.package == OUTSIDE]
 
-    def covers(self, site: Site) -> bool:
+    def covers(self, file: str | None, line: int | None) -> bool:
         """Tell whether a line belongs to its statement."""
         first = self.site.line or 0
-        return site.file == self.site.file and first <= (site.line or 0) <= self.run.last_line
+        return file == self.site.file and first <= (line or 0) <= self.run.last_line
 
 
 def executions_of(a: Trace, b: Trace) -> list[Execution]:

@@ -43,7 +43,7 @@ class LineZoom:
     def find(self, is_thorough: bool = False) -> Plan[LineOrigin | None]:
         """Return the first execution that turned equal values into different ones, if it shows.
 
-        A thorough search follows hot loops further, if the difference may begin in one.
+        A thorough search looks again and for longer, if a hot loop or a large value leaves doubt.
         """
         try:
             origin = yield from self._look("zooming in on the lines", self._planner.modes, _CHANCES)
@@ -53,7 +53,7 @@ class LineZoom:
                 and not (origin and origin.is_sure and self._prefer(origin))
             ):
                 self._effort = "long"
-                purpose = "zooming in on a loop"
+                purpose = "zooming in for longer"
                 origin = (yield from self._look(purpose, self._planner.modes, _CHANCES)) or origin
         except RunError:
             return None
@@ -79,7 +79,7 @@ class LineZoom:
                 raise RunError(comparison.reason)
             if comparison.difference:
                 runs = (run for process in first.processes for run in process.all(LineRun))
-                self._has_skipped = any(run.is_skipped for run in runs)
+                self._has_skipped = any(map(_has_left_out, runs))
                 origin = line_origin(first, later, comparison.difference, self._prefer)
                 site = origin and origin.at.site
                 self._planner.journal.remark(
@@ -93,6 +93,10 @@ class LineZoom:
         return self._planner.carry_out(Experiment(purpose, modes, steering, limits=limits), _WHY)
 
 
+def _has_left_out(run: LineRun) -> bool:
+    return run.is_skipped or any(v.traits & Traits.SAMPLED for v in (*run.given, *run.made))
+
+
 def to_the_line(
     planner: Planner, case: Case, first: FirstDifference, conclusion: Conclusion
 ) -> Plan[Case]:
@@ -102,7 +106,11 @@ def to_the_line(
     is_needed = is_from_outside(difference) and (is_at_an_outcome or None in places)
     if not (is_needed and conclusion.contrast):
         return case
-    origin = yield from LineZoom(planner, case, conclusion.contrast, lambda _: True).find()
+
+    def is_guilty(origin: LineOrigin) -> bool:
+        return any(place and origin.at.covers(*place) for place in places)
+
+    origin = yield from LineZoom(planner, case, conclusion.contrast, is_guilty).find()
     if not (origin and origin.is_linked):
         return case
     sharpen(first, origin)

@@ -23,7 +23,7 @@ _OLDER = (
 )
 _RESUMED = "printed text and written files are not compared with those of a resumed run"
 _NO_TEXT = "the traces hold no text: record with `--keep-text` to see what differs"
-_IF_BOOKKEEPING = "if this is bookkeeping and no result, pass `--ignore-output {}`"
+IF_BOOKKEEPING = "if this is bookkeeping and no result, pass "
 
 
 def counts_of(comparison: Comparison) -> tuple[int, int, int]:
@@ -105,7 +105,13 @@ def notes_on_outputs(comparison: Comparison) -> Iterator[str]:
         name = written.name if written.name == PRINTED else os.path.basename(written.name)
         is_renamed = mismatch.a and mismatch.b and not mismatch.b.name.endswith(name)
         glob = re.sub(r"\d[\da-f_-]*", "*", name) if is_renamed else name
-        yield _IF_BOOKKEEPING.format(shlex.quote(glob))
+        is_of_a_function = not a.manifest.command
+        way = (
+            f"ignore_output={[glob]}"
+            if is_of_a_function
+            else f"--ignore-output {shlex.quote(glob)}"
+        )
+        yield f"{IF_BOOKKEEPING}`{way}`"
     elif comparison.verdict == "identical":
         names = defaultdict(list)
         for (name, (op, file, line)), why in comparison.harmless_outputs.items():

@@ -12,19 +12,22 @@ from samebits.compare.hazards import hazards_of
 from samebits.compare.outputs import is_result, outputs_of
 from samebits.compare.problems import why_no_outcome
 from samebits.diagnose.batches import vary_batches
-from samebits.diagnose.confirmation import Confirmed, confirm
+from samebits.diagnose.confirmation import confirm
 from samebits.diagnose.describe import is_simulated, report_of
 from samebits.diagnose.fix import NOT_VERIFIED, add_fix, verify
 from samebits.diagnose.ignoring import with_ignored_held
 from samebits.diagnose.inputs import add_changes
-from samebits.diagnose.lines import to_the_line
+from samebits.diagnose.lines import sharpen, to_the_line
+from samebits.diagnose.outputs import IF_BOOKKEEPING
 from samebits.diagnose.planner import InputChangedError, Plan, Planner
-from samebits.diagnose.remainder import explain_remainder
+from samebits.diagnose.remainder import Remainder, explain_remainder
+from samebits.diagnose.search import Conclusion
 from samebits.diagnose.zoom import zoom
 from samebits.probe.places import Pin
 from samebits.probe.settings import BATCH
 from samebits.registry import CAUSES
 from samebits.remedies.modes import applied
+from samebits.report.fields import FirstDifference
 from samebits.report.model import Report
 from samebits.run.experiment import RunError
 
@@ -125,54 +128,79 @@ def _diagnose(planner: Planner, comparison: Comparison) -> Plan[Report]:
             shown = [suspect for suspect in cause.suspects(case, comparison.a) if suspect.is_shown]
             report.findings += cause.findings(shown, case, _TRACED)
     else:
-        return (yield from _explain(planner, report, case, (yield from confirm(planner, case))))
+        return (yield from _explain(planner, report, case))
     return report
 
 
-def _explain(planner: Planner, report: Report, case: Case, confirmed: Confirmed) -> Plan[Report]:
-    conclusion, residual = confirmed.conclusion, confirmed.conclusion.residual
-    is_first = residual is not None and residual.difference.spot.site == case.difference.spot.site
+def _explain(planner: Planner, report: Report, case: Case) -> Plan[Report]:
+    before = planner.proposal
+    confirmed = yield from confirm(planner, case)
+    conclusion = confirmed.conclusion
     if conclusion.agreement:
         report, planner.deciding = (
             report_of(conclusion.agreement, planner.ignored.lines),
             conclusion.agreement,
         )
     elif report.first_difference and not planner.options.ignore:
-        closer = yield from zoom(planner, case, report.first_difference, conclusion.contrast)
-        if residual and is_first and closer is not case:
-            residual = replace(residual, difference=closer.difference)
-        if closer is case and not residual:
-            closer = yield from to_the_line(planner, case, report.first_difference, conclusion)
-        case = closer
+        case = yield from _look_closer(planner, case, report.first_difference, conclusion)
+    guilty, residual, remainder = conclusion.guilty, conclusion.residual, None
+    if residual:
+        remainder = yield from explain_remainder(planner, residual, conclusion)
+        guilty = [each for each in guilty if not remainder.accounts_for(conclusion.shown[each])]
     report.notes += conclusion.notes
-    if confirmed.has_fix:
+    if confirmed.has_fix and guilty:
         report.notes += confirmed.costs
         add_fix(report, planner, confirmed.flaw)
+    else:
+        planner.proposal = before
 
     proof = _DOUBTFUL if confirmed.is_doubtful else _EARNED_IN_PART if residual else _EARNED
-    for cause in dict.fromkeys(suspect.unit.cause for suspect in conclusion.guilty):
-        guilty = [suspect for suspect in conclusion.guilty if suspect.unit.cause == cause]
-        report.findings += planner.testable[cause].findings(guilty, case, proof)
-    if residual:
-        first = report.first_difference if is_first or not conclusion.guilty else None
-        remainder = yield from explain_remainder(planner, residual, conclusion, first)
-        report.findings.append(remainder.finding)
-        if remainder.cure:
-            yield from _past_cure(planner, report, remainder.cure, confirmed.has_fix)
-        elif remainder.is_explained:
-            report.notes.append(_MAY_HIDE)
+    for cause in dict.fromkeys(suspect.unit.cause for suspect in guilty):
+        of_cause = [suspect for suspect in guilty if suspect.unit.cause == cause]
+        report.findings += planner.testable[cause].findings(of_cause, case, proof)
+    if remainder:
+        yield from _add_remainder(planner, report, remainder)
     for finding in report.findings:  # both runs may have had each of a kernel's few results
         if finding.op and finding.cause in CAUSES and CAUSES[finding.cause].is_in_a_kernel:
             report.cleared.pop(finding.op, None)
     return report
 
 
-def _past_cure(planner: Planner, report: Report, cure: Pin, has_fix: bool) -> Plan[None]:
+def _look_closer(
+    planner: Planner, case: Case, first: FirstDifference, conclusion: Conclusion
+) -> Plan[Case]:
+    """Sharpen `first` and the case, by a zoom into a compiled call or on the user's lines."""
+    closer, residual = (
+        (yield from zoom(planner, case, first, conclusion.contrast)),
+        conclusion.residual,
+    )
+    if closer is case:
+        return case if residual else (yield from to_the_line(planner, case, first, conclusion))
+    if residual and residual.difference.spot.site == case.difference.spot.site:
+        conclusion.residual = replace(residual, difference=closer.difference)
+    return closer
+
+
+def _add_remainder(planner: Planner, report: Report, remainder: Remainder) -> Plan[None]:
+    finding, origin, cure = remainder
+    has_others = bool(report.findings)
+    report.findings.append(finding)
+    if origin and report.first_difference and not has_others:
+        sharpen(report.first_difference, origin)
+    elif origin and origin.contrast:
+        finding.summary += f": {origin.contrast.words}"
+    if origin and origin.is_library_call and origin.contrast:
+        report.notes = [note for note in report.notes if not note.startswith(IF_BOOKKEEPING)]
+    if cure and (report.fix or not has_others):
+        yield from _past_cure(planner, report, cure)
+    elif origin and origin.is_library_call:
+        report.notes.append(_MAY_HIDE)
+
+
+def _past_cure(planner: Planner, report: Report, cure: Pin) -> Plan[None]:
     """A pin has removed the difference that nothing else did, and that may have hidden others."""
     planner.propose([cure])
     report.notes = [note for note in report.notes if not note.startswith(NOT_VERIFIED)]
-    if len(report.findings) > 1 and not has_fix:
-        return
     if (flaw := (yield from verify(planner))) is None:
         add_fix(report, planner, None)
         return

@@ -37,6 +37,7 @@ class Conclusion:
     notes: list[str] = field(default_factory=list)
     contrast: tuple[Steering, Steering] | None = None  # with the guilty held, and with them free
     search: Search | None = None  # that found the guilty
+    shown: dict[Suspect, list[Difference]] = field(default_factory=dict)  # by freeing the guilty
     all_held: Steering | None = None  # of the last baseline
 
 
@@ -84,6 +85,7 @@ class Search:
         if guilty and not self._residual and not (yield from self._brings_back_the_case(guilty)):
             self._residual = self._case
         conclusion = Conclusion(guilty, self._residual, None, self._intended, self._suspects)
+        conclusion.shown = {suspect: self._shown_by(suspect) for suspect in guilty}
         if guilty:
             conclusion.contrast, conclusion.search = (self._steering, self._freeing(guilty)), self
         if guilty or self._residual:
@@ -232,8 +234,11 @@ class Search:
 
     def _onset(self, suspect: Suspect) -> tuple[int, int]:
         """When a guilty suspect shows: the latest difference among the trials that freed it."""
-        seen = [c.difference for (free, _), c in self._trials.items() if suspect in free]
-        return max(((d.step, d.position) for d in seen if d), default=(0, 0))
+        return max(((d.step, d.position) for d in self._shown_by(suspect)), default=(0, 0))
+
+    def _shown_by(self, suspect: Suspect) -> list[Difference]:
+        trials = (trial for (free, _), trial in self._trials.items() if suspect in free)
+        return [trial.difference for trial in trials if trial.difference]
 
     def _tell(self, label: str, suspects: Sequence[Suspect]) -> None:
         self._planner.journal.remark(label, listing(suspect.unit for suspect in suspects))

@@ -87,7 +87,7 @@ class _Collector:
     def __init__(self, settings: Settings, notes: Notes, masks: Masks) -> None:
         assert settings.recording.folder is not None
         self._notes, self._masks = notes, masks
-        self._variables = Variables(notes.statements.origins)
+        self._variables = Variables(notes.statements.origins.definitions)
         self._keeps_text = settings.recording.keeps_text
         self._file = writer.Writer(os.path.join(settings.recording.folder, frames.OUTPUTS))
         self._numbers: dict[type, dict[events.Event, int]] = {events.Site: {}, events.Output: {}}

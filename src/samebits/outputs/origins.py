@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from enum import IntFlag
 from functools import cache, reduce
 from operator import or_
@@ -121,8 +121,11 @@ _DEEPEST, _MOST_HOPS = 80, 6
 class Origins:
     """The origin of each expression in a program."""
 
-    def __init__(self, definitions: Definitions) -> None:
-        self.definitions = definitions
+    def __init__(
+        self, definitions: Definitions, is_doubtful: Callable[[str], bool] = patterns.is_label
+    ) -> None:
+        """`is_doubtful` tells by a name whether what a library provides may be a measurement."""
+        self.definitions, self._is_doubtful = definitions, is_doubtful
         self._known: dict[Slot, Origin] = {}
         self._open: list[Slot] = []  # worked out on the way to the one that was asked for
         self._source = cache(self._find_source)
@@ -251,7 +254,7 @@ class Origins:
                     return _union(map(self.of_slot, slots))
                 if name in self.definitions.functions:  # handed to a pool, say
                     return _as_data(self.of_slot(Slot(RESULT, name)))
-                return _unknown(name)
+                return self._unknown(name)
             case ast.Attribute() | ast.Subscript():
                 return self._of_part(node)
             case ast.Call():
@@ -295,7 +298,7 @@ class Origins:
             return whole
         if whole == Origin.SETTING and own is None:
             return whole
-        return (whole & Origin.MIXED) | _unknown(field) if own is None else own
+        return (whole & Origin.MIXED) | self._unknown(field) if own is None else own
 
     def _of_call(self, call: ast.Call) -> Origin:
         name, given = name_of(call.func), self.of_all(arguments_of(call))
@@ -330,7 +333,11 @@ class Origins:
             kept = receiver | (self.of(call.args[0]) if _takes_settings(call) else given)
             is_tensor = dotted.partition(".")[0] in FRAMEWORKS and kept.is_measured
             return (kept or Origin.DATA) | (Origin.TENSOR if is_tensor else Origin.NONE)
-        return _as_data(receiver | given) | _unknown(name)
+        return _as_data(receiver | given) | self._unknown(name)
+
+    def _unknown(self, name: str) -> Origin:
+        """What a library provides is data, though its name may raise a doubt."""
+        return Origin.MIXED if self._is_doubtful(name) else Origin.DATA
 
     def _is_of_the_system(self, call: ast.Call) -> bool:
         """Whether a call makes text from literals, with entropy that is meant to escape seeds."""
@@ -378,11 +385,6 @@ def _computed(origin: Origin) -> Origin:
 
 def _as_data(origin: Origin) -> Origin:
     return origin & Origin.MEASURED | Origin.DATA
-
-
-def _unknown(name: str) -> Origin:
-    """What a library provides is data, though its name may raise a doubt."""
-    return Origin.MIXED if patterns.is_label(name) else Origin.DATA
 
 
 def _callee_of(call: ast.Call) -> str:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
+from samebits.frameworks.python.bookkeeping import is_timing
 from samebits.outputs import patterns
 from samebits.outputs.contents import Part
 from samebits.outputs.definitions import RESULT, Definitions, Slot, arguments_of, name_of
@@ -26,8 +27,13 @@ _SEEDS = re.compile(r"(?i).*(seed|rng|random_?state).*|Random")
 class Variables:
     """Answers that from the user's source."""
 
-    def __init__(self, origins: Origins) -> None:
-        self._origins, self._definitions = origins, origins.definitions
+    def __init__(self, definitions: Definitions) -> None:
+        self._definitions = definitions
+
+    @cached_property
+    def _origins(self) -> Origins:
+        # A doubt spreads to all that is computed from it, so "date" and "speed" must raise none.
+        return Origins(self._definitions, is_timing)
 
     def parts_of(self, variable: Variable) -> Iterator[Part]:
         """Yield a variable's arrays and columns. The content of one that is no result is 0."""
@@ -38,7 +44,9 @@ class Variables:
         counts = (is_shown or not variable.steps) and not (slot and self._is_left_over(slot))
         counts &= not (origin.is_measured or patterns.is_label(variable.name))
         has_measurement = bool(origin & Origin.MEASURED) and not self._seeds_from_a_measurement
-        measured = [any(map(self._is_measured, path)) for path, *_ in variable.parts]
+        measured = [
+            any(self._is_measured(name, origin) for name in path) for path, *_ in variable.parts
+        ]
         is_orderless = any(measured) or slot in self._sorted  # the rows may be sorted by a time
         for part, is_measured in zip(variable.parts, measured, strict=True):
             path, exact, orderless, is_float = part
@@ -61,10 +69,12 @@ class Variables:
         order = list(definitions.trees)
         return max(own, key=lambda p: (order.index(p[0]), p[1]), default=(variable.file, None))
 
-    def _is_measured(self, name: str) -> bool:
-        own = self._origins.of_field(name)
-        is_seeded = self._seeds_from_a_measurement and own is not None and own & Origin.DATA
-        return patterns.is_label(name) or bool(own and own & Origin.MEASURED and not is_seeded)
+    def _is_measured(self, name: str, of_variable: Origin) -> bool:
+        """Whether a key, a column or an attribute holds a measurement of the run."""
+        own = self._origins.of_field(name) or Origin.NONE
+        if own & Origin.MEASURED and not (self._seeds_from_a_measurement and own & Origin.DATA):
+            return True
+        return is_timing(name) or bool(of_variable & Origin.MEASURED and patterns.is_label(name))
 
     def _is_data(self, path: Sequence[str]) -> bool:
         """Whether the source shows a key to hold data, or it names what a model has learned."""

@@ -23,7 +23,7 @@ def global_states() -> dict[str, int]:
 
 def _state_of(numpy_random: Any) -> object:
     generator = numpy_random.mtrand._rand._bit_generator
-    if type(generator) is not numpy_random.MT19937:
+    if not isinstance(generator, numpy_random.MT19937):
         return generator.state["state"]
     import ctypes
 

@@ -115,6 +115,7 @@ class Outputs:
     def __init__(self, session: Session) -> None:
         self._session = session
         self.on_output: list[Callable[[], object]] = []
+        self.before_open: list[Callable[[object, str], object]] = []  # told the path, and who asks
         self._begin()
         patches = session.patches
         patches.after_fork(self._begin)
@@ -222,9 +223,12 @@ class Outputs:
         self._note(Printed(to, text, stack, *when, formatted))
 
     def _open(self, original: Function, /, *args: Any, **kwargs: Any) -> Any:
+        owner = sites.owner_of(sites.direct_caller())
+        for callback in self.before_open if owner is not sites.OURS else ():
+            callback(args[0] if args else kwargs.get("file"), owner)
         file = original(*args, **kwargs)
         mode = args[1] if len(args) > 1 else kwargs.get("mode", "r")
-        is_written = mode.strip("rbt") and sites.owner_of(sites.direct_caller()) is not sites.OURS
+        is_written = mode.strip("rbt") and owner is not sites.OURS
         if is_written and file.name in (1, 2):
             self._listen_to(file)
         elif is_written and (path := self._opened(file.name, appends="a" in mode)):

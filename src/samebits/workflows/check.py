@@ -72,13 +72,13 @@ def check_function(
     function: Callable[..., Any],
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
-    runs: int,
+    options: Options,
     apply: Applier,
 ) -> Report:
     """Check a function in this process."""
     with tempfile.TemporaryDirectory(prefix="samebits-") as folder:
         runner = FunctionRunner(function, args, kwargs, Path(folder), apply)
-        return check(runner, Options(runs=runs), Journal()).report
+        return check(runner, options, Journal()).report
 
 
 @contextmanager

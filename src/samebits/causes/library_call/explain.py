@@ -38,7 +38,7 @@ class LibraryCall(OfALine):
         site, contrast = origin.at.site, origin.contrast
         packages = sorted(origin.packages, key=lambda package: package in _CARRIERS)
         calls = [called for called in origin.at.calls if called.package == packages[0]]
-        names = [c.name for c in calls if c.name.isidentifier() and not c.name.startswith("_")]
+        names = [called.name for called in calls if called.place is None]  # as the line has them
         named = " or ".join(p for p in packages if p == packages[0] or p not in _CARRIERS)
         named = "compiled code" if named == "ctypes" else named
         proof = _proof(origin, doubt)

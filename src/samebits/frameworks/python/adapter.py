@@ -9,8 +9,9 @@ from samebits.probe.session import Session
 
 def attach(session: Session) -> None:
     """Record printed text, files and last variables, and zoom on the lines if that is asked for."""
-    session.holding_locals = Variables(session, Outputs(session)).of_next_call
+    outputs = Outputs(session)
+    session.holding_locals = Variables(session, outputs).of_next_call
     if session.steering.lines:
         from samebits.frameworks.python.lines import Lines
 
-        Lines(session)
+        Lines(session, outputs)

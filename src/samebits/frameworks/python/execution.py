@@ -39,14 +39,15 @@ Keep = Callable[[int, object], None]  # saves a value under its digest
 class Execution:
     """One execution of a statement, from its beginning on."""
 
-    def __init__(self, statement: Statement, keep: Keep) -> None:
+    def __init__(self, statement: Statement, keep: Keep, budget: int) -> None:
+        """`budget` is for digesting one value, in nanoseconds."""
         self.statement = statement
         self.given: dict[str, Value] = {}
         self.calls: dict[Called, None] = {}
         self.cost = 0  # of digesting, in nanoseconds as estimated from sizes
         self.is_whole = True  # every statement that it ran was looked at
         self.began = monotonic_ns()
-        self._keep = keep
+        self._keep, self._budget = keep, budget
         self._changeable: dict[str, Reference] = {}
         self._files: dict[str, int | None] = {}
         self._generators = global_states() if statement.calls else {}
@@ -153,7 +154,7 @@ class Execution:
                 yield value._replace(traits=Traits.GENERATOR | Traits.SHARED)
 
     def _value(self, value: object, is_kept: bool) -> Value:
-        seen = look(value)
+        seen = look(value, self._budget)
         self.cost += seen.cost
         if is_kept:
             self._keep(seen.digest, value)

@@ -5,8 +5,6 @@ Every allowance is counted in sizes and not in seconds, so two runs look at the 
 
 from __future__ import annotations
 
-import builtins
-import io
 import os
 import sys
 import threading
@@ -21,6 +19,7 @@ from samebits.frameworks.python.execution import Execution, branch_to
 from samebits.frameworks.python.snapshots import Snapshots
 from samebits.frameworks.python.statements import Statement, statements_of
 from samebits.probe import sites
+from samebits.probe.outputs import Outputs
 from samebits.probe.patches import Function
 from samebits.probe.session import Session
 from samebits.probe.sites import Where
@@ -30,8 +29,9 @@ from samebits.trace.events import LINE, OUTSIDE, Called, LineRun, Value
 # Nanoseconds of digesting.
 _OF_A_RECORD = 100_000
 _OF_A_STATEMENT = 200_000_000
-_OF_A_LIBRARY_CALL = {"brief": _OF_A_STATEMENT, "long": 100 * _OF_A_STATEMENT}
+_OF_A_VALUE = {False: 200_000_000, True: 4_000_000_000}  # by whether the zoom is a long one
 _OF_A_PROCESS = 60_000_000_000
+_LONGER = 100  # times as much that a long zoom allows a statement which calls a library
 _ALWAYS = 2  # executions of each statement
 # After so many in which nothing was looked at, even being called for them costs too much.
 _IDLE_CALLS, _IDLE_LINES = 50_000, 3_000_000
@@ -59,15 +59,15 @@ class _Function:
 class Lines:
     """The tracer of one process."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, outputs: Outputs) -> None:
         self._session = session
+        self._is_long = session.steering.lines == "long"
         self._statements_of = cache(statements_of)
         self._functions: dict[tuple[str, CodeType], _Function] = {}
         self._begin()
         patches = session.patches
         patches.after_fork(self._begin)
-        patches.wrap(builtins, "open", self._open)
-        patches.set(io, "open", builtins.open)
+        outputs.before_open.append(self._before_open)
         patches.on_import("socket", lambda m: patches.wrap(m.socket, "connect", self._connect))
         patches.on_close(partial(sys.settrace, sys.gettrace()))
         patches.on_close(partial(threading.settrace, threading.gettrace()))
@@ -128,9 +128,10 @@ class Lines:
         """Begin to look at an execution, or record that its statement has had its allowance."""
         tally = self._tally(at, statement)
         is_library_call = any(called.package != OUTSIDE for called in tally.calls)
-        effort = self._session.steering.lines if is_library_call else None
-        is_due = tally.executions < _ALWAYS or tally.cost < _OF_A_LIBRARY_CALL[effort or "brief"]
-        execution = Execution(statement, partial(self._snapshots.keep, id(tally)))
+        allowance = _OF_A_STATEMENT * (_LONGER if self._is_long and is_library_call else 1)
+        is_due = tally.executions < _ALWAYS or tally.cost < allowance
+        keep = partial(self._snapshots.keep, id(tally))
+        execution = Execution(statement, keep, _OF_A_VALUE[self._is_long])
         if is_due and self._cost < _OF_A_PROCESS:
             at.function.idle_calls = 0
             return execution
@@ -193,14 +194,11 @@ class Lines:
         innermost = self._innermost.get(threading.get_ident())
         return innermost.execution if innermost else None
 
-    def _open(self, original: Function, /, *args: Any, **kwargs: Any) -> Any:
-        caller = sites.direct_caller()
-        owner, name = sites.owner_of(caller), args[0] if args else kwargs.get("file")
+    def _before_open(self, name: object, owner: str) -> None:
         # Libraries read /proc to size their pools.
         is_data = owner is sites.USER or not str(name).startswith(("/proc", "/sys"))
-        if owner is not sites.OURS and is_data and (execution := self._running()):
+        if is_data and (execution := self._running()):
             execution.uses_file(name)
-        return original(*args, **kwargs)
 
     def _connect(self, connect: Function, socket: Any, address: Any, /) -> Any:
         if type(address) is tuple and (execution := self._running()):
@@ -218,7 +216,7 @@ class _Frame:
         self._lines = lines
         self._statement: Statement | None = None
         self._line = 0
-        self._heads: dict[int, Execution] = {}  # of loops and `with` blocks, as they were entered
+        self._heads: dict[int, Execution] = {}  # of loops, as they were entered
 
     def running(self) -> Execution | None:
         """Return the innermost execution that is being looked at, here or in a caller."""
@@ -263,8 +261,8 @@ class _Frame:
                 if is_return and execution.statement.returns:
                     made.append(execution.returned(value))
                 self._lines.record(self, execution, made)
-            is_spent = statement is None or line in self.function.spent
-            self._statement = None if is_spent else statement
+            is_leaving_with = statement and self._line in statement.body and not statement.branches
+            self._statement = None if is_leaving_with or line in self.function.spent else statement
             if self._statement:
                 self._start(self._statement, known)
             self._line = line

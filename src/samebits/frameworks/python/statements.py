@@ -33,6 +33,7 @@ class Statement(NamedTuple):
 
 def statements_of(filename: str) -> dict[int, Statement]:
     """Map each line of a file or a notebook's cell to its statement, if that computes."""
+    linecache.checkcache(filename)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
