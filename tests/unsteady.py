@@ -13,7 +13,8 @@ def noisy(value):
     return value + _chance.random()
 
 def nudge(array, count=40):
-    array[:count] += np.spacing(array[:count]) * np.array([_chance.getrandbits(3) for _ in range(count)])
+    ulps = [_chance.getrandbits(3) for _ in range(count)]
+    array[:count] += np.spacing(array[:count]) * ulps
 
 def noisy_above(value, limit):
     return noisy(value) if value > limit else float(value)
