@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from typing import Any
 
 import numpy as np
@@ -62,7 +61,7 @@ def _texts(a: Any, b: Any) -> Contrast:
         for what, split in (("lines", str.splitlines), ("words", str.split)):
             if split(a) != split(b) and sorted(split(a)) == sorted(split(b)):
                 return Contrast("order", f"the same {len(split(a)):,} {what} in another order")
-    start = len(os.path.commonprefix([a, b])) + 1
+    start = next((i for i in range(len(a)) if a[i : i + 1] != b[i : i + 1]), len(a)) + 1
     what = "text, from character" if isinstance(a, str) else "bytes, from byte"
     return Contrast("values", f"other {what} {start:,} on")
 

@@ -36,21 +36,18 @@ def record_result(session: Session, value: Any, holders: Set[int] = frozenset())
         return False
     if any(framework.returned(value) for framework in session.outcomes.values()):
         return True
-    kind = type(value).__name__
-    if is_librarys_result(value):
+    if is_seen := is_librarys_result(value):
         seen = look(value, budget=_UNBOUNDED)
         recorder.outcome(recorder.site("return", "outcome", sites.locate()), seen.digest, [])
-        if seen.is_opaque or not seen.is_whole:
-            recorder.once(
-                Note(f"warning: the result holds a `{kind}`, part of which was not compared")
-            )
-        return True
+        if seen.is_whole and not seen.is_opaque:
+            return True
     if (parts := _parts(value)) is None:
-        recorder.once(Note(f"warning: the result holds a `{kind}`, which was not compared"))
+        kind, which = type(value).__name__, "part of which" if is_seen else "which"
+        recorder.once(Note(f"warning: the result holds a `{kind}`, {which} was not compared"))
     recorded = [record_result(session, part, holders | {id(value)}) for part in parts or ()]
     if any(recorded) and isinstance(value, Mapping):  # keys alone would be no ground for agreeing
         record_result(session, list(value), holders | {id(value)})
-    return any(recorded)
+    return is_seen or any(recorded)
 
 
 def _parts(value: Any) -> Iterable[object] | None:
@@ -69,7 +66,7 @@ def _parts(value: Any) -> Iterable[object] | None:
     if hasattr(type(value), "__array__"):
         with suppress(Exception):
             return [np.asarray(value)]
-    return None  # a library's other objects are full of timers and addresses
+    return None  # a library's other objects may be full of timers and addresses
 
 
 def _is_users(kind: type) -> bool:

@@ -113,7 +113,7 @@ def _reordered(a: Part, named: Named) -> Contrast | None:
         np.lexsort([*(_sortable(pair[side]) for pair in reversed(floats)), keys[side]])
         for side in (0, 1)
     ]
-    if np.array_equal(*orders):
+    if np.array_equal(orders[0], orders[1]):
         return None
     lined_up = [(title, (x.at(orders[0]), y.at(orders[1]))) for title, (x, y) in named]
     if (rest := _in_place(lined_up)) is None:
@@ -159,7 +159,7 @@ def _other_rows(part: Part, a: Array, b: Array) -> Contrast:
 
 def _sampled(a: Part, b: Part, strips: list[tuple[Strip, Strip]]) -> Contrast:
     """Say only what the sample, the rows' hashes and their sum show."""
-    hashes = [np.frombuffer(part.hashes, "u8") for part in (a, b)]
+    hashes = np.frombuffer(a.hashes, "u8"), np.frombuffer(b.hashes, "u8")
     has_hashes = bool(a.hashes and b.hashes)
     if a.shape != b.shape:
         return _other_rows(a, *hashes) if has_hashes and np.isin(*hashes).any() else _shapes(a, b)

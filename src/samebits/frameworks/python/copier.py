@@ -150,9 +150,8 @@ class Copier:
                 return bookkeeping.without_temporary_names(item) if cls is str else item
         elif type(cls) is type and cls in SCALARS:
             return item
-        elif (np := sys.modules.get("numpy")) and issubclass(cls, np.generic):
-            if item.dtype.kind in "biufU" and item.dtype.char != "g":
-                return self._cell(item.item())
+        elif _is_numpys_scalar(item):
+            return self._cell(item.item())
         name = label(item, 0) if cls is tuple else ""
         return self._digester.alone(item), name
 
@@ -219,6 +218,12 @@ class Copier:
             else:
                 hashes = rows.mixed(hashes + np.array(self._hasher.each(cells), "u8"))
         return hashes
+
+
+def _is_numpys_scalar(item: Any) -> bool:
+    np = sys.modules.get("numpy")
+    is_scalar = np is not None and issubclass(type(item), np.generic)
+    return is_scalar and item.dtype.kind in "biufU" and item.dtype.char != "g"
 
 
 def _joined(blocks: list[Any]) -> Strip:

@@ -124,7 +124,7 @@ class Search:
                 while type(first) is list and first:
                     first = first[0]
                 if type(form_of(first)) in (Fields, Table, Packed) and not _is_float(type(first)):
-                    inner = Items("", shape[0], column.cells)  # type: ignore[arg-type]
+                    inner = Items("", shape[0], column.cells)
                     yield from self._items(inner, path + name, False)
                     continue
             yield self._column(column, shape, path + name)

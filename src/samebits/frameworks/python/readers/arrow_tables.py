@@ -109,8 +109,7 @@ def _listed(part: Any) -> list[Any]:
     kind = type(part.type).__name__
     values: list[Any]
     if "numpy" not in sys.modules or not len(part):
-        values = part.to_pylist()
-        return values
+        return list(part.to_pylist())
     if code := _code(part.type):
         values = _numbers(part, code).tolist()
     elif kind == "DictionaryType":
@@ -123,8 +122,7 @@ def _listed(part: Any) -> list[Any]:
     elif kind == "StructType" and part.type.num_fields:
         values = list(zip(*map(_listed, part.flatten()), strict=True))
     else:
-        values = part.to_pylist()
-        return values
+        return list(part.to_pylist())
     for row in _nulls(part).nonzero()[0].tolist() if part.null_count else ():
         values[row] = None
     return values

@@ -120,5 +120,5 @@ def generator(value: Any) -> Form:
 
 def legacy_generator(value: Any) -> Form:
     """Read a `RandomState`."""
-    base = next(cls for cls in reversed(type(value).__mro__) if "get_state" in vars(cls))
+    base: Any = next(cls for cls in reversed(type(value).__mro__) if "get_state" in vars(cls))
     return Fields("RandomState", base.get_state(value, legacy=False), is_machinery=True)

@@ -37,7 +37,7 @@ READERS: dict[str, dict[str, Reader]] = {
         "NoneType bool": partial(standard.scalar, lambda value: value),
         "int": partial(standard.scalar, int.__int__),
         "float": partial(standard.scalar, float.__float__),
-        "complex": partial(standard.scalar, lambda value: complex(*complex.__getnewargs__(value))),
+        "complex": partial(standard.scalar, complex.__pos__),
         "str": partial(standard.scalar, str.__str__),
         "bytes": partial(standard.scalar, lambda value: bytes.__getitem__(value, slice(None))),
         "range ellipsis NotImplementedType": partial(standard.scalar, repr),
@@ -154,11 +154,13 @@ def is_librarys_result(value: object) -> bool:
     """Tell whether a value is a library's table, sparse matrix, graph, tokenizer or model."""
     bases = [base for base in of_class(type(value), "__mro__") if not is_users(base)]
     packages = set(map(_package, bases))
-    if packages & _FRAMEWORKS or type(form_of(value)) is Opaque:
+    if packages & _FRAMEWORKS or isinstance(form := form_of(value), Opaque):
+        return False
+    if isinstance(form, Fields) and not form.unordered and is_users(type(value)):
         return False
     if issubclass(type(value), dict):  # such as SciPy's results, which are read key by key
         return "_spbase" in map(name_of, bases)
-    is_model = not is_users(type(value)) and any("fit" in of_class(x, "__dict__") for x in bases)
+    is_model = any("fit" in of_class(x, "__dict__") for x in bases)
     return is_model or bool(packages & _RESULTS)
 
 
