@@ -63,6 +63,9 @@ def _with_same_columns(a: Part, b: Part) -> Contrast:
         if not has_same_index or any(x.digest != y.digest for x, y in strips if x.is_index):
             return Contrast("keys", "the same values with another index")
         return Contrast("type", "the same values with another name, dtype or set of categories")
+    index = [pair for (x, _), (_, pair) in zip(strips, named, strict=True) if x.is_index]
+    if index and np.array_equal(*columns.row_ids(index, sizes)):
+        ids = columns.row_ids(index + data, sizes)  # values that moved now have other labels
     if np.array_equal(np.sort(ids[0]), np.sort(ids[1])):
         return Contrast("order", f"the same {sizes[0]:,} {_unit(a)} in another order")
     if sizes[0] != sizes[1]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import marshal
+import sys
 from collections.abc import Callable, Collection, Sequence
 from itertools import chain, repeat
 from operator import length_hint
@@ -25,26 +26,36 @@ from samebits.frameworks.python.forms import (
     block_of,
     spread,
 )
+from samebits.frameworks.python.readers import ndarrays
 from samebits.frameworks.python.readers.table import form_of
 from samebits.trace import digest
 
 # Costs are in nanoseconds.
 BUDGET = 200_000_000
 VALUE_COST = 3_000
-SCALAR_COST = 80
+SCALAR_COST = 60
 MEMBER_COST = 250
 BYTES_PER_NANOSECOND = 8 if digest.NAME == "xxh3" else 1
 
 _DEEPEST = 48
 _LONG_TEXT = 1 << 20
 _LONGEST_PATH = 4096
-_ROWS = frozenset({list, tuple})
+_NESTS = frozenset({list, tuple, dict})
+_MOST_SCALARS = 1 << 17  # that are encoded at once
 _SKIPPED = 0
 
 
 def encoded(plain: Any) -> bytes:
     """Encode scalars and tuples or lists of them, bit for bit."""
     return marshal.dumps(plain, 2)  # later versions tell shared and interned objects apart
+
+
+def of_packed(form: Packed) -> tuple[int, int]:
+    """Return an array's digest, and its cost."""
+    dtype, shape, data, nulls = form
+    plain = (dtype, shape, digest.of_bytes(data), nulls and digest.of_bytes(nulls))
+    cost = VALUE_COST + len(data) // BYTES_PER_NANOSECOND + 4 * len(nulls)
+    return digest.of_bytes(marshal.dumps(plain, 2)), cost
 
 
 def of_plain(*plain: Any) -> int:
@@ -79,7 +90,7 @@ class Digester:
     def of(self, value: Any) -> int:
         """Digest any value."""
         cls = type(value)
-        if cls is int or cls is float or value is None or cls is bool:
+        if cls is int or cls is float or value is None or cls is bool or cls is complex:
             self.cost += MEMBER_COST
             return digest.of_bytes(marshal.dumps(value, 2))
         if cls is str or cls is bytes:
@@ -108,7 +119,7 @@ class Digester:
     def each(self, values: Collection[Any]) -> list[int]:
         """Digest each of some values, with no regard to what came before it."""
         kinds = _types(values)
-        if kinds <= SCALARS and (data := self._encoded(list(values))) is not None:
+        if kinds <= SCALARS and (data := self._encoded(list(values), kinds)) is not None:
             self.cost += MEMBER_COST * len(values) + len(data)
             return list(map(digest.of_bytes, map(marshal.dumps, values, repeat(2))))
         return [self.alone(value) for value in values]
@@ -164,39 +175,60 @@ class Digester:
         return found
 
     def _packed(self, form: Packed) -> int:
-        self.cost += VALUE_COST + len(form.data) // BYTES_PER_NANOSECOND + len(form.nulls) * 4
-        nulls = form.nulls and digest.of_bytes(form.nulls)
-        return of_plain(form.dtype, form.shape, digest.of_bytes(form.data), nulls)
+        found, cost = of_packed(form)
+        self.cost += cost
+        return found
 
     def _items(self, form: Items) -> int:
         blocks = self._blocks(form.size, SHORT_BLOCK * 4, lambda rows: self._run(form.part(rows)))
         return of_plain(form.kind, form.size, blocks)
 
     def _run(self, items: Sequence[Any]) -> int:
-        """Digest some items, all at once if they are scalars or short rows of scalars."""
-        if (data := self._encoded(items)) is not None:
+        """Digest some items, all at once if they are numbers or small nests of scalars."""
+        kinds = _types(items)
+        if (data := self._encoded(items, kinds)) is not None:
             return digest.of_bytes(data)
-        return of_plain([self.of(item) for item in items])
+        np = sys.modules.get("numpy")
+        if np and len(kinds) == 1 and issubclass(type(items[0]), (np.floating, np.integer)):
+            self.cost += 2 * SCALAR_COST * len(items)
+            return self._packed(ndarrays.packed(np.array(items)))
+        return of_plain(self._all(items))
 
-    def _encoded(self, items: Sequence[Any]) -> bytes | None:
-        scalars, kinds = items, _types(items)
-        if kinds <= _ROWS and sum(map(len, items)) <= 64 * len(items):
-            self.cost += SCALAR_COST * len(items)
-            scalars = list(chain.from_iterable(items))
-            kinds = _types(scalars)
-        if not kinds <= SCALARS:
-            return None
-        has_text = str in kinds or bytes in kinds
-        if has_text and sum(map(length_hint, scalars)) > _LONG_TEXT:
-            return None
-        data = encoded(items)
-        self.cost += SCALAR_COST * len(scalars)
-        if has_text and bookkeeping.may_name_temporary(data):
-            masked = bookkeeping.without_temporary_names
-            if any(type(x) is str and masked(x) != x for x in scalars):
+    def _all(self, values: Sequence[Any]) -> list[int]:
+        """Digest values. Past the budget, leave some of the rest to the containers around them."""
+        limit = max(self.budget, self.cost) + (self.budget >> min(2 + len(self._around), 8))
+        found = []
+        for value in values:
+            if self.cost > limit:
+                self.cuts += 1
+                break
+            found.append(self.of(value))
+        return found
+
+    def _encoded(self, items: Sequence[Any], kinds: set[type]) -> bytes | None:
+        """Encode items in one call, or return None if they need more care than that."""
+        level, texts = items, []
+        plain = SCALARS | _NESTS - ({dict} if self.in_library else set())
+        for _ in range(4):
+            if not kinds <= plain:
                 return None
-        self.cost += len(data)
-        return data
+            self.cost += SCALAR_COST * len(level)
+            if str in kinds or bytes in kinds:
+                if sum(map(length_hint, level)) > _LONG_TEXT:
+                    return None
+                texts.append(level)
+            if kinds <= SCALARS:
+                data = encoded(items)
+                self.cost += len(data)
+                return None if texts and _name_temporaries(data, texts) else data
+            nests = level if kinds <= _NESTS else [x for x in level if type(x) in _NESTS]
+            if sum(map(len, nests)) > _MOST_SCALARS:
+                return None
+            self.cost += 2 * SCALAR_COST * len(level)
+            values = [x.values() for x in nests if type(x) is dict] if dict in kinds else ()
+            level = [*chain.from_iterable(nests), *chain.from_iterable(values)]
+            kinds = _types(level)
+        return None
 
     def _list(self, items: list[Any]) -> list[int]:
         return self._blocks(len(items), SHORT_BLOCK * 4, lambda rows: self._run(items[rows]))
@@ -242,7 +274,7 @@ class Digester:
         names = sorted(fields)
         outer, self.in_library = self.in_library, form.is_librarys
         try:
-            return of_plain(form.kind, names, [self.of(fields[name]) for name in names])
+            return of_plain(form.kind, names, self._all([fields[name] for name in names]))
         finally:
             self.in_library = outer
 
@@ -274,6 +306,12 @@ def counted_fields(form: Fields) -> dict[str, Any]:
     if not form.is_librarys:
         return form.fields
     return {name: x for name, x in form.fields.items() if not bookkeeping.is_timing(name)}
+
+
+def _name_temporaries(data: bytes, levels: list[Sequence[Any]]) -> bool:
+    masked = bookkeeping.without_temporary_names
+    texts = (x for x in chain.from_iterable(levels) if type(x) is str)
+    return bookkeeping.may_name_temporary(data) and any(masked(text) != text for text in texts)
 
 
 def _is_timing(key: object, value: object) -> bool:

@@ -56,4 +56,4 @@ def sparse_rows(fields: dict[str, Any]) -> object:
     entries = hashes_of(Packed(data.dtype.str, data.shape, data.view("u1").data))
     sums = np.zeros(len(data) + 1, "u8")
     np.cumsum(mixed(entries + fields["indices"].astype("u8")), out=sums[1:])
-    return fields["_shape"], data.dtype.str, int(mixed(sums[ends[1:]] - sums[ends[:-1]]).sum())
+    return fields["shape"], data.dtype.str, int(mixed(sums[ends[1:]] - sums[ends[:-1]]).sum())

@@ -35,6 +35,8 @@ def name_of(cls: type) -> str:
 def is_users(cls: type) -> bool:
     """Tell whether a class comes neither from an installed package nor from Python itself."""
     module = module_of(cls)
+    if module.startswith("samebits."):  # a stand-in for a library's class
+        return False
     file = None
     with suppress(KeyError, AttributeError):
         file = object.__getattribute__(sys.modules[module], "__dict__").get("__file__")

@@ -10,7 +10,6 @@ from samebits.frameworks.python.readers.classes import name_of, state_of
 from samebits.frameworks.python.rows import sparse_rows
 
 _SPARSE = (
-    "_shape",
     "data",
     "indices",
     "indptr",
@@ -28,7 +27,7 @@ _TRIAL = ("number", "state", "values", "params", "intermediate_values", "user_at
 def sparse(value: Any) -> Form:
     """Read a sparse matrix as it is stored, since the order of its entries decides their sum."""
     state = state_of(value)
-    fields = {name: state[name] for name in _SPARSE if name in state}
+    fields = {"shape": state["_shape"]} | {name: state[name] for name in _SPARSE if name in state}
     if "indptr" in fields:  # there may be spare room after the last entry
         used = slice(fields["indptr"][-1])
         fields.update(data=fields["data"][used], indices=fields["indices"][used])
