@@ -166,7 +166,7 @@ VALUES = {
     "Arrow scalar": pa.scalar,
     "Arrow map": lambda n: pa.array([[("a", n)]], pa.map_(pa.string(), pa.int8())),
     "Arrow vectors": lambda n: pa.array([None, [1, n]], pa.list_(pa.int8(), 2)),
-    "edges' order": lambda n: nx.Graph([(0, 1), (0, 2), (0, 3)][n:] + [(0, 1), (0, 2)]),
+    "edges' order": lambda n: nx.Graph([(0, 1 + (n + turn) % 3) for turn in range(3)]),
     "edge's time": lambda n: nx.MultiDiGraph([("a", "b", {"timestamp": float(n)})]),
 }
 for _name in columns(0):

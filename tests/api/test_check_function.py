@@ -14,6 +14,8 @@ import pytest
 import torch
 from helpers import causes, check_runs, train
 from numpy.random import RandomState
+from sample_values import VALUES
+from sklearn.linear_model import Ridge
 from torch import nn
 
 import samebits
@@ -249,6 +251,29 @@ class ArrayLike:
 def test_every_part_of_a_result_counts(holder):
     assert check_runs(lambda run: (torch.ones(1), holder(run))).verdict == "diverged"
     assert check_runs(lambda run: (torch.ones(1), holder(1))).verdict == "identical"
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["index", "column's name", "polars null", "Arrow list", "dok_array", "edges' order", "groupby"],
+)
+def test_a_librarys_result_counts_in_full(name):
+    assert check_runs(lambda run: (torch.ones(1), VALUES[name](1 + run % 2))).verdict == "diverged"
+    report = check_runs(lambda run: (torch.ones(1), VALUES[name](1)))
+    assert report.verdict == "identical"
+    assert not any("not compared" in note for note in report.notes)
+
+
+def test_a_fitted_model_counts_and_what_it_hides_is_named():
+    def model(target, **extra):
+        fitted = Ridge().fit([[0], [1]], [0, target])
+        vars(fitted).update(extra)
+        return torch.ones(1), fitted
+
+    assert check_runs(model).verdict == "diverged"
+    report = check_runs(lambda run: model(1, rest=iter([run])))
+    assert report.verdict == "identical"
+    assert any("`Ridge`, part of which was not compared" in note for note in report.notes)
 
 
 def test_a_part_that_cannot_be_compared_is_named():

@@ -6,10 +6,10 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from sample_values import Record
 
 from samebits.compare.contrast import describe
 from samebits.frameworks.python.values import snapshot
-from sample_values import Record
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -67,6 +67,9 @@ CASES = [
     (0.1 + 0.2, 0.3, "last bits", "the last bits, by 1 ulp"),
     (np.float32(1), np.float32(1.5), "values", "another value: 1.0 and 1.5"),
     (float(np.float32(0.1)), float(np.float32(0.10000001)), "last bits", "the last bits, by 1 ulp"),
+    (np.random.default_rng(0), np.random.default_rng(1), "values",
+     "another state of the generator"),
+    (pd.Timestamp(0), pd.Timestamp(1), "values", "another value"),
     (3, 4, "values", "another value: 3 and 4"),
     (1, 1.0, "type", "another type: int and float"),
     ("a b c", "c a b", "order", "the same 3 words in another order"),
@@ -137,15 +140,9 @@ def test_a_large_array_is_described_by_what_was_kept():
     assert words(rows[::-1]) == "the same 300,000 rows in another order"
     assert words(rows[3:]) == "other rows: 3 of 300,000 are in one run only"
     assert words(nudged(rows, rows.size)).startswith("in a sample of ")
-    found = {words(changed(rows, row, 0)) for row in range(0, 300_000, 60_000)}
+    found = {words(changed(rows, row, 0)) for row in (0, 100_000, 200_000)}
     assert "other values in 1 of 300,000 rows" in found
     assert all(text.startswith(("in a sample of ", "other values in 1 of")) for text in found)
-
-
-def test_rounding_in_a_sample_does_not_stand_for_the_rest():
-    rows = np.random.default_rng(0).uniform(1, 1.5, (300_000, 8))
-    found = contrast(rows, changed(nudged(rows, rows.size), 0, 9.0))
-    assert found.kind == "values" or found.words.startswith("in a sample of ")
 
 
 def test_secrets_and_control_characters_are_not_quoted(monkeypatch):

@@ -15,6 +15,8 @@ __all__ = ["Contrast", "describe"]
 
 Found = tuple[str, Contrast]  # the path to the first part that differs, and how it does
 
+_GENERATORS = ("Generator", "Random", "RandomState")
+_PLAIN = ("bool", "bytes", "complex", "float", "int", "str")
 _UNKNOWN = Contrast("values", "other contents")
 
 
@@ -33,6 +35,10 @@ def _parts(a: Part, b: Part) -> Found:
         return "", Contrast("type", f"another type: {name(a.kind)} and {name(b.kind)}")
     if a.form != b.form or a.form == "unread":
         return "", _UNKNOWN
+    if a.kind in _GENERATORS and a.form == "object":
+        return "", Contrast("values", "another state of the generator")
+    if a.form == "scalar" and a.kind not in _PLAIN:  # such as a date, which is kept as a text
+        return "", Contrast("values", "another path" if a.kind == "Path" else "another value")
     if a.form == "scalar":
         return "", _cells(a.strips[0].cells[0], b.strips[0].cells[0])
     if a.form == "table":

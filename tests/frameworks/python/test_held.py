@@ -10,9 +10,9 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import scipy.sparse as sp
+from sample_values import Point, Record
 
 from samebits.frameworks.python.values import arrays_in
-from sample_values import Point, Record
 
 
 def by_path(value, **options):
@@ -79,3 +79,11 @@ def test_each_array_passes_through_blank():
 
 def test_a_long_list_of_strings_hides_nothing_after_it():
     assert list(by_path({"words": ["a"] * 10**6, "loss": 0.5})) == ["loss"]
+
+
+def test_a_long_dict_of_floats_is_one_value():
+    scores = {f"node {n}": n / 7 for n in range(3000)}
+    others = dict(reversed(scores.items())), {**scores, "node 1": 1.0}
+    [one], [reordered], [changed] = map(arrays_in, (scores, *others))
+    assert one.is_float and one.digest != reordered.digest
+    assert reordered.orderless == one.orderless != changed.orderless

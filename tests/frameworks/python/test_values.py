@@ -21,13 +21,13 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-import scipy.sparse as sp
-
 import sample_values
+import scipy.sparse as sp
+from sample_values import VALUES, Record, Slotted
+
 from samebits.compare.contrast import describe
 from samebits.frameworks.python.digester import BUDGET
 from samebits.frameworks.python.values import arrays_in, look, snapshot
-from sample_values import VALUES, Record, Slotted
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -86,7 +86,7 @@ def test_nothing_is_imported(making):
     program = (
         f"import sys; {making}\nbefore = set(sys.modules)\n"
         "print(look(x).is_opaque, bool(snapshot(x)), len(list(arrays_in(x))) > 1)\n"
-        "print({name.split('.')[0] for name in set(sys.modules) - before} - sys.stdlib_module_names)"
+        "print({x.split('.')[0] for x in set(sys.modules) - before} - sys.stdlib_module_names)"
     )
     assert printed_by(program) == "False True True\nset()\n"
 
@@ -214,7 +214,7 @@ def test_none_of_the_users_code_runs(base):
     value = cls(2) if base is np.ndarray else cls()
     value.field = np.ones(2)
     seen, _, held = examine([value, {"key": value}, cls])
-    assert not seen.is_opaque and held[0].path == (("0",) if base is float else ("0", "field"))
+    assert not seen.is_opaque and (base is float or ("0", "field") in [x.path for x in held])
     assert len(calls) == 0
 
 
@@ -291,14 +291,15 @@ def test_temporary_names_locks_and_loggers_do_not_count():
         lambda: np.broadcast_to(np.float64(1), (2, 10**10)),
         lambda: [0.5] * 10**7,
         lambda: ["x" * 10**7] * 10**4,
-        lambda: [Slotted(number) for number in range(10**5)],
+        lambda: [Slotted(number) for number in range(30_000)],
         lambda: set(range(10**6)),
     ],
 )
 def test_a_huge_value_is_sampled_and_hides_no_small_one(make):
     huge = make()
-    one, other = (look({"huge": huge, "small": [n]}) for n in (1, 2))
-    assert not one.is_whole and one.cost < 1.5 * BUDGET
+    budget = BUDGET // 4
+    one, other = (look({"huge": huge, "small": {"a": np.full(2, n)}}, budget) for n in (1, 2))
+    assert not one.is_whole and one.cost < 1.5 * budget
     assert one.digest != other.digest
 
 

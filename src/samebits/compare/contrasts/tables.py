@@ -128,9 +128,13 @@ def _reordered(a: Part, named: Named) -> Contrast | None:
             f"the last bits of {', '.join(titles[:_LISTED])}{more}" if named[0][0] else rest.words
         )
         return Contrast("order", f"the same {_unit(a)} in another order, and {bits}")
-    return (
-        rest.after("rows in another order, and ") if len(np.unique(keys[0])) == size > 1 else None
-    )
+    are_keys = len(np.unique(keys[0])) == size > 1
+    is_closer = _differences(lined_up) < 0.75 * _differences(named)
+    return rest.after("rows in another order, and ") if are_keys and is_closer else None
+
+
+def _differences(named: Named) -> int:
+    return sum(int(columns.differing(*pair).sum()) for _, pair in named)
 
 
 def _sortable(column: Column) -> Array:

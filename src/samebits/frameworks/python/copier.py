@@ -10,10 +10,18 @@ from math import prod
 from typing import Any
 
 from samebits.frameworks.python import bookkeeping, rows
-from samebits.frameworks.python.digester import BUDGET, Digester, counted_fields, encoded
+from samebits.frameworks.python.digester import (
+    BUDGET,
+    VALUE_COST,
+    Digester,
+    counted_fields,
+    encoded,
+)
 from samebits.frameworks.python.forms import (
+    LONG_BLOCK,
     SCALARS,
     SHORT_BLOCK,
+    TEXT_BLOCK,
     Cells,
     Column,
     Entries,
@@ -32,7 +40,8 @@ from samebits.frameworks.python.readers.table import form_of
 from samebits.trace.snapshots import Part, Strip
 
 _ROOM = 14 << 20  # bytes
-_PART_BYTES = 300  # more than an empty part takes, which bounds the time too
+_PART_BYTES = 300  # more than an empty part takes
+_PART_COST = 40_000  # nanoseconds
 _MOST_HASHES = 1 << 20
 _LONGEST_CELL = 200
 _DEEPEST = 12
@@ -56,7 +65,7 @@ class Copier:
         while type(form) is Priced:
             form = form_of(form.value)
         part = Part("unread", getattr(form, "kind", "ndarray"), digester.of(value), (), [], {})
-        self._digester.cost += digester.cost // 4
+        self._digester.cost += digester.cost // 4 + _PART_COST
         self._room -= _PART_BYTES
         self._around.append(id(value))
         with suppress(Exception):
@@ -116,8 +125,10 @@ class Copier:
         kept: dict[int, list[list[Any]]] = {}
         originals: dict[int, Sequence[Any]] = {}
         floor = self._room // 2
+        # Half of the time too is left for the parts inside.
+        limit = (self._digester.cost + self._digester.budget) // 2
         for block in spread(available, SHORT_BLOCK):
-            if kept and (self._room < floor or self._digester.is_spent()):
+            if kept and (self._room < floor or self._digester.cost > limit):
                 break
             found = [source(block) for source in sources]
             kept[block.start] = [self._listed(items) for items in found]
@@ -153,14 +164,15 @@ class Copier:
         elif _is_numpys_scalar(item):
             return self._cell(item.item())
         name = label(item, 0) if cls is tuple else ""
+        self._digester.cost += 2 * VALUE_COST
         return self._digester.alone(item), name
 
     def _table(self, part: Part, table: Table) -> Part:
         size, columns = table.shape[0], table.columns
         kept: dict[int, list[Cells]] = {}
         floor, count = self._room // 2, 0
-        # Short blocks, so that even those of a wide table fit.
-        block = max(min(block_of(table) // 4, (1 << 16) // max(len(columns), 1)), 1)
+        # Short blocks: they fit for a wide table too, and are the same whatever the texts are.
+        block = max(min(block_of(table), TEXT_BLOCK, LONG_BLOCK // max(len(columns), 1)), 1)
         for some in spread(size, block):
             if self._room < floor or (kept and self._digester.is_spent()):
                 break

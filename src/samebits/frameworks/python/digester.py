@@ -185,6 +185,7 @@ class Digester:
 
     def _run(self, items: Sequence[Any]) -> int:
         """Digest some items, all at once if they are numbers or small nests of scalars."""
+        self.cost += VALUE_COST // 2
         kinds = _types(items)
         if (data := self._encoded(items, kinds)) is not None:
             return digest.of_bytes(data)
@@ -225,7 +226,7 @@ class Digester:
             if sum(map(len, nests)) > _MOST_SCALARS:
                 return None
             self.cost += 2 * SCALAR_COST * len(level)
-            values = [x.values() for x in nests if type(x) is dict] if dict in kinds else ()
+            values = (x.values() for x in nests if type(x) is dict) if dict in kinds else ()
             level = [*chain.from_iterable(nests), *chain.from_iterable(values)]
             kinds = _types(level)
         return None
@@ -236,7 +237,7 @@ class Digester:
     def _entries(self, form: Entries) -> int:
         _, size, keys, values = self.without_timings(form)
         self.cuts += len(keys) < size
-        self.cost += SCALAR_COST // 2 * len(keys)
+        self.cost += VALUE_COST + SCALAR_COST // 2 * len(keys)
         blocks = self._blocks(
             len(keys),
             SHORT_BLOCK * 4,
@@ -280,7 +281,7 @@ class Digester:
 
     def _table(self, form: Table) -> int:
         self.cuts += not form.is_whole
-        self.cost += VALUE_COST * len(form.columns)
+        self.cost += VALUE_COST * (4 + len(form.columns))
         columns = form.columns
         heads = [(column.dtype, column.is_index, self.of(column.about)) for column in columns]
         names = self._list([column.name for column in columns])

@@ -103,6 +103,7 @@ Form = Scalar | Opaque | Packed | Items | Entries | Members | Fields | Priced | 
 
 LONG_BLOCK = 1 << 16  # rows that are read at the speed of memory
 SHORT_BLOCK = 1 << 8  # rows that each become an object
+TEXT_BLOCK = 1 << 10  # rows that are each a document
 MOST_COLUMNS = 10_000
 
 
@@ -110,6 +111,11 @@ def block_of(table: Table) -> int:
     """Return how many rows of all a table's columns to read at once."""
     longest = LONG_BLOCK // 16 if len(table.columns) > 64 else 1 << 20
     return min([longest, *(column.block for column in table.columns)])
+
+
+def text_block(first: list[Any]) -> int:
+    """Return how many rows of a column of texts to read at once, given its first few."""
+    return TEXT_BLOCK if any(len(text or "") > 1000 for text in first) else LONG_BLOCK
 
 
 def spread(size: int, block: int) -> Iterator[slice]:

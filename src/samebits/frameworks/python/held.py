@@ -28,7 +28,7 @@ from samebits.frameworks.python.forms import (
 )
 from samebits.frameworks.python.readers.table import form_of
 
-_BUDGET = 400_000_000  # nanoseconds, for the digests and again for the rows' hashes
+_BUDGET = 500_000_000  # nanoseconds for the digests; the rows' hashes get twice as much
 _MOST_VALUES = 20_000
 _MOST_ITEMS = 1_000  # of one container, if they are not all floats
 _DEEPEST = 12
@@ -52,7 +52,7 @@ class Search:
     def __init__(self, blank: Callable[[Any], Any]) -> None:
         self._blank = blank
         self._digester = Digester(_BUDGET)
-        self._hasher = Digester(_BUDGET)
+        self._hasher = Digester(2 * _BUDGET)
         self._left = _MOST_VALUES
         self._seen: dict[int, object] = {}
 
@@ -88,10 +88,7 @@ class Search:
         elif cls is Items:
             yield from self._items(form, path, in_library)
         elif cls is Entries:
-            for number in _sample(len(form.values)):
-                if not (in_library and bookkeeping.is_timing(form.keys[number])):
-                    key = label(form.keys[number], number)
-                    yield from self.within(form.values[number], (*path, key), in_library)
+            yield from self._entries(form, path, in_library)
         elif cls is Fields and form.unordered:
             found = self._digester.of(form)
             cuts, orderless = self._hasher.cuts, self._hasher.of(form.unordered())
@@ -114,6 +111,19 @@ class Search:
         for number, item in zip(numbers, items, strict=True):
             yield from self.within(item, (*path, str(number)), in_library)
 
+    def _entries(self, form: Entries, path: Path, in_library: bool) -> Iterator[Held]:
+        _, size, keys, values = form
+        numbers = _sample(len(values))
+        if len(numbers) < size and values and all(_is_float(type(values[n])) for n in numbers):
+            # Too many to name one by one, such as a score for each node.
+            pairs = Column(None, "dict", lambda x: [*zip(keys[x], values[x], strict=True)], 1 << 10)
+            yield self._column(pairs, (len(keys),), path)._replace(is_float=True)
+            return
+        for number in numbers:
+            if not (in_library and bookkeeping.is_timing(keys[number])):
+                inner = (*path, label(keys[number], number))
+                yield from self.within(values[number], inner, in_library)
+
     def _columns(self, table: Table, path: Path) -> Iterator[Held]:
         shape = table.shape if table.kind == "ndarray" else table.shape[:1]
         for number, column in enumerate(table.columns):
@@ -131,19 +141,26 @@ class Search:
 
     def _column(self, column: Column, shape: tuple[int, ...], path: Path) -> Held:
         found = self._digester.of(Table("", shape, [column._replace(name=None)]))
-        total = 0
+        total, done, start = 0, 0, self._hasher.cost
         for part in spread(shape[0], column.block):
-            if self._hasher.is_spent() and shape[0] > _MOST_ITEMS:
+            # Giving up early leaves the budget to the smaller columns.
+            expected = (self._hasher.cost - start) * shape[0] // done if done > _MOST_ITEMS else 0
+            if start + expected > self._hasher.budget and shape[0] > _MOST_ITEMS:
                 return Held(path, found, found, False)
             total += self._sum(column.cells(part))
+            done += part.stop - part.start
         return Held(path, found, of_plain(column.dtype, shape, total & rows.MASK), False)
 
     def _sum(self, cells: Cells) -> int:
         if isinstance(cells, Packed):
             is_quick = "numpy" in sys.modules
-            self._hasher.cost += len(cells.data) // 2 if is_quick else cells.shape[0] * MEMBER_COST
+            self._hasher.cost += len(cells.data) if is_quick else cells.shape[0] * MEMBER_COST
             return rows.sum_of(cells)
-        return sum(self._hasher.each(cells))
+        # A digester of its own, since one whose budget is spent would leave rows out.
+        digester = Digester(_BUDGET)
+        total = sum(digester.each(cells))
+        self._hasher.cost += digester.cost
+        return total
 
 
 def label(key: object, position: int) -> str:

@@ -19,6 +19,7 @@ from samebits.frameworks.python.forms import (
     Form,
     Packed,
     Table,
+    text_block,
 )
 from samebits.frameworks.python.readers import ndarrays
 
@@ -47,7 +48,8 @@ def scalar(value: Any) -> Form:
 
 def column(name: object, values: Any) -> Column:
     """Present an array as a column."""
-    block = LONG_BLOCK if _code(values.type) else LONG_BLOCK // 8
+    is_text = str(values.type) in _OFFSETS
+    block = text_block(values.slice(0, 8).to_pylist()) if is_text else LONG_BLOCK
     return Column(
         name,
         str(values.type),

@@ -12,6 +12,11 @@ from types import GetSetDescriptorType, MemberDescriptorType
 from typing import Any
 
 _POINTER = struct.calcsize("P")
+# Wherever they are installed. `datasets` is not here, since users have modules of that name.
+_NEVER_USERS = {
+    *("jax", "jaxlib", "keras", "samebits", "tensorflow", "torch", "lightgbm", "networkx", "numpy"),
+    *("optuna", "pandas", "polars", "pyarrow", "scipy", "sklearn", "tokenizers", "xgboost"),
+}
 
 
 def of_class(cls: type, name: str) -> Any:
@@ -35,7 +40,7 @@ def name_of(cls: type) -> str:
 def is_users(cls: type) -> bool:
     """Tell whether a class comes neither from an installed package nor from Python itself."""
     module = module_of(cls)
-    if module.startswith("samebits."):  # a stand-in for a library's class
+    if module.partition(".")[0] in _NEVER_USERS:
         return False
     file = None
     with suppress(KeyError, AttributeError):

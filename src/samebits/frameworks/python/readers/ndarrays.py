@@ -17,7 +17,7 @@ from samebits.frameworks.python.forms import (
     Packed,
     Table,
 )
-from samebits.frameworks.python.readers.classes import name_of, state_of
+from samebits.frameworks.python.readers.classes import module_of, name_of, of_class, state_of
 
 _BYTES_AT_ONCE = 1 << 20
 _LARGEST_ROW = 1 << 26
@@ -108,8 +108,9 @@ def scalar(value: Any) -> Form:
 
 
 def bits(value: Any) -> Form:
-    """Read a bit generator."""
-    return Fields(name_of(type(value)), dict(value.state), is_machinery=True)
+    """Read a bit generator or a `SeedSequence`."""
+    base = _numpys_class(value)
+    return Fields(name_of(base), base.state.__get__(value), is_machinery=True)
 
 
 def generator(value: Any) -> Form:
@@ -120,5 +121,12 @@ def generator(value: Any) -> Form:
 
 def legacy_generator(value: Any) -> Form:
     """Read a `RandomState`."""
-    base: Any = next(cls for cls in reversed(type(value).__mro__) if "get_state" in vars(cls))
-    return Fields("RandomState", base.get_state(value, legacy=False), is_machinery=True)
+    inner = value._bit_generator
+    if _numpys_class(inner) is not type(inner):  # `get_state` would run the subclass's code
+        return Fields("RandomState", {"": inner}, is_machinery=True)
+    state = _numpys_class(value).get_state(value, legacy=False)
+    return Fields("RandomState", state, is_machinery=True)
+
+
+def _numpys_class(value: object) -> Any:
+    return next(x for x in of_class(type(value), "__mro__") if module_of(x).startswith("numpy"))

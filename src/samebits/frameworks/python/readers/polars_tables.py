@@ -16,6 +16,7 @@ from samebits.frameworks.python.forms import (
     Packed,
     Priced,
     Table,
+    text_block,
 )
 from samebits.frameworks.python.readers import arrow_stream
 
@@ -54,7 +55,7 @@ def _column(name: object, values: Any) -> Column:
             name,
             dtype,
             lambda rows: part(rows).to_list(),
-            LONG_BLOCK // 2,
+            text_block(values.slice(0, 8).to_list()),
             lambda rows: _texts(part(rows)),
         )
     return Column(name, dtype, lambda rows: _listed(part(rows), dtype), SHORT_BLOCK)

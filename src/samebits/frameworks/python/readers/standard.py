@@ -12,6 +12,7 @@ from typing import Any
 
 from samebits.frameworks.python.forms import (
     SCALARS,
+    Column,
     Entries,
     Fields,
     Form,
@@ -20,12 +21,12 @@ from samebits.frameworks.python.forms import (
     Opaque,
     Packed,
     Scalar,
+    Table,
 )
 from samebits.frameworks.python.readers.classes import module_of, name_of, of_class, state_of
 
 _MOST_ENTRIES = 1 << 20
-_BYTES_AT_ONCE = 1 << 22
-_PIECE = 1 << 16
+_BYTES_AT_ONCE = 1 << 20
 
 
 def listed(kind: str, items: Sequence[Any]) -> Items:
@@ -67,7 +68,9 @@ def _are_plain(keys: Any) -> bool:
 
 def members(base: Any, value: Any) -> Form:
     """Read a set."""
-    return Members(name_of(type(value)), base.__len__(value), lambda: list(base.__iter__(value)))
+    is_stand_in = module_of(type(value)).startswith("samebits.")  # with a steered order
+    kind = name_of(base if is_stand_in else type(value))
+    return Members(kind, base.__len__(value), lambda: list(base.__iter__(value)))
 
 
 def view(value: Any) -> Form:
@@ -95,8 +98,9 @@ def path(value: Any) -> Form:
 def moment(cls: str, value: Any) -> Form:
     """Read a datetime or a time, without asking a time zone of the user's for its offset."""
     base = getattr(sys.modules["datetime"], cls)
-    # The state's bytes, and the time zone if there is one.
-    return listed(cls, base.__reduce_ex__(value, 4)[1])
+    state, *zone = base.__reduce_ex__(value, 4)[1]
+    naive = Scalar(cls, repr(base(state)))
+    return Fields(cls, {"": naive, "tzinfo": zone[0]}) if zone else naive
 
 
 def named(value: Any) -> Form:
@@ -150,13 +154,12 @@ def buffer(value: Any) -> Form:
             dtype = {"d": "f8", "f": "f4"}.get(code, f"V{whole.itemsize}")
             return Fields(f"{kind}[{code}]", {"": Packed(dtype, shape, whole.tobytes())})
 
-    def piece(number: int) -> Packed:
+    def cells(rows: slice) -> Packed:
         with memoryview(value) as whole, whole.cast("B") as flat:
-            data = flat[number * _PIECE : (number + 1) * _PIECE].tobytes()
+            data = flat[rows].tobytes()
         return Packed("u1", (len(data),), data)
 
-    pieces = range(-(-size // _PIECE))
-    return Items(f"{kind}[{code}]{shape}", len(pieces), lambda rows: [*map(piece, pieces[rows])])
+    return Table(f"{kind}[{code}]", (size,), [Column(None, "u1", cells, _BYTES_AT_ONCE)], shape)
 
 
 def error(value: Any) -> Form:

@@ -76,10 +76,9 @@ READERS: dict[str, dict[str, Reader]] = {
         "generic str_ bytes_": ndarrays.scalar,
         "dtype": partial(standard.scalar, str),
         "ufunc _ArrayFunctionDispatcher": standard.named,
-        "BitGenerator": ndarrays.bits,
+        "BitGenerator SeedSequence": ndarrays.bits,
         "Generator": ndarrays.generator,
         "RandomState": ndarrays.legacy_generator,
-        "SeedSequence": ndarrays.bits,
     },
     "optuna": {"Study": libraries.study, "FrozenTrial": libraries.trial, "Trial": standard.opaque},
     "pandas": {
@@ -123,7 +122,7 @@ _FRAMEWORKS = {"jax", "jaxlib", "keras", "tensorflow", "tf_keras", "torch"}
 # Their objects are lazy, or hold little but the process's own state.
 _MACHINERY = {
     *("_ctypes", "asyncio", "concurrent", "multiprocessing", "queue", "socket", "subprocess"),
-    *("tempfile", "threading", "unittest", "weakref"),
+    *("samebits", "tempfile", "threading", "unittest", "weakref", "_duckdb", "duckdb"),
     *("IPython", "dask", "joblib", "matplotlib", "pyspark", "rich", "sqlalchemy", "tqdm"),
 }
 _MODELS = {"scipy", "sklearn"}
@@ -204,7 +203,7 @@ def _extended(reader: Reader, layout: Layout, value: Any) -> Form:
 def _frameworks_subclass(layout: Layout, value: Any) -> Form:
     if layout.has_hidden_state:  # a tensor
         return standard.opaque(value)
-    # A framework's own bookkeeping has counters and ids for keys; `_modules` makes it opaque.
+    # The keys of a module's hooks count those of the whole process, samebits's too.
     fields = {name: x for name, x in layout.attributes(value).items() if "hook" not in name}
     return Fields(name_of(type(value)), fields)
 
