@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,8 @@ __all__ = ["Contrast", "describe"]
 
 Found = tuple[str, Contrast]  # the path to the first part that differs, and how it does
 
+_GENERATORS = ("Generator", "Random", "RandomState")
+_PLAIN = ("bool", "bytes", "complex", "float", "int", "str")
 _UNKNOWN = Contrast("values", "other contents")
 
 
@@ -34,6 +35,10 @@ def _parts(a: Part, b: Part) -> Found:
         return "", Contrast("type", f"another type: {name(a.kind)} and {name(b.kind)}")
     if a.form != b.form or a.form == "unread":
         return "", _UNKNOWN
+    if a.kind in _GENERATORS and a.form == "object":
+        return "", Contrast("values", "another state of the generator")
+    if a.form == "scalar" and a.kind not in _PLAIN:  # such as a date, which is kept as a text
+        return "", Contrast("values", "another path" if a.kind == "Path" else "another value")
     if a.form == "scalar":
         return "", _cells(a.strips[0].cells[0], b.strips[0].cells[0])
     if a.form == "table":
@@ -62,7 +67,7 @@ def _texts(a: Any, b: Any) -> Contrast:
         for what, split in (("lines", str.splitlines), ("words", str.split)):
             if split(a) != split(b) and sorted(split(a)) == sorted(split(b)):
                 return Contrast("order", f"the same {len(split(a)):,} {what} in another order")
-    start = len(os.path.commonprefix([a, b])) + 1
+    start = next((i for i in range(len(a)) if a[i : i + 1] != b[i : i + 1]), len(a)) + 1
     what = "text, from character" if isinstance(a, str) else "bytes, from byte"
     return Contrast("values", f"other {what} {start:,} on")
 

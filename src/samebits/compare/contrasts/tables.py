@@ -63,6 +63,9 @@ def _with_same_columns(a: Part, b: Part) -> Contrast:
         if not has_same_index or any(x.digest != y.digest for x, y in strips if x.is_index):
             return Contrast("keys", "the same values with another index")
         return Contrast("type", "the same values with another name, dtype or set of categories")
+    index = [pair for (x, _), (_, pair) in zip(strips, named, strict=True) if x.is_index]
+    if index and np.array_equal(*columns.row_ids(index, sizes)):
+        ids = columns.row_ids(index + data, sizes)  # values that moved now have other labels
     if np.array_equal(np.sort(ids[0]), np.sort(ids[1])):
         return Contrast("order", f"the same {sizes[0]:,} {_unit(a)} in another order")
     if sizes[0] != sizes[1]:
@@ -113,7 +116,7 @@ def _reordered(a: Part, named: Named) -> Contrast | None:
         np.lexsort([*(_sortable(pair[side]) for pair in reversed(floats)), keys[side]])
         for side in (0, 1)
     ]
-    if np.array_equal(*orders):
+    if np.array_equal(orders[0], orders[1]):
         return None
     lined_up = [(title, (x.at(orders[0]), y.at(orders[1]))) for title, (x, y) in named]
     if (rest := _in_place(lined_up)) is None:
@@ -125,9 +128,13 @@ def _reordered(a: Part, named: Named) -> Contrast | None:
             f"the last bits of {', '.join(titles[:_LISTED])}{more}" if named[0][0] else rest.words
         )
         return Contrast("order", f"the same {_unit(a)} in another order, and {bits}")
-    return (
-        rest.after("rows in another order, and ") if len(np.unique(keys[0])) == size > 1 else None
-    )
+    are_keys = len(np.unique(keys[0])) == size > 1
+    is_closer = _differences(lined_up) < 0.75 * _differences(named)
+    return rest.after("rows in another order, and ") if are_keys and is_closer else None
+
+
+def _differences(named: Named) -> int:
+    return sum(int(columns.differing(*pair).sum()) for _, pair in named)
 
 
 def _sortable(column: Column) -> Array:
@@ -159,7 +166,7 @@ def _other_rows(part: Part, a: Array, b: Array) -> Contrast:
 
 def _sampled(a: Part, b: Part, strips: list[tuple[Strip, Strip]]) -> Contrast:
     """Say only what the sample, the rows' hashes and their sum show."""
-    hashes = [np.frombuffer(part.hashes, "u8") for part in (a, b)]
+    hashes = np.frombuffer(a.hashes, "u8"), np.frombuffer(b.hashes, "u8")
     has_hashes = bool(a.hashes and b.hashes)
     if a.shape != b.shape:
         return _other_rows(a, *hashes) if has_hashes and np.isin(*hashes).any() else _shapes(a, b)

@@ -19,6 +19,7 @@ from samebits.frameworks.python.forms import (
     Form,
     Packed,
     Table,
+    text_block,
 )
 from samebits.frameworks.python.readers import ndarrays
 
@@ -47,7 +48,8 @@ def scalar(value: Any) -> Form:
 
 def column(name: object, values: Any) -> Column:
     """Present an array as a column."""
-    block = LONG_BLOCK if _code(values.type) else LONG_BLOCK // 8
+    is_text = str(values.type) in _OFFSETS
+    block = text_block(values.slice(0, 8).to_pylist()) if is_text else LONG_BLOCK
     return Column(
         name,
         str(values.type),
@@ -109,8 +111,7 @@ def _listed(part: Any) -> list[Any]:
     kind = type(part.type).__name__
     values: list[Any]
     if "numpy" not in sys.modules or not len(part):
-        values = part.to_pylist()
-        return values
+        return list(part.to_pylist())
     if code := _code(part.type):
         values = _numbers(part, code).tolist()
     elif kind == "DictionaryType":
@@ -123,8 +124,7 @@ def _listed(part: Any) -> list[Any]:
     elif kind == "StructType" and part.type.num_fields:
         values = list(zip(*map(_listed, part.flatten()), strict=True))
     else:
-        values = part.to_pylist()
-        return values
+        return list(part.to_pylist())
     for row in _nulls(part).nonzero()[0].tolist() if part.null_count else ():
         values[row] = None
     return values

@@ -37,7 +37,7 @@ READERS: dict[str, dict[str, Reader]] = {
         "NoneType bool": partial(standard.scalar, lambda value: value),
         "int": partial(standard.scalar, int.__int__),
         "float": partial(standard.scalar, float.__float__),
-        "complex": partial(standard.scalar, lambda value: complex(*complex.__getnewargs__(value))),
+        "complex": partial(standard.scalar, complex.__pos__),
         "str": partial(standard.scalar, str.__str__),
         "bytes": partial(standard.scalar, lambda value: bytes.__getitem__(value, slice(None))),
         "range ellipsis NotImplementedType": partial(standard.scalar, repr),
@@ -76,10 +76,9 @@ READERS: dict[str, dict[str, Reader]] = {
         "generic str_ bytes_": ndarrays.scalar,
         "dtype": partial(standard.scalar, str),
         "ufunc _ArrayFunctionDispatcher": standard.named,
-        "BitGenerator": ndarrays.bits,
+        "BitGenerator SeedSequence": ndarrays.bits,
         "Generator": ndarrays.generator,
         "RandomState": ndarrays.legacy_generator,
-        "SeedSequence": ndarrays.bits,
     },
     "optuna": {"Study": libraries.study, "FrozenTrial": libraries.trial, "Trial": standard.opaque},
     "pandas": {
@@ -123,7 +122,7 @@ _FRAMEWORKS = {"jax", "jaxlib", "keras", "tensorflow", "tf_keras", "torch"}
 # Their objects are lazy, or hold little but the process's own state.
 _MACHINERY = {
     *("_ctypes", "asyncio", "concurrent", "multiprocessing", "queue", "socket", "subprocess"),
-    *("tempfile", "threading", "unittest", "weakref"),
+    *("samebits", "tempfile", "threading", "unittest", "weakref", "_duckdb", "duckdb"),
     *("IPython", "dask", "joblib", "matplotlib", "pyspark", "rich", "sqlalchemy", "tqdm"),
 }
 _MODELS = {"scipy", "sklearn"}
@@ -154,11 +153,13 @@ def is_librarys_result(value: object) -> bool:
     """Tell whether a value is a library's table, sparse matrix, graph, tokenizer or model."""
     bases = [base for base in of_class(type(value), "__mro__") if not is_users(base)]
     packages = set(map(_package, bases))
-    if packages & _FRAMEWORKS or type(form_of(value)) is Opaque:
+    if packages & _FRAMEWORKS or isinstance(form := form_of(value), Opaque):
+        return False
+    if isinstance(form, Fields) and not form.unordered and is_users(type(value)):
         return False
     if issubclass(type(value), dict):  # such as SciPy's results, which are read key by key
         return "_spbase" in map(name_of, bases)
-    is_model = not is_users(type(value)) and any("fit" in of_class(x, "__dict__") for x in bases)
+    is_model = any("fit" in of_class(x, "__dict__") for x in bases)
     return is_model or bool(packages & _RESULTS)
 
 
@@ -202,7 +203,7 @@ def _extended(reader: Reader, layout: Layout, value: Any) -> Form:
 def _frameworks_subclass(layout: Layout, value: Any) -> Form:
     if layout.has_hidden_state:  # a tensor
         return standard.opaque(value)
-    # A framework's own bookkeeping has counters and ids for keys; `_modules` makes it opaque.
+    # The keys of a module's hooks count those of the whole process, samebits's too.
     fields = {name: x for name, x in layout.attributes(value).items() if "hook" not in name}
     return Fields(name_of(type(value)), fields)
 
