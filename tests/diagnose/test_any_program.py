@@ -36,7 +36,11 @@ def test_a_clean_program_takes_two_runs(check):
         squares = [n * n for n in range(9)]
         print(sum(squares), f"in {time.time() - began:.6f} s")
     """)
-    assert (report["verdict"], report["complete"], report["runs_launched"]) == ("identical", True, 2)
+    assert (report["verdict"], report["complete"], report["runs_launched"]) == (
+        "identical",
+        True,
+        2,
+    )
     assert report["compared"]["printed"] == report["compared"]["processes"] == 1
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from samebits.compare import edits
-from samebits.compare.outputs import OutputMatcher
+from samebits.compare.outputs import OutputMatcher, is_variable
 from samebits.probe.settings import Modes, Recording
 from samebits.trace.reader import Trace
 from samebits.workflows.record import Destination, record
@@ -33,10 +33,10 @@ class Programs:
         assert done == (0, [])
         return Trace(to.trace)
 
-    def mismatches(self, source, edited=None, ignored=()):
+    def mismatches(self, source, edited=None, ignored=(), of_variables=False):
         a, b = self.record(source), self.record(edited or source, "1.5")
         self.matcher = OutputMatcher(a, b, edits.line_up(a, b)[0], ignored)
-        return self.matcher.mismatches()
+        return [m for m in self.matcher.mismatches() if is_variable(m.either[0]) == of_variables]
 
 
 @pytest.fixture

@@ -13,12 +13,15 @@ def mixed(): return x[::-1] if R > 1 else x
 """
 
 
-def differing(programs, source):
-    return [each.either[0].name for each in programs.mismatches(START + textwrap.dedent(source))]
+def differing(programs, source, *ignored):
+    found = programs.mismatches(START + textwrap.dedent(source), None, ["R", *ignored], True)
+    return [each.either[0].name for each in found]
 
 
 def test_results_that_no_print_shows(programs):
-    found = differing(programs, """
+    found = differing(
+        programs,
+        """
         plain = last_bits()
         nested = {"folds": [x, {"scores": last_bits()}]}
         class Model:
@@ -32,12 +35,15 @@ def test_results_that_no_print_shows(programs):
         rng = np.random.default_rng(0)
         drawn = rng.normal(size=8) * R
         row = {"score": last_bits(), "took": np.array([time.time() - began])}
-    """)
+    """,
+    )
     assert found == ["plain", "nested", "model", "shuffled", "total", "drawn", "row"]
 
 
 def test_bookkeeping_and_values_on_the_way_are_no_results(programs):
-    assert not differing(programs, """
+    assert not differing(
+        programs,
+        """
         from concurrent.futures import ThreadPoolExecutor, as_completed
         laps = []
         for _ in range(2):
@@ -58,7 +64,8 @@ def test_bookkeeping_and_values_on_the_way_are_no_results(programs):
                 gathered.append(part)
         scratch = R * 1.0
         _ = last_bits()
-    """)
+    """,
+    )
     assert {name for name, _ in programs.matcher.harmless} >= {"spread", "both", "unordered"}
 
 
@@ -68,7 +75,9 @@ def test_a_measurement_that_seeds_a_generator_makes_results(programs):
 
 
 def test_the_locals_of_the_calls_that_a_script_ends_with(programs):
-    found = differing(programs, """
+    found = differing(
+        programs,
+        """
         def prepare():
             early = last_bits()
             print("prepared")
@@ -81,7 +90,8 @@ def test_the_locals_of_the_calls_that_a_script_ends_with(programs):
             train()
         if __name__ == "__main__":
             sys.exit(main())
-    """)
+    """,
+    )
     assert sorted(found) == ["data", "weights"]
 
 
@@ -121,7 +131,6 @@ def test_a_thread_that_waits_for_a_local_of_main_to_be_freed_ends(programs):
     """)
 
 
-def test_a_variable_can_be_ignored_and_does_not_count_after_an_edit(programs):
-    source = START + "kept = last_bits()\n"
-    assert not programs.mismatches(source, ignored=["kept"])
-    assert not programs.mismatches(source, source + "print\n")
+def test_a_variable_is_ignored_by_its_name_or_with_the_output_that_shows_it(programs):
+    source = "named, shown, other = last_bits(), last_bits(), last_bits()\nnp.save('x.npy', shown)"
+    assert differing(programs, source, "named", "*.npy") == ["other"]

@@ -17,7 +17,7 @@ from samebits.compare.difference import Difference
 from samebits.compare.kept import KeptMatcher
 from samebits.compare.origin import SURE, Root, Walker, difference_from
 from samebits.compare.outcomes import Mismatch, OutcomeMatcher
-from samebits.compare.outputs import OutputMatcher
+from samebits.compare.outputs import OutputMatcher, is_variable
 from samebits.compare.pairing import pair_ranks
 from samebits.compare.unaligned import ResumedWalker, ValueWalker
 from samebits.compare.values import closest
@@ -136,8 +136,10 @@ def _first_in_outputs(
     outputs: OutputMatcher, ignore: Collection[Place], ignored: Counter[Place]
 ) -> Difference | None:
     for mismatch in outputs.mismatches():
-        site = mismatch.either[0].site
-        if not (lines := [line for line in ignore if line.matches(site.file, site.line)]):
+        site = (written := mismatch.either[0]).site
+        lines = [line for line in ignore if line.matches(site.file, site.line)]
+        is_shown_there = is_variable(written) and written.output.is_optional and ignored
+        if not (lines or is_shown_there):
             return Difference.in_output(mismatch)
         ignored.update(lines)
     return None

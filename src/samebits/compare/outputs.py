@@ -7,7 +7,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from fnmatch import fnmatchcase
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from typing import NamedTuple, TypeVar
 
 from samebits.compare.alignment import Alignment, SiteKey, site_key
@@ -87,6 +87,17 @@ class OutputMatcher:
         is_comparable = min(a.format, b.format) >= FIRST_FORMAT and not alignment.origins
         everything = [outputs_of(trace) if is_comparable else [] for trace in (a, b)]
         self._sides = [[w for w in side if not matches(w, ignored)] for side in everything]
+        left_out = [
+            sorted(
+                p.content
+                for w in side
+                if matches(w, ignored) and not is_variable(w)
+                for p in w.pieces
+            )
+            for side in everything
+        ]
+        # What is shown in an ignored output is, most likely, held in a variable too.
+        self._ignores_a_difference = left_out[0] != left_out[1]
         names = [{_kind_of(w) for w in side if _RANKS[w.output.form] == 1} for side in everything]
         self._is_cut = _was_cut(a) or _was_cut(b)
         self._has_cache = names[0] != names[1] and not self._is_cut
@@ -216,8 +227,7 @@ class OutputMatcher:
         """Arrays pair by value, since a list or a dictionary may be filled in any order."""
         assert a is not None and b is not None
         ours, theirs = _spare(*([p for p in side.pieces if p.content] for side in (a, b)))
-        # After an edit, a name may stand for something else.
-        if (ours or theirs) and self._alignment.is_one_program:
+        if (ours or theirs) and not (a.output.is_optional and self._ignores_a_difference):
             yield next(iter(ours), None), next(iter(theirs), None)
         elif sorted(p.exact for p in a.pieces) != sorted(p.exact for p in b.pieces):
             self._excuse(a, _NO_RESULT)
@@ -247,6 +257,11 @@ def outputs_of(trace: Trace) -> list[Written]:
                 )
     births = {process: n for n, process in enumerate(trace.processes)}
     return sorted(found, key=lambda written: births[written.process])
+
+
+def is_variable(written: Written) -> bool:
+    """Tell whether an output is something that the script held at its end."""
+    return written.output.form == "variable"
 
 
 def is_result(written: Written) -> bool:
@@ -312,11 +327,9 @@ def _pair_files(
 def _pair_variables(
     a: list[Written], b: list[Written]
 ) -> Iterator[tuple[Written | None, Written | None]]:
-    def key(written: Written) -> Hashable:
-        return written.process.name, written.name, site_key(written.site)
-
-    theirs = {key(written): written for written in b}
-    return ((written, theirs[key(written)]) for written in a if key(written) in theirs)
+    ours, theirs = (_grouped(side, lambda w: (w.process.name, w.name)) for side in (a, b))
+    pairs = (zip(ours[key], theirs[key], strict=False) for key in ours if key in theirs)
+    return chain.from_iterable(pairs)
 
 
 def _lined_up(a: Written, b: Written) -> Pairs:

@@ -10,7 +10,14 @@ from collections.abc import Iterator
 
 from samebits.compare import Comparison
 from samebits.compare.bookkeeping import bookkeeping_lines
-from samebits.compare.outputs import FIRST_FORMAT, OutputMismatch, is_result, matches, outputs_of
+from samebits.compare.outputs import (
+    FIRST_FORMAT,
+    OutputMismatch,
+    is_result,
+    is_variable,
+    matches,
+    outputs_of,
+)
 from samebits.report.fields import OutputDifference
 from samebits.report.words import at, some
 from samebits.trace.events import HOLD, PRINTED
@@ -33,7 +40,7 @@ def counts_of(comparison: Comparison) -> tuple[int, int, int]:
     results = filter(is_result, outputs_of(comparison.a))
     compared = [written for written in results if not matches(written, comparison.ignored_outputs)]
     streams = [written for written in compared if written.output.form == "stream"]
-    variables = sum(written.output.form == "variable" for written in compared)
+    variables = sum(is_variable(written) for written in compared)
     lines = sum(bool(piece.content) for written in streams for piece in written.pieces)
     return lines, len(compared) - len(streams) - variables, variables
 
@@ -65,7 +72,7 @@ def summary_of(mismatch: OutputMismatch) -> str:
         if all(mismatch.pieces):
             return f"what this line {verb} differs"
         return f"this line {verb} more in the {run} run"
-    if written.output.form == "variable":
+    if is_variable(written):
         return f"`{written.name}` holds other values at the end" + f", in `{place}`" * bool(place)
     if not (mismatch.a and mismatch.b):
         return f"only the {run} run writes {written.name}"
@@ -99,7 +106,7 @@ def notes_on_outputs(comparison: Comparison) -> Iterator[str]:
             piece
             and not any(p.text or p.label for p in written.pieces)
             and written.pieces[1:]
-            and written.output.form != "variable"
+            and not is_variable(written)
         ) or (piece and written.output.form == "stream" and not piece.text):
             yield _NO_TEXT
         name = written.name if written.name == PRINTED else os.path.basename(written.name)

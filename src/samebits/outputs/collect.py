@@ -150,6 +150,7 @@ class _Collector:
         if parts := list(self._variables.parts_of(variable)):
             site = self._site(events.HOLD, *self._variables.place_of(variable))
             output = events.Output(variable.name, site, process, "variable", steps=variable.steps)
+            output = output._replace(is_optional=self._variables.is_shown(variable))
             for part in parts:
                 key = digest.of_values(part.label)
                 self._add(events.Piece(self._number(output), key, *part[1:3], 0, part.label))

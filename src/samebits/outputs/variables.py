@@ -37,9 +37,8 @@ class Variables:
 
     def parts_of(self, variable: Variable) -> Iterator[Part]:
         """Yield a variable's arrays and columns. The content of one that is no result is 0."""
-        slot = self._definitions.variable_in(variable.file, variable.function, variable.name)
+        slot, is_shown = self._slot_of(variable), self.is_shown(variable)
         origin = self._origins.of_slot(slot) if slot else Origin.DATA
-        is_shown = slot in self._shown
         # Beside a training, what is neither learned nor shown is taken for a scratch value.
         counts = (is_shown or not variable.steps) and not (slot and self._is_left_over(slot))
         counts &= not (origin.is_measured or patterns.is_label(variable.name))
@@ -58,16 +57,22 @@ class Variables:
             content = (orderless if is_orderless else exact) if is_result else 0
             yield Part(".".join(path), exact, content and digest.of_values(content))
 
+    def is_shown(self, variable: Variable) -> bool:
+        """Tell whether anything that the program prints or saves may derive from a variable."""
+        return self._slot_of(variable) in self._shown
+
     def place_of(self, variable: Variable) -> tuple[str | None, int | None]:
         """Return the last line that assigns or changes a variable."""
-        definitions = self._definitions
-        slot = definitions.variable_in(variable.file, variable.function, variable.name)
+        definitions, slot = self._definitions, self._slot_of(variable)
         nodes = [value.node for value in definitions.values.get(slot, ())] if slot else []
         statements = [next(_statements_around(node, definitions), None) for node in nodes]
         places = [definitions.place_of(statement) for statement in statements if statement]
         own = [place for place in places if variable.file in (None, place[0])]
         order = list(definitions.trees)
         return max(own, key=lambda p: (order.index(p[0]), p[1]), default=(variable.file, None))
+
+    def _slot_of(self, variable: Variable) -> Slot | None:
+        return self._definitions.variable_in(variable.file, variable.function, variable.name)
 
     def _is_measured(self, name: str, of_variable: Origin) -> bool:
         """Whether a key, a column or an attribute holds a measurement of the run."""

@@ -308,7 +308,7 @@ class Output(NamedTuple):
     form: Literal["stream", "lines", "keys", "variable"]  # how its pieces line up
     author: Literal["user", "library", "unknown"] = "user"
     is_on_a_timer: bool = False
-    is_optional: bool = False  # another run may lack it for a good reason
+    is_optional: bool = False  # another run may lack it for a good reason; a variable: it is shown
     is_on_main_thread: bool = True
     # Of a file, as it was last opened.
     steps: int = 0

@@ -19,7 +19,7 @@ from samebits.frameworks.python.references import (
     variable,
 )
 from samebits.frameworks.python.statements import Statement
-from samebits.frameworks.python.values import look
+from samebits.frameworks.python.values import arrays_in, look
 from samebits.probe.generators import global_states
 from samebits.trace import digest
 from samebits.trace.events import BRANCH, OUTSIDE, RETURNED, Called, Traits, Value
@@ -156,6 +156,9 @@ class Execution:
     def _value(self, value: object, is_kept: bool) -> Value:
         seen = look(value, self._budget)
         self.cost += seen.cost
+        if seen.is_opaque and calls.is_library(str(type(value).__module__)):
+            # A library's machinery is full of ids and handles. Only its arrays are data.
+            seen = seen._replace(digest=digest.of_values([each[:2] for each in arrays_in(value)]))
         if is_kept:
             self._keep(seen.digest, value)
         traits = Traits.OPAQUE * seen.is_opaque | Traits.SAMPLED * (not seen.is_whole)

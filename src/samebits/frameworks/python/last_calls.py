@@ -28,7 +28,7 @@ class LastCalls:
 
     def find(self) -> None:
         """Keep those that are on the current stack."""
-        frame: FrameType | None = sys._getframe()
+        frame: FrameType | None = sys._getframe(1)  # with this one, the list would be a cycle
         stack = []
         while frame is not None:
             stack.append(frame)

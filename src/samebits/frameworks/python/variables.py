@@ -7,7 +7,7 @@ import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import islice
-from types import FrameType
+from types import BuiltinFunctionType, FrameType, FunctionType, ModuleType
 from typing import Any
 
 from samebits.frameworks.python.last_calls import LastCalls
@@ -17,6 +17,7 @@ from samebits.probe.patches import Function
 from samebits.probe.session import Session
 
 _MOST_PARTS = 5000  # of one variable
+_NO_DATA = ModuleType, FunctionType, BuiltinFunctionType, type, str, bytes, int, type(None)
 _OF_IPYTHON = {"In", "Out"}
 
 
@@ -97,11 +98,11 @@ class Variables:
         if recorder.role.role != "main" or not recorder.active:
             return
         try:
-            from samebits.frameworks.python.values import arrays_in
-
             for name, value in list(variables.items()):
-                if name.startswith("_") or name in _OF_IPYTHON:
+                if name.startswith("_") or name in _OF_IPYTHON or issubclass(type(value), _NO_DATA):
                     continue
+                from samebits.frameworks.python.values import arrays_in  # which takes a while
+
                 if parts := list(islice(arrays_in(value, self._session.blank), _MOST_PARTS)):
                     held = Variable(file, function, name, recorder.mark.steps, parts)
                     self._outputs.note_variable(held)
