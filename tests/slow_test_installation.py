@@ -31,7 +31,11 @@ def test_a_wheel_needs_no_framework_and_no_compiler(project):
     (wheel,) = project.folder.glob("*.whl")
     project.env["CC"] = "/absent/cc"
     install(project, str(wheel))
-    assert "needs PyTorch" in project.run("tool/bin/samebits", "demo").stderr
+    assert "needs PyTorch" in project.run("tool/bin/samebits", "demo", "gnn").stderr
+    demo = project.run("tool/bin/samebits", "demo")
+    assert demo.returncode == 0, demo.stderr
+    assert "diverged[hash-order]: this line makes `vocabulary` differ" in demo.stdout
+    assert "fix, verified" in demo.stdout
 
     # The tool's own environment has no torch, and the program's never sees the tool's packages.
     script = project.write(
