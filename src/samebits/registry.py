@@ -26,6 +26,7 @@ class Cause(NamedTuple):
     needs_fresh_process: bool = False  # to be held or pinned
     script_trial: str | None = None  # how a saved script shows it, if it lies in one operation
     is_in_a_kernel: bool = False
+    may_be_cured_by: str | None = None  # the pin of another cause, which a check tries
     is_watched: bool = True  # it has a half that runs in the program
 
 
@@ -78,7 +79,7 @@ CAUSES = {
     "clock": Cause(("at a line",)),
     "environment": Cause(needs_fresh_process=True),
     "memory-pressure": Cause(is_watched=False),
-    "library-call": Cause(is_watched=False),
+    "library-call": Cause(is_watched=False, may_be_cured_by="thread-count"),
 }
 
 

@@ -50,7 +50,7 @@ def test_its_files_are_put_back(project, library):
     project.run("python", "train.py", "1", check=True)
     before = snapshot(project.folder)
     report = project.check(command=["train.py", "2"])
-    assert "used no tensors" in report["reason"], "it ran to its end"
+    assert report["verdict"] != "inconclusive", "it ran to its end"
     assert snapshot(project.folder) == before
     assert "something else" not in "".join(report["notes"])
     project.run("python", "train.py", "2", check=True)

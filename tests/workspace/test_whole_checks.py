@@ -74,7 +74,7 @@ def test_every_kind_of_change_is_undone_with_the_library_and_without(project, ho
 def test_runs_kept_beside_a_librarys_cache_are_protected(project, tmp_path):
     checkpoint = project.write("original", "../scratch/runs/model.pt")
     project.write(f"open({str(checkpoint)!r}, 'w').write('new')")
-    assert "used no tensors" in project.check(env={"HF_HOME": str(tmp_path / "scratch")})["reason"]
+    assert project.check(env={"HF_HOME": str(tmp_path / "scratch")})["verdict"] == "identical"
     assert checkpoint.read_text() == "original"
 
 

@@ -10,7 +10,7 @@ from samebits.causes.suspects import Case, Suspect, sighted
 from samebits.compare import Comparison
 from samebits.compare.difference import Kind
 from samebits.compare.line_origin import LineOrigin
-from samebits.probe.places import ANY_SOURCE, Pin
+from samebits.probe.places import ANY_SOURCE
 from samebits.probe.settings import Modes, Steering
 from samebits.registry import CAUSES, cause_module
 from samebits.remedies import Remedy
@@ -95,7 +95,6 @@ class OfALine(ABC):
     """A cause that a zoom on the user's lines shows, in a difference that nothing held removes."""
 
     cause: str
-    may_cure: Pin  # which is tried
 
     @abstractmethod
     def fits(self, origin: LineOrigin) -> bool:

@@ -29,6 +29,11 @@ def is_from_outside(difference: Difference) -> bool:
     return (difference.kind in _FROM_OUTSIDE and site.phase != "backward") or site.op == RETURN
 
 
+def is_at_an_outcome(difference: Difference) -> bool:
+    """Tell whether a difference is placed only where it is printed, saved, held or returned."""
+    return difference.output is not None or difference.spot.site.op == RETURN
+
+
 class LineZoom:
     """The runs that look for the line at which a case begins."""
 
@@ -102,8 +107,7 @@ def to_the_line(
 ) -> Plan[Case]:
     """Sharpen `first` and the case, where the guilty are known but the traces say too little."""
     difference, places = case.difference, [suspect.place for suspect in conclusion.guilty]
-    is_at_an_outcome = difference.output or difference.spot.site.op == RETURN
-    is_needed = is_from_outside(difference) and (is_at_an_outcome or None in places)
+    is_needed = is_from_outside(difference) and (is_at_an_outcome(difference) or None in places)
     if not (is_needed and conclusion.contrast):
         return case
 
@@ -128,7 +132,7 @@ def sharpen(first: FirstDifference, origin: LineOrigin) -> None:
     site = origin.at.site
     place = short_path(site.file), site.line
     if origin.value is None and place == (first.file, first.line):
-        first.inputs_equal = origin.inputs_equal
+        first.inputs_equal = origin.inputs_equal if first.output else first.inputs_equal
         return
     first.reaches = Reached(first.file, first.line, first.summary)
     first.op, first.module, first.other_run, first.compiled_call = LINE, None, None, None

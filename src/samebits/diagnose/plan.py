@@ -37,6 +37,7 @@ _EARNED_IN_PART = Proof(
 )
 _DOUBTFUL = Proof("likely", "a run differed with this free, but so did one with it held still")
 _TRACED = Proof("likely", "the differing outcome traces back to it; --quick ran no experiment")
+_NEVER_BOOKKEEPING = "order", "last bits", "rows", "keys"  # ways in which a value differs
 _MAY_HIDE = "other causes may hide behind this difference: check again when it is mended"
 
 
@@ -160,6 +161,9 @@ def _explain(planner: Planner, report: Report, case: Case) -> Plan[Report]:
         report.findings += planner.testable[cause].findings(of_cause, case, proof)
     if remainder:
         yield from _add_remainder(planner, report, remainder)
+    value = report.first_difference and report.first_difference.value
+    if value and value.kind in _NEVER_BOOKKEEPING:
+        report.notes = [note for note in report.notes if not note.startswith(IF_BOOKKEEPING)]
     for finding in report.findings:  # both runs may have had each of a kernel's few results
         if finding.op and finding.cause in CAUSES and CAUSES[finding.cause].is_in_a_kernel:
             report.cleared.pop(finding.op, None)
@@ -189,8 +193,6 @@ def _add_remainder(planner: Planner, report: Report, remainder: Remainder) -> Pl
         sharpen(report.first_difference, origin)
     elif origin and origin.contrast:
         finding.summary += f": {origin.contrast.words}"
-    if origin and origin.is_library_call and origin.contrast:
-        report.notes = [note for note in report.notes if not note.startswith(IF_BOOKKEEPING)]
     if cure and (report.fix or not has_others):
         yield from _past_cure(planner, report, cure)
     elif origin and origin.is_library_call:

@@ -10,14 +10,16 @@ from samebits.causes.interfaces import LastResort, OfALine
 from samebits.causes.suspects import Case, at_difference
 from samebits.compare.difference import Difference
 from samebits.compare.line_origin import LineOrigin
-from samebits.diagnose.lines import LineZoom, is_from_outside, moved_to
+from samebits.diagnose.lines import LineZoom, is_at_an_outcome, is_from_outside, moved_to
 from samebits.diagnose.planner import Plan, Planner
 from samebits.diagnose.search import Conclusion
 from samebits.probe.places import Pin
+from samebits.registry import CAUSES
 from samebits.remedies import Edit
 from samebits.remedies.modes import applied
 from samebits.report.fields import UNKNOWN, Finding
 from samebits.report.words import some
+from samebits.trace.events import Traits
 
 _UNEXPLAINED = Proof(
     "likely", "the difference stayed, or came and went, with every suspect held still"
@@ -56,15 +58,19 @@ def explain_remainder(planner: Planner, case: Case, conclusion: Conclusion) -> P
     origin = yield from zoom.find(is_thorough=True)
     cause = next((cause for cause in causes if origin and cause.fits(origin)), None)
     if not (origin and cause) or (resort and not origin.is_sure):
-        origin = origin if origin and origin.is_linked else None
+        # A line that was merely given the difference says less than the tensor's operation does.
+        says_more = origin and (origin.inputs_equal or is_at_an_outcome(case.difference))
+        origin = origin if origin and origin.is_linked and says_more else None
         return Remainder(resort or _unknown(case, origin), origin)
-    is_cured = False if cause.may_cure in planner.modes.pins else None
-    if planner.options.command and is_cured is None:  # such a pin needs a fresh process
-        stays = yield from zoom.stays_with(applied([cause.may_cure], planner.modes), origin)
+    pin = Pin(name) if (name := CAUSES[cause.cause].may_be_cured_by) else None
+    is_cured = False if pin in planner.modes.pins else None
+    if pin and planner.options.command and is_cured is None:  # it needs a fresh process
+        stays = yield from zoom.stays_with(applied([pin], planner.modes), origin)
         is_cured = None if stays is None else not stays
     doubt = "not every other source could be held" if conclusion.notes else None
-    finding = cause.finding(origin, is_cured, doubt)
-    return Remainder(finding, origin, cause.may_cure if is_cured else None)
+    if case.comparison.harmless and any(v.traits & Traits.OPAQUE for v in origin.at.run.given):
+        doubt = "some tensors differ too, and it may have been given one"
+    return Remainder(cause.finding(origin, is_cured, doubt), origin, pin if is_cured else None)
 
 
 def _unknown(case: Case, origin: LineOrigin | None = None) -> Finding:

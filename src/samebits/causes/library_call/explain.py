@@ -6,7 +6,6 @@ from samebits.causes.findings import Proof
 from samebits.causes.interfaces import OfALine
 from samebits.compare.line_origin import LineOrigin
 from samebits.compare.lines import Execution
-from samebits.probe.places import Pin
 from samebits.remedies.libraries import advice_for
 from samebits.report.fields import Finding
 from samebits.report.words import at, short_path, some, source_lines
@@ -27,7 +26,6 @@ class LibraryCall(OfALine):
     """Has no suspects to hold: it is what remains when all others are held."""
 
     cause = CAUSE
-    may_cure = Pin("thread-count")
 
     def fits(self, origin: LineOrigin) -> bool:
         """Tell whether a library is all that can have made the difference."""
