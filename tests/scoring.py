@@ -6,13 +6,20 @@ import shutil
 from pathlib import Path
 
 FOLDER = Path(__file__).with_name("cases")
-CASES = json.loads((FOLDER / "truth.json").read_text())
-STAGES = "verdict", "cause", "line", "fix"
+STAGES = "verdict", "cause", "line", "advice", "fix"
+
+
+def _cases_in(folder):
+    return [case | {"folder": folder} for case in json.loads((folder / "truth.json").read_text())]
+
+
+CASES = _cases_in(FOLDER)
+LIBRARY_CASES = _cases_in(FOLDER / "libraries")
 
 
 def score(case, project):
     """The report, and the first stage that it gets wrong, or None."""
-    shutil.copy(FOLDER / case["script"], project.folder)
+    shutil.copy(case["folder"] / case["script"], project.folder)
     vary = ["--vary", case["vary"]] if "vary" in case else []
     report = project.check(*vary, command=("python", case["script"]))
     return report, _first_wrong(case, report, project)
@@ -21,21 +28,39 @@ def score(case, project):
 def _first_wrong(case, report, project):
     if report["verdict"] != ("diverged" if case["diverges"] else "identical"):
         return "verdict"
-    fair_lines = {cause["cause"]: cause["accept_lines"] for cause in case["causes"]}
-    findings = report["findings"]
-    if {finding["cause"] for finding in findings} != fair_lines.keys():
+    faults = {
+        name: fault
+        for fault in case["causes"]
+        for name in (fault["cause"], *fault.get("also_fair", ()))
+    }
+    found = [(finding, faults.get(finding["cause"])) for finding in report["findings"]]
+    if {fault and fault["cause"] for _, fault in found} != {f["cause"] for f in case["causes"]}:
         return "cause"
     if any(
-        f["file"] != case["script"] or f["line"] not in fair_lines[f["cause"]] for f in findings
+        f["file"] != case["script"] or f["line"] not in fault["accept_lines"] for f, fault in found
     ):
         return "line"
-    fix = report["fix"]
-    if not case["diverges"] or "persistent-state" in fair_lines:
-        return None if fix is None else "fix"
+    if any(fault.get("advice", "") not in finding["advice"] for finding, fault in found):
+        return "advice"
+    return None if _has_right_fix(case, report["fix"], project) else "fix"
+
+
+def _has_right_fix(case, fix, project):
+    causes = case["causes"]
+    if not case["diverges"] or any(fault["cause"] == "persistent-state" for fault in causes):
+        return fix is None
     if not (fix and fix["verified"]):
-        return "fix"
+        return any(f["cause"] == "library-call" and not f.get("one_thread_cures") for f in causes)
+    if "held" in case:
+        with open(project.folder / case["script"], "a") as script:
+            script.write(showing_held(case))
     outputs = [
         project.run(*fix["command"], env=env).stdout for env in (None, case.get("other_env"))
     ]
     first, second = (re.findall(r"final (\w+)", output) for output in outputs)
-    return None if first and first == second else "fix"
+    return bool(first) and first == second
+
+
+def showing_held(case):
+    """The line that a program needs at its end, if it prints no `final <hash>` itself."""
+    return f"print('final', {case['held']}.tobytes().hex())\n" if "held" in case else ""

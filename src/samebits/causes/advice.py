@@ -15,8 +15,9 @@ _SEEDS = {
 
 def library_advice(suspect: Suspect) -> str | None:
     """Return the advice of the library that the user called, whichever others that one called."""
-    package = suspect.entered.partition(".")[0]
-    return advice_for(suspect.unit.cause, [package], suspect.entered)
+    packages = [name.partition(".")[0] for name in suspect.entered.split()]
+    called = [package for package in packages if package != "joblib"]  # which only runs the call
+    return advice_for(suspect.unit.cause, called[:1], suspect.entered)
 
 
 def seed_in_worker(suspect: Suspect, case: Case) -> str:
