@@ -6,8 +6,6 @@ import pytest
 import trainers
 from helpers import causes
 
-from samebits.causes.unseeded_rng.libraries import advice_for
-
 ADVICE = {
     "LIGHTNING": "lightning.seed_everything(0",
     "TRAINER": "transformers.set_seed(0)",
@@ -50,9 +48,22 @@ def test_a_clean_program_is_identical(project, library, command):
     assert [note for note in report["notes"] if not note.startswith(harmless)] == []
 
 
-def test_advice_is_by_the_package_and_not_by_a_folder_of_that_name():
-    assert "random_state" in advice_for("/env/site-packages/sklearn/datasets/_base.py:1")
-    assert advice_for("/gym/env/site-packages/scipy/stats.py:1") is None
+@pytest.mark.parametrize(
+    ("program", "cause", "words"),
+    [
+        ("print(nx.gnp_random_graph(30, 0.3).edges)", "unseeded-rng", "`seed=0` to this call"),
+        # SciPy draws, but its `rng=` cannot be passed from this line.
+        ("print(nx.spectral_layout(nx.wheel_graph(600)))", "unseeded-rng", "If there is none"),
+        ("np.random.seed(); print(np.random.rand())", "unseeded-rng", "remove the call"),
+        ("print(np.random.default_rng(time.time_ns()).random())", "clock", "a fixed seed"),
+    ],
+)
+def test_advice_fits_the_call_that_the_user_wrote(project, program, cause, words):
+    project.write(f"import time, networkx as nx, numpy as np\n{program}\n")
+    report = project.check()
+    assert causes(report) == [(cause, 2)]
+    assert words in report["findings"][0]["advice"]
+    assert "torch" not in report["findings"][0]["advice"]
 
 
 def test_fine_tuning_leaves_a_real_runs_checkpoints_as_they_were(project):

@@ -20,7 +20,8 @@ class Hooks:
     """Hooks on `random` that know whether its global generator has been seeded."""
 
     def __init__(self, seeds: Seeds, random: Any) -> None:
-        self._seeds, self._random, self._global = seeds, random, random._inst
+        self._seeds, self._random = seeds, random
+        self._global = random._inst.seed.__self__  # the real one, also under an outer session
         self._seed = random.Random.seed
         self._is_unseeded = seeds.session.began_with_process
         self._unseeded_states: deque[int] = deque(maxlen=64)
@@ -36,6 +37,10 @@ class Hooks:
             for name in random.__all__:
                 if name.islower() and name not in _NOT_DRAWS:
                     patches.wrap(random, name, partial(self._draw, name))
+            # networkx draws from the instance itself, so it gets one that has the same hooks.
+            watched = random.Random(0)
+            vars(watched).update({n: getattr(random, n) for n in random.__all__ if n.islower()})
+            patches.set(random, "_inst", watched)
 
     def _seed_global(self, seed: int) -> None:
         self._seed(self._global, seed)
