@@ -3,7 +3,8 @@
 from built_traces import FILE, Run
 from scripted import STEPS, Scripted, Use
 
-from samebits.trace.events import Launched, Readings
+from samebits.diagnose.fix import MANY_RUNS
+from samebits.trace.events import Launched, Readings, Role
 
 
 def verdicts(report):
@@ -112,3 +113,40 @@ def test_an_argument_that_changes_during_the_experiments_leaves_nothing_confirme
     report = Wrapped(tmp_path, [Use("generator", 10)]).check()
     assert verdicts(report) == {("unseeded-rng", "likely")}
     assert "the value of --seed changed" in report.notes[-1]
+
+
+def verifying(script):
+    return [e for e in script.experiments if e.purpose.startswith("verifying")]
+
+
+def test_an_ordinary_fix_is_verified_on_two_runs(tmp_path):
+    report = (script := Scripted(tmp_path, [Use("generator", 10)])).check()
+    assert len(verifying(script)) == 2
+    assert "verified on 2 runs" in str(report)
+
+
+def test_a_fix_of_scheduling_is_verified_on_more(tmp_path):
+    report = (script := Scripted(tmp_path, [Use("futures", 10)])).check()
+    assert len(verifying(script)) == MANY_RUNS > 2
+    assert f"verified on {MANY_RUNS} runs" in str(report)
+
+
+class InAPool(Scripted):
+    """Its pin leaves the order of tasks to chance, which favours the first two runs with it."""
+
+    def _use(self, use, process, session, step):
+        process.event(Role("pool", 0))
+        value = super()._use(use, process, session, step)
+        is_unlucky = session.has_pin(use.cause) and len(verifying(self)) > 2
+        return process.data(use.line + 1, "another order") if is_unlucky else value
+
+
+def test_a_false_fix_of_a_pool_does_not_pass_on_two_lucky_runs(tmp_path):
+    report = (script := InAPool(tmp_path, [Use("generator", 10)])).check()
+    assert (report.fix.verified, len(verifying(script))) == (False, 3)
+
+
+def test_a_fix_is_verified_on_more_runs_where_results_recur(tmp_path):
+    script = Scripted(tmp_path, [Use("generator", 10)], luck={(n, 10): 1 for n in range(3, 40)})
+    assert script.check().fix.verified
+    assert len(verifying(script)) == MANY_RUNS

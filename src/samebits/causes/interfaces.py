@@ -24,6 +24,7 @@ class Testable(ABC):
     usual_signs: tuple[Kind, ...] = ()  # first differences that make it likelier
     distorts = False  # holding it can change the results even where it does no harm
     is_made_up_when_free = False  # so a trial that frees it proves nothing by itself
+    is_up_to_scheduler = False  # so that runs often agree by luck
     is_shared = False  # holding a source at one line changes what other lines must be told
 
     def sources(self, case: Case) -> set[str]:

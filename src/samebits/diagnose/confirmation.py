@@ -1,6 +1,6 @@
 """Lets a conclusion stand only after a control, since any one trial may have agreed by luck.
 
-Two runs that verify the fix are that control, so it usually costs nothing. Otherwise it is one more
+The runs that verify the fix are that control, so it usually costs nothing. Otherwise it is one more
 run, with the guilty held and the innocent free.
 """
 
@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from samebits.causes.suspects import Case
+from samebits.causes.suspects import Case, suspect_of
 from samebits.diagnose.fix import verify
 from samebits.diagnose.investigation import investigate
 from samebits.diagnose.planner import Plan, Planner
@@ -16,6 +16,7 @@ from samebits.diagnose.search import Conclusion
 from samebits.probe.places import Hold
 from samebits.remedies.modes import effect_of
 from samebits.run.experiment import RunError
+from samebits.trace.events import Sighting
 
 _ATTEMPTS = 2
 
@@ -33,16 +34,36 @@ class Confirmed(NamedTuple):
 def confirm(planner: Planner, case: Case) -> Plan[Confirmed]:
     """Investigate and try the fix. If the control fails, do both once more."""
     before = planner.proposal
-    for _ in range(_ATTEMPTS):
+    for attempt in range(_ATTEMPTS):
         planner.proposal = before
-        confirmed = yield from _with_fix(planner, case, (yield from investigate(planner, case)))
+        conclusion = yield from investigate(planner, case)
+        against_luck = attempt > 0 or _may_agree_by_luck(planner, case, conclusion)
+        confirmed = yield from _with_fix(planner, case, conclusion, against_luck)
         if (yield from _passes_control(confirmed)):
             return confirmed
         planner.journal.remark("so", "an earlier trial agreed by luck")
     return confirmed._replace(is_doubtful=True)
 
 
-def _with_fix(planner: Planner, case: Case, conclusion: Conclusion) -> Plan[Confirmed]:
+def _may_agree_by_luck(planner: Planner, case: Case, conclusion: Conclusion) -> bool:
+    """Whether results were seen to recur, or a scheduler has a say in what the guilty do."""
+    if conclusion.search is not None and conclusion.search.is_controlled:
+        return True
+    guilty = {suspect.unit for suspect in conclusion.guilty}
+    if any(planner.testable[unit.cause].is_up_to_scheduler for unit in guilty):
+        return True
+    for process in case.comparison.a.processes + case.comparison.b.processes:
+        for sighting in process.all(Sighting):
+            site = process.sites[sighting.site]
+            is_aside = process.role == "pool" or not site.main_thread
+            if is_aside and suspect_of(sighting, site).unit in guilty:
+                return True
+    return False
+
+
+def _with_fix(
+    planner: Planner, case: Case, conclusion: Conclusion, against_luck: bool
+) -> Plan[Confirmed]:
     words = [planner.testable[s.unit.cause].word(s, case) for s in conclusion.guilty]
     if not (words and all(any(map(effect_of, each.remedies)) for each in words)):
         return Confirmed(conclusion)
@@ -51,7 +72,9 @@ def _with_fix(planner: Planner, case: Case, conclusion: Conclusion) -> Plan[Conf
     free = frozenset(s.unit for s in conclusion.suspects if s.unit[:2] in held)
     remedies = [remedy for each in words for remedy in each.remedies]
     planner.propose(remedies, planner.steering._replace(held=held, free=free))
-    flaw = "other differences remain" if conclusion.residual else (yield from verify(planner))
+    flaw: str | None = "other differences remain"
+    if not conclusion.residual:
+        flaw = yield from verify(planner, against_luck=against_luck)
     costs = tuple(dict.fromkeys(each.cost for each in words if each.cost))
     return Confirmed(conclusion, True, flaw, costs)
 

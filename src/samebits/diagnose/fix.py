@@ -1,13 +1,15 @@
-"""Proves a fix by two fresh runs, and writes it into the report."""
+"""Proves a fix by fresh runs, and writes it into the report."""
 
 from __future__ import annotations
+
+from dataclasses import replace
 
 from samebits.causes.clock import inside as clock
 from samebits.compare import Comparison
 from samebits.compare.alignment import SiteKey, site_key
 from samebits.compare.work import Shortfall, less_work
 from samebits.diagnose.ignoring import why_hidden
-from samebits.diagnose.planner import Plan, Planner
+from samebits.diagnose.planner import Plan, Planner, Proposal
 from samebits.remedies.modes import as_options, as_python
 from samebits.remedies.pins import DEFAULT_PINS
 from samebits.remedies.reach import python_can_reach
@@ -19,14 +21,20 @@ from samebits.run.experiment import Experiment, RunError
 from samebits.trace.events import KEPT, SAVE, BatchTest, Level
 from samebits.trace.reader import Trace
 
+MANY_RUNS = 5  # that must agree where scheduling could make two agree by luck
 _SLOWER_CLOCKS = 2  # that are tried
 
 
-def verify(planner: Planner, slower_clocks: int = _SLOWER_CLOCKS) -> Plan[str | None]:
-    """Run the program twice with the proposed fix, and return what is wrong with it, if any.
+def verify(
+    planner: Planner, *, against_luck: bool = False, slower_clocks: int = _SLOWER_CLOCKS
+) -> Plan[str | None]:
+    """Run the program with the proposed fix, and return what is wrong with it, if anything.
 
+    That takes two runs, or `MANY_RUNS` once `against_luck` has been asked of this proposal.
     If a pinned clock trips a time limit too soon, the proposal gets a slower one.
     """
+    if against_luck:
+        planner.proposal = planner.proposal._replace(runs=MANY_RUNS)
     proposal, harmless = planner.proposal, _harmless_reads(planner.first)
     modes = proposal.modes
     # Without --pin, the command applies the default ones.
@@ -34,16 +42,19 @@ def verify(planner: Planner, slower_clocks: int = _SLOWER_CLOCKS) -> Plan[str | 
     # A function's fix is its line of Python, so that is what is run.
     if statement := None if planner.options.command else as_python(proposal.modes):
         modes = modes._replace(pins=())
-    runs = []
-    try:
-        for n in 0, 1:
-            purpose = f"verifying the fix, run {n + 1} of 2"
-            steering = proposal.steering._replace(variant=n)
-            experiment = Experiment(purpose, modes, steering, _level(planner, harmless))
-            experiment = experiment._replace(statement=statement)
-            runs.append((yield from planner.carry_out(experiment, "two runs with it must agree")))
-            if not (less := _less_work(planner, runs[-1])):
-                continue
+    # Only operations show that a value is not learned, or that a saved one is merely cached.
+    excused = [key for key, learned in harmless.items() if learned == {False} or key[0] == SAVE]
+    why = "two runs with it must agree" if proposal.runs == 2 else "two runs could agree by luck"
+    first = None
+    for n in range(proposal.runs):
+        purpose = f"verifying the fix, run {n + 1} of {proposal.runs}"
+        steering = proposal.steering._replace(variant=n % 2)
+        experiment = Experiment(purpose, modes, steering, _level(planner, harmless))
+        try:
+            run = yield from planner.carry_out(experiment._replace(statement=statement), why)
+        except RunError as error:
+            return str(error)
+        if less := _less_work(planner, run):
             if not slower_clocks:
                 return f"with it, the program does less work: {less.words}"
             planner.journal.conclude(f"it does less work: {less.words}")
@@ -51,18 +62,21 @@ def verify(planner: Planner, slower_clocks: int = _SLOWER_CLOCKS) -> Plan[str | 
             planner.proposal = proposal._replace(
                 modes=proposal.modes._replace(clock_tick=max(tick, 1e-9))
             )
-            return (yield from verify(planner, slower_clocks - 1))
-    except RunError as error:
-        return str(error)
-    # Only operations show that a value is not learned, or that a saved one is merely cached.
-    excused = [key for key, learned in harmless.items() if learned == {False} or key[0] == SAVE]
-    comparison = planner.compare(runs[0], runs[1], excused)
+            return (yield from verify(planner, slower_clocks=slower_clocks - 1))
+        if first is None:
+            first = run
+        elif flaw := _flaw_in(planner.compare(first, run, excused), proposal):
+            return flaw
+    return None
+
+
+def _flaw_in(comparison: Comparison, proposal: Proposal) -> str | None:
     if difference := comparison.difference:
         place = (
             f"step {difference.step}, {at(difference.spot.site.file, difference.spot.site.line)}"
         )
         return f"two runs with it still differ, at {place}"
-    tests = [test for process in runs[0].processes for test in process.all(BatchTest)]
+    tests = [test for process in comparison.a.processes for test in process.all(BatchTest)]
     if left := [found for test in tests for found in test.findings]:
         return f"with it, {left[0].summary}"
     if untested := proposal.failed_models - {test.model for test in tests if not test.reason}:
@@ -79,6 +93,7 @@ def add_fix(report: Report, planner: Planner, flaw: str | None) -> None:
     if python and is_in_notebook(report):
         python = f"import samebits\n{python}"
     report.fix = Fix(words, python, verified=flaw is None)
+    report._display = replace(report._display, verifying_runs=planner.proposal.runs)
     report.notes += [f"the fix is not verified: {flaw}"] if flaw else []
 
 

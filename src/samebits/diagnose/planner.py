@@ -43,6 +43,7 @@ class Proposal(NamedTuple):
     modes: Modes = Modes()
     steering: Steering = Steering()  # for the runs that verify it
     failed_models: frozenset[str] = frozenset()  # each must pass its batch test under it
+    runs: int = 2  # that must agree under it
 
 
 class InputChangedError(Exception):
@@ -111,8 +112,8 @@ class Planner:
 
     def propose(self, remedies: Iterable[Remedy], steering: Steering | None = None) -> None:
         """Add remedies to the proposed fix, and perhaps change how it is to be verified."""
-        modes, before, models = self.proposal
-        self.proposal = Proposal(applied(remedies, modes), steering or before, models)
+        modes, steering = applied(remedies, self.proposal.modes), steering or self.proposal.steering
+        self.proposal = self.proposal._replace(modes=modes, steering=steering)
 
     def compare(self, a: Trace, b: Trace, excused: Collection[SiteKey] = ()) -> Comparison:
         """Compare two runs, and enter the result in the journal."""

@@ -24,6 +24,8 @@ _WORKER_VARIABLES = "LOCAL_RANK", "TORCHELASTIC_RESTART_COUNT"
 _POOL_WORKERS = {
     ("multiprocessing.pool", "worker"),
     ("concurrent.futures.process", "_process_worker"),
+    ("joblib.externals.loky.process_executor", "_process_worker"),
+    ("loky.process_executor", "_process_worker"),
 }
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from importlib import import_module, util
 from typing import Any, NamedTuple, Protocol
 
-from samebits.probe import generated, signals, sites
+from samebits.probe import generated, signals, sites, streams
 from samebits.probe.environment import Describer, Environment
 from samebits.probe.patches import Patches
 from samebits.probe.places import ANY_SOURCE, Unit
@@ -23,9 +23,8 @@ FIRST_NAME = "main-0"  # of the first Python that a command runs
 
 
 class GlobalGenerator(NamedTuple):
-    """How to seed, save and restore one package's global random generator."""
+    """How to save and restore one package's global random generator."""
 
-    seed: Callable[[int], object]
     get_state: Callable[[], Any]
     set_state: Callable[[Any], object]
     first_state: Any
@@ -137,12 +136,16 @@ class Session:
         """Tell whether it can matter at which line the program meets this cause."""
         return self.checking or any(pin.cause == cause and pin.place for pin in self.modes.pins)
 
-    def next_seed(self, purpose: str, where: Where = Where()) -> int:  # noqa: B008
-        """Return 64 bits that are alike in every run, and new for each process, line and call."""
+    def next_seed(self, purpose: str, where: Where = Where(), is_shared: bool = False) -> int:  # noqa: B008
+        """Return 64 bits that every run repeats, new for each process, task, line and call.
+
+        The tasks of a pool of threads have no seeds of their own for a generator that they share.
+        """
+        task = streams.in_process.task if is_shared else streams.of_task()
+        name, given = task or (self.name, self._seeds_given)
         label = purpose, os.path.basename(where.file or ""), where.line
-        self._seeds_given[label] += 1
-        owner = self.modes.seed, self.name, rank_from_environment()
-        return stable_bits((owner, label, self._seeds_given[label]))
+        given[label] += 1
+        return stable_bits(((self.modes.seed, name, rank_from_environment()), label, given[label]))
 
     def restart_seeds(self, seed: int, undo: Patches) -> None:
         """Go on as if the session had just begun with this seed, until `undo` is closed."""

@@ -120,7 +120,10 @@ def installed_package(path: str) -> str | None:
 
 
 def _is_multiprocessing_child() -> bool:
-    return any(word.startswith("from multiprocessing.") for word in sys.orig_argv)
+    """Whether `multiprocessing` started this Python, or loky, which joblib uses."""
+    words = _interpreter_words()
+    is_lokys = "loky.backend." in "".join(words[-1:])
+    return is_lokys or any(word.startswith("from multiprocessing.") for word in sys.orig_argv)
 
 
 def _runs_users_string() -> bool:

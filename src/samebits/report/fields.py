@@ -172,6 +172,7 @@ class Display:
     has_ranks: bool = False
     has_one_sided_reads: bool = False
     has_ignored_outcomes: bool = False
+    verifying_runs: int = 2
 
 
 @dataclass

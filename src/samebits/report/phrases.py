@@ -88,7 +88,8 @@ def fix_title(report: Results) -> str:
         return "fix, NOT verified:"
     steps = f" of {count(report.compared.steps, 'step')}" if report.compared.steps else ""
     has_runs = report.fix.command or report.compared.ops  # `check_batch` has neither
-    proof = f"2 {'rehearsed ' * report.simulated}runs{steps}" if has_runs else "the same batches"
+    runs = f"{report._display.verifying_runs} {'rehearsed ' * report.simulated}runs{steps}"
+    proof = runs if has_runs else "the same batches"
     return f"fix, verified on {proof}:"
 
 

@@ -17,7 +17,9 @@ CAUSE = "environment"
 # What Python hands to a child follows from its own run, where it can be watched.
 _FROM_A_SHELL = re.compile(r"[^.]*|.*\.(child|(ba|da|z)?sh\d+)-\d+")
 # samebits sets these itself, as each run needs.
-_OURS = re.compile(r"SAMEBITS_.*|PATH|LD_PRELOAD|PYTHONPATH|PYTHONHASHSEED|\w+_NUM_THREADS")
+_OURS = re.compile(
+    r"SAMEBITS_.*|PATH|LD_PRELOAD|PYTHONPATH|PYTHONHASHSEED|\w+_THREAD(S|S_NUM|_LIMIT)"
+)
 
 
 class Given(NamedTuple):

@@ -42,6 +42,7 @@ class Inside:
 
     def _steer(self) -> None:
         from samebits.causes.hash_order import rewrite
+        from samebits.causes.rewriting import Rule, rewrite_on_load
 
         patches, inside = self._session.patches, self
         holds_libraries = (CAUSE, LIBRARIES) in self._session.steering.held
@@ -98,7 +99,8 @@ class Inside:
         def is_wanted(path: str) -> bool:
             return (path.endswith(".py") or is_cell(path)) and sites.owners[path][0] in owners
 
-        rewrite.rewrite_on_load(patches, is_wanted, signals.for_all_runs(self._session.control))
+        rule = Rule(is_wanted, rewrite.rewritten)
+        rewrite_on_load(patches, rule, signals.for_all_runs(self._session.control))
 
     def _arranged(self, items: list[Any]) -> list[Any]:
         """Order a set's items: sorted if held, reversed if free, so the two never agree by luck."""

@@ -44,6 +44,11 @@ _SOURCES = (
         "use `imap` or `map`",
     ),
     KnownSource(
+        inside.UNORDERED_JOBS,
+        "this line asks for joblib's results in the order in which they finish",
+        'pass `return_as="generator"`',
+    ),
+    KnownSource(
         inside.FIRST_DONE,
         "this line goes on with whichever future finishes first",
         "wait for the futures in the order of submission",
@@ -64,6 +69,7 @@ class SchedulingOrder(Testable, LastResort, Intermittent):
 
     cause = inside.CAUSE
     usual_signs = ("choice",)
+    is_up_to_scheduler = True
 
     def __init__(self) -> None:
         self._known = {source.name: source for source in _SOURCES} | framework_sources()
@@ -79,8 +85,13 @@ class SchedulingOrder(Testable, LastResort, Intermittent):
 
     def suspects(self, case: Case, baseline: Trace) -> list[Suspect]:
         """List the lines that can be held."""
+        # What gives up parallelism is held only once all else has failed to remove the difference.
         return [
-            replace(suspect, is_likely=known.is_likely)
+            replace(
+                suspect,
+                is_likely=known.is_likely or known.is_invasive,
+                is_unlikely=suspect.is_unlikely and not known.is_invasive,
+            )
             for suspect in sighted(inside.CAUSE, baseline)
             if (known := self._known[suspect.unit.source]).can_be_held
         ]

@@ -20,7 +20,11 @@ from samebits.probe.sites import Where
 CAUSE = "scheduling-order"
 SHARED = "shared"  # a global generator with more than one thread drawing from it
 PAUSE = "pause"  # a thread sleeps on the line at which it drew from such a generator
-AS_COMPLETED, UNORDERED_MAP = "as_completed", "imap_unordered"
+AS_COMPLETED, UNORDERED_MAP, UNORDERED_JOBS = (
+    "as_completed",
+    "imap_unordered",
+    "generator_unordered",
+)
 # Holding these gives up parallelism, and can stall the program, so a pin must name their line.
 THREADS, TASKS, POOL, FIRST_DONE = "threads", "tasks", "pool", "wait"
 
@@ -51,7 +55,9 @@ class Inside:
         patches = session.patches
         patches.on_import("concurrent.futures", self._hook_futures)
         patches.on_import("multiprocessing.pool", self._hook_pools)
+        patches.on_import("joblib.parallel", self._hook_joblib)
         if session.looks_at_lines(CAUSE):
+            patches.on_import("joblib._parallel_backends", self._hook_loky)
             patches.wrap(threading.Thread, "start", self._start_thread)
             patches.on_import("concurrent.futures.thread", self._hook_thread_executor)
             patches.on_import("concurrent.futures.process", self._hook_process_executor)
@@ -167,6 +173,20 @@ class Inside:
 
         self._session.patches.wrap(module.Pool, "imap_unordered", unordered)
         self._session.patches.wrap(module.Pool, "__init__", partial(self._create_pool, "processes"))
+
+    def _hook_joblib(self, module: Any) -> None:
+        def create(original: Function, parallel: Any, /, *args: Any, **kwargs: Any) -> None:
+            original(parallel, *args, **kwargs)
+            if not getattr(parallel, "return_ordered", True):
+                parallel.return_ordered = self.keeps_order(UNORDERED_JOBS, sites.locate())
+
+        self._session.patches.wrap(module.Parallel, "__init__", create)
+
+    def _hook_loky(self, backends: Any) -> None:
+        def get_executor(original: Function, workers: int, /, **kwargs: Any) -> Any:
+            return original(1 if self.runs_in_turn(POOL, sites.locate()) else workers, **kwargs)
+
+        self._session.patches.wrap_if_present(backends, "get_memmapping_executor", get_executor)
 
     def _hook_futures(self, futures: Any) -> None:
         wait, unordered = futures.wait, futures.as_completed

@@ -7,6 +7,7 @@ import os
 from samebits.causes.findings import Wording
 from samebits.causes.interfaces import Launch, SetAtLaunch, Testable
 from samebits.causes.suspects import Case, Suspect
+from samebits.causes.thread_count import pools
 from samebits.causes.thread_count.inside import CAUSE, CORES_VARIABLE, PINNED_THREADS, SOURCE
 from samebits.probe.places import Pin, Unit
 from samebits.probe.settings import Modes, Steering
@@ -14,7 +15,7 @@ from samebits.remedies import Edit
 from samebits.trace.reader import Trace
 
 _UNIT = Unit(CAUSE, SOURCE, None, None)
-_VARIABLES = (CORES_VARIABLE, "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+_VARIABLES = (CORES_VARIABLE, *pools.VARIABLES)
 _CHOOSE = Edit(
     "choose one number for all machines, as in `torch.set_num_threads(4)`, and take no other "
     "setting from the core count"

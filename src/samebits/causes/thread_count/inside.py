@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 
+from samebits.causes.thread_count import pools
 from samebits.probe import sites
 from samebits.probe.patches import Function
 from samebits.probe.session import Session
@@ -16,7 +17,7 @@ CORES_VARIABLE = "SAMEBITS_CORES"
 
 
 class Inside:
-    """Reports the chosen number of cores, and tells the adapters how many threads to use."""
+    """Reports the chosen number of cores, sizes the pools of libraries, and tells the adapters."""
 
     def __init__(self, session: Session) -> None:
         self.is_held = session.has_pin(CAUSE) or session.held(CAUSE, SOURCE, Where())
@@ -26,6 +27,10 @@ class Inside:
         cores = int(os.environ[CORES_VARIABLE])
         if os.environ.get("OMP_NUM_THREADS") == str(cores):  # else the command sets its own
             self.other_count = cores
+        if self.is_held:
+            pools.use_one_thread(session.patches)
+        elif self.other_count is not None:
+            pools.use_by_default(self.other_count, session.patches)
 
         def count(original: Function, /) -> object:
             return cores

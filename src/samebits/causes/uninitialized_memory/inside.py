@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+import builtins
+import sys
+from functools import partial
 from typing import Any, NamedTuple
 
-from samebits.probe import sites
+from samebits.causes.uninitialized_memory import allocator
+from samebits.probe import signals, sites
 from samebits.probe.patches import Function
 from samebits.probe.session import Session
 from samebits.probe.sites import Where
 
 CAUSE = "uninitialized-memory"
+# What a ufunc leaves unwritten where its `where=` is false, and all else that NumPy allocates.
+SKIPPED, NUMPY = "where=", "numpy"
 
 
 class Filling(NamedTuple):
@@ -37,6 +43,11 @@ class Inside:
     def __init__(self, session: Session) -> None:
         self._session = session
         session.patches.on_import("numpy", self._hook_numpy)
+        if session.began_with_process and session.looks_at_lines(CAUSE):
+            from samebits.causes.uninitialized_memory import calls
+
+            session.patches.set(builtins, calls.HELPER, self._callee)
+            calls.rewrite_users_code(session.patches, signals.for_all_runs(session.control))
 
     def is_pinned(self) -> bool:
         """Tell whether a pin covers the user's current line."""
@@ -52,20 +63,74 @@ class Inside:
         return _LATER if session.steering.variant else _FIRST
 
     def _hook_numpy(self, numpy: Any) -> None:
+        session = self._session
         for name in "empty", "empty_like":
-            self._session.patches.stand_in(numpy, name, self._allocate)
+            session.patches.stand_in(numpy, name, self._allocate)
+        # What a library allocates in C has no line, and is never made to differ: some of it, such
+        # as the padding of records, is written to files without being a result.
+        if session.experiments_on(CAUSE):
+            session.sight(CAUSE, NUMPY, Where())
+        if session.holds(CAUSE, NUMPY, Where()):
+            allocator.zero_all(session.patches)
 
     def _allocate(self, original: Function, /, *args: Any, **kwargs: Any) -> Any:
         array = original(*args, **kwargs)
         caller = sites.direct_caller()
-        if sites.owner_of(caller) not in (sites.USER, sites.LIBRARY):
+        is_handed_on = caller.f_code.co_name in ("masked_all", "masked_all_like")
+        if sites.owner_of(caller) not in (sites.USER, sites.LIBRARY) and not is_handed_on:
             return array
-        if type(array).__name__ != "ndarray" or array.dtype.kind not in "biufc":
-            return array
-        if array.nbytes <= MAX_BYTES and (self._session.checking or self.is_pinned()):
-            filling = self.filling("numpy", sites.locate(caller))
-            is_real = array.dtype.kind in "fc"
-            array.fill(filling.real if is_real else filling.integer)
-            if is_real and filling is not ZEROS:
-                array.ravel("K")[::3] = filling.every_third
+        if type(array).__name__ == "ndarray" and self._is_to_fill(array):
+            _fill(array, self.filling(NUMPY, sites.locate(caller)))
         return array
+
+    def _is_to_fill(self, array: Any) -> bool:
+        is_fit = array.dtype.kind in "biufc" and array.nbytes <= MAX_BYTES
+        return is_fit and (self._session.checking or self.is_pinned())
+
+    def _callee(self, function: Any, call: Function) -> Any:
+        """Return what a rewritten call is to call. `call` makes a call from the user's own line."""
+        if (numpy := sys.modules.get("numpy")) is None:
+            return function
+        if function is numpy.ndarray:
+            return partial(self._construct, partial(call, function))
+        is_outer = type(function) is type(len) and function.__name__ == "outer"
+        ufunc = function.__self__ if is_outer else function
+        if type(ufunc) is numpy.ufunc:
+            return partial(self._compute, partial(call, function), ufunc.nin)
+        if function is numpy.clip:
+            return partial(self._compute, partial(call, function), 3)
+        return function
+
+    def _construct(self, construct: Function, /, *args: Any, **kwargs: Any) -> Any:
+        array = construct(*args, **kwargs)
+        if array.base is None and self._is_to_fill(array):  # else it was given a buffer
+            _fill(array, self.filling(NUMPY, sites.locate()))
+        return array
+
+    def _compute(self, compute: Function, inputs: int, /, *args: Any, **kwargs: Any) -> Any:
+        result = compute(*args, **kwargs)
+        if "where" not in kwargs or any(out is not None for out in args[inputs:]):
+            return result
+        if isinstance(result, tuple):
+            return tuple(self._fill_skipped(part, kwargs["where"]) for part in result)
+        return self._fill_skipped(result, kwargs["where"])
+
+    def _fill_skipped(self, result: Any, where: Any) -> Any:
+        numpy = sys.modules["numpy"]
+        is_pandas = type(result).__module__.partition(".")[0] == "pandas"
+        if not (is_pandas or isinstance(result, (numpy.ndarray, numpy.generic))):
+            return result
+        array = numpy.asarray(result).view()
+        if not self._is_to_fill(array):
+            return result
+        _fill(fresh := numpy.zeros_like(array), self.filling(SKIPPED, sites.locate()))
+        array.flags.writeable = True  # pandas hands out views that are not
+        numpy.copyto(array, fresh, where=~numpy.asarray(where, bool))
+        return array[()] if isinstance(result, numpy.generic) else result
+
+
+def _fill(array: Any, filling: Filling) -> None:
+    is_real = array.dtype.kind in "fc"
+    array.fill(filling.real if is_real else filling.integer)
+    if is_real and filling is not ZEROS:
+        array.ravel("K")[::3] = filling.every_third

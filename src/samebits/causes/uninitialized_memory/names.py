@@ -92,7 +92,7 @@ def _is_only_wrapped(value: ast.expr) -> bool:
 
 def _allocates(node: ast.AST) -> bool:
     name = _last_name(node.func) if isinstance(node, ast.Call) else ""
-    return name.removeprefix("new_").startswith("empty") or name.endswith("Tensor")
+    return name.removeprefix("new_").startswith("empty") or name.endswith(("Tensor", "ndarray"))
 
 
 def _last_name(function: ast.expr) -> str:

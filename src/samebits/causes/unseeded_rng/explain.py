@@ -8,7 +8,16 @@ from samebits.causes.findings import Proof, Wording
 from samebits.causes.interfaces import Intermittent, LastResort, Testable
 from samebits.causes.sources import framework_sources
 from samebits.causes.suspects import Case, Suspect, sighted, sighted_in
-from samebits.causes.unseeded_rng import CAUSE, GLOBAL, libraries, reseeding
+from samebits.causes.unseeded_rng import (
+    CAUSE,
+    COMPILED,
+    GLOBAL,
+    IN_TASK,
+    PASSING,
+    SEED_EACH_TASK,
+    libraries,
+    reseeding,
+)
 from samebits.causes.unseeded_rng.inside import SECRETS, SYSTEM, SYSTEM_IN_LIBRARY
 from samebits.compare.difference import Difference
 from samebits.probe.places import Pin
@@ -33,7 +42,7 @@ class UnseededRng(Testable, LastResort, Intermittent):
     def suspects(self, case: Case, baseline: Trace) -> list[Suspect]:
         """List them, but for `secrets`, which is never held."""
         found = (s for s in sighted(CAUSE, baseline) if s.unit.source != SECRETS)
-        return [_as_global(s, case.difference) if _is_global(s) else s for s in found]
+        return [_as_global(s, case.difference) if _is_global(s) else _as_private(s) for s in found]
 
     def word(self, suspect: Suspect, case: Case) -> Wording:
         """Advise the seed that reaches this very generator."""
@@ -42,6 +51,9 @@ class UnseededRng(Testable, LastResort, Intermittent):
         if not _is_global(suspect):
             summary, edit = _words(suspect)
             return Wording(summary, [Edit(edit), pin])
+        if suspect.detail == IN_TASK:
+            summary = f"this line draws from {source} in a pool's worker, where it has no seed"
+            return Wording(summary, [Edit(SEED_EACH_TASK), pin])
         when = "before this line runs, in the process that runs it"
         own_way = libraries.advice_for(suspect.library)
         remedies: list[Remedy] = (
@@ -91,8 +103,18 @@ def _as_global(suspect: Suspect, difference: Difference) -> Suspect:
     return replace(suspect, group=source, is_unlikely=False, is_shown=is_shown)
 
 
+def _as_private(suspect: Suspect) -> Suspect:
+    source = suspect.unit.source
+    if source in COMPILED:
+        return replace(suspect, group=source, is_unlikely=False)
+    is_passing = suspect.detail == PASSING or source == SYSTEM_IN_LIBRARY
+    return replace(suspect, is_likely=not is_passing) if suspect.library else suspect
+
+
 def _words(suspect: Suspect) -> tuple[str, str]:
     _, source, file, number = suspect.unit
+    if source in COMPILED:
+        return COMPILED[source].summary, COMPILED[source].edit
     if source in (SYSTEM, SYSTEM_IN_LIBRARY, SECRETS):
         if suspect.detail == "uuid":
             return "a random UUID made here affects the results", _NUMBER_THEM

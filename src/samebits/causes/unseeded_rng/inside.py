@@ -7,7 +7,7 @@ import sys
 from types import FrameType
 from typing import Any
 
-from samebits.causes.unseeded_rng import CAUSE, numpy_random, python_random
+from samebits.causes.unseeded_rng import CAUSE, numpy_random, pools, python_random
 from samebits.causes.unseeded_rng.seeds import PROTECTED, Seeds, standard_modules_above
 from samebits.probe import sites
 from samebits.probe.patches import Function
@@ -21,20 +21,34 @@ _SEEDING = {numpy_random.__name__}  # its own use of entropy is sighted as a gen
 
 
 class Inside(Seeds):
-    """Hooks `os.urandom` and the generators of Python and NumPy."""
+    """Hooks `os.urandom` and the generators of Python, NumPy and numba, and the tasks of pools."""
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)
+        self._numba: Any = None
         if session.looks_at_lines(CAUSE):
             session.patches.wrap(os, "urandom", self.urandom)
         session.patches.on_import("random", lambda module: python_random.Hooks(self, module))
         session.patches.on_import("numpy.random", lambda module: numpy_random.Hooks(self, module))
+        session.patches.on_import("numba", self._hook_numba)
+        pools.Hooks(session)
+
+    def _hook_numba(self, numba: Any) -> None:
+        from samebits.causes.unseeded_rng import numba_random
+
+        if not self.session.looks_at_lines(CAUSE):
+            self.session.patches.wrap(os, "urandom", self.urandom)
+        self._numba = numba_random.Hooks(self, numba)
+        self._numba.install()
 
     def urandom(self, original: Function, size: int, /) -> Any:
         """Stand in for `os.urandom`: record the use, and give seeded bytes if its line is held.
 
         What `secrets` and the PROTECTED modules draw is always real.
         """
+        if self._numba is not None and self._numba.asks(size):
+            seed = self._numba.first_seed()
+            return original(size) if seed is None else _bytes_from(seed, size)
         caller = sites.direct_caller()
         modules = standard_modules_above(caller)
         where, entropy = sites.locate(caller), original(size)
@@ -47,9 +61,13 @@ class Inside(Seeds):
         self.session.sight(CAUSE, source, where, detail="uuid" if "uuid" in modules else "")
         if not self.session.holds_here(CAUSE, source, where):
             return entropy
-        import hashlib
+        return _bytes_from(self.session.next_seed(SYSTEM, where), size)
 
-        return hashlib.shake_128(str(self.session.next_seed(SYSTEM, where)).encode()).digest(size)
+
+def _bytes_from(seed: int, size: int) -> bytes:
+    import hashlib
+
+    return hashlib.shake_128(str(seed).encode()).digest(size)
 
 
 def _is_secrets_generator(start: FrameType) -> bool:

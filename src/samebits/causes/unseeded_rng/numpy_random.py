@@ -5,11 +5,10 @@ from __future__ import annotations
 from _thread import get_ident
 from collections import deque
 from functools import partial
-from os import urandom as _urandom
 from typing import Any
 
 from samebits.causes.unseeded_rng import CAUSE, GLOBAL
-from samebits.causes.unseeded_rng.seeds import Seeds
+from samebits.causes.unseeded_rng.seeds import Seeds, real_seed
 from samebits.probe import sites
 from samebits.probe.patches import Function
 
@@ -24,6 +23,7 @@ class Hooks:
         self._seeds = seeds
         session = seeds.session
         self.is_unseeded = session.began_with_process
+        self._has_given = False  # a seed in place of the entropy that was last asked for
         self.unseeded_states: deque[int] = deque(maxlen=64)
         seeds.add_global(
             _GLOBAL, random.seed, partial(random.get_state, legacy=False), random.set_state
@@ -31,16 +31,20 @@ class Hooks:
         self.is_unseeded &= not session.pinned_everywhere(CAUSE)
         if session.checking and hasattr(random, "set_bit_generator"):
             self._watch_global(random)
-            session.patches.wrap(random, "seed", self._seed)
+        session.patches.stand_in(random, "seed", self._seed)
+        seeds.follow_states(_GLOBAL, random, "get_state", "set_state")
         # Every unseeded generator, and every reseed without an argument, comes through here.
         session.patches.wrap(random.bit_generator, "randbits", self._seed_bits)
 
     def _seed(self, seed: Function, /, *args: Any, **kwargs: Any) -> None:
         self.is_unseeded = False  # first, since seeding takes the lock as a draw does
+        self._has_given = False
         seed(*args, **kwargs)
+        self._seeds.note_seeding(_GLOBAL, is_ours=self._has_given)
 
     def _seed_bits(self, original: Function, bits: int, /) -> Any:
         seed = self._seeds.fresh_seed(PRIVATE, sites.locate())
+        self._has_given = seed is not None
         return original(bits) if seed is None else seed
 
     def _watch_global(self, random: Any) -> None:
@@ -112,4 +116,4 @@ class Hooks:
         seeds.drew(_GLOBAL, "np.random.seed(0)", self.is_unseeded, where)
         if where is not None and seeds.session.may_hold(CAUSE):
             seed = seeds.draw_seed(_GLOBAL, where)
-            reseed(int.from_bytes(_urandom(4), "little") if seed is None else seed >> 32)
+            reseed((real_seed() if seed is None else seed) >> 32)

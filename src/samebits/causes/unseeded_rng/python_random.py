@@ -30,9 +30,10 @@ class Hooks:
         patches.wrap(random.Random, "seed", self._reseed)
         patches.set(random, "seed", self._global.seed)
         patches.set(random, "_urandom", os.urandom)  # in case it was imported before our wrapper
+        seeds.follow_states(_GLOBAL, random, "getstate", "setstate")
         if seeds.session.checking:
-            patches.wrap(random, "getstate", self._get_state)
-            patches.wrap(random, "setstate", self._set_state)
+            patches.stand_in(random, "getstate", self._get_state)
+            patches.stand_in(random, "setstate", self._set_state)
             for name in random.__all__:
                 if name.islower() and name not in _NOT_DRAWS:
                     patches.wrap(random, name, partial(self._draw, name))
@@ -47,11 +48,14 @@ class Hooks:
 
     def _reseed(self, seed: Function, generator: Any, a: object = None, version: int = 2) -> None:
         is_global, caller = generator is self._global, sites.direct_caller()
+        given = None
         if a is None and standard_modules_above(caller).isdisjoint(PROTECTED):
             call = "random.seed()" if is_global else "random.Random()"
-            a = self._seeds.fresh_seed(call, sites.locate(caller))
+            a = given = self._seeds.fresh_seed(call, sites.locate(caller))
         seed(generator, a, version)
-        self._is_unseeded &= not is_global
+        if is_global:
+            self._is_unseeded = False
+            self._seeds.note_seeding(_GLOBAL, is_ours=given is not None)
 
     def _get_state(self, get_state: Function) -> Any:
         state = get_state()

@@ -39,7 +39,12 @@ def attach(inside: Inside, session: Session, tracer: Tracer | None) -> None:
         seed = inside.fresh_seed(GENERATOR.name, sites.locate())
         return original(shape, dtype) if seed is None else integers(seed, shape, dtype)
 
+    def set_seed(original: Function, seed: Any) -> None:
+        inside.note_seeding(_GLOBAL)
+        original(seed)
+
     inside.add_global(_GLOBAL, context.set_global_seed, _get_state, _set_state)
+    session.patches.wrap(context, "set_global_seed", set_seed)
     session.patches.wrap(random_seed, "get_seed", get_seed)
     session.patches.wrap(stateful_random_ops, "non_deterministic_ints", from_entropy)
 

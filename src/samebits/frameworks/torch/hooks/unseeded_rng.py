@@ -33,7 +33,15 @@ def attach(inside: Inside, session: Session, tracer: Tracer | None) -> None:
 
     def reseed(original: Function, reseeded: torch.Generator, /) -> Any:
         seed = inside.fresh_seed(RESEEDING.name, sites.locate())
-        return original(reseeded) if seed is None else reseeded.manual_seed(seed).initial_seed()
+        result = original(reseeded) if seed is None else reseeded.manual_seed(seed).initial_seed()
+        if reseeded is torch.default_generator:
+            inside.note_seeding(_GLOBAL, is_ours=seed is not None)
+        return result
+
+    def manual_seed(original: Function, seeded: torch.Generator, /, seed: int) -> Any:
+        if seeded is torch.default_generator:
+            inside.note_seeding(_GLOBAL)
+        return original(seeded, seed)
 
     def draw(operator: Operator, run: Run, call: Call) -> Any:
         generator = operator.generator_of(call)
@@ -52,6 +60,7 @@ def attach(inside: Inside, session: Session, tracer: Tracer | None) -> None:
                 inside.drew(_GLOBAL, "torch.manual_seed(0)", is_unseeded, call.where)
 
     session.patches.wrap(torch.Generator, "seed", reseed)
+    session.patches.wrap(torch.Generator, "manual_seed", manual_seed)
     if tracer is not None and session.checking:
         tracer.add_hook(lambda operator: operator.draws, draw)
 
