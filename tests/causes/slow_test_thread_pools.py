@@ -106,7 +106,7 @@ def test_the_pin_gives_one_thread_whatever_the_program_asks(project, library):
 DEFAULTS = {
     "numba": "numba.get_num_threads()",
     "polars": "polars.thread_pool_size()",
-    "duckdb": "duckdb.connect().sql(\"select current_setting('threads')\").fetchone()",
+    "duckdb": "duckdb.connect().execute(\"select current_setting('threads')\").fetchone()",
 }
 
 
@@ -122,7 +122,7 @@ def test_varying_leaves_a_number_that_the_program_chose(project):
     project.write("""
         import duckdb, numba
         numba.set_num_threads(2)
-        threads = duckdb.connect(config={"threads": 3}).sql("select current_setting('threads')")
+        threads = duckdb.connect(config={"threads": 3}).execute("select current_setting('threads')")
         print(numba.get_num_threads(), threads.fetchone())
     """)
     assert project.check("--vary", "thread-count")["verdict"] == "identical"

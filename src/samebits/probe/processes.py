@@ -6,10 +6,12 @@ A name is the path of launches: `main-0.fork1` is the second child that the firs
 from __future__ import annotations
 
 import atexit
+import marshal
 import os
 import sys
 from collections import Counter
 from itertools import count
+from types import CodeType
 from typing import Any
 
 from samebits.probe.patches import Function
@@ -21,11 +23,11 @@ from samebits.trace.events import Role, Stopped, Worker, World
 
 _MAX_NAME = 160  # it has to fit in a file name
 _WORKER_VARIABLES = "LOCAL_RANK", "TORCHELASTIC_RESTART_COUNT"
+LOKY = "joblib.externals.loky", "loky"  # the names of joblib's pool of processes
 _POOL_WORKERS = {
     ("multiprocessing.pool", "worker"),
     ("concurrent.futures.process", "_process_worker"),
-    ("joblib.externals.loky.process_executor", "_process_worker"),
-    ("loky.process_executor", "_process_worker"),
+    *((f"{loky}.process_executor", "_process_worker") for loky in LOKY),
 }
 
 
@@ -99,6 +101,11 @@ def note_task(session: Session) -> None:
         session.recorder.event(World(task[1]))
 
 
+def _keep_file_names(reduction: Any) -> None:
+    """Have loky send code as it is. cloudpickle drops its file's name, and so the user's lines."""
+    reduction.register(CodeType, lambda code: (marshal.loads, (marshal.dumps(code),)))
+
+
 class _Launches:
     """Hooks that name each child which is started as a new program, and put the probe in it."""
 
@@ -116,6 +123,12 @@ class _Launches:
         patches.on_import(
             "multiprocessing.util", lambda util: patches.wrap(util, "spawnv_passfds", self._spawn)
         )
+        for loky in LOKY:
+            patches.on_import(
+                f"{loky}.backend.fork_exec",
+                lambda module: patches.wrap(module, "fork_exec", self._spawn),
+            )
+            patches.on_import(f"{loky}.backend.reduction", _keep_file_names)
 
     def _next_name(self, kind: str) -> str:
         # Counting each kind apart keeps an occasional `git` call from renaming the workers.

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 from samebits.probe import sites, streams
 from samebits.probe.patches import Function
+from samebits.probe.processes import LOKY
 from samebits.probe.session import Session
 
 _EXECUTORS = {
     "concurrent.futures.thread": "ThreadPoolExecutor",
     "concurrent.futures.process": "ProcessPoolExecutor",
-    "joblib.externals.loky.process_executor": "ProcessPoolExecutor",
-    "loky.process_executor": "ProcessPoolExecutor",
+    **{f"{loky}.process_executor": "ProcessPoolExecutor" for loky in LOKY},
 }
 
 
