@@ -52,7 +52,7 @@ GREEDY = {
         duckdb.sql("pragma threads=3")
         connections[2].cursor().execute("select 1; SET threads TO 4")
         assert total().fetchall() == [(3,)]
-        print(max(c.sql("select current_setting('threads')").fetchone()[0] for c in connections))
+        print(max(c.sql("select current_setting('threads')").fetchall()[0][0] for c in connections))
     """,
     "xgboost": """
         import xgboost

@@ -18,7 +18,7 @@ CAUSE = "environment"
 _FROM_A_SHELL = re.compile(r"[^.]*|.*\.(child|(ba|da|z)?sh\d+)-\d+")
 # samebits sets these itself, as each run needs.
 _OURS = re.compile(
-    r"SAMEBITS_.*|PATH|LD_PRELOAD|PYTHONPATH|PYTHONHASHSEED|\w+_THREAD(S|S_NUM|_LIMIT)"
+    r"SAMEBITS_.*|PATH|LD_PRELOAD|GLIBC_TUNABLES|PYTHONPATH|PYTHONHASHSEED|\w+_THREAD(S|S_NUM|_LIMIT)"
 )
 
 

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import replace
 
 from samebits.causes.findings import Wording
-from samebits.causes.interfaces import Testable
+from samebits.causes.interfaces import Launch, SetAtLaunch, Testable
 from samebits.causes.suspects import Case, Suspect, sighted
 from samebits.causes.uninitialized_memory.inside import CAUSE, NUMPY, SKIPPED
 from samebits.causes.uninitialized_memory.names import names_of
 from samebits.probe.places import Pin
+from samebits.probe.settings import Modes, Steering
 from samebits.remedies import Edit
 from samebits.report.words import at, some
 from samebits.trace.reader import Trace
@@ -30,10 +32,19 @@ _ZEROS_ONLY = (
 )
 
 
-class UninitializedMemory(Testable):
+class UninitializedMemory(Testable, SetAtLaunch):
     """Suspects each line that allocates without filling. Its source is the package that does."""
 
     cause = CAUSE
+
+    def launch(self, modes: Modes, steering: Steering) -> Launch:
+        """Have glibc ask for huge pages under the pin, as NumPy's own allocator would.
+
+        Without them, arithmetic on large arrays takes several times as long.
+        """
+        if Pin(CAUSE) not in modes.pins or "GLIBC_TUNABLES" in os.environ:
+            return Launch({})
+        return Launch({"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"})
 
     def suspects(self, case: Case, baseline: Trace) -> list[Suspect]:
         """Count all but `where=` unlikely, since nearly all are filled at once."""
