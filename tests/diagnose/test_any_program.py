@@ -44,6 +44,18 @@ def test_a_clean_program_takes_two_runs(check):
     assert report["compared"]["printed"] == report["compared"]["processes"] == 1
 
 
+def test_the_unwritten_part_of_a_buffer_is_no_result_but_the_written_part_is(check):
+    report = check(
+        """
+        import numpy as np, wobbly
+        spare, ids, used = np.empty((8, 2), np.float32), np.empty(8, int), np.empty(8)
+        spare[:3], ids[:3], used[:3] = 0.5, 7, wobbly.noisy(0)
+        """,
+        "--quick",
+    )
+    assert report["first_difference"]["output"]["name"] == "used"
+
+
 def test_bookkeeping_alone_is_nothing_to_compare(check):
     report = check("import time\nprint(time.time())")
     assert "nothing to compare" in report["reason"]

@@ -106,3 +106,13 @@ def test_a_report_shows_in_jupyter(project):
     assert "first cell:\n    import samebits\n    samebits.det" in shown["text/plain"]
     assert "# &lt;b&gt;" in shown["text/html"]
     assert "diverged[unseeded-rng]</b>" in shown["text/html"]
+
+
+def test_a_table_that_no_cell_shows_is_compared_and_zoomed_on(project):
+    sales = (
+        'import polars as pl\nsales = pl.DataFrame({"shop": [f"s{n % 40}" for n in range(200)]})'
+    )
+    write(project, sales, 'rows = len(sales)\ntotals = sales.group_by("shop").len()')
+    (finding,) = check(project)["findings"]
+    assert (finding["cause"], *place(finding)) == ("library-call", "analysis.ipynb:cell 3", 2)
+    assert "maintain_order" in finding["advice"]

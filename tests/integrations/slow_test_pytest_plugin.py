@@ -120,3 +120,27 @@ def test_a_strict_suite_without_pytests_cache(project):
     project.write(source, "test_ones.py")
     done = project.run("python", "-m", "pytest", "-p", "no:cacheprovider", "--strict-config")
     assert done.returncode == 0, done.stdout
+
+
+def test_a_test_without_tensors_is_judged_by_its_arrays_and_its_text(project):
+    project.write(
+        """
+        import polars as pl, pytest
+        SALES = pl.DataFrame({"shop": [f"s{n % 40}" for n in range(200)]})
+
+        @pytest.mark.reproducible
+        @pytest.mark.parametrize("in_order", [True, False])
+        def test_totals(in_order):
+            totals = SALES.group_by("shop", maintain_order=in_order).len()  # grouped
+            assert len(totals) == 40
+
+        @pytest.mark.reproducible
+        def test_text():
+            print(SALES.height)
+        """,
+        "test_it.py",
+    )
+    output = project.run("pytest").stdout
+    assert "1 failed, 2 passed" in output
+    assert "diverged[library-call]: this line makes `totals` differ" in output
+    assert f"test_it.py:{project.line('grouped', 'test_it.py')}" in output

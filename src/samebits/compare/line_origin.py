@@ -31,6 +31,7 @@ class LineOrigin:
     inputs_equal: bool = True  # else it is the first to be given a value that differs
     is_linked: bool = True  # the values were followed all the way from here to the outcome
     makers: tuple[Execution, ...] = ()  # of its arguments, other than tables
+    unread: tuple[tuple[str, Execution], ...] = ()  # opaque arguments, each with its last use
 
     @cached_property
     def contrast(self) -> Contrast | None:
@@ -235,7 +236,10 @@ class _Flow:
             for v in iterators
         )
         inputs_equal = not (is_used_up or (execution.given and value in execution.made))
-        return LineOrigin(execution, value, inputs_equal, makers=tuple(self._makers_of(execution)))
+        opaque = ((v.name, _identity(execution, v)) for v in execution.run.given if _is_opaque(v))
+        unread = tuple((name, self._makers[key][0]) for name, key in opaque if key in self._makers)
+        makers = tuple(self._makers_of(execution))
+        return LineOrigin(execution, value, inputs_equal, makers=makers, unread=unread)
 
     def _through_skipped(self, execution: Execution, value: Value) -> LineOrigin | None:
         """Follow a value back by its name, through statements that are no longer looked at."""

@@ -203,7 +203,7 @@ def _past_cure(planner: Planner, report: Report, cure: Pin) -> Plan[None]:
     """A pin has removed the difference that nothing else did, and that may have hidden others."""
     planner.propose([cure])
     report.notes = [note for note in report.notes if not note.startswith(NOT_VERIFIED)]
-    if (flaw := (yield from verify(planner))) is None:
+    if (flaw := (yield from verify(planner, against_luck=True))) is None:
         add_fix(report, planner, None)
         return
     first, planner.modes = planner.first, applied([cure], planner.modes)

@@ -63,10 +63,8 @@ def _proof(origin: LineOrigin, doubt: str | None) -> Proof:
     if not origin.is_linked:
         doubt = "its result could not be followed all the way to the outcome"
     evidence = "with every other source held still, two runs gave it equal arguments"
-    opaque = [f"`{value.name}`" for value in given if value.traits & Traits.OPAQUE]
-    if opaque and origin.makers:
-        lines = some([at(maker.site.file, maker.site.line) for maker in origin.makers])
-        evidence += f" (what is inside {some(opaque)} cannot be read, so see also {lines})"
+    for name, last in origin.unread[:1]:
+        evidence += f" (what is inside `{name}` cannot be read: see also {at(*last.site[2:4])})"
     return Proof("likely", f"{evidence}, but {doubt}") if doubt else Proof("confirmed", evidence)
 
 
