@@ -38,10 +38,8 @@ class LineOrigin:
         """How the value differs, if both runs kept a copy."""
         if not (self.value and self.value.b and self.at.twin):
             return None
-        a, b = (
-            self.at.process.snapshot(self.value.a.digest),
-            self.at.twin.snapshot(self.value.b.digest),
-        )
+        a = self.at.process.snapshot(self.value.a.digest)
+        b = self.at.twin.snapshot(self.value.b.digest)
         return describe(a, b) if a and b else None
 
     @property

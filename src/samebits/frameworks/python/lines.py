@@ -61,7 +61,7 @@ class Lines:
 
     def __init__(self, session: Session, outputs: Outputs) -> None:
         self._session = session
-        self._is_long = session.steering.lines == "long"
+        self.is_long = session.steering.lines == "long"
         self._statements_of = cache(statements_of)
         self._functions: dict[tuple[str, CodeType], _Function] = {}
         self._begin()
@@ -128,10 +128,10 @@ class Lines:
         """Begin to look at an execution, or record that its statement has had its allowance."""
         tally = self._tally(at, statement)
         is_library_call = any(called.package != OUTSIDE for called in tally.calls)
-        allowance = _OF_A_STATEMENT * (_LONGER if self._is_long and is_library_call else 1)
+        allowance = _OF_A_STATEMENT * (_LONGER if self.is_long and is_library_call else 1)
         is_due = tally.executions < _ALWAYS or tally.cost < allowance
         keep = partial(self._snapshots.keep, id(tally))
-        execution = Execution(statement, keep, _OF_A_VALUE[self._is_long])
+        execution = Execution(statement, keep, _OF_A_VALUE[self.is_long])
         if is_due and self._cost < _OF_A_PROCESS:
             at.function.idle_calls = 0
             return execution
@@ -227,15 +227,16 @@ class _Frame:
 
     def tracer(self) -> Function:
         """Return the frame's trace function, which does as little as it can for a spent line."""
-        spent, idle = self.function.spent, 0
+        spent, idle, most = self.function.spent, 0, _IDLE_LINES * (10 if self._lines.is_long else 1)
 
         def on_event(frame: FrameType, event: str, value: object) -> Function:
             nonlocal idle
             if event == "line" and self._statement is None and frame.f_lineno in spent:
                 idle += 1
-                if idle > _IDLE_LINES:
+                if idle > most:
                     idle, frame.f_trace_lines, self.is_paused = 0, False, True
             elif event != "exception":
+                idle = 0
                 self._move(event == "return", value)
             return on_event
 
