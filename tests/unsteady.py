@@ -1,7 +1,7 @@
 """Installs a small library whose results vary from equal arguments, beyond the reach of any pin."""
 
 SOURCE = """
-import _random, os
+import _random, os, sys
 import numpy as np
 
 _chance = _random.Random()  # seeded in C, as a compiled library would be
@@ -21,6 +21,12 @@ def noisy_above(value, limit):
 
 def noisy_on_threads(value):
     return value if os.environ.get("OMP_NUM_THREADS") == "1" else noisy(value)
+
+def noisy_unless(is_lucky):
+    return 1.0 if is_lucky else noisy(1.0)
+
+def is_traced():
+    return sys.gettrace() is not None
 
 def keys():
     return {f"key {_chance.getrandbits(40)}": 1 for _ in range(5)}

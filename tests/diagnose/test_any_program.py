@@ -61,6 +61,10 @@ def test_bookkeeping_alone_is_nothing_to_compare(check):
     assert "nothing to compare" in report["reason"]
 
 
+def test_fixed_text_alone_gets_a_warning(check):
+    assert check("print('done')")["notes"][0].startswith("warning: only fixed text")
+
+
 def test_a_known_cause_is_shown_at_the_line_where_values_begin_to_differ(check, project):
     report = check("""
         words = {"ant", "bee", "cat", "dog", "eel", "fox", "gnu", "hen", "ibis", "jay"}
@@ -107,6 +111,16 @@ def test_one_thread_is_a_fix_and_uncovers_the_cause_behind(check, project):
     assert {"thread-count", "unseeded-rng"} <= set(",".join(report["fix"]["command"]).split(","))
 
 
+def test_one_thread_is_no_cure_if_only_its_first_two_runs_agree(check):
+    report = check("""
+        import os, wobbly
+        print(wobbly.noisy_unless(os.environ.get("OMP_NUM_THREADS") == "1" and wobbly.is_traced()))
+    """)
+    (finding,) = report["findings"]
+    assert "cures it" not in finding["evidence"] and "run this call on" not in finding["advice"]
+    assert report["fix"] is None
+
+
 def test_a_call_in_the_workers_of_a_pool(check, project):
     report = check("""
         import multiprocessing, wobbly
@@ -133,14 +147,30 @@ def test_a_function_is_zoomed_on_too(wobbly, line_of):
 def test_a_function_without_a_result_is_judged_by_its_text_and_its_locals(wobbly):
     def shows():
         print(wobbly.noisy(1))
-        return 1
 
     def holds():
         weights = np.ones(50)
         wobbly.nudge(weights)
 
     assert samebits.check(shows).verdict == samebits.check(holds).verdict == "diverged"
-    assert samebits.check(shows, ignore_output=["-"]).verdict == "identical"
+    assert samebits.check(shows, ignore_output=["-"]).verdict == "inconclusive"
+
+
+def test_what_a_function_prints_once_or_beside_its_result_is_only_a_note():
+    calls = []
+
+    def loads():
+        print("loading") if not calls else None
+        calls.append(None)
+        print(sum(range(5)))
+
+    def counts():
+        calls.append(None)
+        print("call", len(calls))
+        return 1
+
+    assert samebits.check(loads).verdict == "identical"
+    assert "returns the same" in samebits.check(counts).notes[0]
 
 
 def test_an_iterator_from_outside_a_function_is_no_fault_of_a_library(wobbly):

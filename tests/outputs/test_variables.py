@@ -34,10 +34,26 @@ def test_results_that_no_print_shows(programs):
         began = time.time()
         rng = np.random.default_rng(0)
         drawn = rng.normal(size=8) * R
+        sites = dict(zip("ab", (x, 2 * x) if R > 1 else (2 * x, x)))
+        settings = {}
+        for epoch in range(settings.get("epochs", 1)):
+            duration = last_bits()
+        visits = {"timestamp": x, "cost": mixed()}
         row = {"score": last_bits(), "took": np.array([time.time() - began])}
     """,
     )
-    assert found == ["plain", "nested", "model", "shuffled", "total", "drawn", "row"]
+    assert found == [
+        "plain",
+        "nested",
+        "model",
+        "shuffled",
+        "total",
+        "drawn",
+        "sites",
+        "duration",
+        "visits",
+        "row",
+    ]
 
 
 def test_bookkeeping_and_values_on_the_way_are_no_results(programs):
@@ -99,6 +115,8 @@ def test_the_locals_of_the_calls_that_a_script_ends_with(programs):
     "ending",
     [
         "write()\nassert open('note.txt').read() == 'whole'",
+        "def read(_): assert open('note.txt').read() == 'whole'\nread(write())",
+        "import contextlib\nwith contextlib.ExitStack() as s:\n  s.callback(write)\n  write()",
         "for _ in 'ab': write()",
         "list(map(write, 'ab'))",
     ],

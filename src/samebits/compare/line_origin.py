@@ -13,25 +13,28 @@ from functools import cached_property
 
 from samebits.compare.contrast import Contrast, describe
 from samebits.compare.difference import Difference
-from samebits.compare.lines import Execution, Pair, Stream, executions_of
+from samebits.compare.lines import Pair, PairedExecution, Stream, executions_of
 from samebits.registry import FRAMEWORKS
 from samebits.trace.events import BRANCH, OUTSIDE, RETURN, RETURNED, LineRun, Traits, Value
 from samebits.trace.reader import Trace
 
 _MOST_INNER = 200  # differing executions that are looked at inside another
 _MOST_MAKERS = 8
+# They only pass on what something else in their statement has made.
+_ONLY_COPY = {("pandas", name) for name in ("DataFrame", "Series", "__init__", "__new__")}
+_ONLY_COPY |= {("numpy", name) for name in ("array", "asarray", "fromiter", "frombuffer")}
 
 
 @dataclass(frozen=True)
 class LineOrigin:
     """An execution at which a difference begins."""
 
-    at: Execution
+    at: PairedExecution
     value: Pair | None  # that differs, unless the statement only hands it on
     inputs_equal: bool = True  # else it is the first to be given a value that differs
     is_linked: bool = True  # the values were followed all the way from here to the outcome
-    makers: tuple[Execution, ...] = ()  # of its arguments, other than tables
-    unread: tuple[tuple[str, Execution], ...] = ()  # opaque arguments, each with its last use
+    makers: tuple[PairedExecution, ...] = ()  # of its arguments, other than tables
+    unread: tuple[tuple[str, PairedExecution], ...] = ()  # opaque arguments, each with its last use
 
     @cached_property
     def contrast(self) -> Contrast | None:
@@ -45,7 +48,7 @@ class LineOrigin:
     @property
     def packages(self) -> list[str]:
         """The libraries that the statement calls, other than frameworks."""
-        named = dict.fromkeys(called.package for called in self.at.calls)
+        named = dict.fromkeys(c.package for c in self.at.calls if c[:2] not in _ONLY_COPY)
         return [package for package in named if package != OUTSIDE and package not in FRAMEWORKS]
 
     @property
@@ -65,7 +68,7 @@ class LineOrigin:
             return False
         (written, piece), process = difference.output.either, self.at.process
         earlier = (run for run in process.all(LineRun) if run.ended < self.at.run.began)
-        executions = (Execution(process, run, []) for run in earlier)
+        executions = (PairedExecution(process, run, []) for run in earlier)
         times = sum(each.covers(written.site.file, written.site.line) for each in executions)
         nth = written.pieces.index(piece) if piece and written.output.form == "stream" else 0
         return nth >= times
@@ -84,18 +87,20 @@ def line_origin(
 class _Flow:
     """Goes through the first run in order, and gives each differing value its origin."""
 
-    def __init__(self, executions: list[Execution], prefer: Preference) -> None:
+    def __init__(self, executions: list[PairedExecution], prefer: Preference) -> None:
         self._prefer = prefer
         self._executions = sorted(executions, key=lambda each: each.run.ended)
         self._by_beginning = {each.run.began: each for each in executions}
-        self._of_inputs: dict[Execution, list[LineOrigin]] = {}
-        self._of_results: dict[Execution, LineOrigin] = {}
+        self._of_inputs: dict[PairedExecution, list[LineOrigin]] = {}
+        self._of_results: dict[PairedExecution, LineOrigin] = {}
         self._of_values: dict[object, LineOrigin] = {}
         self._of_opaque: dict[object, LineOrigin] = {}  # that were handed something differing
         self._of_branches: dict[Stream, LineOrigin] = {}
         self._first: LineOrigin | None = None
-        self._makers: dict[object, tuple[Execution, ...]] = {}
-        self._shared: list[tuple[Execution, LineOrigin]] = []  # whose results outlive their frame
+        self._makers: dict[object, tuple[PairedExecution, ...]] = {}
+        self._shared: list[
+            tuple[PairedExecution, LineOrigin]
+        ] = []  # whose results outlive their frame
         self._skipped: dict[object, set[str]] = defaultdict(set)  # what each name is made from
         moments = [(each.run.began, False, each) for each in executions]
         moments += [(each.run.ended, True, each) for each in executions]
@@ -125,7 +130,7 @@ class _Flow:
         itself = self._own(there[0], None)
         return itself if itself.is_library_call else self._guess() or itself
 
-    def _begin(self, execution: Execution) -> None:
+    def _begin(self, execution: PairedExecution) -> None:
         traced = (self._trace(execution, pair) for pair in execution.given)
         found = [origin for origin in traced if origin]
         keys = [_identity(execution, value) for value in execution.run.given if _is_opaque(value)]
@@ -136,7 +141,7 @@ class _Flow:
         if found:
             self._of_inputs[execution] = found
 
-    def _trace(self, execution: Execution, pair: Pair) -> LineOrigin | None:
+    def _trace(self, execution: PairedExecution, pair: Pair) -> LineOrigin | None:
         """Find the origin of a differing input."""
         value = pair.a
         keys = (value.name, value.digest), value.digest, _identity(execution, value)
@@ -156,7 +161,7 @@ class _Flow:
         branch = self._of_branches.get(execution.stream)
         return branch or self._guess() or LineOrigin(execution, pair, inputs_equal=False)
 
-    def _end(self, execution: Execution) -> None:
+    def _end(self, execution: PairedExecution) -> None:
         found = self._of_inputs.get(execution, []) + self._inside(execution)
         if not found and execution.made and execution.twin:
             first, run = self._first, execution.run
@@ -181,7 +186,7 @@ class _Flow:
         if any(value.traits & Traits.SHARED for value, _ in execution.made):
             self._shared.append((execution, origin))
 
-    def _inside(self, execution: Execution) -> list[LineOrigin]:
+    def _inside(self, execution: PairedExecution) -> list[LineOrigin]:
         """List the origins of what came back from the user's functions that it ran or awaited."""
         if not self._shared:
             return []
@@ -198,12 +203,12 @@ class _Flow:
             ]
         return [origin for _, origin in during]
 
-    def _is_within(self, inner: Execution | None, execution: Execution) -> bool:
+    def _is_within(self, inner: PairedExecution | None, execution: PairedExecution) -> bool:
         while inner and inner is not execution:
             inner = self._by_beginning.get(inner.run.outer)
         return inner is not None
 
-    def _note_opaque(self, execution: Execution, origin: LineOrigin | None) -> None:
+    def _note_opaque(self, execution: PairedExecution, origin: LineOrigin | None) -> None:
         """What cannot be read is taken to differ once a statement with differing inputs used it."""
         keys: list[object] = [_identity(execution, v) for v in execution.run.made if _is_opaque(v)]
         if origin is None or origin.at is execution:
@@ -214,18 +219,18 @@ class _Flow:
         keys += [called.package for called in execution.calls if "seed" in called.name]
         self._of_opaque |= dict.fromkeys(keys, origin)
 
-    def _note_makers(self, execution: Execution) -> None:
+    def _note_makers(self, execution: PairedExecution) -> None:
         used = [value for value in execution.run.given if _is_opaque(value) and execution.calls]
         if changed := [v for v in (*execution.run.made, *used) if not v.traits & Traits.TABLE]:
             makers = (execution, *self._makers_of(execution))[:_MOST_MAKERS]
             self._makers |= {_identity(execution, value): makers for value in changed}
 
-    def _makers_of(self, execution: Execution) -> Iterator[Execution]:
+    def _makers_of(self, execution: PairedExecution) -> Iterator[PairedExecution]:
         given = (value for value in execution.run.given if not value.traits & Traits.TABLE)
         makers = (each for v in given for each in self._makers.get(_identity(execution, v), ()))
         return iter({maker.site: maker for maker in makers}.values())
 
-    def _own(self, execution: Execution, value: Pair | None) -> LineOrigin:
+    def _own(self, execution: PairedExecution, value: Pair | None) -> LineOrigin:
         """Return an execution as an origin itself."""
         iterators = (v for v in execution.run.given if v.traits & Traits.ITERATOR)
         # A checked function may use up one that was made before its calls.
@@ -239,7 +244,7 @@ class _Flow:
         makers = tuple(self._makers_of(execution))
         return LineOrigin(execution, value, inputs_equal, makers=makers, unread=unread)
 
-    def _through_skipped(self, execution: Execution, value: Value) -> LineOrigin | None:
+    def _through_skipped(self, execution: PairedExecution, value: Value) -> LineOrigin | None:
         """Follow a value back by its name, through statements that are no longer looked at."""
         process, names = execution.process.name, [_variable_of(value)]
         for name in names:
@@ -259,7 +264,7 @@ class _Flow:
         return min(origins, key=rank, default=None)
 
 
-def _identity(execution: Execution, value: Value) -> object:
+def _identity(execution: PairedExecution, value: Value) -> object:
     return execution.process.name, value.identity
 
 
@@ -267,7 +272,7 @@ def _is_opaque(value: Value) -> bool:
     return bool(value.traits & Traits.OPAQUE)
 
 
-def _changes(execution: Execution, variable: str) -> bool:
+def _changes(execution: PairedExecution, variable: str) -> bool:
     return any(_variable_of(value) == variable for value, _ in execution.made)
 
 

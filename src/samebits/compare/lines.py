@@ -25,7 +25,7 @@ class Pair(NamedTuple):
 
 
 @dataclass(eq=False)
-class Execution:
+class PairedExecution:
     """One execution in the first run, with the values in which the second differs."""
 
     process: Process
@@ -56,7 +56,7 @@ class Execution:
         return file == self.site.file and first <= (line or 0) <= self.run.last_line
 
 
-def executions_of(a: Trace, b: Trace) -> list[Execution]:
+def executions_of(a: Trace, b: Trace) -> list[PairedExecution]:
     """List the first run's executions, each compared with the second's."""
     ours, theirs = _by_statement(a), _by_statement(b)
     for (stream, line), executions in ours.items():
@@ -67,19 +67,21 @@ def executions_of(a: Trace, b: Trace) -> list[Execution]:
     return [execution for executions in ours.values() for execution in executions]
 
 
-def _by_statement(trace: Trace) -> dict[tuple[Stream, Line], list[Execution]]:
+def _by_statement(trace: Trace) -> dict[tuple[Stream, Line], list[PairedExecution]]:
     found = defaultdict(list)
     calls: dict[Line, list[Called]] = defaultdict(list)
     for process in trace.processes:
         for run in process.all(LineRun):
             line = process.sites[run.site][2:4]
             calls[line] += [called for called in run.calls if called not in calls[line]]
-            execution = Execution(process, run, calls[line])
+            execution = PairedExecution(process, run, calls[line])
             found[execution.stream, line].append(execution)
     return found
 
 
-def _pair_in_order(ours: list[Execution], theirs: list[Execution], is_complete: bool) -> None:
+def _pair_in_order(
+    ours: list[PairedExecution], theirs: list[PairedExecution], is_complete: bool
+) -> None:
     for one, other in zip_longest(ours, theirs[: len(ours)]):
         if other:
             _compare(one, other)
@@ -87,9 +89,11 @@ def _pair_in_order(ours: list[Execution], theirs: list[Execution], is_complete: 
             one.made = [Pair(value, None) for value in one.run.made]
 
 
-def _pair_by_inputs(ours: list[Execution], theirs: list[Execution], is_complete: bool) -> None:
+def _pair_by_inputs(
+    ours: list[PairedExecution], theirs: list[PairedExecution], is_complete: bool
+) -> None:
     """Which thread or worker gets a task is chance, so an execution is known by its inputs."""
-    results: dict[object, dict[object, Execution]] = defaultdict(dict)
+    results: dict[object, dict[object, PairedExecution]] = defaultdict(dict)
     for other in theirs:
         results[_key(other.run.given)].setdefault(_key(other.run.made), other)
     given = {value[:2] for other in theirs for value in other.run.given}
@@ -113,7 +117,7 @@ def _key(values: list[Value]) -> object:
     return tuple(value[:2] for value in values if not value.traits & Traits.GENERATOR)
 
 
-def _compare(one: Execution, other: Execution) -> None:
+def _compare(one: PairedExecution, other: PairedExecution) -> None:
     one.twin = other.process
     before = [{value.name: value for value in each.run.given} for each in (one, other)]
     after = [{value.name: value for value in each.run.made} for each in (one, other)]

@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeVar
 
 from samebits.compare.alignment import Alignment, SiteKey, site_key
 from samebits.compare.outcomes import is_cut
-from samebits.trace.events import PRINTED, Output, Piece, Site
+from samebits.trace.events import PRINTED, RETURN, Output, Piece, Site
 from samebits.trace.process import Process
 from samebits.trace.reader import Trace
 
@@ -23,6 +23,7 @@ FIRST_FORMAT = 3  # of traces that hold outputs
 _RANKS = {"stream": 0, "lines": 1, "keys": 1, "variable": 2}
 
 _NO_RESULT = "different at the end, but taken for bookkeeping or for values on the way"
+_BESIDE_A_RESULT = "different in each call, although the function returns the same"
 _ONLY_BOOKKEEPING = "different only in bookkeeping, such as times and names"
 _BY_ONE_VERSION = "written by one version of the source only, and not compared"
 _ON_A_TIMER = "written when a clock says so, and not compared"
@@ -99,6 +100,7 @@ class OutputMatcher:
         # What is shown in an ignored output is, most likely, held in a variable too.
         self._ignores_a_difference = left_out[0] != left_out[1]
         names = [{_kind_of(w) for w in side if _RANKS[w.output.form] == 1} for side in everything]
+        self._is_of_a_function = is_of_a_function(a)
         self._is_cut = _was_cut(a) or _was_cut(b)
         self._has_cache = names[0] != names[1] and not self._is_cut
 
@@ -133,6 +135,10 @@ class OutputMatcher:
             return self._excuse(written, _BY_ONE_VERSION)
         if is_stream and written.output.is_on_a_timer and not _fired_alike(sides):
             return self._excuse(written, _ON_A_TIMER)
+        if is_stream and self._is_of_a_function and not all(mismatch.pieces):
+            return self._excuse(written, _BY_ONE_RUN)  # only a first call loads and warns
+        if is_stream and self._is_of_a_function and _has_returned(written.process):
+            return self._excuse(written, _BESIDE_A_RESULT)
         if written.output.is_opaque and written.output.author != "user":
             return self._excuse(written, _OPAQUE)
         return False
@@ -224,9 +230,15 @@ class OutputMatcher:
             yield from self._unequal(a, _lined_up(a, b))
 
     def _in_variables(self, a: Written | None, b: Written | None) -> Pairs:
-        """Arrays pair by value, since a list or a dictionary may be filled in any order."""
+        """Arrays pair by key. Under one key they pair by value, since a list fills in any order."""
         assert a is not None and b is not None
-        ours, theirs = _spare(*([p for p in side.pieces if p.content] for side in (a, b)))
+        shared = {piece.key for piece in a.pieces} & {piece.key for piece in b.pieces}
+        one, other = (
+            _grouped([p for p in side.pieces if p.content], lambda p: p.key in shared and p.key)
+            for side in (a, b)
+        )
+        spare = (_spare(one.get(key, []), other.get(key, [])) for key in one | other)
+        ours, theirs = next(filter(any, spare), ([], []))
         if (ours or theirs) and not (a.output.is_optional and self._ignores_a_difference):
             yield next(iter(ours), None), next(iter(theirs), None)
         elif sorted(p.exact for p in a.pieces) != sorted(p.exact for p in b.pieces):
@@ -257,6 +269,15 @@ def outputs_of(trace: Trace) -> list[Written]:
                 )
     births = {process: n for n, process in enumerate(trace.processes)}
     return sorted(found, key=lambda written: births[written.process])
+
+
+def is_of_a_function(trace: Trace) -> bool:
+    """Tell whether a run was one call of a checked function."""
+    return not trace.manifest.command
+
+
+def _has_returned(process: Process) -> bool:
+    return any(site.op == RETURN for site in process.sites)
 
 
 def is_variable(written: Written) -> bool:

@@ -21,8 +21,6 @@ from samebits.run.experiment import Experiment, RunError
 from samebits.trace.events import KEPT, SAVE, BatchTest, Level
 from samebits.trace.reader import Trace
 
-NOT_VERIFIED = "the fix is not verified"
-
 MANY_RUNS = 5  # that must agree where scheduling could make two agree by luck
 _SLOWER_CLOCKS = 2  # that are tried
 
@@ -96,7 +94,7 @@ def add_fix(report: Report, planner: Planner, flaw: str | None) -> None:
         python = f"import samebits\n{python}"
     report.fix = Fix(words, python, verified=flaw is None)
     report._display = replace(report._display, verifying_runs=planner.proposal.runs)
-    report.notes += [f"{NOT_VERIFIED}: {flaw}"] if flaw else []
+    report.notes += [f"the fix is not verified: {flaw}"] if flaw else []
 
 
 def _less_work(planner: Planner, run: Trace) -> Shortfall | None:

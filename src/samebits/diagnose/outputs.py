@@ -13,6 +13,7 @@ from samebits.compare.bookkeeping import bookkeeping_lines
 from samebits.compare.outputs import (
     FIRST_FORMAT,
     OutputMismatch,
+    is_of_a_function,
     is_result,
     is_variable,
     matches,
@@ -30,6 +31,7 @@ _OLDER = (
 )
 _RESUMED = "printed text and written files are not compared with those of a resumed run"
 _NO_TEXT = "the traces hold no text: record with `--keep-text` to see what differs"
+_ONLY_FIXED_TEXT = "warning: only fixed text was there to compare: print or save a result"
 IF_BOOKKEEPING = "if this is bookkeeping and no result, pass "
 
 
@@ -112,14 +114,16 @@ def notes_on_outputs(comparison: Comparison) -> Iterator[str]:
         name = written.name if written.name == PRINTED else os.path.basename(written.name)
         is_renamed = mismatch.a and mismatch.b and not mismatch.b.name.endswith(name)
         glob = re.sub(r"\d[\da-f_-]*", "*", name) if is_renamed else name
-        is_of_a_function = not a.manifest.command
         way = (
             f"ignore_output={[glob]}"
-            if is_of_a_function
+            if is_of_a_function(a)
             else f"--ignore-output {shlex.quote(glob)}"
         )
         yield f"{IF_BOOKKEEPING}`{way}`"
     elif comparison.verdict == "identical":
+        results = list(filter(is_result, outputs_of(a)))
+        if all(w.output.is_literal for w in results) and not any(p.outcomes for p in a.processes):
+            yield _ONLY_FIXED_TEXT
         names = defaultdict(list)
         for (name, (op, file, line)), why in comparison.harmless_outputs.items():
             shown = f"`{name}`" if op == HOLD else name

@@ -14,7 +14,7 @@ from samebits.compare.problems import why_no_outcome
 from samebits.diagnose.batches import vary_batches
 from samebits.diagnose.confirmation import confirm
 from samebits.diagnose.describe import is_simulated, report_of
-from samebits.diagnose.fix import NOT_VERIFIED, add_fix, verify
+from samebits.diagnose.fix import add_fix, verify
 from samebits.diagnose.ignoring import with_ignored_held
 from samebits.diagnose.inputs import add_changes
 from samebits.diagnose.lines import sharpen, to_the_line
@@ -27,7 +27,7 @@ from samebits.probe.places import Pin
 from samebits.probe.settings import BATCH
 from samebits.registry import CAUSES
 from samebits.remedies.modes import applied
-from samebits.report.fields import FirstDifference
+from samebits.report.fields import UNKNOWN, Finding, FirstDifference
 from samebits.report.model import Report
 from samebits.run.experiment import RunError
 
@@ -151,7 +151,6 @@ def _explain(planner: Planner, report: Report, case: Case) -> Plan[Report]:
     report.notes += conclusion.notes
     if confirmed.has_fix and guilty:
         report.notes += confirmed.costs
-        add_fix(report, planner, confirmed.flaw)
     else:
         planner.proposal = before
 
@@ -159,8 +158,11 @@ def _explain(planner: Planner, report: Report, case: Case) -> Plan[Report]:
     for cause in dict.fromkeys(suspect.unit.cause for suspect in guilty):
         of_cause = [suspect for suspect in guilty if suspect.unit.cause == cause]
         report.findings += planner.testable[cause].findings(of_cause, case, proof)
+    has_fix, is_cured = confirmed.has_fix and bool(guilty), False
     if remainder:
-        yield from _add_remainder(planner, report, remainder)
+        is_cured = yield from _add_remainder(planner, report, remainder, has_fix or not guilty)
+    if has_fix and not is_cured:
+        add_fix(report, planner, confirmed.flaw)
     value = report.first_difference and report.first_difference.value
     if value and value.kind in _NEVER_BOOKKEEPING:
         report.notes = [note for note in report.notes if not note.startswith(IF_BOOKKEEPING)]
@@ -185,37 +187,50 @@ def _look_closer(
     return closer
 
 
-def _add_remainder(planner: Planner, report: Report, remainder: Remainder) -> Plan[None]:
-    finding, origin, cure = remainder
-    has_others = bool(report.findings)
-    report.findings.append(finding)
-    if origin and report.first_difference and not has_others:
+def _add_remainder(
+    planner: Planner, report: Report, remainder: Remainder, can_be_fixed: bool
+) -> Plan[bool]:
+    """Add its finding, and tell whether a pin has cured it. That pin is then in the fix."""
+    finding, origin, cure, if_cured = remainder
+    later = (yield from _past_cure(planner, cure, finding)) if cure and can_be_fixed else None
+    finding = if_cured if if_cured and later else finding
+    if origin and report.first_difference and not report.findings:
         sharpen(report.first_difference, origin)
     elif origin and origin.contrast:
         finding.summary += f": {origin.contrast.words}"
-    if cure and (report.fix or not has_others):
-        yield from _past_cure(planner, report, cure)
+    report.findings.append(finding)
+    if later:
+        known = set(map(_place_of, report.findings))
+        report.findings += [each for each in later.findings if _place_of(each) not in known]
+        report.fix, report.notes = later.fix, list(dict.fromkeys(report.notes + later.notes))
+        report._display = replace(report._display, verifying_runs=planner.proposal.runs)
     elif origin and origin.is_library_call:
         report.notes.append(_MAY_HIDE)
+    return later is not None
 
 
-def _past_cure(planner: Planner, report: Report, cure: Pin) -> Plan[None]:
-    """A pin has removed the difference that nothing else did, and that may have hidden others."""
+def _past_cure(planner: Planner, cure: Pin, cured: Finding) -> Plan[Report | None]:
+    """Verify a pin that seemed to cure a finding, and report what that finding has hidden.
+
+    Return None if further runs do not bear the cure out.
+    """
+    first, modes, proposal = planner.first, planner.modes, planner.proposal
     planner.propose([cure])
-    report.notes = [note for note in report.notes if not note.startswith(NOT_VERIFIED)]
-    if (flaw := (yield from verify(planner, against_luck=True))) is None:
-        add_fix(report, planner, None)
-        return
-    first, planner.modes = planner.first, applied([cure], planner.modes)
+    if (yield from verify(planner, against_luck=True)) is None:
+        add_fix(later := Report(), planner, None)
+        return later
+    planner.modes = applied([cure], modes)
     try:
         later = yield from _diagnose(planner, (yield from _run_until_one_differs(planner)))
     except RunError:
         later = Report()
-    planner.first = planner.deciding = first
-    places = {(finding.cause, finding.file, finding.line): finding for finding in report.findings}
-    places |= {(finding.cause, finding.file, finding.line): finding for finding in later.findings}
-    report.findings = list(places.values())
-    if later.findings:
-        report.fix, report.notes = later.fix, list(dict.fromkeys(report.notes + later.notes))
-    else:
-        add_fix(report, planner, flaw)
+    planner.first, planner.deciding, planner.modes = first, first, modes
+    explained = [_place_of(each) for each in later.findings if each.cause != UNKNOWN]
+    if explained and _place_of(cured) not in explained:
+        return later
+    planner.proposal = proposal
+    return None
+
+
+def _place_of(finding: Finding) -> tuple[str, str | None, int | None]:
+    return finding.cause, finding.file, finding.line

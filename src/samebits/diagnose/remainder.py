@@ -36,6 +36,7 @@ class Remainder(NamedTuple):
     finding: Finding
     origin: LineOrigin | None = None
     cure: Pin | None = None
+    if_cured: Finding | None = None  # takes the finding's place if more runs bear the cure out
 
     def accounts_for(self, differences: Collection[Difference]) -> bool:
         """Tell whether it may have made all of these, though they show sooner than it did.
@@ -70,7 +71,10 @@ def explain_remainder(planner: Planner, case: Case, conclusion: Conclusion) -> P
     doubt = "not every other source could be held" if conclusion.notes else None
     if case.comparison.harmless and any(v.traits & Traits.OPAQUE for v in origin.at.run.given):
         doubt = "some tensors differ too, and it may have been given one"
-    return Remainder(cause.finding(origin, is_cured, doubt), origin, pin if is_cured else None)
+    finding = cause.finding(origin, None if is_cured else is_cured, doubt)
+    if not is_cured:
+        return Remainder(finding, origin)
+    return Remainder(finding, origin, pin, cause.finding(origin, True, doubt))
 
 
 def _unknown(case: Case, origin: LineOrigin | None = None) -> Finding:

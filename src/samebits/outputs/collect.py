@@ -14,7 +14,7 @@ from samebits.outputs import patterns
 from samebits.outputs.contents import Contents, Part
 from samebits.outputs.masks import Columns, Masks
 from samebits.outputs.notes import Notes, Writer
-from samebits.outputs.variables import Variables
+from samebits.outputs.variables import VariableRules
 from samebits.outputs.written import File, results_of
 from samebits.probe.outputs import Printed, Variable
 from samebits.probe.settings import Settings
@@ -87,7 +87,7 @@ class _Collector:
     def __init__(self, settings: Settings, notes: Notes, masks: Masks) -> None:
         assert settings.recording.folder is not None
         self._notes, self._masks = notes, masks
-        self._variables = Variables(notes.statements.origins.definitions)
+        self._variables = VariableRules(notes.statements.origins.definitions)
         self._keeps_text = settings.recording.keeps_text
         self._file = writer.Writer(os.path.join(settings.recording.folder, frames.OUTPUTS))
         self._numbers: dict[type, dict[events.Event, int]] = {events.Site: {}, events.Output: {}}
@@ -111,6 +111,7 @@ class _Collector:
             source.is_on_a_timer,
             source.is_on_a_file or source.statement.is_bookkeeping,
             printed.is_on_main_thread,
+            is_literal=source.statement.is_literal,
         )
         for line in filter(str.strip, lines):
             self._shown[line] = None
@@ -152,7 +153,7 @@ class _Collector:
             output = events.Output(variable.name, site, process, "variable", steps=variable.steps)
             output = output._replace(is_optional=self._variables.is_shown(variable))
             for part in parts:
-                key = digest.of_values(part.label)
+                key = digest.of_values(re.sub(r"#\d+", "#", part.label))  # at any position
                 self._add(events.Piece(self._number(output), key, *part[1:3], 0, part.label))
 
     def close(self) -> None:

@@ -118,10 +118,11 @@ class Definitions:
         slot = Slot(scope, name)
         return slot if self.values.get(slot) else None
 
-    def place_of(self, statement: ast.stmt) -> tuple[str, int]:
-        """Return the file and the line of a statement."""
-        *_, module = self.ancestors(statement)
-        return next(file for file, tree in self.trees.items() if tree is module), statement.lineno
+    def place_of(self, node: ast.expr) -> tuple[str, int]:
+        """Return the file and the first line of the statement around an expression."""
+        *around, module = self.ancestors(node)
+        line = next(each.lineno for each in around if isinstance(each, ast.stmt))
+        return next(file for file, tree in self.trees.items() if tree is module), line
 
     def dotted(self, node: ast.expr) -> str:
         """Name what an expression refers to through an import, or return an empty string."""

@@ -32,6 +32,7 @@ class Statement(NamedTuple):
     passes_on: bool = False  # it shows what its function was given
     is_on_a_timer: bool = False  # a clock decides whether it runs
     is_on_a_file: bool = False  # whether it runs depends on a file being there, or on an error
+    is_literal: bool = False  # it shows fixed text alone
 
 
 class Statements:
@@ -107,6 +108,7 @@ class Statements:
             any(self._is_handed_in(value) for call in shown for value in call.args),
             any(self._is_timed(inner, outer) for inner, outer in pairwise(path)),
             self.origins.depends_on_a_file(statements[-1]),
+            bool(payload) and all(isinstance(value, ast.Constant) for value in payload),
         )
 
     def _calls_of(self, statement: ast.stmt) -> list[ast.Call]:

@@ -7,55 +7,41 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
-from samebits.frameworks.python.bookkeeping import is_timing
 from samebits.outputs import patterns
 from samebits.outputs.contents import Part
-from samebits.outputs.definitions import RESULT, Definitions, Slot, arguments_of, name_of
+from samebits.outputs.definitions import RESULT, Definitions, Slot, arguments_of, name_of, text_of
 from samebits.outputs.origins import Origin, Origins
 from samebits.outputs.statements import is_output_function
 from samebits.probe.outputs import Variable
-from samebits.trace import digest
 
+# Few, since a doubt spreads to all that is computed from it: "date" and "duration" are often data.
+_TIMINGS = re.compile(r".*((fit|score|train|wall|cpu|exec|run)\w*_?time|elapsed|latenc).*")
 _SORTS = re.compile(r"sort(ed|_values|_index|_by)?|(arg|lex)sort|order(_by)?")
-_IN_NO_ORDER = {
-    *("as_completed", "imap_unordered", "wait", "get", "recv", "set", "group_by", "iter_rows"),
-    *("listdir", "scandir", "glob", "iglob", "rglob", "iterdir", "walk", "Parallel"),
-}
+_IN_NO_ORDER = {"as_completed", "imap_unordered", "set", "group_by"}
+_IN_NO_ORDER |= {"listdir", "scandir", "glob", "iglob", "rglob", "iterdir", "walk"}
 _SEEDS = re.compile(r"(?i).*(seed|rng|random_?state).*|Random")
 
 
-class Variables:
+class VariableRules:
     """Answers that from the user's source."""
 
     def __init__(self, definitions: Definitions) -> None:
         self._definitions = definitions
 
-    @cached_property
-    def _origins(self) -> Origins:
-        # A doubt spreads to all that is computed from it, so "date" and "speed" must raise none.
-        return Origins(self._definitions, is_timing)
-
     def parts_of(self, variable: Variable) -> Iterator[Part]:
         """Yield a variable's arrays and columns. The content of one that is no result is 0."""
         slot, is_shown = self._slot_of(variable), self.is_shown(variable)
         origin = self._origins.of_slot(slot) if slot else Origin.DATA
-        # Beside a training, what is neither learned nor shown is taken for a scratch value.
-        counts = (is_shown or not variable.steps) and not (slot and self._is_left_over(slot))
-        counts &= not (origin.is_measured or patterns.is_label(variable.name))
-        has_measurement = bool(origin & Origin.MEASURED) and not self._seeds_from_a_measurement
-        measured = [
-            any(self._is_measured(name, origin) for name in path) for path, *_ in variable.parts
-        ]
-        is_orderless = any(measured) or slot in self._sorted  # the rows may be sorted by a time
-        for part, is_measured in zip(variable.parts, measured, strict=True):
-            path, exact, orderless, is_float = part
-            is_result = counts and not is_measured
-            if is_float and not (is_result and is_shown and not variable.steps and origin.is_data):
+        is_scratch = (variable.steps and not is_shown) or (slot and self._is_left_over(slot))
+        timings = self._timings_in(variable, origin)
+        is_orderless = timings or slot in self._sorted  # the rows may be sorted by a time
+        has_floats = is_shown and origin.is_data and not variable.steps
+        for number, (path, exact, orderless, is_float) in enumerate(variable.parts):
+            is_result = not is_scratch and number not in timings
+            if is_float and not (is_result and has_floats):
                 continue
-            if has_measurement and not (any(measured) or self._is_data(path)):
-                is_result = False  # the measurement may be in this very part
-            content = (orderless if is_orderless else exact) if is_result else 0
-            yield Part(".".join(path), exact, content and digest.of_values(content))
+            content = orderless if is_orderless else exact
+            yield Part(".".join(path), exact, content if is_result else 0)
 
     def is_shown(self, variable: Variable) -> bool:
         """Tell whether anything that the program prints or saves may derive from a variable."""
@@ -64,9 +50,8 @@ class Variables:
     def place_of(self, variable: Variable) -> tuple[str | None, int | None]:
         """Return the last line that assigns or changes a variable."""
         definitions, slot = self._definitions, self._slot_of(variable)
-        nodes = [value.node for value in definitions.values.get(slot, ())] if slot else []
-        statements = [next(_statements_around(node, definitions), None) for node in nodes]
-        places = [definitions.place_of(statement) for statement in statements if statement]
+        values = definitions.values[slot] if slot else []
+        places = [definitions.place_of(value.node) for value in values]
         own = [place for place in places if variable.file in (None, place[0])]
         order = list(definitions.trees)
         return max(own, key=lambda p: (order.index(p[0]), p[1]), default=(variable.file, None))
@@ -74,12 +59,23 @@ class Variables:
     def _slot_of(self, variable: Variable) -> Slot | None:
         return self._definitions.variable_in(variable.file, variable.function, variable.name)
 
-    def _is_measured(self, name: str, of_variable: Origin) -> bool:
-        """Whether a key, a column or an attribute holds a measurement of the run."""
+    def _timings_in(self, variable: Variable, origin: Origin) -> set[int]:
+        """Number the parts that may hold a measurement of the run."""
+        paths = {number: part[0] for number, part in enumerate(variable.parts)}
+        if origin.is_measured or _TIMINGS.fullmatch(variable.name):
+            return set(paths)
+        named = {n for n, path in paths.items() if any(self._is_timing(s, origin) for s in path)}
+        if named or not origin & Origin.MEASURED or self._seeds_from_a_measurement:
+            return named
+        return {number for number, path in paths.items() if not self._is_data(path)}
+
+    def _is_timing(self, name: str, of_variable: Origin) -> bool:
+        """Whether a key, a column or an attribute is known to hold a measurement."""
         own = self._origins.of_field(name) or Origin.NONE
-        if own & Origin.MEASURED and not (self._seeds_from_a_measurement and own & Origin.DATA):
-            return True
-        return is_timing(name) or bool(of_variable & Origin.MEASURED and patterns.is_label(name))
+        if own & Origin.MEASURED:
+            return not (self._seeds_from_a_measurement and own & Origin.DATA)
+        is_likely = of_variable & Origin.MEASURED and not own and patterns.is_label(name)
+        return bool(is_likely or _TIMINGS.fullmatch(name))
 
     def _is_data(self, path: Sequence[str]) -> bool:
         """Whether the source shows a key to hold data, or it names what a model has learned."""
@@ -93,13 +89,17 @@ class Variables:
     def _has_no_order(self, loop: ast.AST) -> bool:
         if not isinstance(loop, (ast.For, ast.While)):
             return False
+        if any(map(_awaits_any, ast.walk(loop))):
+            return True
         if isinstance(loop, ast.While):
-            return any(name_of(n) in ("wait", "get", "recv") for n in ast.walk(loop))
-        near = [
-            v.node for s in self._definitions.slots(loop.iter) for v in self._definitions.values[s]
-        ]
-        nodes = (node for each in (loop.iter, *near) for node in ast.walk(each))
-        return any(name_of(n) in _IN_NO_ORDER or type(n) in (ast.Set, ast.SetComp) for n in nodes)
+            return False
+        values = self._definitions.values
+        near = [value.node for slot in self._definitions.slots(loop.iter) for value in values[slot]]
+        return any(map(_is_unordered, (loop.iter, *near)))
+
+    @cached_property
+    def _origins(self) -> Origins:
+        return Origins(self._definitions, lambda name: bool(_TIMINGS.fullmatch(name)))
 
     @cached_property
     def _calls(self) -> list[ast.Call]:
@@ -115,9 +115,8 @@ class Variables:
 
     @cached_property
     def _seeds_from_a_measurement(self) -> bool:
-        given = [
-            a for c in self._calls if _SEEDS.fullmatch(name_of(c.func)) for a in arguments_of(c)
-        ]
+        seeders = (call for call in self._calls if _SEEDS.fullmatch(name_of(call.func)))
+        given = [argument for call in seeders for argument in arguments_of(call)]
         given += [k.value for c in self._calls for k in c.keywords if _SEEDS.fullmatch(k.arg or "")]
         return bool(self._origins.of_all(given) & Origin.MEASURED)
 
@@ -134,5 +133,16 @@ class Variables:
         return found
 
 
-def _statements_around(node: ast.AST, definitions: Definitions) -> Iterator[ast.stmt]:
-    return (around for around in definitions.ancestors(node) if isinstance(around, ast.stmt))
+def _awaits_any(node: ast.AST) -> bool:
+    """Whether it takes what comes next from a queue or from futures. A dict's `get` has a key."""
+    is_queues = isinstance(node, ast.Call) and name_of(node.func) == "get" and not node.args
+    return is_queues or name_of(node) == "FIRST_COMPLETED"
+
+
+def _is_unordered(items: ast.expr) -> bool:
+    if not isinstance(items, ast.Call):
+        return isinstance(items, (ast.Set, ast.SetComp))
+    if name_of(items.func) in ("enumerate", "tqdm", "list") and items.args:
+        return _is_unordered(items.args[0])
+    comes_as_done = "generator_unordered" in map(text_of, ast.walk(items.func))  # of joblib
+    return name_of(items.func) in _IN_NO_ORDER or comes_as_done

@@ -316,6 +316,7 @@ class Output(NamedTuple):
     is_growing: bool = False  # more may have been added, had the run gone on
     is_appended: bool = False  # to what an earlier run wrote
     is_opaque: bool = False  # its format is not known, so bookkeeping may be in its digest
+    is_literal: bool = False  # the line prints text that stands in the source, and nothing else
 
 
 class Piece(NamedTuple):

@@ -30,9 +30,9 @@ def test_arrays_and_floats_are_found_through_the_users_values_only():
     }
     value["cycle"] = value
     found = by_path(value)
-    floats = ["record/value/1/x", "record/value/1/y"]
-    arrays = ["3/a", "3/b", "3/index", "others/0", "others/1", "others/2"]
-    assert list(found) == ["record/value/0", *floats, *arrays]
+    floats = ["record/value/#1/x", "record/value/#1/y"]
+    arrays = ["3/a", "3/b", "3/index", "others/#0", "others/#1", "others/#2"]
+    assert list(found) == ["record/value/#0", *floats, *arrays]
     assert [path for path, held in found.items() if held.is_float] == floats
 
 

@@ -245,7 +245,7 @@ OTHERS = {
     """,
     "the standard library": """
         import _random
-        y = _random.Random().random()  # here
+        y = np.array([_random.Random().random()])  # here
         print(wobbly.steady(y))
     """,
     "a value that differed all along": """
@@ -282,6 +282,15 @@ HOT_LOOP = """
         total += y
     print(np.float64(total))
 """
+
+
+def test_a_database_is_blamed_and_not_the_array_around_its_rows(zoom):
+    found = zoom("""
+        import sqlite3
+        database = sqlite3.connect(":memory:")
+        print(np.array(database.execute("select random()").fetchall()))
+    """)
+    assert found.origin.packages == ["sqlite3"]
 
 
 def test_a_hot_loop_is_left_after_a_while_and_nothing_is_claimed_of_it(zoom):

@@ -214,7 +214,7 @@ def test_none_of_the_users_code_runs(base):
     value = cls(2) if base is np.ndarray else cls()
     value.field = np.ones(2)
     seen, _, held = examine([value, {"key": value}, cls])
-    assert not seen.is_opaque and (base is float or ("0", "field") in [x.path for x in held])
+    assert not seen.is_opaque and (base is float or ("#0", "field") in [x.path for x in held])
     assert len(calls) == 0
 
 

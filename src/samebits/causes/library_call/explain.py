@@ -5,7 +5,7 @@ from __future__ import annotations
 from samebits.causes.findings import Proof
 from samebits.causes.interfaces import OfALine
 from samebits.compare.line_origin import LineOrigin
-from samebits.compare.lines import Execution
+from samebits.compare.lines import PairedExecution
 from samebits.remedies.libraries import advice_for
 from samebits.report.fields import Finding
 from samebits.report.words import at, short_path, some, source_lines
@@ -58,6 +58,8 @@ def _proof(origin: LineOrigin, doubt: str | None) -> Proof:
     given = origin.at.run.given
     if sampled := [f"`{value.name}`" for value in given if value.traits & Traits.SAMPLED]:
         doubt = f"only a sample of {some(sampled)} was compared"
+    if origin.unread and set(origin.packages) <= set(_CARRIERS):
+        doubt = "it may only have passed on what that object gave it"
     if not origin.at.run.is_whole:
         doubt = "it runs lines of yours too often for all of them to be looked at"
     if not origin.is_linked:
@@ -74,7 +76,7 @@ def _code_of(origin: LineOrigin) -> str:
     return "\n".join([*statements, " ".join(called.name for called in origin.at.calls)])
 
 
-def _text_of(execution: Execution) -> str:
+def _text_of(execution: PairedExecution) -> str:
     site = execution.site
     return "\n".join(source_lines(site.file, site.line or 0, execution.run.last_line).values())
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from contextlib import suppress
 from types import FrameType, ModuleType
@@ -15,6 +16,8 @@ _OUTSIDE_MODULES = {
     *("asyncio", "concurrent", "multiprocessing", "queue", "_queue", "threading", "subprocess"),
     *("http", "socket", "urllib", "secrets", "tempfile", "gc", "resource", "tracemalloc", "psutil"),
 }
+_SHOWING = re.compile(r"__(str|repr|format|del)__|_array_(str|repr)\w*")  # as `print` does
+_PYTHONS_LIBRARIES = "ctypes", "sqlite3"
 _OUTSIDE_FUNCTIONS = {"id", "hash", "input", "popen", "system", "stat", "times", "getrandom"}
 
 
@@ -29,7 +32,7 @@ def called_by(reference: Reference, scopes: Scopes) -> Called | None:
         is_pythons = package in sys.stdlib_module_names
         if package in _OUTSIDE_MODULES or (is_pythons and name in _OUTSIDE_FUNCTIONS):
             return Called(OUTSIDE, reference.text)
-        if package == "ctypes" or is_library(module):
+        if package in _PYTHONS_LIBRARIES or is_library(module):
             return Called(package, name)
     return None
 
@@ -38,7 +41,9 @@ def entered(frame: FrameType) -> Called | None:
     """Name the library function that a new frame runs."""
     package = str(frame.f_globals.get("__name__")).partition(".")[0]
     place = f"{sites.owners[frame.f_code.co_filename][1]}:{frame.f_code.co_firstlineno}"
-    return None if package in _OUTSIDE_MODULES else Called(package, frame.f_code.co_name, place)
+    if package in _OUTSIDE_MODULES or _SHOWING.fullmatch(name := frame.f_code.co_name):
+        return None
+    return Called(package, name, place)
 
 
 def is_library(module: str) -> bool:

@@ -40,7 +40,7 @@ Path = tuple[str, ...]
 class Held(NamedTuple):
     """An array or the like inside a value."""
 
-    path: Path  # attribute names, keys, positions and column names from the value down to it
+    path: Path  # attribute names, keys, column names and positions such as "#0", from the top
     digest: int
     orderless: int  # the same for the same rows in another order; `digest` if there are too many
     is_float: bool  # a float or a list of floats, rather than an array or a table
@@ -109,7 +109,7 @@ class Search:
             yield self._column(column, (form.size,), path)._replace(is_float=True)
             return
         for number, item in zip(numbers, items, strict=True):
-            yield from self.within(item, (*path, str(number)), in_library)
+            yield from self.within(item, (*path, f"#{number}"), in_library)
 
     def _entries(self, form: Entries, path: Path, in_library: bool) -> Iterator[Held]:
         _, size, keys, values = form

@@ -8,16 +8,12 @@ the stack when the program prints or writes, since watching every call would slo
 from __future__ import annotations
 
 import sys
-from functools import cache
 from types import CodeType, FrameType
 
 from samebits.probe import sites
 
 # They call the user's main function once, and then end.
-_STARTERS = {"absl", "click", "contextlib", "fire", "hydra", "typer"}
-_HARMLESS = {"print", "exit", "SystemExit", "sys", "time", "perf_counter", "logging", "info"}
-_HARMLESS |= {"KeyboardInterrupt", "AssertionError"}
-_LOOK_UP = {"LOAD_NAME", "LOAD_GLOBAL", "LOAD_ATTR", "LOAD_METHOD", "IMPORT_NAME"}
+_STARTERS = {"absl", "click", "fire", "hydra", "typer"}
 
 
 class LastCalls:
@@ -33,16 +29,17 @@ class LastCalls:
         while frame is not None:
             stack.append(frame)
             frame = frame.f_back
-        caller = None
+        caller, is_started = None, False
         for frame in reversed(stack):
             owner = sites.owner_of(frame)
             if owner is sites.USER:
-                is_script = frame.f_code.co_name == "<module>" and _module_of(frame) == "__main__"
-                if not (self._keep(frame, caller) if caller else is_script):
+                if not (self._keep(frame, caller, is_started) if caller else _is_script(frame)):
                     return
-                caller = frame
-            elif caller and owner is not sites.OURS and _module_of(frame) not in _STARTERS:
-                return
+                caller, is_started = frame, False
+            elif caller and owner is not sites.OURS:
+                is_started = _package_of(frame) in _STARTERS
+                if not is_started:
+                    return
 
     def take(self) -> list[FrameType]:
         """Hand over the frames, and keep none from now on."""
@@ -50,29 +47,21 @@ class LastCalls:
         self._frames = dict.fromkeys(self._frames)
         return frames
 
-    def _keep(self, frame: FrameType, caller: FrameType) -> bool:
-        is_cell = caller.f_code.co_name == "<module>" and "get_ipython" in caller.f_globals
-        if is_cell or frame.f_code.co_name[0] == "<" or not _ends(caller.f_code, caller.f_lasti):
+    def _keep(self, frame: FrameType, caller: FrameType, is_started: bool) -> bool:
+        from samebits.frameworks.python.endings import last_call_at
+
+        called = last_call_at(caller.f_code.co_filename, caller.f_lineno)
+        if called is None or not (is_started or called == frame.f_code.co_name):
             return False
         if self._frames.setdefault(caller.f_code, frame) is not frame:
-            self._frames[caller.f_code] = None  # called again, as by `map`
+            self._frames[caller.f_code] = None  # a starter has called another function
         return self._frames[caller.f_code] is frame
 
 
-def _module_of(frame: FrameType) -> str:
+def _is_script(frame: FrameType) -> bool:
+    is_cell = "get_ipython" in frame.f_globals  # which other cells follow
+    return frame.f_code.co_name == "<module>" and _package_of(frame) == "__main__" and not is_cell
+
+
+def _package_of(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__")).partition(".")[0]
-
-
-@cache
-def _ends(code: CodeType, offset: int) -> bool:
-    """Whether code does no more than print and exit after the call at this offset."""
-    import dis
-
-    for instruction in dis.get_instructions(code):
-        if instruction.offset > offset:
-            is_loop = (
-                instruction.opcode in dis.hasjrel + dis.hasjabs and instruction.argval <= offset
-            )
-            if is_loop or (instruction.opname in _LOOK_UP and instruction.argval not in _HARMLESS):
-                return False
-    return True

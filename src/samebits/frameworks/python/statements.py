@@ -31,16 +31,20 @@ class Statement(NamedTuple):
     body: range  # lines from which Python comes back to it without evaluating it anew
 
 
-def statements_of(filename: str) -> dict[int, Statement]:
-    """Map each line of a file or a notebook's cell to its statement, if that computes."""
+def tree_of(filename: str) -> ast.Module:
+    """Parse a file or a notebook's cell. One that cannot be read is empty."""
     linecache.checkcache(filename)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            tree = ast.parse("".join(linecache.getlines(filename)))
+            return ast.parse("".join(linecache.getlines(filename)))
     except (SyntaxError, ValueError, RecursionError):
-        return {}
-    nodes = [n for n in ast.walk(tree) if isinstance(n, ast.stmt) and _head_of(n)]
+        return ast.Module([], [])
+
+
+def statements_of(filename: str) -> dict[int, Statement]:
+    """Map each line of a file or a notebook's cell to its statement, if that computes."""
+    nodes = [n for n in ast.walk(tree_of(filename)) if isinstance(n, ast.stmt) and _head_of(n)]
     groups: list[list[ast.stmt]] = []
     for node in sorted(nodes, key=lambda node: (node.lineno, node.col_offset)):
         if groups and node.lineno <= _last_line(groups[-1][-1]):
@@ -75,6 +79,9 @@ def _statement(nodes: Sequence[ast.stmt]) -> Statement:
     inner = _inner_names(parts)
     reads, writes, calls = dict[str, Reference](), dict[str, Reference](), dict[str, Reference]()
     called = {part.func for part in parts if isinstance(part, ast.Call)}
+    mappers = (p for p in parts if isinstance(p, ast.Call) and getattr(p.func, "id", "") == "map")
+    handed = {*(p.value for p in parts if isinstance(p, ast.keyword) and p.arg == "key")}
+    handed |= {first for call in mappers for first in call.args[:1]}
     for node in _outermost_references(heads):
         if (reference := reference_of(node, inner)) is None:
             continue
@@ -83,7 +90,7 @@ def _statement(nodes: Sequence[ast.stmt]) -> Statement:
             writes[reference.text] = reference
         if not is_stored or node in updated:
             reads[reference.text] = reference
-        if node in called:
+        if node in called or node in handed:
             calls[reference.text] = reference
     match nodes:
         case [ast.Expr(ast.Call(ast.Attribute(owner, "append"), [_], []))]:
