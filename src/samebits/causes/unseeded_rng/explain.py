@@ -51,11 +51,11 @@ class UnseededRng(Testable, LastResort, Intermittent):
         if not _is_global(suspect):
             summary, edit = _words(suspect)
             return Wording(summary, [Edit(edit), pin])
+        own_way = libraries.advice_for(suspect.library)
         if suspect.detail == IN_TASK:
             summary = f"this line draws from {source} in a pool's worker, where it has no seed"
-            return Wording(summary, [Edit(SEED_EACH_TASK), pin])
+            return Wording(summary, [Edit(own_way or SEED_EACH_TASK), pin])
         when = "before this line runs, in the process that runs it"
-        own_way = libraries.advice_for(suspect.library)
         remedies: list[Remedy] = (
             [Edit(own_way), Call(suspect.detail, when)]
             if own_way
@@ -100,7 +100,13 @@ def _as_global(suspect: Suspect, difference: Difference) -> Suspect:
     source = suspect.unit.source
     is_traced = difference.kind == "draw" and source.removeprefix(GLOBAL) in FRAMEWORKS
     is_shown = is_traced and suspect.is_at(difference)
-    return replace(suspect, group=source, is_unlikely=False, is_shown=is_shown)
+    is_import = _line_of(suspect).lstrip().startswith(("import ", "from "))
+    return replace(suspect, group=source, is_unlikely=is_import, is_shown=is_shown)
+
+
+def _line_of(suspect: Suspect) -> str:
+    _, _, file, number = suspect.unit
+    return "".join(source_lines(file, number, number).values()) if number else ""
 
 
 def _as_private(suspect: Suspect) -> Suspect:
@@ -108,11 +114,11 @@ def _as_private(suspect: Suspect) -> Suspect:
     if source in COMPILED:
         return replace(suspect, group=source, is_unlikely=False)
     is_passing = suspect.detail == PASSING or source == SYSTEM_IN_LIBRARY
-    return replace(suspect, is_likely=not is_passing) if suspect.library else suspect
+    return replace(suspect, is_unlikely=is_passing) if suspect.library else suspect
 
 
 def _words(suspect: Suspect) -> tuple[str, str]:
-    _, source, file, number = suspect.unit
+    source = suspect.unit.source
     if source in COMPILED:
         return COMPILED[source].summary, COMPILED[source].edit
     if source in (SYSTEM, SYSTEM_IN_LIBRARY, SECRETS):
@@ -126,7 +132,7 @@ def _words(suspect: Suspect) -> tuple[str, str]:
         summary = f"this line makes a library seed {source} from the system"
         return summary, libraries.advice_for(suspect.library) or _PASS_A_SEED
     # NumPy's compiled code does not show which of its functions was called, but the line does.
-    line = "".join(source_lines(file, number, number).values()) if number else ""
+    line = _line_of(suspect)
     known = framework_sources().get(source)
     if known or source.endswith("seed()") or ".seed(" in line:
         known = known or reseeding(source, "seed")
