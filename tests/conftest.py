@@ -2,6 +2,7 @@ import gc
 import socket
 
 import pytest
+import unsteady
 from user_project import Project
 
 
@@ -45,6 +46,15 @@ def project(tmp_path):
     folder = tmp_path / "project"
     folder.mkdir()
     return Project(folder, tmp_path / "home")
+
+
+@pytest.fixture
+def check_with_wobbly(project, tmp_path):
+    def run(source, *options):
+        project.write(source)
+        return project.check(*options, env={"PYTHONPATH": str(unsteady.install(tmp_path))})
+
+    return run
 
 
 @pytest.fixture

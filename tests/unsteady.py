@@ -60,3 +60,7 @@ def install(folder):
     packages.mkdir(exist_ok=True)
     (packages / "wobbly.py").write_text(SOURCE)
     return packages
+
+
+def places(report):
+    return [(finding["cause"], finding["line"]) for finding in report["findings"]]

@@ -29,6 +29,7 @@ def test_results_that_no_print_shows(programs):
         model = Model()
         model.weights = last_bits()
         shuffled = mixed()
+        print(len(shuffled), shuffled.shape)
         total = float(x[0] + (R > 1) * 1e-12)
         print(f"{plain.sum():.3f} {total:.3f}")
         began = time.time()
@@ -72,6 +73,8 @@ def test_bookkeeping_and_values_on_the_way_are_no_results(programs):
         unordered = mixed()
         doubled = 2 * unordered
         ordered = np.sort(doubled)
+        lookup = mixed()
+        largest = lookup.max()
         with ThreadPoolExecutor(1) as pool:
             futures = [pool.submit(np.full, 2, n) for n in mixed()]
             gathered = []
@@ -83,6 +86,16 @@ def test_bookkeeping_and_values_on_the_way_are_no_results(programs):
     """,
     )
     assert {name for name, _ in programs.matcher.harmless} >= {"spread", "both", "unordered"}
+
+
+def test_in_a_program_that_measures_nothing_a_duration_is_data(programs):
+    source = """
+        import numpy as np
+        columns = dict(zip(["duration"], [np.random.default_rng(int(R)).exponential(2, 9)]))
+        print(f"average waiting time: {columns['duration'].mean():.4f} s")
+        open("trips.csv", "w").write(f"id,duration\\n1,{R}\\n")
+    """
+    assert [each.either[0].name for each in programs.mismatches(source)] == ["-", "trips.csv"]
 
 
 def test_a_measurement_that_seeds_a_generator_makes_results(programs):

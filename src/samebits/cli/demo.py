@@ -9,6 +9,7 @@ from importlib import util
 from pathlib import Path
 
 import click
+from click.core import ParameterSource
 
 from samebits.cli.check import check
 from samebits.cli.output import html_option, json_option, warn
@@ -26,22 +27,22 @@ _OPTIONS = {
 
 @click.command()
 @click.argument(
-    "name", required=False, type=click.Choice(sorted(path.stem for path in _EXAMPLES.glob("*.py")))
+    "name", default="gnn", type=click.Choice(sorted(path.stem for path in _EXAMPLES.glob("*.py")))
 )
 @json_option
 @html_option
 @click.pass_context
-def demo(
-    context: click.Context, name: str | None, json_file: str | None, html_file: str | None
-) -> int:
+def demo(context: click.Context, name: str, json_file: str | None, html_file: str | None) -> int:
     """Check a shipped example that does not repeat although every seed is set.
 
     Exits 0 when the difference is found, as it should be.
     """
-    if name is None and util.find_spec("torch") is None:
+    if (
+        context.get_parameter_source("name") is ParameterSource.DEFAULT
+        and util.find_spec("torch") is None
+    ):
         warn("the demo gnn needs PyTorch, so this is vocabulary, which needs only NumPy")
         name = "vocabulary"
-    name = name or "gnn"
     if util.find_spec(package := _PACKAGES.get(name, "torch")) is None:
         raise SamebitsError(
             f"the demo needs {FRAMEWORKS[package].title}, which samebits never installs for you: "

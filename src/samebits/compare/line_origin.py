@@ -34,7 +34,7 @@ class LineOrigin:
     inputs_equal: bool = True  # else it is the first to be given a value that differs
     is_linked: bool = True  # the values were followed all the way from here to the outcome
     makers: tuple[PairedExecution, ...] = ()  # of its arguments, other than tables
-    unread: tuple[tuple[str, PairedExecution], ...] = ()  # opaque arguments, each with its last use
+    unread: tuple[tuple[str, tuple[PairedExecution, ...]], ...] = ()  # opaque ones, by name
 
     @cached_property
     def contrast(self) -> Contrast | None:
@@ -64,7 +64,7 @@ class LineOrigin:
 
     def may_explain(self, difference: Difference) -> bool:
         """Tell whether an output that differs in other runs was put out after this execution."""
-        if difference.output is None or not self.is_linked:
+        if difference.output is None:
             return False
         (written, piece), process = difference.output.either, self.at.process
         earlier = (run for run in process.all(LineRun) if run.ended < self.at.run.began)
@@ -144,7 +144,8 @@ class _Flow:
     def _trace(self, execution: PairedExecution, pair: Pair) -> LineOrigin | None:
         """Find the origin of a differing input."""
         value = pair.a
-        keys = (value.name, value.digest), value.digest, _identity(execution, value)
+        holders = [(execution.process.name, holder) for holder in reversed(value.holders)]
+        keys = (value.name, value.digest), value.digest, _identity(execution, value), *holders
         known = next((self._of_values[key] for key in keys if key in self._of_values), None)
         if known or value.traits & Traits.GENERATOR:  # which differs at first if it has no seed
             return known
@@ -240,7 +241,7 @@ class _Flow:
         )
         inputs_equal = not (is_used_up or (execution.given and value in execution.made))
         opaque = ((v.name, _identity(execution, v)) for v in execution.run.given if _is_opaque(v))
-        unread = tuple((name, self._makers[key][0]) for name, key in opaque if key in self._makers)
+        unread = tuple((name, self._makers[key]) for name, key in opaque if key in self._makers)
         makers = tuple(self._makers_of(execution))
         return LineOrigin(execution, value, inputs_equal, makers=makers, unread=unread)
 

@@ -137,8 +137,9 @@ def sharpen(first: FirstDifference, origin: LineOrigin) -> None:
     first.reaches = Reached(first.file, first.line, first.summary)
     first.op, first.module, first.other_run, first.compiled_call = LINE, None, None, None
     first.file, first.line = place
-    first.inputs_equal = origin.inputs_equal
-    first.location = "exact" if origin.is_sure else "approximate"
+    is_draw = bool(origin.at.given) and all(a.traits & Traits.GENERATOR for a, _ in origin.at.given)
+    first.inputs_equal = origin.inputs_equal or is_draw
+    first.location = "exact" if origin.is_sure or is_draw else "approximate"
     first.summary = summary_of(origin)
     if origin.value and origin.value.a.name != BRANCH:
         name = origin.value.a.name.removeprefix(RETURNED)

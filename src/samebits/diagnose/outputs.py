@@ -32,7 +32,8 @@ _OLDER = (
 _RESUMED = "printed text and written files are not compared with those of a resumed run"
 _NO_TEXT = "the traces hold no text: record with `--keep-text` to see what differs"
 _ONLY_FIXED_TEXT = "warning: only fixed text was there to compare: print or save a result"
-IF_BOOKKEEPING = "if this is bookkeeping and no result, pass "
+_IF_BOOKKEEPING = "if this is bookkeeping and no result, pass `{}`"
+_IF_NO_RESULT = "all that was printed and written agrees: if `{}` is no result, pass `{}`"
 
 
 def counts_of(comparison: Comparison) -> tuple[int, int, int]:
@@ -119,7 +120,9 @@ def notes_on_outputs(comparison: Comparison) -> Iterator[str]:
             if is_of_a_function(a)
             else f"--ignore-output {shlex.quote(glob)}"
         )
-        yield f"{IF_BOOKKEEPING}`{way}`"
+        yield (
+            _IF_NO_RESULT.format(name, way) if is_variable(written) else _IF_BOOKKEEPING.format(way)
+        )
     elif comparison.verdict == "identical":
         results = list(filter(is_result, outputs_of(a)))
         if all(w.output.is_literal for w in results) and not any(p.outcomes for p in a.processes):

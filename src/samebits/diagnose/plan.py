@@ -18,7 +18,6 @@ from samebits.diagnose.fix import add_fix, verify
 from samebits.diagnose.ignoring import with_ignored_held
 from samebits.diagnose.inputs import add_changes
 from samebits.diagnose.lines import sharpen, to_the_line
-from samebits.diagnose.outputs import IF_BOOKKEEPING
 from samebits.diagnose.planner import InputChangedError, Plan, Planner
 from samebits.diagnose.remainder import Remainder, explain_remainder
 from samebits.diagnose.search import Conclusion
@@ -37,7 +36,6 @@ _EARNED_IN_PART = Proof(
 )
 _DOUBTFUL = Proof("likely", "a run differed with this free, but so did one with it held still")
 _TRACED = Proof("likely", "the differing outcome traces back to it; --quick ran no experiment")
-_NEVER_BOOKKEEPING = "order", "last bits", "rows", "keys"  # ways in which a value differs
 _MAY_HIDE = "other causes may hide behind this difference: check again when it is mended"
 
 
@@ -163,9 +161,6 @@ def _explain(planner: Planner, report: Report, case: Case) -> Plan[Report]:
         is_cured = yield from _add_remainder(planner, report, remainder, has_fix or not guilty)
     if has_fix and not is_cured:
         add_fix(report, planner, confirmed.flaw)
-    value = report.first_difference and report.first_difference.value
-    if value and value.kind in _NEVER_BOOKKEEPING:
-        report.notes = [note for note in report.notes if not note.startswith(IF_BOOKKEEPING)]
     for finding in report.findings:  # both runs may have had each of a kernel's few results
         if finding.op and finding.cause in CAUSES and CAUSES[finding.cause].is_in_a_kernel:
             report.cleared.pop(finding.op, None)

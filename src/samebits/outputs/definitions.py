@@ -7,6 +7,7 @@ by their names alone, and so are functions.
 from __future__ import annotations
 
 import ast
+import os
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -54,6 +55,7 @@ class Definitions:
 
     def __init__(self, texts: Mapping[str, bytes]) -> None:
         self.trees = {file: tree for file, text in texts.items() if (tree := _parse(text))}
+        self.is_complete = bool(texts) and len(self.trees) == len(texts)
         self.values: dict[Slot, list[Value]] = defaultdict(list)
         self.functions: dict[str, list[Function]] = defaultdict(list)
         self.parents: dict[ast.AST, ast.AST] = {}
@@ -105,6 +107,11 @@ class Definitions:
             return [slot] * (slot in self.values)
         field = field_of(node)
         return [Slot(FIELD, field)] if field and Slot(FIELD, field) in self.values else []
+
+    def packages(self) -> set[str]:
+        """Name the packages that the source imports, other than the user's own modules."""
+        own = {name for file in self.trees for name in file.removesuffix(".py").split(os.sep)}
+        return {dotted.partition(".")[0] for dotted in self._imports.values()} - own
 
     def variable_in(self, file: str | None, function: int, name: str) -> Slot | None:
         """Find a local of the function that begins at a line, or with 0 a global, if it is set."""

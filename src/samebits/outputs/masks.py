@@ -47,7 +47,7 @@ class Masks:
             guesses += [
                 span for origin, span in template.match(line) or () if origin.is_bookkeeping
             ]
-        if any(map(str.isdigit, line)):
+        if any(map(str.isdigit, line)) and self._statements.origins.may_measure:
             guesses += patterns.quantities(line)
             for label, span in patterns.labelled(line):
                 is_key = line[: span[0]].rstrip(" [(").endswith((":", "="))
@@ -79,7 +79,8 @@ class Masks:
 
     def _origin_of(self, key: str) -> Origin:
         origin = self._statements.origins.of_field(key)
-        return Origin.MIXED if origin is None else origin
+        unknown = Origin.MIXED if self._statements.origins.may_measure else Origin.DATA
+        return unknown if origin is None else origin
 
     def _names_in(self, text: str) -> Iterator[Span]:
         yield from patterns.names(text)

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import ast
 import re
+import sys
 from collections.abc import Callable, Iterable
 from enum import IntFlag
 from functools import cache, reduce
@@ -90,6 +91,19 @@ _NAMES_A_RUN = re.compile(r"(?i)(run|exp|experiment|job|session)_?(name|id|tag)|
 _MAKE_TEXT = {"choice", "choices", "sample", "hex"}
 _PARSERS = {"parse_args", "parse_known_args", "parse_args_into_dataclasses"}
 _WITH_TIMINGS = {"cross_validate", "cv_results_", "learning_curve", "trials_dataframe"}
+_GENERATORS = {"default_rng", "RandomState"}
+# They measure nothing unless one of the sources above asks them to.
+_NEVER_MEASURE = {
+    "numpy",
+    "pandas",
+    "polars",
+    "pyarrow",
+    "scipy",
+    "matplotlib",
+    "networkx",
+    "numba",
+}
+_NEVER_MEASURE |= sys.stdlib_module_names - {"subprocess", "importlib", "runpy", "ctypes"}
 _MEASURING_METHODS = {
     "elapsed_time",
     "memory_stats",
@@ -132,6 +146,13 @@ class Origins:
         self._depth = 0
         nodes = [node for node in definitions.parents if isinstance(node, ast.expr)]
         self.has_measurements = any(self._source(node) for node in nodes)
+        # Else a column called "duration" is data, like any other.
+        self.may_measure = (
+            not definitions.is_complete
+            or any(self._source(node) & Origin.MEASURED for node in nodes)
+            or any((text_of(node) or "").startswith("/proc") for node in nodes)
+            or not definitions.packages() <= _NEVER_MEASURE
+        )
 
     def of(self, node: ast.expr) -> Origin:
         """Return the origin of an expression."""
@@ -337,7 +358,8 @@ class Origins:
 
     def _unknown(self, name: str) -> Origin:
         """What a library provides is data, though its name may raise a doubt."""
-        return Origin.MIXED if self._is_doubtful(name) else Origin.DATA
+        is_doubtful = self.may_measure and self._is_doubtful(name) and name not in _GENERATORS
+        return Origin.MIXED if is_doubtful else Origin.DATA
 
     def _is_of_the_system(self, call: ast.Call) -> bool:
         """Whether a call makes text from literals, with entropy that is meant to escape seeds."""
@@ -362,6 +384,9 @@ class Origins:
         if text_of(node.left) is None and text_of(node.right) is None:  # else it builds a name
             left, right = _computed(left), _computed(right)
         both, is_text = left | right, isinstance(node.left, (ast.Constant, ast.JoinedStr))
+        is_column = isinstance(node.right, ast.Subscript) and right == Origin.DATA
+        if isinstance(node.op, ast.Sub) and left & Origin.DATE and is_column:
+            return Origin.DATA  # an age, as a feature
         if isinstance(node.op, ast.Sub) and left & right & Origin.MEASURED:
             return both & ~Origin.INSTANT
         if isinstance(node.op, (ast.Add, ast.Sub)) or (isinstance(node.op, ast.Mod) and is_text):

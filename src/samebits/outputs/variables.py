@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
@@ -16,7 +17,8 @@ from samebits.probe.outputs import Variable
 
 # Few, since a doubt spreads to all that is computed from it: "date" and "duration" are often data.
 _TIMINGS = re.compile(r".*((fit|score|train|wall|cpu|exec|run)\w*_?time|elapsed|latenc).*")
-_SORTS = re.compile(r"sort(ed|_values|_index|_by)?|(arg|lex)sort|order(_by)?")
+_SORTS = re.compile(r"sort(ed|_values|_index|_by)?|n(small|larg)est")
+_SIZES = {"len", "shape", "size", "height", "num_rows"}
 _IN_NO_ORDER = {"as_completed", "imap_unordered", "set", "group_by"}
 _IN_NO_ORDER |= {"listdir", "scandir", "glob", "iglob", "rglob", "iterdir", "walk"}
 _SEEDS = re.compile(r"(?i).*(seed|rng|random_?state).*|Random")
@@ -34,7 +36,7 @@ class VariableRules:
         origin = self._origins.of_slot(slot) if slot else Origin.DATA
         is_scratch = (variable.steps and not is_shown) or (slot and self._is_left_over(slot))
         timings = self._timings_in(variable, origin)
-        is_orderless = timings or slot in self._sorted  # the rows may be sorted by a time
+        is_orderless = slot and (self._is_used_later(slot) or (timings and self._is_sorted(slot)))
         has_floats = is_shown and origin.is_data and not variable.steps
         for number, (path, exact, orderless, is_float) in enumerate(variable.parts):
             is_result = not is_scratch and number not in timings
@@ -53,8 +55,8 @@ class VariableRules:
         values = definitions.values[slot] if slot else []
         places = [definitions.place_of(value.node) for value in values]
         own = [place for place in places if variable.file in (None, place[0])]
-        order = list(definitions.trees)
-        return max(own, key=lambda p: (order.index(p[0]), p[1]), default=(variable.file, None))
+        order, nowhere = list(definitions.trees), (variable.file, variable.function or None)
+        return max(own, key=lambda p: (order.index(p[0]), p[1]), default=nowhere)
 
     def _slot_of(self, variable: Variable) -> Slot | None:
         return self._definitions.variable_in(variable.file, variable.function, variable.name)
@@ -86,6 +88,28 @@ class VariableRules:
         nodes = [value.node for value in self._definitions.values[slot]]
         return all(any(map(self._has_no_order, self._definitions.ancestors(n))) for n in nodes)
 
+    def _is_used_later(self, slot: Slot) -> bool:
+        """Whether more is computed from it, which then shows whether its order matters."""
+        definitions = self._definitions
+        last = max(definitions.place_of(value.node) for value in definitions.values[slot])
+        for name in self._reads.get(slot, ()):
+            around = definitions.parents[name]
+            is_counted = name_of(getattr(around, "func", around)) in _SIZES
+            place = definitions.place_of(name)
+            if not is_counted and (
+                place > last or place[0] != last[0] or self._is_in_a_callee(name, slot)
+            ):
+                return True
+        return False
+
+    def _is_in_a_callee(self, name: ast.Name, slot: Slot) -> bool:
+        functions = (n for n in self._definitions.ancestors(name) if isinstance(n, ast.FunctionDef))
+        return next(functions, slot.scope) is not slot.scope
+
+    def _is_sorted(self, slot: Slot) -> bool:
+        nodes = (node for value in self._definitions.values[slot] for node in ast.walk(value.node))
+        return any(_SORTS.fullmatch(name_of(node)) for node in nodes)
+
     def _has_no_order(self, loop: ast.AST) -> bool:
         if not isinstance(loop, (ast.For, ast.While)):
             return False
@@ -110,8 +134,13 @@ class VariableRules:
         return self._behind(c for c in self._calls if is_output_function(name_of(c.func)))
 
     @cached_property
-    def _sorted(self) -> set[Slot]:
-        return self._behind(c for c in self._calls if _SORTS.fullmatch(name_of(c.func)))
+    def _reads(self) -> dict[Slot, list[ast.Name]]:
+        reads = defaultdict(list)
+        for node in self._definitions.parents:
+            if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
+                for slot in self._definitions.slots(node):
+                    reads[slot].append(node)
+        return reads
 
     @cached_property
     def _seeds_from_a_measurement(self) -> bool:

@@ -106,7 +106,7 @@ ROWS = (
         "loop write to the same element"),
 
     Row(_CALL, "polars", _without("seed", r"\.(sample|shuffle)"),
-        "pass `seed=0` to `sample` or `shuffle`, or call `pl.set_random_seed(0)` at the start",
+        "pass `seed=0` to `sample` or `shuffle`, or call `pl.set_random_seed(0)` in each process",
         unless="set_random_seed"),
     Row(_CALL, "polars", _GROUPS + _ADDS, _KEEP_GROUPS + _IF_FLOATS + _AS_DECIMAL),
     Row(_CALL, "polars", _GROUPS, _KEEP_GROUPS),
@@ -117,7 +117,7 @@ ROWS = (
     Row(_CALL, "polars", _without("left_right|right_left", r"(?<![\"'])(?<!path)\.join"),
         'pass `maintain_order="left_right"` to `join`'),
     Row(_CALL, "polars", r"\.group_by\(" + _ADDS,
-        "threads add up each group's floats in no fixed order: " + _AS_DECIMAL, unless="Decimal"),
+        "it adds up each group's floats in no fixed order: " + _AS_DECIMAL, unless="Decimal"),
 
     Row(_CALL, "duckdb", r"(?i)\busing\s+sample\b|\btablesample\b",
         "seed the sample, as in `using sample reservoir(100 rows) repeatable (0)`, and run "

@@ -64,7 +64,8 @@ def details(first: FirstDifference) -> list[str]:
     """List what is known of the gradients, and how far the place can be trusted."""
     found = ["the forward pass matched, bit for bit"] * bool(first.forward_matched)
     if (reached := first.reaches) and (reached.file, reached.line) != (first.file, first.line):
-        found.append(f"it shows at {at(reached.file, reached.line)}: {reached.summary}")
+        place = f" at {at(reached.file, reached.line)}" if reached.line else ""
+        found.append(f"it shows{place}: {reached.summary}")
     if output := first.output:
         texts = ("first run: ", output.a), ("second run:", output.b)
         found += [f"{run} {text}" for run, text in texts if text is not None]

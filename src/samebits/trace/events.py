@@ -373,7 +373,7 @@ class Value(NamedTuple):
     digest: int
     identity: int  # the same for one object, within its process
     traits: int
-    holders: Sequence[int] = ()  # the identities of the objects that it was put into
+    holders: Sequence[int] = ()  # the identities of the objects through which it was reached
 
 
 class Called(NamedTuple):

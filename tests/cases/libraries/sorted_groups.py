@@ -8,7 +8,7 @@ rng = np.random.default_rng(4)
 loans = pl.DataFrame({"author": [f"a{n}" for n in rng.integers(0, 300, 5000)], "days": rng.integers(1, 40, 5000)})
 
 groups = loans.group_by("author").agg(pl.col("days").sum(), pl.len())
-authors = loans["author"].unique()
+authors = loans["author"].unique().sort()
 summary = groups.sort("author")
 
 summary.write_csv("summary.csv")

@@ -101,6 +101,11 @@ LIBRARY_CALLS = {
         job.prepare()
         print(job.run().sum())
     """,
+    "read in part": """
+        found = wobbly.call(lambda y: {"rows": [y]}, x)  # here
+        alias = found
+        print(np.sum(alias["rows"][0]))
+    """,
     "into a global": """
         def prepare():
             global y
@@ -282,6 +287,17 @@ HOT_LOOP = """
         total += y
     print(np.float64(total))
 """
+
+
+def test_a_call_through_ctypes_is_blamed_and_not_the_addresses_before_it(zoom):
+    found = zoom("""
+        import ctypes
+        libc, noise = ctypes.CDLL(None), np.zeros(16, np.uint8)
+        pointer = noise.ctypes.data_as(ctypes.POINTER(ctypes.c_ubyte))
+        libc.getentropy(pointer, 16)  # here
+        print(noise.tolist())
+    """)
+    assert found.line.endswith("# here") and found.origin.is_library_call and found.origin.is_sure
 
 
 def test_a_database_is_blamed_and_not_the_array_around_its_rows(zoom):

@@ -65,8 +65,9 @@ def _proof(origin: LineOrigin, doubt: str | None) -> Proof:
     if not origin.is_linked:
         doubt = "its result could not be followed all the way to the outcome"
     evidence = "with every other source held still, two runs gave it equal arguments"
-    for name, last in origin.unread[:1]:
-        evidence += f" (what is inside `{name}` cannot be read: see also {at(*last.site[2:4])})"
+    for name, makers in origin.unread[:1]:
+        lines = some([at(*maker.site[2:4]) for maker in makers])
+        evidence += f" (what is inside `{name}` cannot be read: see also {lines})"
     return Proof("likely", f"{evidence}, but {doubt}") if doubt else Proof("confirmed", evidence)
 
 

@@ -40,6 +40,7 @@ def quoted(cell: object) -> str:
 def in_one_run(what: str, count: int, total: int, example: str = "...") -> str:
     """Say how many of all the rows, keys or the like of both runs only one of them has."""
     words = f"other {what}: {count:,} of {total:,} {'is' if count == 1 else 'are'} in one run only"
+    words = f"other {what}: the runs have none in common" if count == total else words
     return words if example == "..." else f"{words}, such as {example}"
 
 

@@ -33,7 +33,7 @@ def called_by(reference: Reference, scopes: Scopes) -> Called | None:
         if package in _OUTSIDE_MODULES or (is_pythons and name in _OUTSIDE_FUNCTIONS):
             return Called(OUTSIDE, reference.text)
         if package in _PYTHONS_LIBRARIES or is_library(module):
-            return Called(package, name)
+            return Called(package.lstrip("_"), name)  # as of `_duckdb`
     return None
 
 

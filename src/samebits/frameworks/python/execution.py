@@ -64,7 +64,9 @@ class Execution:
                 is_handed = reference.name in parameters
                 seen = known[id(value)][1] if id(value) in known else self._value(value, is_handed)
                 traits = seen.traits & ~Traits.SHARED | Traits.PARAMETER * is_handed
-                self.given[name] = seen._replace(name=name, traits=traits, holders=[])
+                self.given[name] = seen._replace(
+                    name=name, traits=traits, holders=[*map(id, values[:-1])]
+                )
             if type(value) not in _CONSTANT and statement.calls:
                 self._changeable[name] = reference
         self.calls = dict.fromkeys(

@@ -69,6 +69,9 @@ class Lines:
         patches.after_fork(self._begin)
         outputs.before_open.append(self._before_open)
         patches.on_import("socket", lambda m: patches.wrap(m.socket, "connect", self._connect))
+        patches.on_import(
+            "numba.core.dispatcher", lambda m: patches.wrap(m.Dispatcher, "compile", _untraced)
+        )
         patches.on_close(partial(sys.settrace, sys.gettrace()))
         patches.on_close(partial(threading.settrace, threading.gettrace()))
         threading.settrace(on_call := self._on_call())
@@ -284,6 +287,16 @@ class _Frame:
             execution.read(self.frame, known)
             self._heads |= {statement.line: execution} if statement.body else {}
         self.execution = execution
+
+
+def _untraced(function: Function, /, *args: Any, **kwargs: Any) -> Any:
+    """Call something that runs much Python and none of the user's, without being told of it."""
+    tracer = sys.gettrace()
+    sys.settrace(None)
+    try:
+        return function(*args, **kwargs)
+    finally:
+        sys.settrace(tracer)
 
 
 def _note_entry(execution: Execution, frame: FrameType) -> None:

@@ -14,6 +14,7 @@ from samebits.frameworks.python.forms import (
     Fields,
     Form,
     Items,
+    Opaque,
     Packed,
     Table,
 )
@@ -130,3 +131,9 @@ def legacy_generator(value: Any) -> Form:
 
 def _numpys_class(value: object) -> Any:
     return next(x for x in of_class(type(value), "__mro__") if module_of(x).startswith("numpy"))
+
+
+def pointed_at(pointer: Any) -> Form:
+    """Read the array from which `ctypes.data_as` made a pointer. Any other is only an address."""
+    source = vars(pointer).get("_arr")
+    return Opaque("pointer") if source is None else array(source)

@@ -57,6 +57,8 @@ READERS: dict[str, dict[str, Reader]] = {
         "timedelta": partial(standard.by_method, "datetime", "timedelta", "__str__"),
         "timezone": partial(standard.scalar, repr),
     },
+    "ctypes": {"CDLL": standard.nothing, "c_void_p c_char_p": ndarrays.pointed_at},
+    "_ctypes": {"_Pointer": ndarrays.pointed_at, "CFuncPtr PyCFuncPtr": standard.nothing},
     "decimal": {"Decimal": partial(standard.by_method, "decimal", "Decimal", "__str__")},
     "enum": {"Enum": standard.enumerated},
     "functools": {"partial": standard.bound_call, "_lru_cache_wrapper": standard.named},
