@@ -103,6 +103,7 @@ bench: $(READY) $(OTHERS)/ready
 	$(BIN)/python benchmarks/many_ranks.py
 	$(BIN)/python benchmarks/check_time.py
 	$(BIN)/python benchmarks/any_program.py
+	$(BIN)/python benchmarks/value_digests.py
 	$(BIN)/python benchmarks/kernel_speed.py --device $(DEVICE)
 	$(BIN)/python benchmarks/batch_speed.py --device $(DEVICE)
 

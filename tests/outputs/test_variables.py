@@ -30,6 +30,8 @@ def test_results_that_no_print_shows(programs):
         model.weights = last_bits()
         shuffled = mixed()
         print(len(shuffled), shuffled.shape)
+        order = np.random.default_rng(int(R)).permutation(8)
+        order.sum()
         total = float(x[0] + (R > 1) * 1e-12)
         print(f"{plain.sum():.3f} {total:.3f}")
         began = time.time()
@@ -48,6 +50,7 @@ def test_results_that_no_print_shows(programs):
         "nested",
         "model",
         "shuffled",
+        "order",
         "total",
         "drawn",
         "sites",

@@ -18,6 +18,7 @@ from samebits.probe.outputs import Variable
 # Few, since a doubt spreads to all that is computed from it: "date" and "duration" are often data.
 _TIMINGS = re.compile(r".*((fit|score|train|wall|cpu|exec|run)\w*_?time|elapsed|latenc).*")
 _SORTS = re.compile(r"sort(ed|_values|_index|_by)?|n(small|larg)est")
+_SHUFFLES = re.compile(r"sample|shuffle|permutation|permuted")
 _SIZES = {"len", "shape", "size", "height", "num_rows"}
 _IN_NO_ORDER = {"as_completed", "imap_unordered", "set", "group_by"}
 _IN_NO_ORDER |= {"listdir", "scandir", "glob", "iglob", "rglob", "iterdir", "walk"}
@@ -36,7 +37,7 @@ class VariableRules:
         origin = self._origins.of_slot(slot) if slot else Origin.DATA
         is_scratch = (variable.steps and not is_shown) or (slot and self._is_left_over(slot))
         timings = self._timings_in(variable, origin)
-        is_orderless = slot and (self._is_used_later(slot) or (timings and self._is_sorted(slot)))
+        is_orderless = slot and not self._has_order_of_note(slot, bool(timings))
         has_floats = is_shown and origin.is_data and not variable.steps
         for number, (path, exact, orderless, is_float) in enumerate(variable.parts):
             is_result = not is_scratch and number not in timings
@@ -88,6 +89,12 @@ class VariableRules:
         nodes = [value.node for value in self._definitions.values[slot]]
         return all(any(map(self._has_no_order, self._definitions.ancestors(n))) for n in nodes)
 
+    def _has_order_of_note(self, slot: Slot, has_timings: bool) -> bool:
+        """Whether the order of its rows is a result."""
+        if has_timings and self._is_made_by(slot, _SORTS):
+            return False
+        return self._is_made_by(slot, _SHUFFLES) or not self._is_used_later(slot)
+
     def _is_used_later(self, slot: Slot) -> bool:
         """Whether more is computed from it, which then shows whether its order matters."""
         definitions = self._definitions
@@ -106,9 +113,9 @@ class VariableRules:
         functions = (n for n in self._definitions.ancestors(name) if isinstance(n, ast.FunctionDef))
         return next(functions, slot.scope) is not slot.scope
 
-    def _is_sorted(self, slot: Slot) -> bool:
+    def _is_made_by(self, slot: Slot, functions: re.Pattern[str]) -> bool:
         nodes = (node for value in self._definitions.values[slot] for node in ast.walk(value.node))
-        return any(_SORTS.fullmatch(name_of(node)) for node in nodes)
+        return any(functions.fullmatch(name_of(node)) for node in nodes)
 
     def _has_no_order(self, loop: ast.AST) -> bool:
         if not isinstance(loop, (ast.For, ast.While)):
