@@ -29,7 +29,7 @@ def seconds(*command, folder=None):
 
 
 print(f"{'--help':24}{statistics.median(seconds(SAMEBITS, '--help') for _ in range(20)):.3f} s")
-for words in ["run"], ["record", "-o", "trace"], ["check"]:
+for words in ["run"], ["record", "-o", "trace"], ["check", "--quick"]:
     with tempfile.TemporaryDirectory() as folder:
         seconds(SAMEBITS, *words, "--", sys.executable, "-c", TIMER, folder=folder)
         print(f"{'the probe of ' + words[0]:24}{float(Path(folder, 'added').read_text()):.3f} s")
