@@ -4,6 +4,8 @@ import pytest
 
 import samebits
 from samebits.diagnose.outputs import field_of
+from samebits.outputs import notes
+from samebits.outputs.statements import Statements
 
 TIMED = "t = time.perf_counter(); work(); dt = time.perf_counter() - t\n"
 METER = """
@@ -166,3 +168,12 @@ def test_diff_reports_a_difference_in_text_alone(programs):
     report = samebits.diff(*(programs.record("print(R)", result).folder for result in "12"))
     assert (report.verdict, report.first_difference.output.b) == ("diverged", "2.0")
     assert "first run:  1.0" in str(report)
+
+
+def test_only_so_much_of_a_large_code_base_is_read(programs, project, monkeypatch):
+    read = []
+    monkeypatch.setattr(notes, "_statements_of", lambda files: read.append(files) or Statements({}))
+    for number in range(30):
+        project.write("#" * 100_000, f"part{number}.py")
+    programs.record("for n in range(30): __import__(f'part{n}')\nprint(R)")
+    assert len(read[0]) == 11

@@ -215,8 +215,21 @@ class Origins:
             return Origin.MIXED if origin & Origin.MEASURED else Origin.NONE
         return origin
 
-    def _of_element(self, node: ast.expr, element: int, depth: int = 0) -> Origin:
+    def _of_element(self, whole: ast.expr, element: int) -> Origin:
         """Return the origin of one place in a tuple, or in each tuple of a collection."""
+        origin, hops, pending = Origin.NONE, {whole: 0}, [whole]
+        for node in pending:  # each once, since many functions may share a name
+            if (own := self._of_own_element(node, element)) is not None:
+                origin |= own
+            elif hops[node] >= _MOST_HOPS or (makers := self._makers_of_tuples(node)) is None:
+                origin |= self.of(node)
+            else:
+                new = [maker for maker in makers if maker not in hops]
+                hops |= dict.fromkeys(new, hops[node] + 1)
+                pending += new
+        return origin
+
+    def _of_own_element(self, node: ast.expr, element: int) -> Origin | None:
         if isinstance(node, ast.Tuple) and element < len(node.elts):
             return self.of(node.elts[element])
         if isinstance(node, ast.Call):
@@ -227,9 +240,7 @@ class Origins:
                 return Origin.DATA
             if name == "enumerate" and node.args:
                 return self.of(node.args[0])
-        if depth < _MOST_HOPS and (makers := self._makers_of_tuples(node)) is not None:
-            return _union(self._of_element(each, element, depth + 1) for each in makers)
-        return self.of(node)
+        return None
 
     def _makers_of_tuples(self, node: ast.expr) -> list[ast.expr] | None:
         slots: list[Slot] = []

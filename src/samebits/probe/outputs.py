@@ -31,6 +31,7 @@ _FLUSH_SECONDS = 0.5
 _MOST_FRAMES = 12
 _LONGEST_LINE = 1 << 20
 _MOST_BYTES = 64 << 20
+_MOST_SOURCE = 1 << 20  # beside the files that print or write, since reading it takes seconds
 _TOO_MUCH = "warning: a process printed more than 64 MB, and the rest of its text was not compared"
 # Functions that write a file from compiled code, with the position and keyword of its path.
 _WRITERS = {
@@ -150,7 +151,7 @@ class Outputs:
     def _begin(self) -> None:
         self._notes: list[Entry] = []
         self._bytes, self._flush_at = 0, 0.0
-        self._described: set[str] = set()
+        self._described: dict[str, None] = {}
         self._has_described_all = False
         self._lines: dict[object, tuple[str, object, Stack]] = {}  # unfinished, by their stream
         self._logging: dict[int, str] = {}  # by thread, what the handler at work has formatted
@@ -302,7 +303,7 @@ class Outputs:
 
     def _describe(self, file: str) -> None:
         if file not in self._described:
-            self._described.add(file)
+            self._described[file] = None
             if text := sources.read(file) or "".join(linecache.getlines(file)).encode():
                 self._note(Code(file, text.decode("latin-1")))
 
@@ -310,8 +311,12 @@ class Outputs:
         # Around a checked function there may be a whole suite of tests.
         if self._session.began_with_process and not self._has_described_all:
             self._has_described_all = True
-            for path in users_files():
-                self._describe(path)
+            left, project = _MOST_SOURCE, os.path.dirname(next(iter(self._described), ""))
+            for path in sorted(users_files(), key=lambda path: not path.startswith(project)):
+                with suppress(OSError):
+                    left -= os.path.getsize(path)
+                if left > 0:
+                    self._describe(path)
 
     def _note(self, entry: Entry) -> None:
         if (recorder := self._session.recorder) is not None and recorder.active:
