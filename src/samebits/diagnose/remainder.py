@@ -59,8 +59,10 @@ def explain_remainder(planner: Planner, case: Case, conclusion: Conclusion) -> P
     origin = yield from zoom.find(is_thorough=True)
     cause = next((cause for cause in causes if origin and cause.fits(origin)), None)
     if not (origin and cause) or (resort and not origin.is_sure):
-        # A line that was merely given the difference says less than the tensor's operation does.
-        says_more = origin and (origin.inputs_equal or is_at_an_outcome(case.difference))
+        # A tensor's operation says more than a line that was merely given the difference, and
+        # one inside a compiled call says more than the line of that call.
+        is_closer = origin and origin.inputs_equal and not case.difference.can_be_zoomed
+        says_more = is_closer or is_at_an_outcome(case.difference)
         origin = origin if origin and origin.is_linked and says_more else None
         return Remainder(resort or _unknown(case, origin), origin)
     pin = Pin(name) if (name := CAUSES[cause.cause].may_be_cured_by) else None
