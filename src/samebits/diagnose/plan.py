@@ -147,7 +147,8 @@ def _explain(planner: Planner, report: Report, case: Case) -> Plan[Report]:
         remainder = yield from explain_remainder(planner, residual, conclusion)
         guilty = [each for each in guilty if not remainder.accounts_for(conclusion.shown[each])]
     report.notes += conclusion.notes
-    if confirmed.has_fix and guilty:
+    has_fix = confirmed.has_fix and bool(guilty)
+    if has_fix:
         report.notes += confirmed.costs
     else:
         planner.proposal = before
@@ -156,7 +157,7 @@ def _explain(planner: Planner, report: Report, case: Case) -> Plan[Report]:
     for cause in dict.fromkeys(suspect.unit.cause for suspect in guilty):
         of_cause = [suspect for suspect in guilty if suspect.unit.cause == cause]
         report.findings += planner.testable[cause].findings(of_cause, case, proof)
-    has_fix, is_cured = confirmed.has_fix and bool(guilty), False
+    is_cured = False
     if remainder:
         is_cured = yield from _add_remainder(planner, report, remainder, has_fix or not guilty)
     if has_fix and not is_cured:
@@ -171,10 +172,8 @@ def _look_closer(
     planner: Planner, case: Case, first: FirstDifference, conclusion: Conclusion
 ) -> Plan[Case]:
     """Sharpen `first` and the case, by a zoom into a compiled call or on the user's lines."""
-    closer, residual = (
-        (yield from zoom(planner, case, first, conclusion.contrast)),
-        conclusion.residual,
-    )
+    closer = yield from zoom(planner, case, first, conclusion.contrast)
+    residual = conclusion.residual
     if closer is case:
         return case if residual else (yield from to_the_line(planner, case, first, conclusion))
     if residual and residual.difference.spot.site == case.difference.spot.site:
