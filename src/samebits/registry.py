@@ -28,6 +28,7 @@ class Cause(NamedTuple):
     is_in_a_kernel: bool = False
     may_be_cured_by: str | None = None  # the pin of another cause, which a check tries
     is_watched: bool = True  # it has a half that runs in the program
+    has_edits: bool = True  # that `samebits fix` can try
 
 
 FILE_HOOKS = "samebits.workspace.hooks"  # what the probe attaches in a check of a command
@@ -60,7 +61,7 @@ _TORCH_COMPILE = Framework(
 
 # Where nothing else tells suspects apart, they are tried in this order.
 CAUSES = {
-    "persistent-state": Cause(needs_fresh_process=True),
+    "persistent-state": Cause(needs_fresh_process=True, has_edits=False),
     "racy-kernel": Cause(
         ("everywhere",),
         True,
@@ -77,8 +78,8 @@ CAUSES = {
     ),
     "scheduling-order": Cause(("everywhere", "at a line"), True),
     "clock": Cause(("at a line",)),
-    "environment": Cause(needs_fresh_process=True),
-    "memory-pressure": Cause(is_watched=False),
+    "environment": Cause(needs_fresh_process=True, has_edits=False),
+    "memory-pressure": Cause(is_watched=False, has_edits=False),
     "library-call": Cause(is_watched=False, may_be_cured_by="thread-count"),
 }
 
@@ -95,6 +96,11 @@ def is_compiled(op: str) -> bool:
     return "::" in op and "." in op.partition("::")[0]
 
 
-def cause_module(cause: str, side: Literal["inside", "explain"]) -> Any:
-    """Import the half of a cause that runs in the program, or the half that runs in samebits."""
+def can_be_patched(cause: str) -> bool:
+    """Tell whether `samebits fix` has edits to try for a finding of this cause."""
+    return cause in CAUSES and CAUSES[cause].has_edits
+
+
+def cause_module(cause: str, side: Literal["inside", "explain", "edit"]) -> Any:
+    """Import the part of a cause that runs in the program, or one that runs in samebits."""
     return import_module(f"samebits.causes.{cause.replace('-', '_')}.{side}")

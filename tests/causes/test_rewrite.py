@@ -4,9 +4,9 @@ import builtins
 
 import pytest
 
-from samebits.causes import rewriting
-from samebits.causes.bytecode import compiled_once
 from samebits.causes.hash_order import rewrite
+from samebits.probe import rewriting
+from samebits.probe.bytecode import compiled_once
 
 
 @pytest.fixture

@@ -14,10 +14,8 @@ _SEEDS = {
 
 
 def library_advice(suspect: Suspect) -> str | None:
-    """Return the advice of the library that the user called, whichever others that one called."""
-    packages = [name.partition(".")[0] for name in suspect.entered.split()]
-    called = [package for package in packages if package != "joblib"]  # which only runs the call
-    return advice_for(suspect.unit.cause, called[:1], suspect.entered)
+    """Return the advice of the library that the user called."""
+    return advice_for(suspect.unit.cause, suspect.called, suspect.entered)
 
 
 def seed_in_worker(suspect: Suspect, case: Case) -> str:

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from samebits.causes.suspects import Suspect
 from samebits.compare import Comparison
 from samebits.compare.difference import Difference
-from samebits.remedies import Remedy, advice_of
-from samebits.report.fields import Confidence, Finding
+from samebits.remedies import Call, Remedy, advice_of
+from samebits.report.fields import Clues, Confidence, Finding
 from samebits.report.words import short_path
 
 
@@ -39,7 +39,11 @@ def finding_for(suspect: Suspect, difference: Difference, proof: Proof, words: W
     op = site.op if (file, line) == (site.file, site.line) else None
     told = words.summary, proof.evidence, advice_of(words.remedies)
     place = short_path(file), line, op
-    return Finding(suspect.unit.cause, *place, proof.confidence, *told, suspect.library)
+    finding = Finding(suspect.unit.cause, *place, proof.confidence, *told, suspect.library)
+    calls = tuple(remedy.statement for remedy in words.remedies if isinstance(remedy, Call))
+    seen = suspect.unit.source, suspect.detail, suspect.called, suspect.entered
+    finding._clues = Clues(*seen, calls, suspect.also, words.cost)
+    return finding
 
 
 def finding_at(

@@ -36,6 +36,10 @@ class Testable(ABC):
         """Tell whether holding a source may stall or break the program, so that it is held last."""
         return False
 
+    def sources_to_force(self, guilty: str) -> set[str]:
+        """Choose what to hold and then free in a patched program, where that rules out luck."""
+        return set()
+
     def suspects(self, case: Case, baseline: Trace) -> list[Suspect]:
         """List what the trials are to free, one by one if need be."""
         return sighted(self.cause, baseline)

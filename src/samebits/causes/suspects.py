@@ -36,6 +36,13 @@ class Suspect:
     group: str | None = None  # suspects that share one are one fault, reported at its first line
     more_to_hold: tuple[str, ...] = ()  # sources that would tell more, should it prove guilty
     entered: str = ""  # the libraries' functions that led to the source, the outermost first
+    also: tuple[Place, ...] = ()  # other lines that have a part in its fault
+
+    @property
+    def called(self) -> tuple[str, ...]:
+        """The library that the user called, if any, whichever others that one called."""
+        packages = (name.partition(".")[0] for name in self.entered.split())
+        return tuple(p for p in packages if p != "joblib")[:1]  # which only runs the call
 
     @property
     def place(self) -> Place | None:

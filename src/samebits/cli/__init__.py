@@ -17,6 +17,7 @@ from samebits.cli.check import check
 from samebits.cli.demo import demo
 from samebits.cli.diff import diff
 from samebits.cli.doctor import doctor
+from samebits.cli.fix import fix
 from samebits.cli.output import CANNOT_TELL, show, target_of, warn
 from samebits.cli.record import record
 from samebits.cli.run import run
@@ -24,7 +25,7 @@ from samebits.errors import SamebitsError
 
 
 @click.group(
-    commands=[check, run, record, diff, demo, doctor],
+    commands=[check, fix, run, record, diff, demo, doctor],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="samebits")
@@ -80,6 +81,6 @@ def _give_up(reason: str) -> NoReturn:
     target = target_of("--json", command, arguments)
     if target == "-" or (target and not target.startswith("-") and is_free(target)):
         with suppress(SamebitsError, OSError):
-            sys.exit(show(Report(reason=reason), target))
+            sys.exit(show(Report(reason=reason), target, is_aside=command is fix))
     warn(f"error: {reason}")
     sys.exit(CANNOT_TELL)

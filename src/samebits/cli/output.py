@@ -7,7 +7,7 @@ import os
 import shutil
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -15,6 +15,8 @@ from samebits.errors import SamebitsError
 from samebits.workspace import reports
 
 if TYPE_CHECKING:
+    from rich.text import Text
+
     from samebits.report.model import Report
     from samebits.workflows.result import Result
 
@@ -79,23 +81,13 @@ def target_of(option: str, command: click.Command, arguments: Sequence[str]) -> 
     return None
 
 
-def show(report: Report, json_file: str | None) -> int:
-    """Print the report, write its JSON if that is wanted, and return its exit code."""
-    from rich.console import Console
-
+def show(report: Report, json_file: str | None, is_aside: bool = False) -> int:
+    """Print the report, on stderr if it `is_aside`, write any JSON, and return its exit code."""
     from samebits.report.terminal import render
 
-    text = json.dumps(report.to_dict(), indent=2) + "\n"
-    if json_file == "-":
-        sys.stdout.write(text)
-        if report.reason:
-            Console(stderr=True).print(render(report), soft_wrap=True)
-    else:
-        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-        console = Console(color_system=None) if os.environ.get("NO_COLOR") else Console()
-        console.print(render(report), soft_wrap=True)
-        if json_file:
-            reports.write(json_file, text)
+    if json_file != "-" or report.reason:
+        _print(render(report), is_result=json_file != "-" and not is_aside)
+    _write_json(report, json_file)
     return _EXIT_CODES[report.verdict]
 
 
@@ -104,6 +96,42 @@ def show_result(result: Result, json_file: str | None, html_file: str | None) ->
     if html_file:
         reports.write(html_file, result.page())
     return show(result.report, json_file)
+
+
+def show_fix(result: Result, json_file: str | None, html_file: str | None) -> int:
+    """Print the patch as the result, and the report beside it. Return the exit code of `fix`."""
+    from samebits.report import terminal
+
+    report = result.report
+    if html_file:
+        reports.write(html_file, result.page())
+    _print(terminal.render(report), is_result=False)
+    _write_json(report, json_file)
+    if not (report.fix and report.fix.patch):
+        return _EXIT_CODES[report.verdict]
+    if json_file != "-" and not sys.stdout.isatty():
+        sys.stdout.buffer.write(report.fix.patch.encode(errors="surrogateescape"))
+        sys.stdout.flush()
+    elif json_file != "-" and not report._display.cell_diffs:
+        _print(terminal.diff(report.fix.patch), is_result=True)
+    _print(terminal.next_step(report), is_result=False)
+    return 0
+
+
+def _print(text: Text, is_result: bool) -> None:
+    from rich.console import Console
+
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    colours: Any = None if os.environ.get("NO_COLOR") else "auto"
+    Console(color_system=colours, stderr=not is_result).print(text, soft_wrap=True)
+
+
+def _write_json(report: Report, json_file: str | None) -> None:
+    text = json.dumps(report.to_dict(), indent=2) + "\n"
+    if json_file == "-":
+        sys.stdout.write(text)
+    elif json_file:
+        reports.write(json_file, text)
 
 
 def log(line: str) -> None:

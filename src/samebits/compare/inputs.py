@@ -15,7 +15,7 @@ class Inputs:
     def __init__(self) -> None:
         self.changed: dict[str, None] = {}  # files
         self.varying: dict[str, int] = {}  # arguments and variables, with the first run to differ
-        self._files: dict[str, int] = {}
+        self.files: dict[str, int] = {}  # with their fingerprints
         self._given: dict[tuple[str, str], str] = {}
         self._runs = 0
 
@@ -23,7 +23,7 @@ class Inputs:
         """Take in another run."""
         self._runs += 1
         for path, fingerprint in run.manifest.inputs:
-            if fingerprint and self._files.setdefault(path, fingerprint) != fingerprint:
+            if fingerprint and self.files.setdefault(path, fingerprint) != fingerprint:
                 self.changed[path] = None
         written = [output.name for file in run.outputs for output in file.all(Output)]
         for key, name, value in _given_to(run):

@@ -26,19 +26,20 @@ def less_work(run: Trace, plain: Comparison) -> Shortfall | None:
     A loop that a clock ends shows in how often its line reads the clock.
     """
     a, b = plain.a, plain.b
-    if not run.cut and run.steps < _least(a.steps, b.steps):
+    if not run.cut and run.steps < least(a.steps, b.steps):
         words = f"{count(run.steps, 'step')}, where it took {min(a.steps, b.steps):,} or more"
         return Shortfall(max(run.steps, 1) / max(a.steps, b.steps), words)
     ours, one, other = _readings(run), _readings(a), _readings(b)
     for line, _ in one.most_common(1):
         # The other lines that read a clock run as often as this one decides.
-        if 0 < ours[line] < _least(one[line], other[line]) and run.steps <= a.steps:
+        if 0 < ours[line] < least(one[line], other[line]) and run.steps <= a.steps:
             times = f"{ours[line]:,} times, where it ran {min(one[line], other[line]):,} or more"
             return Shortfall(ours[line] / max(one[line], other[line]), f"{at(*line)} runs {times}")
     return None
 
 
-def _least(a: int, b: int) -> float:
+def least(a: int, b: int) -> float:
+    """Return the amount of work below which a run did less than two that did these."""
     return a if a == b else min(a, b) * _SLACK
 
 

@@ -35,21 +35,19 @@ def verify(
     """
     if against_luck:
         planner.proposal = planner.proposal._replace(runs=MANY_RUNS)
-    proposal, harmless = planner.proposal, _harmless_reads(planner.first)
+    proposal, (level, excused) = planner.proposal, recording_of_fix(planner)
     modes = proposal.modes
     # Without --pin, the command applies the default ones.
     modes = modes._replace(pins=modes.pins or DEFAULT_PINS, rehearses=planner.modes.rehearses)
     # A function's fix is its line of Python, so that is what is run.
     if statement := None if planner.options.command else as_python(proposal.modes):
         modes = modes._replace(pins=())
-    # Only operations show that a value is not learned, or that a saved one is merely cached.
-    excused = [key for key, learned in harmless.items() if learned == {False} or key[0] == SAVE]
     why = "two runs with it must agree" if proposal.runs == 2 else "two runs could agree by luck"
     first = None
     for n in range(proposal.runs):
         purpose = f"verifying the fix, run {n + 1} of {proposal.runs}"
         steering = proposal.steering._replace(variant=n % 2)
-        experiment = Experiment(purpose, modes, steering, _level(planner, harmless))
+        experiment = Experiment(purpose, modes, steering, level)
         try:
             run = yield from planner.carry_out(experiment._replace(statement=statement), why)
         except RunError as error:
@@ -101,6 +99,14 @@ def _less_work(planner: Planner, run: Trace) -> Shortfall | None:
     """Under any other pin, the amount of work is the program's own choice, as in early stopping."""
     has_clock = any(pin.cause == clock.CAUSE for pin in planner.proposal.modes.pins)
     return less_work(run, planner.first) if planner.first and has_clock else None
+
+
+def recording_of_fix(planner: Planner) -> tuple[Level, list[SiteKey]]:
+    """Choose the level for runs that try a fix, and the reads in which they may differ."""
+    harmless = _harmless_reads(planner.first)
+    # Only operations show that a value is not learned, or that a saved one is merely cached.
+    excused = [key for key, learned in harmless.items() if learned == {False} or key[0] == SAVE]
+    return _level(planner, harmless), excused
 
 
 def _level(planner: Planner, harmless: dict[SiteKey, set[bool]]) -> Level:

@@ -66,6 +66,10 @@ class Journal:
         else:
             self.conclude(comparison.reason or f"agrees with run {earlier.number}")
 
+    def announce(self, label: str, lines: Iterable[str]) -> None:
+        """Tell what the next runs are about."""
+        self._tell(f"{label}:" + "".join(f"\n    {line}" for line in lines))
+
     def remark(self, label: str, text: str) -> None:
         """Tell something about the last run that its entry does not keep."""
         self._tell(f"    {label}: {text}")

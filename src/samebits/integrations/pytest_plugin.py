@@ -45,10 +45,11 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 @pytest.hookimpl(hookwrapper=True, trylast=True)
-def pytest_pyfunc_call() -> Generator[None, None, None]:
-    """In a check's runs of a test, have the arrays that it holds at its end compared."""
+def pytest_pyfunc_call(pyfuncitem: pytest.Item) -> Generator[None, None, None]:
+    """In a check's runs of a marked test, have the arrays that it holds at its end compared."""
     session = getattr(sys.modules.get("samebits.probe.start"), "current", None)
-    with session.holding_locals() if session and _SCRATCH in os.environ else nullcontext():
+    is_checked = session and session.checking and pyfuncitem.get_closest_marker(_MARK)
+    with session.holding_locals() if session and is_checked else nullcontext():
         yield
 
 

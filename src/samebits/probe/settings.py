@@ -17,6 +17,12 @@ SCRIPT, TENSORS = "repro.py", "repro.safetensors"
 UNSAVED = "unsaved"  # instead of them; holds the reason
 
 BATCH = "batch"  # what can be varied beside the causes
+SEED_WATCHER = "__samebits_seed__"  # the builtin through which a patch's seeds are passed
+
+
+def copy_of(number: int, control: str) -> str:
+    """Name the file that holds one of `Steering.substitutes`."""
+    return os.path.join(control, f"substitute-{number}")
 
 
 class Mark(NamedTuple):
@@ -93,6 +99,7 @@ class Steering(NamedTuple):
     batch_test: Literal["training", "inference"] | None = None  # on each model's first batch
     ignored: Ignored = Ignored()
     lines: Literal["brief", "long"] | None = None  # zoom on them, and follow loops for so long
+    substitutes: tuple[tuple[str, bytes], ...] = ()  # real paths, and the source to run for each
 
 
 class Supervision(NamedTuple):

@@ -16,6 +16,7 @@ FINISHED = ".finished"  # after the pid of a process whose recording ended witho
 FAILED = ".failed"  # from a process in which the probe broke; holds the reason
 WARNED = ".warned"  # from a process that has something to tell the user; holds it
 UNLOADED = ".unloaded"  # from a Python in which the probe could not start; holds the reason
+SUBSTITUTED = ".substituted"  # after the position of a patched file whose code was loaded
 REACHED = ".reached"  # after the position of a pin whose place was reached
 
 

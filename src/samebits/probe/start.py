@@ -32,3 +32,7 @@ def start(settings_path: str) -> None:
         import_module(FILE_HOOKS).attach(current)
         uploads.block(current)
     current.install()
+    if settings.steering.substitutes:
+        from samebits.probe.substitutes import Substitutes
+
+        Substitutes(current)

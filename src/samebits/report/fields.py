@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Set
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
+from samebits.probe.places import Place
 from samebits.trace.events import UnderFlag, Varies
 
 SCHEMA = 1
@@ -116,6 +117,18 @@ class FirstDifference(_Fields):
     reaches: Reached | None = None
 
 
+class Clues(NamedTuple):
+    """What a patch needs to know of a finding beyond the JSON."""
+
+    source: str = ""  # which generator, clock or operation
+    detail: str = ""  # of its sighting
+    packages: tuple[str, ...] = ()  # the libraries that the line called, the likeliest first
+    code: str = ""  # against which the rows of the libraries' table are matched
+    calls: tuple[str, ...] = ()  # the statements that the advice names
+    also: tuple[Place, ...] = ()  # other lines that have a part in it
+    cost: str | None = None  # the note that goes with its pin
+
+
 @dataclass
 class Finding(_Fields):
     """One thing that made the runs differ: its cause, its line of origin, evidence and advice."""
@@ -132,18 +145,20 @@ class Finding(_Fields):
     module: str | None = None
     difference_at_op: float | None = None
     difference_at_output: float | None = None
+    _clues = Clues()  # no field, so the JSON leaves it out
 
 
 @dataclass
 class Fix(_Fields):
-    """What makes the runs agree, as a command and as code.
+    """What makes the runs agree, as a command, as code and as a patch.
 
-    `verified` speaks of the command, or of the code where there is no command.
+    `verified` speaks of the first of these that there is. A patch is there only if it was proved.
     """
 
     command: list[str] | None
     python: str | None
     verified: bool
+    patch: str | None = None
 
 
 @dataclass
@@ -196,6 +211,11 @@ class Display:
     has_one_sided_reads: bool = False
     has_ignored_outcomes: bool = False
     verifying_runs: int = 2
+    proving_runs: int = 2  # of the patch
+    cell_diffs: str = ""  # the patch as it changes a notebook's cells
+    originals: str | None = None  # where the files are kept that the patch has replaced
+    fix_command: tuple[str, ...] = ()  # that makes or writes a patch
+    is_remembered: bool = False  # so that `samebits fix` alone does the same
 
 
 @dataclass

@@ -6,7 +6,7 @@ import shlex
 from itertools import islice
 
 from samebits.report.fields import FirstDifference, Repro, Results
-from samebits.report.words import at, count, gap_in_words, live_cell, short_op
+from samebits.report.words import at, count, gap_in_words, live_cell, printable, short_op
 from samebits.trace.sources import is_cell
 
 SIMULATED = (
@@ -95,6 +95,26 @@ def fix_title(report: Results) -> str:
     runs = f"{report._display.verifying_runs} {'rehearsed ' * report.simulated}runs{steps}"
     proof = runs if has_runs else "the same batches"
     return f"fix, verified on {proof}:"
+
+
+def patch_title(report: Results) -> str:
+    """Return the patch's heading, which says on what it was verified."""
+    steps = f" of {count(report.compared.steps, 'step')}" if report.compared.steps else ""
+    runs = f"{report._display.proving_runs} {'rehearsed' if report.simulated else 'fresh'} runs"
+    return f"patch, verified on {runs}{steps}, with nothing pinned:"
+
+
+def patch_lines(patch: str) -> list[str]:
+    """Split a diff into lines that are safe to show."""
+    return [printable(line.removesuffix("\r")) for line in patch.removesuffix("\n").split("\n")]
+
+
+def next_step(report: Results, is_short: bool) -> tuple[str, str]:
+    """Return the heading and the command that lead to a patch, or from it to the user's files."""
+    has_patch = bool(report.fix and report.fix.patch)
+    start, rest = report._display.fix_command[:2], report._display.fix_command[2:]
+    title = "to apply it:" if has_patch else "for a tested patch to your source:"
+    return title, shlex.join([*start, *["--write"] * has_patch, *rest * (not is_short)])
 
 
 def is_in_notebook(report: Results) -> bool:

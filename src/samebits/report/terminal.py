@@ -14,6 +14,7 @@ from samebits.report.words import at, printable, short_op, source_lines
 _ROWS_SHOWN = 8
 _HEADLINE = {"identical": "bold green", "diverged": "bold red", "inconclusive": "bold yellow"}
 _GUTTER = "bold blue"
+_DIFF = {"+": "green", "-": "red", "@": "cyan"}
 
 
 def render(report: Results) -> Text:
@@ -33,9 +34,26 @@ def render(report: Results) -> Text:
     if repro := report.repro:
         command = printable(phrases.repro_command(repro))
         blocks.append(Text.assemble((phrases.repro_title(report), "bold"), f"\n  {command}"))
-    if report.fix:
-        blocks.append(_fix(report.fix, report))
-    return Text("\n\n").join(blocks)
+    if report.fix and report.fix.patch:
+        cells = report._display.cell_diffs
+        title = Text(phrases.patch_title(report), "bold green")
+        return Text("\n\n").join([*blocks, Text("\n").join([title, *[diff(cells)] * bool(cells)])])
+    blocks += [_fix(report.fix, report)] if report.fix else []
+    return Text("\n\n").join(blocks + [next_step(report)] * bool(report._display.fix_command))
+
+
+def diff(patch: str) -> Text:
+    """Return a unified diff as styled text."""
+    lines = phrases.patch_lines(patch)
+    return Text("\n").join(Text(line, _DIFF.get(line[:1], "")) for line in lines)
+
+
+def next_step(report: Results) -> Text:
+    """Return the command that makes a patch or writes it, or say that it is written."""
+    if report._display.originals:
+        return Text("the patch is written", "bold green")
+    title, command = phrases.next_step(report, report._display.is_remembered)
+    return Text.assemble((title, "bold"), f"\n  {printable(command)}")
 
 
 def _headline(verdict: str, label: str, text: str, separator: str = ": ") -> Text:

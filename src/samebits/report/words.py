@@ -6,6 +6,7 @@ import linecache
 import os
 import sys
 import tokenize
+from importlib.util import decode_source
 from itertools import islice
 
 from samebits.registry import framework_of
@@ -69,7 +70,9 @@ def source_lines(file: str | None, first: int, last: int) -> dict[int, str]:
     if not file or (os.path.exists(file) and not os.path.isfile(file)):
         return {}
     try:
-        if os.path.isfile(file):
+        if (patched := sources.substitute_of(file)) is not None:
+            lines = decode_source(patched).split("\n")
+        elif os.path.isfile(file):
             with tokenize.open(file) as source:
                 lines = list(islice(source, max(last, 0)))
         elif sources.is_cell(file):

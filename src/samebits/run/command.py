@@ -11,7 +11,7 @@ from typing import NamedTuple
 from samebits.compare.problems import crash_of, problems_of
 from samebits.probe.settings import Limits, Mark, Recording, Settings, Supervision
 from samebits.probe.uploads import offline_environment
-from samebits.run import launch, launchers, logs
+from samebits.run import launch, launchers, logs, substitutes
 from samebits.run.experiment import Experiment, RunError
 from samebits.run.supervise import Allowance, supervise
 from samebits.trace.reader import Trace
@@ -27,14 +27,20 @@ class Program(NamedTuple):
     steps: int | None = None
 
 
+class Reach(NamedTuple):
+    """How far each run goes, and how long it may take."""
+
+    allowance: Allowance
+    limits: Limits | None = None  # until a first run has set them
+
+
 class CommandRunner:
     """Carries out experiments on a command. The first sound run sets how far the others go."""
 
     def __init__(self, program: Program, workspace: Workspace, progress: Callable[[str], None]):
         self._program, self._workspace, self._progress = program, workspace, progress
         self._runs = 0
-        self._allowance = Allowance(work=program.seconds)
-        self._limits: Limits | None = None
+        self.reach = Reach(Allowance(work=program.seconds))
         self._of_plain_runs: tuple[str, ...] | None = None  # what they left behind
 
     def run(self, experiment: Experiment) -> Trace:
@@ -57,8 +63,10 @@ class CommandRunner:
             hidden |= set(leftovers).difference(self._of_plain_runs)
         environment = offline_environment(str(folder)) | {"PYTHONUNBUFFERED": "1"}
         environment |= launchers.block_submitting(str(control))
+        environment |= substitutes.lay_out(settings)
+        allowance, limits = self.reach
         with self._workspace.protecting(name, hidden.intersection(leftovers)) as protection:
-            limits = experiment.limits or self._limits or ()
+            limits = experiment.limits or limits or ()
             supervision = Supervision(os.getpid(), limits, protection.addresses, leftovers)
             ending = supervise(
                 self._program.command,
@@ -66,16 +74,15 @@ class CommandRunner:
                 environment,
                 protection,
                 log,
-                self._allowance.slowed() if experiment.steering.lines else self._allowance,
+                allowance.slowed() if experiment.steering.lines else allowance,
                 lambda seconds: self._progress(f"{experiment.purpose} ({seconds:.0f} s)"),
             )
         trace = Trace(trace_folder)
-        if problem := ending.given_up or _problem_of(trace):
+        if problem := ending.given_up or _problem_of(trace) or substitutes.why_unused(settings):
             during = f", in {experiment.purpose}" if self._runs > 1 else ""
             raise RunError(problem + during + logs.end_of(log), trace)
-        if self._limits is None:
-            self._limits = _reached_by(trace)
-            self._allowance = Allowance(wall=5 * ending.seconds + 60)
+        if self.reach.limits is None:
+            self.reach = Reach(Allowance(wall=5 * ending.seconds + 60), _reached_by(trace))
         return trace
 
     def _run_before(self, log: Path) -> None:

@@ -345,6 +345,13 @@ class Readings(NamedTuple):
     number: int
 
 
+class Seeded(NamedTuple):
+    """In a run that tries a patch, a value that one of its seeds had."""
+
+    stream: str  # within which no value may come twice
+    digest: int
+
+
 class Launched(NamedTuple):
     """In a check, what a process was given by the shell or the script that started it."""
 
@@ -445,5 +452,6 @@ Event = (
     | ModelTensors
     | Kept
     | LineRun
+    | Seeded
 )
 EVENT_TYPES: tuple[type[Event], ...] = get_args(Event)

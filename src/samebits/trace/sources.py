@@ -5,6 +5,8 @@ from __future__ import annotations
 import json
 import os
 import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
 TEXT = 0xFFFF  # the bits of a mark that do not depend on indentation
 NOTEBOOK = ".ipynb"
@@ -12,6 +14,7 @@ CELL = ":cell "  # between a notebook's path and a cell's number, it makes the c
 
 _MAX_BYTES = 4 << 20
 _BOM = b"\xef\xbb\xbf"
+_substitutes: dict[str, bytes] = {}
 
 
 def is_cell(path: str | None) -> bool:
@@ -19,11 +22,32 @@ def is_cell(path: str | None) -> bool:
     return NOTEBOOK + CELL in (path or "")
 
 
+def file_of(name: str) -> str:
+    """Return the file on disk for a name in a trace, which is the notebook for a cell."""
+    return name.rpartition(CELL)[0] if is_cell(name) else name
+
+
+@contextmanager
+def substituted(files: Mapping[str, bytes]) -> Iterator[None]:
+    """Read these bytes in place of the files, while runs of a patched program are explained."""
+    _substitutes.update(files)
+    try:
+        yield
+    finally:
+        _substitutes.clear()
+
+
+def substitute_of(path: str) -> bytes | None:
+    """Return what is read in place of a file, if anything."""
+    return _substitutes.get(os.path.abspath(path)) if _substitutes else None
+
+
 def cells_of(notebook: str) -> list[str] | None:
     """Return the source of each of a notebook's cells, or None if it cannot be read."""
     try:
-        with open(notebook, encoding="utf-8-sig") as file:
-            return ["".join(cell["source"]) for cell in json.load(file)["cells"]]
+        with open(notebook, "rb") as file:
+            cells = json.loads(substitute_of(notebook) or file.read())["cells"]
+        return ["".join(cell["source"]) for cell in cells]
     except (OSError, ValueError, LookupError, TypeError):
         return None
 
@@ -39,7 +63,7 @@ def read(path: str) -> bytes | None:
         if not os.path.isfile(path) or os.path.getsize(path) > _MAX_BYTES:
             return None
         with open(path, "rb") as file:
-            return file.read().removeprefix(_BOM)
+            return (substitute_of(path) or file.read()).removeprefix(_BOM)
     except (OSError, ValueError):
         return None
 

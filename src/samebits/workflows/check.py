@@ -5,11 +5,13 @@ from __future__ import annotations
 import os
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from copy import deepcopy
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from samebits.diagnose.evidence import evidence_of
 from samebits.diagnose.journal import Journal
 from samebits.diagnose.plan import plan_check
 from samebits.diagnose.planner import InputChangedError, Options, Plan, Planner
@@ -23,6 +25,7 @@ from samebits.run.command import CommandRunner, Program
 from samebits.run.experiment import RunError, Runner
 from samebits.run.function import Applier, FunctionRunner
 from samebits.run.scripts import deliver
+from samebits.workflows.last_check import Findings, variables
 from samebits.workflows.result import Result
 from samebits.workspace.home import new_check_folder, remove_traces, warning_of_bulk
 from samebits.workspace.lock import alone_in
@@ -38,6 +41,14 @@ class Messages(NamedTuple):
     warn: Callable[[str], None]
     progress: Callable[[str], None]  # one line that replaces the last; empty to clear it
     verbose: Callable[[str], None]
+
+
+class Request(NamedTuple):
+    """A command, and how it is to be checked."""
+
+    program: Program
+    options: Options
+    repro: str | None = None  # a folder for a script of the guilty call
 
 
 def follow(plan: Plan[T], runner: Runner) -> T:
@@ -65,7 +76,7 @@ def check(runner: Runner, options: Options, journal: Journal, repro: str | None 
         if repro is not None:
             _save_script(planner, runner, report, scratch, repro)
     report.runs_launched = len(journal.entries)
-    return Result(report, planner.deciding, journal.entries)
+    return Result(report, planner.deciding, journal.entries, evidence_of(planner, report))
 
 
 def check_function(
@@ -81,11 +92,31 @@ def check_function(
         return check(runner, options, Journal()).report
 
 
-@contextmanager
 def check_command(
-    program: Program, options: Options, repro: str | None, messages: Messages
+    request: Request, keep: Callable[[Findings | None], object], messages: Messages
+) -> AbstractContextManager[Result]:
+    """Check a command, and hand what it found to `keep`. Its traces last until the block ends."""
+
+    def work(runner: CommandRunner, journal: Journal) -> Result:
+        result = check(runner, request.options, journal, request.repro)
+        keep(findings_of(result, runner))
+        return result
+
+    return with_protection(request.program, messages, work)
+
+
+def findings_of(result: Result, runner: CommandRunner) -> Findings | None:
+    """Copy out of a check what a patch needs, unless it could not tell."""
+    if result.report.verdict == "inconclusive":
+        return None
+    return Findings(deepcopy(result.report), result.evidence, runner.reach, variables())
+
+
+@contextmanager
+def with_protection(
+    program: Program, messages: Messages, work: Callable[[CommandRunner, Journal], Result]
 ) -> Iterator[Result]:
-    """Check a command with the user's files protected. Its traces last until the block ends."""
+    """Do work that runs a command, with the user's files protected and no other check about."""
     warn, folder = messages.warn, os.path.realpath(".")
     is_nested = start.current is not None and start.current.checking  # and that check has the turn
     waiting = partial(warn, "waiting for another check in this folder to end")
@@ -97,8 +128,9 @@ def check_command(
         workspace.warn_of(program.command)
         messages.verbose(f"the output of run N goes to {workspace.check / 'run-N.log'}")
         try:
-            runner = CommandRunner(program, workspace, messages.progress)
-            result = check(runner, options, Journal(messages.verbose), repro)
+            result = work(
+                CommandRunner(program, workspace, messages.progress), Journal(messages.verbose)
+            )
             result.report.notes += workspace.summary()
             messages.progress("")
             yield result

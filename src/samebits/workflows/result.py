@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from samebits.compare import Comparison
 from samebits.compare.figures import figures_of
+from samebits.diagnose.evidence import Evidence
 from samebits.report.figures import Figures, RunEntry
 from samebits.report.model import Report
 
@@ -17,6 +18,7 @@ class Result(NamedTuple):
     report: Report
     comparison: Comparison | None = None  # that the report describes
     runs: Sequence[RunEntry] = ()
+    evidence: Evidence = Evidence()  # for a patch
 
     def page(self) -> str:
         """Render the HTML page. The traces must still be there."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from dataclasses import replace
 
 from samebits.causes.advice import library_advice, seed_in_worker
 from samebits.causes.clock.inside import CAUSE, IN_LIBRARY, IN_TEMPLATE
@@ -30,6 +31,10 @@ class Clock(Testable, Intermittent):
     def sources(self, case: Case) -> set[str]:
         """Hold the clocks that one of the user's lines reads."""
         return {suspect.unit.source for suspect in sighted_in(CAUSE, case) if suspect.place}
+
+    def sources_to_force(self, guilty: str) -> set[str]:
+        """Force that clock, since two runs may fall into the same second or day."""
+        return {guilty}
 
     def is_invasive(self, source: str) -> bool:
         """Leave a library's clock for last, since its timeouts depend on it."""
@@ -68,6 +73,7 @@ class Clock(Testable, Intermittent):
             main, *others = sorted(lines, key=lambda suspect: -_readings(suspect, case))
             also = ", ".join(at(other.unit.file, other.unit.line) for other in others)
             also = also and f"; the same clock matters at {also}"
+            main = replace(main, also=tuple(other.place for other in others if other.place))
             findings += super().findings([main], case, proof.adding(also))
         return findings
 

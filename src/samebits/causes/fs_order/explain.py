@@ -8,7 +8,7 @@ from samebits.causes.findings import Wording
 from samebits.causes.fs_order.inside import CAUSE
 from samebits.causes.interfaces import Testable
 from samebits.causes.suspects import Case, Suspect, sightings
-from samebits.probe.places import Pin
+from samebits.probe.places import ANY_SOURCE, Pin
 from samebits.remedies import Edit
 from samebits.trace.reader import Trace
 
@@ -29,6 +29,10 @@ class FsOrder(Testable):
             for source in a
             if any(x != y for x, y in zip(a[source], b[source], strict=False))
         }
+
+    def sources_to_force(self, guilty: str) -> set[str]:
+        """Force every listing, since the lines have moved."""
+        return {ANY_SOURCE}
 
     def word(self, suspect: Suspect, case: Case) -> Wording:
         """Advise sorting."""

@@ -51,6 +51,10 @@ class HashOrder(Testable, SetAtLaunch):
         """Hold them all, since sets are sighted only while they are held."""
         return {SETS, HASHES, SEED}
 
+    def sources_to_force(self, guilty: str) -> set[str]:
+        """Force every set and hash, since a small set often comes out alike."""
+        return {SETS, HASHES}
+
     def suspects(self, case: Case, baseline: Trace) -> list[Suspect]:
         """Favour them where a compiled function was built differently in each run."""
         difference = case.difference

@@ -42,7 +42,7 @@ class Inside:
 
     def _steer(self) -> None:
         from samebits.causes.hash_order import rewrite
-        from samebits.causes.rewriting import Rule, rewrite_on_load
+        from samebits.probe.rewriting import Rule, rewrite_on_load
 
         patches, inside = self._session.patches, self
         holds_libraries = (CAUSE, LIBRARIES) in self._session.steering.held

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from typing import Any
 
-from samebits.causes.rewriting import through
+from samebits.probe.rewriting import through
 
 MADE, ITERATED, HASH = "__samebits_made__", "__samebits_iterated__", "__samebits_hash__"
 

@@ -6,12 +6,14 @@ from samebits.causes.findings import Proof
 from samebits.causes.interfaces import OfALine
 from samebits.compare.line_origin import LineOrigin
 from samebits.compare.lines import PairedExecution
+from samebits.probe.places import Place
 from samebits.remedies.libraries import advice_for
-from samebits.report.fields import Finding
+from samebits.report.fields import Clues, Finding
 from samebits.report.words import at, short_path, some, source_lines
 from samebits.trace.events import Traits
 
 CAUSE = "library-call"
+ONE_THREAD_CURES = "one thread"  # as a clue, in place of the way in which the results differ
 
 _CARRIERS = "numpy", "pandas", "scipy"  # which most lines call beside the library that matters
 _LOOK_FOR = "look in its documentation for a seed, a number of threads or a deterministic option"
@@ -51,7 +53,12 @@ class LibraryCall(OfALine):
         op = f"{packages[0]}.{names[0]}" if names else packages[0]
         library = next((c.place for c in calls if c.place and c.name in names), None)
         place = short_path(site.file), site.line, op
-        return Finding(CAUSE, *place, proof.confidence, summary, proof.evidence, advice, library)
+        finding = Finding(CAUSE, *place, proof.confidence, summary, proof.evidence, advice, library)
+        makers = (maker.site for maker in origin.makers)
+        also = tuple(Place(maker.file, maker.line) for maker in makers if maker.file and maker.line)
+        detail = ONE_THREAD_CURES if is_cured else (contrast and contrast.kind) or ""
+        finding._clues = Clues(op, detail, tuple(packages), _code_of(origin), also=also)
+        return finding
 
 
 def _proof(origin: LineOrigin, doubt: str | None) -> Proof:

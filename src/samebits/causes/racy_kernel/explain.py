@@ -15,7 +15,7 @@ from samebits.probe.places import Pin, Unit
 from samebits.probe.settings import Steering
 from samebits.registry import framework_of, is_compiled
 from samebits.remedies import Edit
-from samebits.report.fields import Finding, FirstDifference
+from samebits.report.fields import Clues, Finding, FirstDifference
 from samebits.report.words import gap_in_words, short_op, short_path, some
 from samebits.trace.events import Phase, Raised, Repeat
 from samebits.trace.process import Process
@@ -93,10 +93,12 @@ class RacyKernel(Testable, Measured, Evident, LastResort, Refused):
                 evidence = f"the program died here: {raised.message.partition(',')[0]}"
                 place = site.phase, spot.step, process.rank, site.module, file, site.line
                 words = summary, evidence, str(advice.REPLACE)
+                finding = Finding(
+                    CAUSE, file, site.line, site.op, "confirmed", *words, site.library
+                )
+                finding._clues = Clues(site.op, calls=(advice.REPLACE.statement,))
                 return Refusal(
-                    FirstDifference(site.op, *place, None, summary),
-                    Finding(CAUSE, file, site.line, site.op, "confirmed", *words, site.library),
-                    [Pin(CAUSE)],
+                    FirstDifference(site.op, *place, None, summary), finding, [Pin(CAUSE)]
                 )
         return None
 
@@ -124,7 +126,9 @@ class RacyKernel(Testable, Measured, Evident, LastResort, Refused):
     def _finding(self, suspect: Suspect, case: Case, proof: Proof, words: Wording) -> Finding:
         if race := self._races.get(suspect.unit):
             proof = Proof("confirmed", _evidence(race))
-        return replace(finding_for(suspect, case.difference, proof, words), op=suspect.unit.source)
+        finding = finding_for(suspect, case.difference, proof, words)
+        finding.op = suspect.unit.source
+        return finding
 
 
 def _at_difference(case: Case) -> Suspect:

@@ -116,6 +116,7 @@ class SchedulingOrder(Testable, LastResort, Intermittent):
             ):
                 start = at(suspect.unit.file, suspect.unit.line)
                 held = f" (what was held is the order of the jobs that start at {start})"
+                shared = replace(shared, also=(suspect.place,) if suspect.place else ())
                 findings += super().findings([shared], case, proof.adding(held))
             else:
                 findings += super().findings([suspect], case, proof)

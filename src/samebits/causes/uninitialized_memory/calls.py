@@ -10,9 +10,9 @@ import re
 from contextlib import suppress
 from functools import cache
 
-from samebits.causes.rewriting import Rule, rewrite_on_load, through
 from samebits.probe import sites
 from samebits.probe.patches import Patches
+from samebits.probe.rewriting import Rule, rewrite_on_load, through
 from samebits.trace import sources
 
 HELPER = "__samebits_callee__"

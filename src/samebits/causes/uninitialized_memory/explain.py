@@ -10,7 +10,7 @@ from samebits.causes.interfaces import Launch, SetAtLaunch, Testable
 from samebits.causes.suspects import Case, Suspect, sighted
 from samebits.causes.uninitialized_memory.inside import CAUSE, NUMPY, SKIPPED
 from samebits.causes.uninitialized_memory.names import names_of
-from samebits.probe.places import Pin
+from samebits.probe.places import ANY_SOURCE, Pin
 from samebits.probe.settings import Modes, Steering
 from samebits.remedies import Edit
 from samebits.report.words import at, some
@@ -45,6 +45,10 @@ class UninitializedMemory(Testable, SetAtLaunch):
         if Pin(CAUSE) not in modes.pins or "GLIBC_TUNABLES" in os.environ:
             return Launch({})
         return Launch({"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"})
+
+    def sources_to_force(self, guilty: str) -> set[str]:
+        """Force every allocation, since fresh memory often holds the same."""
+        return {ANY_SOURCE}
 
     def suspects(self, case: Case, baseline: Trace) -> list[Suspect]:
         """Count all but `where=` unlikely, since nearly all are filled at once."""

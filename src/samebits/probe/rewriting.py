@@ -1,4 +1,4 @@
-"""Rewrites code in memory as it is loaded, for the causes that no hook can reach.
+"""Rewrites code in memory as it is loaded, for a patch and for the causes that no hook can reach.
 
 Lines keep their numbers, and `__pycache__` is left alone.
 """
@@ -15,8 +15,8 @@ from importlib.machinery import SourceFileLoader
 from types import CodeType
 from typing import Any, NamedTuple
 
-from samebits.causes.bytecode import compiled_once
 from samebits.probe import sites
+from samebits.probe.bytecode import compiled_once
 from samebits.probe.patches import Function, Patches
 
 _HELPERS = "__samebits_"  # begins the name of each builtin that rewritten code calls
@@ -24,7 +24,7 @@ _LOAD = ast.Load()
 
 
 class Rule(NamedTuple):
-    """Which files a cause rewrites, by their paths, and how."""
+    """Which files are rewritten, by their paths, and how."""
 
     wants: Callable[[str], bool]
     rewrite: Callable[[ast.Module], ast.Module]

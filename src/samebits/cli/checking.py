@@ -1,0 +1,184 @@
+"""What `check` and `fix` share: their options, and the record that leads from one to the other."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from samebits.cli import output
+from samebits.errors import SamebitsError
+
+if TYPE_CHECKING:
+    from samebits.report.model import Report
+    from samebits.workflows.check import Messages, Request
+    from samebits.workflows.last_check import Findings
+
+Arguments = dict[str, Any]  # the command, and the options that decide what a check finds
+_SECONDS = 60.0
+_OPTIONS = (
+    click.option(
+        "--runs",
+        type=click.IntRange(2),
+        default=2,
+        metavar="N",
+        help="How many runs must agree (2).",
+    ),
+    click.option(
+        "--seconds",
+        type=click.FloatRange(0, min_open=True),
+        metavar="S",
+        help="Seconds of tensor work in the first run (60).",
+    ),
+    click.option(
+        "--steps", type=click.IntRange(1), metavar="N", help="Stop after this many steps."
+    ),
+    click.option("--full", is_flag=True, help="Let every run go to its end."),
+    click.option(
+        "--vary",
+        multiple=True,
+        metavar="WHAT",
+        help="Also differ in thread-count, fs-order or batch, as another machine or batch would.",
+    ),
+    output.rehearse_option,
+    click.option("--before", metavar="CMD", help="Run this shell command before every run."),
+    click.option(
+        "--ignore",
+        multiple=True,
+        metavar="FILE:LINE",
+        help="Differences that start here are intended.",
+    ),
+    output.ignore_output_option,
+    click.option("--quick", is_flag=True, help="Stop at the first difference: no experiments."),
+    click.option(
+        "--fail-on-hazards",
+        is_flag=True,
+        help="Exit 1 if anything would vary or raise on CUDA, even when the runs agree.",
+    ),
+    click.option(
+        "--save-repro", metavar="DIR", help="Write a stand-alone script for the guilty operation."
+    ),
+    click.option(
+        "-v", "--verbose", is_flag=True, help="Log each run: why it was chosen, and what it showed."
+    ),
+    output.json_option,
+    output.html_option,
+    output.command_argument,
+)
+
+
+def options(function: Callable[..., int]) -> Callable[..., int]:
+    """Give a command the options of a check."""
+    for option in reversed(_OPTIONS):
+        function = option(function)
+    return function
+
+
+def request_of(arguments: Arguments, save_repro: str | None) -> Request:
+    """Turn the arguments into what a workflow takes, or raise SamebitsError."""
+    from samebits.arguments import check_repro_folder
+    from samebits.diagnose.planner import Options
+    from samebits.probe.settings import Modes
+    from samebits.remedies.pins import parse_place
+    from samebits.run.command import Program
+    from samebits.run.launch import resolve
+    from samebits.run.launchers import refuse_other_machines
+    from samebits.workflows.check import Request
+
+    command, seconds, steps, full = (
+        arguments[key] for key in ("command", "seconds", "steps", "full")
+    )
+    if full and (seconds or steps):
+        raise SamebitsError("--full cannot be combined with --seconds or --steps")
+    if seconds is not None and math.isnan(seconds):
+        raise SamebitsError("--seconds must be a number")
+    if save_repro is not None:
+        check_repro_folder(save_repro)
+    chosen = Options(
+        tuple(command),
+        arguments["runs"],
+        tuple(map(parse_place, arguments["ignore"])),
+        _variations(arguments["vary"]),
+        Modes(rehearses=arguments["rehearse_cuda"]),
+        arguments["quick"],
+        ignored_outputs=tuple(arguments["ignore_output"]),
+    )
+    refuse_other_machines(command)
+    seconds = seconds or (None if full or steps else _SECONDS)
+    return Request(
+        Program(resolve(command), arguments["before"], seconds, steps), chosen, save_repro
+    )
+
+
+def messages(is_verbose: bool) -> Messages:
+    """Send what a workflow has to say to stderr."""
+    from samebits.workflows.check import Messages
+
+    return Messages(output.warn, output.progress, output.log if is_verbose else lambda line: None)
+
+
+def remember(arguments: Arguments, findings: Findings | None) -> bool:
+    """Keep this as the folder's last check, and tell whether that was done."""
+    from samebits.probe import start
+    from samebits.trace.redaction import command_without_secrets
+    from samebits.workflows import last_check
+
+    if "SAMEBITS_PYTEST" in os.environ or (start.current and start.current.checking):
+        return False  # the user did not start it
+    last_check.forget()
+    words = [*arguments["command"], *(arguments["before"] or "").split()]
+    if command_without_secrets(words) != words:
+        return False
+    try:
+        last_check.save(last_check.LastCheck(arguments, findings))
+    except OSError:
+        return False
+    return True
+
+
+def name_fix(report: Report, arguments: Arguments, is_remembered: bool) -> None:
+    """Have the report give the command that makes or writes a patch."""
+    words = ["samebits", "fix"]
+    for parameter in click.get_current_context().command.params:
+        value, flag = arguments.get(parameter.name or ""), parameter.opts[-1]
+        if value and parameter.name not in ("command", "quick") and value != parameter.default:
+            values = value if parameter.multiple else [value]
+            words += (
+                [flag] if value is True else [word for each in values for word in (flag, str(each))]
+            )
+    command = (*words, "--", *arguments["command"])
+    report._display = replace(report._display, fix_command=command, is_remembered=is_remembered)
+
+
+def status_with_hazards(status: int, report: Report, request: Request) -> int:
+    """Return the exit code under `--fail-on-hazards`."""
+    from samebits.report.words import count
+
+    ignored = request.options.ignore
+    hazards = [
+        hazard
+        for hazard in report.gpu_hazards
+        if not any(p.matches(os.path.realpath(hazard.file or ""), hazard.line) for p in ignored)
+    ]
+    if status or not hazards:
+        return status
+    output.warn(
+        f"--fail-on-hazards: {count(len(hazards), 'operation')} could vary or raise on CUDA"
+    )
+    return 1
+
+
+def _variations(lists: tuple[str, ...]) -> tuple[str, ...]:
+    from samebits.probe.settings import BATCH
+    from samebits.registry import CAUSES
+
+    valid = [name for name, cause in CAUSES.items() if cause.can_vary] + [BATCH]
+    chosen = tuple(name.strip() for names in lists for name in names.split(","))
+    for name in chosen:
+        if name not in valid:
+            raise SamebitsError(f"cannot vary {name!r}: choose from {', '.join(valid)}")
+    return chosen

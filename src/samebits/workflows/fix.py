@@ -1,0 +1,111 @@
+"""A fix: a check or its evidence, the search for a patch, and then the user's files if they ask."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
+from copy import deepcopy
+from dataclasses import replace
+from pathlib import Path
+
+from samebits.diagnose.journal import Journal
+from samebits.diagnose.patching import NoPatchError, Proved, plan_patch
+from samebits.edits.diffs import as_diff, cell_diffs, root_of
+from samebits.edits.program import Program
+from samebits.errors import SamebitsError
+from samebits.report.fields import Fix
+from samebits.report.model import Report
+from samebits.report.words import short_path, some
+from samebits.run.command import CommandRunner
+from samebits.workflows.check import Messages, Request, check, findings_of, follow, with_protection
+from samebits.workflows.last_check import Findings
+from samebits.workflows.result import Result
+from samebits.workspace.patching import changed_among, write_all
+
+_LARGEST = 16 << 20  # bytes of a script; a notebook's outputs may take any number
+Keep = Callable[[Findings | None], object]  # remembers them for the next `samebits fix`
+
+
+def fix_command(
+    request: Request, earlier: Findings | None, writes: bool, keep: Keep, messages: Messages
+) -> AbstractContextManager[Result]:
+    """Prove a patch for a command, from an earlier check's findings if they still hold."""
+
+    def work(runner: CommandRunner, journal: Journal) -> Result:
+        if findings := _if_still_true(earlier, writes, messages):
+            result, runner.reach = Result(deepcopy(findings.report)), findings.reach
+        else:
+            result = check(runner, request.options, journal, request.repro)
+            keep(findings := findings_of(result, runner))
+        report = result.report
+        if findings and report.verdict == "diverged":
+            proved = findings.proved or _prove(findings, request, runner, journal, report)
+            if proved:
+                keep(findings._replace(proved=proved))
+                _add_patch(report, proved)
+            if proved and writes:
+                report._display = replace(
+                    report._display, originals=str(write_all(proved.old, proved.new))
+                )
+                report.notes.append(_written(proved, report._display.originals or ""))
+                keep(None)
+        report.runs_launched = len(journal.entries)
+        return result._replace(runs=journal.entries)
+
+    return with_protection(request.program, messages, work)
+
+
+def _if_still_true(earlier: Findings | None, writes: bool, messages: Messages) -> Findings | None:
+    if earlier is None:
+        return None
+    if writes and earlier.proved:
+        _refuse_changed(earlier.proved, "since the patch was proved")
+    if changed := earlier.what_changed():
+        messages.warn(f"{changed} changed since the last check, so the program is checked again")
+    return None if changed else earlier
+
+
+def _prove(
+    findings: Findings, request: Request, runner: CommandRunner, journal: Journal, report: Report
+) -> Proved | None:
+    evidence, files = findings.evidence, {}
+    for path in map(Path, evidence.facts.files):
+        with suppress(OSError):
+            if path.is_file() and (path.suffix == ".ipynb" or path.stat().st_size < _LARGEST):
+                files[str(path)] = path.read_bytes()
+    try:
+        proved = follow(
+            plan_patch(evidence, Program(files, evidence.facts), request.options, journal), runner
+        )
+    except NoPatchError as error:
+        report.notes.append(f"no patch was proved: {error}")
+        return None
+    _refuse_changed(proved._replace(old=files), "while the patch was proved")
+    return proved
+
+
+def _refuse_changed(proved: Proved, when: str) -> None:
+    if changed := changed_among(proved.old):
+        names = some([short_path(path) or "" for path in changed])
+        raise SamebitsError(
+            f"{names} changed {when}, and nothing was written: run `samebits fix` again"
+        )
+
+
+def _add_patch(report: Report, proved: Proved) -> None:
+    here = os.path.realpath(".")
+    root = root_of(proved.old, here)
+    report.fix = report.fix or Fix(None, None, verified=True)
+    report.fix.patch = as_diff(proved.old, proved.new, root).decode(errors="surrogateescape")
+    of_pins = {finding._clues.cost for finding in report.findings}
+    report.findings += proved.uncovered
+    report.notes = [note for note in report.notes if note not in of_pins] + list(proved.notes)
+    report.notes += [f"the patch's paths begin at {root}: apply it there"] * (root != here)
+    cells = "\n".join(cell_diffs(proved.old, proved.new, root))
+    report._display = replace(report._display, proving_runs=proved.runs, cell_diffs=cells)
+
+
+def _written(proved: Proved, originals: str) -> str:
+    names = ", ".join(short_path(path) or "" for path in proved.new)
+    return f"the patch is written to {names}; what was there before is kept in {originals}"
