@@ -1,5 +1,6 @@
 """Asks for a fault's candidates, or patches a program, without running anything."""
 
+import difflib
 import textwrap
 
 from samebits.diagnose.patching import candidates_for
@@ -29,7 +30,7 @@ def use(place=None, process="main-0", role="main", rank=0, times=1, is_on_main_t
     return Use(place, process, role, rank, times, is_on_main_thread)
 
 
-def patches(source, cause, uses=None, modules=None, facts=None, number=0, **clues):
+def patches(source, cause, /, uses=None, modules=None, facts=None, number=0, **clues):
     """Each candidate for the marked line, in the order in which they are tried."""
     program, place = program_of(source, modules, **facts or {})
     uses = tuple(each._replace(place=each.place or place) for each in uses or [use()])
@@ -43,8 +44,6 @@ def text_of(patch, path=SCRIPT):
 
 def changed_lines(patch):
     """The lines that a patch removes and adds, as a diff has them but without indentation."""
-    import difflib
-
     found = []
     for path in patch.old:
         old, new = (files[path].decode().splitlines() for files in (patch.old, patch.new))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -37,6 +38,11 @@ class Change:
 def imported(name: str) -> str:
     """Stand for a name such as `numpy.zeros`, as the file writes it. A missing import is added."""
     return f"{MARK}{NAME}{name}{MARK}"
+
+
+def variables_in(text: str) -> set[str]:
+    """Return the names that a piece of new code reads, without attributes and imports."""
+    return set(re.findall(r"(?<![.\w])[^\W\d]\w*", re.sub(f"{MARK}.*?{MARK}", "", text)))
 
 
 def as_seed(text: str, stream: str) -> str:

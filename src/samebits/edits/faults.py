@@ -38,6 +38,13 @@ class Fault(NamedTuple):
         return at(*self.place or (None, None))
 
     @property
+    def is_in_one_thread(self) -> bool:
+        """Whether its line ran only in the main thread of one main process."""
+        uses = self.uses_here
+        is_main = all(use.role == "main" and use.is_on_main_thread for use in uses)
+        return is_main and len({use.process for use in uses}) < 2
+
+    @property
     def uses_here(self) -> list[Use]:
         """The uses at its own line."""
         return [use for use in self.uses if use.place == self.place]

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from samebits.edits.change import Change
 from samebits.edits.editing import argument, operand, replace, set_keywords, wrap
 from samebits.edits.faults import Fault
-from samebits.edits.names import last_name
 from samebits.edits.program import Program, passed_as
-from samebits.edits.seeding import is_seed_variable, usual_number
+from samebits.edits.seeding import is_seed_variable, options_of, usual_number
 from samebits.edits.seeds import seeds_for
 from samebits.edits.source import (
     Function,
@@ -58,7 +58,7 @@ def accept_zero(seeds: Iterable[ast.expr], program: Program) -> Iterator[Change]
 
 
 def give_default(
-    seeds: Iterable[ast.expr],
+    seeds: list[ast.expr],
     fault: Fault,
     program: Program,
     family: str = "",
@@ -66,12 +66,15 @@ def give_default(
 ) -> Iterator[Change]:
     """Yield changes that put a seed where None comes from: an option, a call or a default."""
     number = str(usual_number(program))
+    tests = [test for seed in seeds if number == "0" and (test := _exact_test(seed))]
     for origin in dict.fromkeys(each for seed in seeds for each in program.origins_of(seed)):
         if (option := _option_for(origin, program)) and _is_none(argument(option, "default")):
-            yield set_keywords(option, default=number)
-        elif origin and _is_none(origin):
-            yield from _passed_by_callers(origin, fault, program, family, is_global)
-            yield replace(origin, number)
+            found: Iterable[Change] = [set_keywords(option, default=number)]
+        elif _is_none(origin) and isinstance(parent(origin), ast.arguments):
+            found = islice(_passed_by_callers(origin, fault, program, family, is_global), 2)
+        else:
+            found = [replace(origin, number)] * _is_none(origin)
+        yield from (sum(tests, change) for change in found)
 
 
 def _passed_by_callers(
@@ -139,11 +142,7 @@ def _option_for(node: ast.expr, program: Program) -> ast.Call | None:
     """Find the `add_argument` that declares an attribute such as `args.seed`."""
     if not isinstance(node, ast.Attribute):
         return None
-    for call in (call for call in program.calls if last_name(call) == "add_argument"):
-        names = [str(getattr(each, "value", "")) for each in (*call.args, argument(call, "dest"))]
-        if node.attr in (name.lstrip("-").replace("-", "_") for name in names):
-            return call
-    return None
+    return next((call for call in program.calls if node.attr in options_of(call)), None)
 
 
 def _is_read(node: ast.AST) -> bool:

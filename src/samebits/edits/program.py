@@ -124,7 +124,7 @@ class Program:
             targets = [each for each in stored if enclosing(each, ast.ClassDef) is owner] or [
                 *stored
             ]
-        return [value for target in targets for value in self._assigned_to(target)]
+        return [value for target in targets for value in self.assigned_to(target)]
 
     def origins_of(self, node: ast.expr) -> list[ast.expr]:
         """List an expression and all that `values_of` leads back to, the nearest first."""
@@ -152,14 +152,15 @@ class Program:
             way.append(statement_of(mention))
         return way
 
-    def _assigned_to(self, target: ast.AST) -> Iterator[ast.expr]:
+    def assigned_to(self, target: ast.AST) -> Iterator[ast.expr]:
+        """Yield what an assignment gives its target, or what callers give a parameter."""
         above = parent(target)
         if isinstance(above, ast.Assign | ast.AnnAssign | ast.NamedExpr) and above.value:
             yield above.value
         elif isinstance(above, ast.withitem):
             yield above.context_expr
         elif isinstance(above, ast.Tuple) and isinstance(target, ast.expr):
-            for whole in self._assigned_to(above):
+            for whole in self.assigned_to(above):
                 for value in self.origins_of(whole) if isinstance(whole, ast.Call) else [whole]:
                     if isinstance(value, ast.Tuple) and len(value.elts) == len(above.elts):
                         yield value.elts[above.elts.index(target)]

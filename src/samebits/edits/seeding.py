@@ -102,7 +102,18 @@ def seed_variables(where: ast.AST, program: Program) -> list[str]:
             root = root.value
         if root is not node and last_name(root) in names and _is_shared(node, root, where):
             found.append((names.index(last_name(root)), text_of(node)))
+    for option in (o for call in program.calls for o in options_of(call) if is_seed_name(o)):
+        holders = (name for name in names if _holds_options(name, where, program))
+        found += [(names.index(name), f"{name}.{option}") for name in holders]
     return list(dict.fromkeys(text for _, text in sorted(found, key=lambda each: each[0])))
+
+
+def options_of(call: ast.Call) -> list[str]:
+    """List the attributes under which an `add_argument` may store its value."""
+    if last_name(call) != "add_argument":
+        return []
+    names = (getattr(each, "value", None) for each in (*call.args, argument(call, "dest")))
+    return [name.lstrip("-").replace("-", "_") for name in names if isinstance(name, str)]
 
 
 def usual_number(program: Program) -> int:
@@ -110,6 +121,7 @@ def usual_number(program: Program) -> int:
     seeds = [seeding.seed for seeding in seedings_of(program)]
     seeds += [s for c in program.calls if qualified(c) in GENERATORS and (s := seed_of(c))]
     seeds += [k.value for c in program.calls for k in c.keywords if is_seed_name(k.arg or "")]
+    seeds += [node for node in _seeds_read_by(program) if isinstance(node, ast.Name)]
     values = (getattr(each, "value", None) for seed in seeds for each in program.origins_of(seed))
     return next((value for value in values if type(value) is int), 0)
 
@@ -125,6 +137,11 @@ def _is_variable(name: str, where: ast.AST) -> bool:
     if any(isinstance(each, ast.alias) for each in found):  # `from random import seed` is none
         return name.isupper() or not is_seed_name(name)
     return all(isinstance(each, ast.Name | ast.arg) for each in found)
+
+
+def _holds_options(name: str, where: ast.AST, program: Program) -> bool:
+    values = (v for binding in bindings(name, where) for v in program.assigned_to(binding))
+    return any(last_name(o) == "parse_args" for v in values for o in program.origins_of(v))
 
 
 def _is_shared(node: ast.AST, root: ast.AST, where: ast.AST) -> bool:

@@ -20,7 +20,7 @@ from samebits.edits.seeding import (
     seedings_of,
     usual_number,
 )
-from samebits.edits.source import ancestors, function_of, parent, source_of, text_of
+from samebits.edits.source import ancestors, function_of, parent, source_of, span, text_of
 from samebits.edits.tasks import task_seeds
 
 _TAKES_LISTS = "numpy.Generator"
@@ -56,22 +56,18 @@ def own_seeds(node: ast.AST, program: Program) -> list[str]:
 
 
 def new_generator(
-    node: ast.AST, fault: Fault, program: Program, *names: str
+    node: ast.AST, fault: Fault, program: Program, maker: str, *names: str
 ) -> Iterator[tuple[str, Change]]:
-    """Yield the name of a `random.Random` that is made once above a node, with that change."""
+    """Yield the name of a seeded generator that is made once above a node, with that change."""
     outer = [each for each in (node, *ancestors(node)) if isinstance(each, ast.stmt)]
-    places = [
-        each
-        for each in outer
-        if program.runs_once(each) and not isinstance(parent(each), ast.ClassDef)
-    ]
+    once = (s for s in outer if program.runs_once(s) and not isinstance(parent(s), ast.ClassDef))
     name = unused_name(source_of(node), *names) + f"_{fault.number + 1}" * bool(fault.number)
-    once = fault._replace(uses=tuple(use._replace(times=1) for use in fault.uses))
-    for place in dict.fromkeys([*places[:1], outer[-1]]):
+    family = GENERATORS[maker]
+    for place in dict.fromkeys([*islice(once, 1), outer[-1]]):
         gap = "\n\n" * isinstance(place, ast.FunctionDef | ast.ClassDef)
         for base in own_seeds(place, program):
-            terms = [_unused(base, fault, program, "random", False), *rank_terms(place, once)[:1]]
-            made = f"{imported('random.Random')}({as_seed(_joined(terms, 'random'), 'random')})"
+            terms = [_unused(base, fault, program, family, False), *rank_terms(place, fault)[:1]]
+            made = f"{imported(maker)}({as_seed(_joined(terms, family), family)})"
             yield name, insert_before(place, f"{name} = {made}{gap}")
 
 
@@ -90,65 +86,59 @@ def rank_terms(node: ast.AST, fault: Fault) -> list[str]:
 def _terms(
     node: ast.AST, fault: Fault, program: Program, family: str, is_global: bool
 ) -> Iterator[tuple[list[str], Change]]:
-    uses, counters = fault.uses_here, _counters(node)
-    is_repeated = any(use.times > 1 for use in uses) or bool(loops_around(node))
-    if any(use.role == "loader" for use in uses):  # PyTorch seeds each worker anew, in each epoch
-        if is_global and not is_repeated:
-            yield (
-                [f"{imported('torch.initial_seed')}()" + " % 2**32" * _is_narrow(family)],
-                Change(),
-            )
-        yield _draws(["torch"], family), Change()
-        return
-    if not (uses and program.facts.is_whole):  # a later call may not have been seen
-        is_repeated = is_repeated or not program.runs_once(node)
+    """Yield what to add up for a seed, but for the rank, with the change that it needs."""
 
     def bases_at(where: ast.AST) -> list[str]:
-        return [
-            _unused(base, fault, program, family, is_global) for base in own_seeds(where, program)
-        ]
+        return [_unused(s, fault, program, family, is_global) for s in own_seeds(where, program)]
 
-    bases = bases_at(node)
-    seeded = [package for seeding in seedings_of(program) for package in seeding.packages]
-    draws = [([draw], Change()) for draw in _draws(seeded, family)[: 1 - is_global]]
-    has_siblings = len({use.process for use in uses}) > max(len({use.rank for use in uses}), 1)
-    if any(use.role == "pool" or not use.is_on_main_thread for use in uses):
-        has_siblings, draws = True, []  # whichever task came first would get the first draw
+    uses, counters, bases = fault.uses_here, _counters(node), bases_at(node)
+    is_repeated = any(use.times > 1 for use in uses) or bool(loops_around(node))
+    draws = [] if is_global else [[draw] for draw in _draws(_seeded_at(node, program), family)[:1]]
+    if any(use.role == "loader" for use in uses):  # PyTorch seeds each worker anew, in each epoch
+        own = f"{imported('torch.initial_seed')}()" + " % 2**32" * _is_narrow(family)
+        found = [[own]] * (is_global and not is_repeated) + [_draws(["torch"], family)]
+    elif len({use.process for use in uses}) > max(len({use.rank for use in uses}), 1) or any(
+        use.role == "pool" or not use.is_on_main_thread for use in uses
+    ):
         for seed, change in task_seeds(node, program, lambda where: bases_at(where)[0]):
             yield [seed, *counters], change
-    if not (is_repeated or has_siblings):
-        *variables, number = [([base], Change()) for base in bases]
+        # Only a whole run shows that all of a parameter's values are distinct.
+        found = [[bases[0], name, *counters] for name in _parameters(node) * program.facts.is_whole]
+    elif not is_repeated and ((uses and program.facts.is_whole) or program.runs_once(node)):
         # A number would not follow a seed that the user can choose.
         is_chosen = any(not isinstance(each.seed, ast.Constant) for each in seedings_of(program))
-        yield from (*variables, *draws * is_chosen, number)
-    elif (
-        counters
-        and (len(counters) == 1 or family == _TAKES_LISTS)
-        and _is_only_repeated_by_loops(node, program)
-    ):
-        yield from (([base, *counters], Change()) for base in (bases[0], bases[-1]))
-    yield from draws
-    if not has_siblings:
-        for name, change in islice(
-            new_generator(node, fault, program, "seeds", "seed_source"), _TRIED
-        ):
+        found = [*([base] for base in bases[:-1]), *draws * is_chosen, bases[-1:]]
+    else:
+        function = function_of(node)
+        can_count = len(counters) == 1 or (bool(counters) and family == _TAKES_LISTS)
+        can_count &= function is None or program.runs_once(function.body[0])
+        found = [[base, *counters] for base in (bases[0], bases[-1]) * can_count] + draws
+        yield from ((terms, Change()) for terms in found)
+        made = new_generator(node, fault, program, "random.Random", "seeds", "seed_source")
+        for name, change in islice(made, _TRIED):
             yield [f"{name}.getrandbits({32 if _is_narrow(family) else 64})"], change
-    elif program.facts.is_whole:  # else only a part of the values would be seen to be distinct
-        yield from (([bases[0], index], Change()) for index in _parameters(node))
+        return
+    yield from ((terms, Change()) for terms in found)
 
 
-def _is_only_repeated_by_loops(node: ast.AST, program: Program) -> bool:
-    function = function_of(node)
-    return function is None or program.runs_once(function.body[0])
+def _seeded_at(node: ast.AST, program: Program) -> list[str]:
+    """List the packages whose global generators may have their seeds by the time a node runs."""
+    seedings = seedings_of(program)
+    if function_of(node) is None:
+        tops = ((each, program.way_to(each.call)[-1]) for each in seedings)
+        seedings = [
+            s for s, top in tops if source_of(top) is source_of(node) and span(top) < span(node)
+        ]
+    return [package for seeding in seedings for package in seeding.packages]
 
 
 def _draws(packages: list[str], family: str) -> list[str]:
     """List ways to draw a seed from these global generators."""
-    bits = 31 if _is_narrow(family) else 63
+    is_narrow = _is_narrow(family)
     ways = {
-        "random": f"{imported('random.getrandbits')}({bits + 1})",
-        "numpy": f"{imported('numpy.random.randint')}(2**{bits})",
-        "torch": f"{imported('torch.randint')}(2**{bits - 1}, ()).item()",
+        "random": f"{imported('random.getrandbits')}({32 if is_narrow else 64})",
+        "numpy": f"{imported('numpy.random.randint')}(2**31)",  # the most that Windows allows
+        "torch": f"{imported('torch.randint')}(2**{32 if is_narrow else 62}, ()).item()",
     }
     return [way for package, way in ways.items() if package in packages]
 
@@ -159,7 +149,8 @@ def _unused(base: str, fault: Fault, program: Program, family: str, is_global: b
         each.seed for each in seedings_of(program) if family in each.packages and not is_global
     ]
     made = (call for call in program.calls if GENERATORS.get(qualified(call)) == family)
-    seeds += filter(None, map(seed_of, made))
+    own = program.calls_at(fault.place)
+    seeds += filter(None, (seed_of(call) for call in made if call not in own))
     origins = [origin for seed in seeds for origin in program.origins_of(seed)]
     taken = {text_of(origin) for origin in origins}
     if any(map(is_seed_variable, origins)) or str(usual_number(program)) in taken:

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import ast
-import re
 from collections.abc import Iterator, Sequence
 
-from samebits.edits.change import MARK, Change
+from samebits.edits.change import Change, variables_in
 from samebits.edits.editing import insert_after, insert_before
 from samebits.edits.faults import Fault
 from samebits.edits.names import last_name, qualified
@@ -93,7 +92,7 @@ def put_first(block: Block, text: str, way: Sequence[ast.stmt] = ()) -> Change |
 
     Return None if that is after a statement of `way`.
     """
-    words = set(re.findall(r"(?<![.\w])[^\W\d]\w*", re.sub(f"{MARK}.*?{MARK}", "", text)))
+    words = variables_in(text)
     needed = [n for n, each in enumerate(block) if words & _bound_by(each)]
     if any(_holds(block[: max(needed, default=-1) + 1], each) for each in way):
         return None

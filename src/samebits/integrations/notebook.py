@@ -47,6 +47,7 @@ def main(path: str, cell_name: str) -> str | None:
         )
     if language.lower() != "python":
         return f"{path} is in {language}, and samebits follows only Python"
+    os.environ["PYDEVD_DISABLE_FILE_VALIDATION"] = "1"  # or the kernel prints a timed warning
     folder = {"metadata": {"path": os.path.dirname(path)}}
     client = _Client(notebook, kernel_name=kernel, resources=folder, startup_timeout=300)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from itertools import islice, product
 
 from samebits.causes.unseeded_rng import GLOBAL
 from samebits.edits.change import Change, as_seed, imported
@@ -11,15 +12,16 @@ from samebits.edits.editing import argument, insert_after, insert_before, move_b
 from samebits.edits.entropy import seed_in_place_of
 from samebits.edits.faults import Fault
 from samebits.edits.missing_seeds import accept_zero, deciding_seeds, give_default
-from samebits.edits.names import last_name, qualified
+from samebits.edits.names import qualified
 from samebits.edits.program import Program
 from samebits.edits.seeding import SEEDERS, Seeding, seed_variables, seedings_of
 from samebits.edits.seeds import rank_terms, seeds_for
 from samebits.edits.source import block_of, function_of, parent, source_of, statement_of, text_of
-from samebits.edits.start import entry_blocks, first_work_in, put_first, seeds_around
+from samebits.edits.start import Block, entry_blocks, first_work_in, put_first, seeds_around
+from samebits.registry import FRAMEWORKS
 
 _PACKAGES = {"np": "numpy", "tf": "tensorflow"}
-_SIBLINGS = 2  # that are tried
+_TRIED = 2  # of the places for a seed, and of the seeds for a place
 _DROPOUT = (
     "`dropout` at {} is on in evaluation too, and the patch only seeds it: if that is not meant, "
     "pass `training=self.training`"
@@ -28,64 +30,49 @@ _DROPOUT = (
 
 def changes(fault: Fault, program: Program) -> Iterator[Change]:
     """Yield candidates: mend the seeding that is there, add to it, or write a new one."""
-    calls = program.calls_at(fault.place)
-    stays_on = any(
+    package, calls = fault.clues.source.removeprefix(GLOBAL), program.calls_at(fault.place)
+    places = (*(use.place for use in fault.uses), fault.place)
+    firsts = (found[0] for place in places if (found := program.statements_at(place)))
+    way = program.way_to(first) if (first := next(firsts, None)) else []  # to the first draw
+    own = [each for each in seedings_of(program) if package in each.packages]
+    draws = [c for c in calls if qualified(c).startswith(package) and qualified(c) not in SEEDERS]
+    candidates = [*_mended(own, draws, fault, program)]
+    early = [each for each in seedings_of(program) if not _is_late(each, way, program)]
+    for seeding in [] if own else sorted(early, key=lambda each: not each.packages)[:_TRIED]:
+        candidates += _beside(seeding, package, fault, program)
+    candidates += _new(package, way, fault, program)
+    is_always_on = any(
         qualified(call).startswith("torch.nn.functional.dropout")
         and not argument(call, "training", 2)
         for call in calls
     )
-    for change in _changes(fault, program, calls):
-        yield change.noting(_DROPOUT.format(fault.where)) if stays_on else change
+    for change in candidates:
+        yield change.noting(_DROPOUT.format(fault.where)) if is_always_on else change
 
 
-def _changes(fault: Fault, program: Program, calls: list[ast.Call]) -> Iterator[Change]:
-    package = fault.clues.source.removeprefix(GLOBAL)
-    own = [each for each in seedings_of(program) if package in each.packages]
-    draws = [
-        call
-        for call in calls
-        if qualified(call).startswith(package) and qualified(call) not in SEEDERS
-    ]
-    deciding = [
-        seed
-        for node in (*draws, *(each.call for each in own))
-        for seed in deciding_seeds(node, program)
-    ]
-    yield from accept_zero(dict.fromkeys(deciding), program)
-    yield from give_default(deciding, fault, program, package, is_global=True)
-    for call in draws:  # the seed itself may be what is drawn
+def _mended(
+    own: list[Seeding], draws: list[ast.Call], fault: Fault, program: Program
+) -> Iterator[Change]:
+    """The program's own seeding may be skipped, be given a random seed, or come too late."""
+    nodes = (*draws, *(each.call for each in own))
+    deciding = list(dict.fromkeys(s for node in nodes for s in deciding_seeds(node, program)))
+    yield from accept_zero(deciding, program)
+    yield from give_default(deciding, fault, program, is_global=True)
+    for call in draws:
         yield from seed_in_place_of(call, fault, program)
-    first = (*(use.place for use in fault.uses), fault.place)
-    way = next(
-        (program.way_to(found[0]) for place in first if (found := program.statements_at(place))), []
-    )
-    for seeding in own:
-        yield from _moved_up(seeding, way, program)
-    others = [each for each in seedings_of(program) if not _is_late(each, way, program)]
-    for seeding in [] if own else sorted(others, key=lambda each: not each.packages)[:_SIBLINGS]:
-        yield from _beside(seeding, package, fault, program)
-    yield from _new(package, way, fault, program)
+    for statement in (s for seeding in own for s in program.way_to(seeding.call)[::-1]):
+        moved = seeds_around(statement, program) if program.runs_once(statement) else []
+        if moved and (target := first_work_in(block_of(statement), moved)):
+            yield move_before(moved, target)
 
 
 def _is_late(seeding: Seeding, way: list[ast.stmt], program: Program) -> bool:
     """Whether the source shows that a seeding comes after the first draw."""
-    for statement in program.way_to(seeding.call):
-        for draw in way:
-            if (
-                source_of(draw) is source_of(statement)
-                and function_of(draw) is function_of(statement)
-                and draw is not statement
-            ):
-                return draw.lineno < statement.lineno
+    for statement, draw in product(program.way_to(seeding.call), way):
+        is_in_one_body = function_of(draw) is function_of(statement)
+        if is_in_one_body and source_of(draw) is source_of(statement) and draw is not statement:
+            return draw.lineno < statement.lineno
     return False
-
-
-def _moved_up(seeding: Seeding, way: list[ast.stmt], program: Program) -> Iterator[Change]:
-    """Move the seeds, or the call of a function that sets them, to the start of their block."""
-    for statement in program.way_to(seeding.call)[::-1]:
-        moved = seeds_around(statement, program) if program.runs_once(statement) else []
-        if moved and (target := first_work_in(block_of(statement), moved)):
-            yield move_before(moved, target)
 
 
 def _beside(seeding: Seeding, package: str, fault: Fault, program: Program) -> Iterator[Change]:
@@ -93,56 +80,54 @@ def _beside(seeding: Seeding, package: str, fault: Fault, program: Program) -> I
     statement, function = statement_of(seeding.call), function_of(seeding.call)
     if not (neighbours := seeds_around(statement, program)):
         return
-    seed = text_of(seeding.seed)
-    seeds = [f"{operand(seeding.seed)} + {rank}" for rank in rank_terms(seeding.call, fault)]
-    is_ranked = any("rank" in text_of(each).lower() for each in program.origins_of(seeding.seed))
+    has_rank = any("rank" in text_of(each).lower() for each in program.origins_of(seeding.seed))
+    ranks = [] if has_rank else rank_terms(seeding.call, fault)
+    seeds = [f"{operand(seeding.seed)} + {rank}" for rank in ranks] or [text_of(seeding.seed)]
+    # Where the author sets all seeds again, as for each fold, this one is meant to start again too.
     is_set_up = program.runs_once(statement) or "seed" in getattr(function, "name", "").lower()
-    guard = parent(statement)
-    for text in seeds if seeds and not is_ranked else [seed]:
-        text = _call(package, text if is_set_up else as_seed(text, package), fault, is_plain=True)
+    is_safe = is_set_up and len({use.process for use in fault.uses if use.role != "loader"}) < 2
+    test = parent(statement)
+    for seed in seeds:
+        text = _call(_seeder(package, fault, True), seed if is_safe else as_seed(seed, package))
         if seeding.packages:
             yield insert_after(neighbours[-1] if package == "torch" else statement, text)
-        else:  # only CUDA's, perhaps under a test for it
-            yield insert_before(
-                guard if isinstance(guard, ast.If) and "cuda" in text_of(guard.test) else statement,
-                text,
-            )
+        elif isinstance(test, ast.If) and "cuda" in text_of(test.test):
+            yield insert_before(test, text)
+        else:
+            yield insert_before(statement, text)
 
 
 def _new(package: str, way: list[ast.stmt], fault: Fault, program: Program) -> Iterator[Change]:
     """Seed at the start of the script, or of the function at which another process starts."""
-    blocks = entry_blocks(way, program)
-    is_elsewhere = any(
-        "." in use.process and use.process != fault.uses[0].process for use in fault.uses
-    )
-    handed_on = [
-        f.body
-        for f in map(function_of, way)
-        if f and program.mentions_of(f) and not program.callers_of(f)
-    ]
-    blocks = [*handed_on[-1:], *blocks] if is_elsewhere else [*blocks, *handed_on[-1:]]
-    once = fault._replace(
-        uses=tuple(use._replace(place=fault.place or use.place, times=1) for use in fault.uses)
-    )
-    for block in sorted(
-        blocks, key=lambda block: not (is_elsewhere or seed_variables(block[-1], program))
-    ):
-        for seed in list(
-            seeds_for(block[-1], once._replace(number=0), program, package, is_global=True)
-        )[: 2 + is_elsewhere]:
-            if change := put_first(block, _call(package, seed.text, fault), way):
-                yield change + seed.change
+    functions = (function for function in map(function_of, way) if function)
+    targets = [f.body for f in functions if program.mentions_of(f) and not program.callers_of(f)]
+    blocks = sorted(entry_blocks(way, program), key=lambda b: not seed_variables(b[-1], program))
+    is_in_a_child = any("." in use.process for use in fault.uses_here)
+    blocks = [*targets[-1:], *blocks] if is_in_a_child else [*blocks, *targets[-1:]]
+    for block in blocks:
+        yield from islice(_first_in(block, package, way, fault, program), _TRIED)
 
 
-def _call(package: str, seed: str, fault: Fault, is_plain: bool = False) -> str:
-    """Write the call that seeds a package: the one that the advice names, or its own."""
-    name, _, rest = fault.clues.detail.partition("(0")
-    first, _, others = name.partition(".")
-    name = f"{_PACKAGES.get(first, first)}.{others}"
-    if (
-        is_plain
-        and "torch" in SEEDERS.get(name, ())
-        and last_name(ast.parse(name, mode="eval").body) != "set_random_seed"
-    ):
-        name, rest = next(each for each, seeded in SEEDERS.items() if seeded == (package,)), ")"
-    return f"{imported(name)}({seed}{rest}"
+def _first_in(
+    block: Block, package: str, way: list[ast.stmt], fault: Fault, program: Program
+) -> Iterator[Change]:
+    uses = (use._replace(place=fault.place or use.place, times=1) for use in fault.uses)
+    once = fault._replace(uses=tuple(use for use in uses if use.role != "loader"), number=0)
+    seeder = _seeder(package, fault, False)
+    family = package if len(SEEDERS.get(seeder.partition("(")[0], ())) == 1 else ""
+    for seed in seeds_for(block[-1], once, program, family, is_global=True):
+        if change := put_first(block, _call(seeder, seed.text), way):
+            yield change + seed.change
+
+
+def _seeder(package: str, fault: Fault, is_one_of_several: bool) -> str:
+    """Return the call that the advice names, with its full name and `{}` for the seed."""
+    first, _, rest = fault.clues.detail.replace("(0", "({}").partition(".")
+    if is_one_of_several and first not in (*FRAMEWORKS, *_PACKAGES):  # a trainer's, which sets all
+        return next(f"{name}({{}})" for name, seeded in SEEDERS.items() if seeded == (package,))
+    return f"{_PACKAGES.get(first, first)}.{rest}"
+
+
+def _call(seeder: str, seed: str) -> str:
+    name, _, arguments = seeder.partition("(")
+    return f"{imported(name)}({arguments.format(seed)}"
