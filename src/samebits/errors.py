@@ -15,3 +15,11 @@ class DamageError(TraceError):
 
 class BadValueError(SamebitsError, ValueError):
     """An argument or an option has a value that cannot be used."""
+
+
+def origin_of(error: Exception) -> str:
+    """Name an unexpected error and the line that raised it, for a bug report."""
+    import traceback
+
+    last = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{error!r} at {last.filename}:{last.lineno}"

@@ -21,7 +21,7 @@ from samebits.cli.fix import fix
 from samebits.cli.output import CANNOT_TELL, show, target_of, warn
 from samebits.cli.record import record
 from samebits.cli.run import run
-from samebits.errors import SamebitsError
+from samebits.errors import SamebitsError, origin_of
 
 
 @click.group(
@@ -54,15 +54,8 @@ def main() -> NoReturn:
     except (SamebitsError, OSError) as error:
         reason = str(error)
     except Exception as error:
-        reason = f"an error inside samebits, please report it: {_origin(error)}"
+        reason = f"an error inside samebits, please report it: {origin_of(error)}"
     _give_up(reason)
-
-
-def _origin(error: Exception) -> str:
-    import traceback
-
-    last = traceback.extract_tb(error.__traceback__)[-1]
-    return f"{error!r} at {last.filename}:{last.lineno}"
 
 
 def _give_up(reason: str) -> NoReturn:

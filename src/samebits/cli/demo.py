@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 import shutil
 import tempfile
 from importlib import util
@@ -61,4 +62,6 @@ def demo(context: click.Context, name: str, json_file: str | None, html_file: st
     warn(f"in {folder}: samebits check {' '.join(words)}")
     with check.make_context("check", outputs + words, context) as inner:
         status: int = check.invoke(inner)
+    if status == 1:
+        warn(f"these commands work after: cd {shlex.quote(folder)}")
     return 0 if status == 1 else 2

@@ -17,6 +17,7 @@ from samebits.edits.change import Change
 from samebits.edits.faults import Fault
 from samebits.edits.patch import BadChangeError, Patch
 from samebits.edits.program import Program
+from samebits.errors import origin_of
 from samebits.report.fields import UNKNOWN, Finding
 from samebits.report.words import count, short_path
 from samebits.trace import sources
@@ -94,7 +95,12 @@ class _Search:
         return Proved(patch.old, patch.new, patch.notes, self._conditions.runs, uncovered)
 
     def _add(self, fault: Fault) -> None:
-        self._left[fault] = candidates_for(fault, self._program)
+        try:
+            self._left[fault] = candidates_for(fault, self._program)
+        except Exception as error:  # the diagnosis and the pin are still worth having
+            raise NoPatchError(
+                f"an error inside samebits, please report it: {origin_of(error)}"
+            ) from error
         if not self._left[fault]:
             raise NoPatchError(self._why_no_edit(fault))
 

@@ -99,7 +99,8 @@ def fix_title(report: Results) -> str:
 
 def patch_title(report: Results) -> str:
     """Return the patch's heading, which says on what it was verified."""
-    steps = f" of {count(report.compared.steps, 'step')}" if report.compared.steps else ""
+    steps = "the first " * (not report.complete) + count(report.compared.steps, "step")
+    steps = f" of {steps}" if report.compared.steps else ""
     runs = f"{report._display.proving_runs} {'rehearsed' if report.simulated else 'fresh'} runs"
     return f"patch, verified on {runs}{steps}, with nothing pinned:"
 
