@@ -109,3 +109,4 @@ bench: $(READY) $(OTHERS)/ready
 
 rates: $(READY)
 	$(BIN)/python benchmarks/rates.py --at-once 2
+	$(BIN)/python benchmarks/patches.py

@@ -25,6 +25,19 @@ def score(case, project):
     return report, _first_wrong(case, report, project)
 
 
+def score_patch(case, project):
+    """The report of `samebits fix`, and whether git takes its patch and plain runs then agree."""
+    script = Path(shutil.copy(case["folder"] / case["script"], project.folder))
+    vary = ["--vary", case["vary"]] if "vary" in case else []
+    done = project.run("samebits", "fix", "--json", "-", *vary, "python", case["script"])
+    report = json.loads(done.stdout)
+    patch = (report["fix"] or {}).get("patch")
+    if not patch or done.returncode or project.run("git", "apply", input=patch).returncode:
+        return report, False
+    script.write_text(script.read_text() + showing_held(case))
+    return report, _repeats(case, ("python", case["script"]), project)
+
+
 def _first_wrong(case, report, project):
     if report["verdict"] != ("diverged" if case["diverges"] else "identical"):
         return "verdict"
@@ -54,9 +67,11 @@ def _has_right_fix(case, fix, project):
     if "held" in case:
         with open(project.folder / case["script"], "a") as script:
             script.write(showing_held(case))
-    outputs = [
-        project.run(*fix["command"], env=env).stdout for env in (None, case.get("other_env"))
-    ]
+    return _repeats(case, fix["command"], project)
+
+
+def _repeats(case, command, project):
+    outputs = [project.run(*command, env=env).stdout for env in (None, case.get("other_env"))]
     first, second = (re.findall(r"final (\w+)", output) for output in outputs)
     return bool(first) and first == second
 

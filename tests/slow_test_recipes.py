@@ -28,7 +28,7 @@ for epoch in range(first, 4):
         torch.save(model.state_dict(), "epoch-2.pt")
 """
 # Neither a synopsis nor a mere name. The demos and the clusters have tests of their own.
-_COMPLETE = re.compile(r"(\w+=\S+ )?samebits (diff [a-z]|(check|record|run) .*\.(py|ipynb))")
+_COMPLETE = re.compile(r"(\w+=\S+ )?samebits (diff [a-z]|(check|fix|record|run) .*\.(py|ipynb))")
 
 
 def recipe(page):

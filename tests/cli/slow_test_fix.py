@@ -132,7 +132,8 @@ def test_a_failed_test_names_the_command_that_mends_it(project):
         @pytest.mark.reproducible
         def test_noise():
             noise = np.random.default_rng().normal(size=9)
-            assert noise.shape == (9,)
+            codes = np.array([ord(letter) for letter in set("abcdefghi")], float)
+            assert (noise + codes).shape == (9,)
     """
     project.write(source, "test_noise.py")
     failure = project.run("python", "-m", "pytest").stdout

@@ -74,6 +74,32 @@ def test_an_early_return_that_takes_zero_for_no_seed():
     assert first(source, **NUMPY) == ["-if not seed:", "+if seed is None:"]
 
 
+@pytest.mark.parametrize(
+    ("lines", "patched"),
+    [
+        ("config = {'seed': None}\nseed = config['seed']", "config = {'seed': 0}"),
+        ("class Config:\n    seed: int = None\nseed = Config().seed", "seed: int = 0"),
+        ("seed = int(text) if text else None", "seed = int(text) if text else 0"),
+    ],
+)
+def test_a_seed_of_none_is_mended_where_it_comes_from(lines, patched):
+    assert first(f"import random\n{lines}\nrng = random.Random(seed)  # <-\n")[1:] == [
+        f"+{patched}"
+    ]
+
+
+def test_child_processes_get_streams_apart_from_their_parents():
+    source = """
+        import multiprocessing, random
+        def act(index):
+            return random.random()  # <-
+        random.seed(1)
+        actors = [multiprocessing.Process(target=act, args=(i,)) for i in range(2)]
+    """
+    children = [use(process="main-0.fork0"), use(process="main-0.fork1")]
+    assert first(source, uses=children, **RANDOM) == ["+random.seed(2 + index)"]
+
+
 def test_late_seeds_move_up_with_their_variable_and_comment():
     source = """
         import random

@@ -47,11 +47,10 @@ class Proof:
     def find_flaw(self, faults: Collection[Fault]) -> Plan[Flaw | None]:
         """Try everything that could show that the patch fails to mend these faults."""
         try:
-            is_seeding = self._patch.watched != self._patch.new
-            flaw = (yield from self.find_harm(faults)) if is_seeding else None
-            return (
-                flaw or (yield from self._plain_runs(faults)) or (yield from self._forced(faults))
-            )
+            flaw = yield from self._plain_runs(faults)
+            if not flaw and self._patch.watched != self._patch.new:
+                flaw = yield from self.find_harm(faults)
+            return flaw or (yield from self._forced(faults))
         except RunError as error:
             return Flaw(str(error))
 

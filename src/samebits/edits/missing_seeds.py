@@ -18,6 +18,7 @@ from samebits.edits.source import (
     block_of,
     inside,
     parent,
+    statement_of,
     text_of,
 )
 
@@ -66,7 +67,6 @@ def give_default(
 ) -> Iterator[Change]:
     """Yield changes that put a seed where None comes from: an option, a call or a default."""
     number = str(usual_number(program))
-    tests = [test for seed in seeds if number == "0" and (test := _exact_test(seed))]
     for origin in dict.fromkeys(each for seed in seeds for each in program.origins_of(seed)):
         if (option := _option_for(origin, program)) and _is_none(argument(option, "default")):
             found: Iterable[Change] = [set_keywords(option, default=number)]
@@ -74,6 +74,15 @@ def give_default(
             found = islice(_passed_by_callers(origin, fault, program, family, is_global), 2)
         else:
             found = [replace(origin, number)] * _is_none(origin)
+        # A test that the new 0 will reach must let it through.
+        later = [
+            s
+            for s in seeds
+            if number == "0" and (s is origin or statement_of(s) is not statement_of(origin))
+        ]
+        tests = [
+            test for s in later if origin in program.origins_of(s) and (test := _exact_test(s))
+        ]
         yield from (sum(tests, change) for change in found)
 
 

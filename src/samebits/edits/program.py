@@ -114,6 +114,14 @@ class Program:
             bodies = ((f, n) for f in self.definitions_of(node.func) for n in ast.walk(f))
             returns = (n for f, n in bodies if isinstance(n, ast.Return) and function_of(n) is f)
             return [each.value for each in returns if each.value]
+        if isinstance(node, ast.IfExp):
+            return [node.body, node.orelse]
+        if isinstance(node, ast.Subscript) and isinstance(key := node.slice, ast.Constant):
+            tables = (o for o in self.values_of(node.value) if isinstance(o, ast.Dict))
+            items = (
+                item for table in tables for item in zip(table.keys, table.values, strict=True)
+            )
+            return [value for each, value in items if getattr(each, "value", None) == key.value]
         targets: list[ast.AST] = []
         if isinstance(node, ast.Name):
             start = span(node)[0]

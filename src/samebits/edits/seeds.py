@@ -88,18 +88,21 @@ def _terms(
 ) -> Iterator[tuple[list[str], Change]]:
     """Yield what to add up for a seed, but for the rank, with the change that it needs."""
 
-    def bases_at(where: ast.AST) -> list[str]:
-        return [_unused(s, fault, program, family, is_global) for s in own_seeds(where, program)]
+    uses, counters = fault.uses_here, _counters(node)
+    has_siblings = len({use.process for use in uses}) > max(len({use.rank for use in uses}), 1)
+    has_siblings |= any(use.role == "pool" or not use.is_on_main_thread for use in uses)
 
-    uses, counters, bases = fault.uses_here, _counters(node), bases_at(node)
+    def bases_at(where: ast.AST) -> list[str]:
+        is_first = is_global and not has_siblings  # so it may be the seed that the program has
+        return [_unused(s, fault, program, family, is_first) for s in own_seeds(where, program)]
+
+    bases = bases_at(node)
     is_repeated = any(use.times > 1 for use in uses) or bool(loops_around(node))
     draws = [] if is_global else [[draw] for draw in _draws(_seeded_at(node, program), family)[:1]]
     if any(use.role == "loader" for use in uses):  # PyTorch seeds each worker anew, in each epoch
         own = f"{imported('torch.initial_seed')}()" + " % 2**32" * _is_narrow(family)
         found = [[own]] * (is_global and not is_repeated) + [_draws(["torch"], family)]
-    elif len({use.process for use in uses}) > max(len({use.rank for use in uses}), 1) or any(
-        use.role == "pool" or not use.is_on_main_thread for use in uses
-    ):
+    elif has_siblings:
         for seed, change in task_seeds(node, program, lambda where: bases_at(where)[0]):
             yield [seed, *counters], change
         # Only a whole run shows that all of a parameter's values are distinct.

@@ -10,7 +10,7 @@ import linecache
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from importlib.machinery import SourceFileLoader
 from types import CodeType
 from typing import Any, NamedTuple
@@ -69,6 +69,15 @@ def _hook_loaders(patches: Patches, folder: str) -> None:
     def for_coverage(original: Function, path: str) -> Any:
         return _compile(path) if _is_wanted(path) else original(path)
 
+    def for_pytest(module: Any, read_cache: Function, file: Any, /, *rest: Any) -> Any:
+        # It compiles tests itself. Code that seems to come from its cache is not added to that.
+        if not _is_wanted(path := str(file)):
+            return read_cache(file, *rest)
+        with open(path, "rb") as source:
+            tree = _rewritten(ast.parse(text := source.read(), path), path)
+        module.rewrite_asserts(tree, text, path)
+        return compile(tree, path, "exec", dont_inherit=True)
+
     def parse_cell(
         parse: Function, compiler: Any, source: str, filename: str = "<unknown>", *rest: Any
     ) -> Any:
@@ -84,6 +93,10 @@ def _hook_loaders(patches: Patches, folder: str) -> None:
     patches.on_import(
         "IPython.core.compilerop",
         lambda module: patches.wrap(module.CachingCompiler, "ast_parse", parse_cell),
+    )
+    patches.on_import(
+        "_pytest.assertion.rewrite",
+        lambda module: patches.wrap(module, "_read_pyc", partial(for_pytest, module)),
     )
     patches.wrap(SourceFileLoader, "get_code", get_code)
     patches.on_import("runpy", lambda runpy: patches.wrap(runpy, "_get_code_from_file", run_path))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import builtins
 import io
 import os
@@ -35,10 +36,9 @@ class Substitutes:
         patches.on_import(
             "tokenize", lambda module: patches.wrap(module, "_builtin_open", self._open)
         )
-        patches.on_import("_pytest.assertion.rewrite", self._hook_pytest)
         patches.set(builtins, SEED_WATCHER, self._watch_seed)
 
-    def _loaded(self, path: str, tree: Any = None) -> Any:
+    def _loaded(self, path: str, tree: ast.Module) -> ast.Module:
         signals.send(self._session.control, f"{self._numbers[path]}{signals.SUBSTITUTED}")
         return tree
 
@@ -51,20 +51,6 @@ class Substitutes:
             if is_likely and (number := self._numbers.get(os.path.realpath(name))) is not None:
                 file = copy_of(number, self._session.control)
         return original(file, mode, *args, **kwargs)
-
-    def _hook_pytest(self, module: Any) -> None:
-        """pytest compiles tests itself, and must neither use its cache of these nor add to it."""
-
-        def read_cache(original: Function, source: Any, /, *args: Any) -> Any:
-            if (path := os.path.realpath(source)) not in self._numbers:
-                return original(source, *args)
-            tree = module.ast.parse(
-                text := self._session.steering.substitutes[self._numbers[path]][1]
-            )
-            module.rewrite_asserts(tree, text, str(source))
-            return compile(self._loaded(path, tree), str(source), "exec", dont_inherit=True)
-
-        self._session.patches.wrap(module, "_read_pyc", read_cache)
 
     def _watch_seed(self, stream: str, seed: Any) -> Any:
         key = self._session.name, stream

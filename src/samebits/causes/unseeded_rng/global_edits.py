@@ -102,20 +102,23 @@ def _new(package: str, way: list[ast.stmt], fault: Fault, program: Program) -> I
     functions = (function for function in map(function_of, way) if function)
     targets = [f.body for f in functions if program.mentions_of(f) and not program.callers_of(f)]
     blocks = sorted(entry_blocks(way, program), key=lambda b: not seed_variables(b[-1], program))
+    uses = [
+        u._replace(place=fault.place or u.place, times=1) for u in fault.uses if u.role != "loader"
+    ]
+    firsts = {use.rank: use for use in reversed(uses)}  # the script's own process, in each rank
+    places = [(block, fault._replace(uses=tuple(firsts.values()), number=0)) for block in blocks]
+    in_children = [(block, fault._replace(uses=tuple(uses))) for block in targets[-1:]]
     is_in_a_child = any("." in use.process for use in fault.uses_here)
-    blocks = [*targets[-1:], *blocks] if is_in_a_child else [*blocks, *targets[-1:]]
-    for block in blocks:
-        yield from islice(_first_in(block, package, way, fault, program), _TRIED)
+    for block, once in [*in_children, *places] if is_in_a_child else [*places, *in_children]:
+        yield from islice(_first_in(block, package, way, once, program), _TRIED)
 
 
 def _first_in(
     block: Block, package: str, way: list[ast.stmt], fault: Fault, program: Program
 ) -> Iterator[Change]:
-    uses = (use._replace(place=fault.place or use.place, times=1) for use in fault.uses)
-    once = fault._replace(uses=tuple(use for use in uses if use.role != "loader"), number=0)
     seeder = _seeder(package, fault, False)
     family = package if len(SEEDERS.get(seeder.partition("(")[0], ())) == 1 else ""
-    for seed in seeds_for(block[-1], once, program, family, is_global=True):
+    for seed in seeds_for(block[-1], fault, program, family, is_global=True):
         if change := put_first(block, _call(seeder, seed.text), way):
             yield change + seed.change
 
