@@ -75,15 +75,14 @@ def give_default(
         else:
             found = [replace(origin, number)] * _is_none(origin)
         # A test that the new 0 will reach must let it through.
-        later = [
-            s
-            for s in seeds
-            if number == "0" and (s is origin or statement_of(s) is not statement_of(origin))
-        ]
-        tests = [
-            test for s in later if origin in program.origins_of(s) and (test := _exact_test(s))
-        ]
+        later = [s for s in seeds if option or statement_of(s) is not statement_of(origin)]
+        reached = [s for s in later if number == "0" and _may_come_from(s, origin, program)]
+        tests = list(filter(None, map(_exact_test, reached)))
         yield from (sum(tests, change) for change in found)
+
+
+def _may_come_from(seed: ast.expr, origin: ast.expr, program: Program) -> bool:
+    return text_of(origin) in map(text_of, program.origins_of(seed))
 
 
 def _passed_by_callers(

@@ -129,9 +129,8 @@ class Program:
             targets = sorted(targets, key=lambda b: (span(b)[0] > start, abs(span(b)[0] - start)))
         if isinstance(node, ast.Attribute) or any(isinstance(b, ast.alias) for b in targets):
             owner, stored = enclosing(node, ast.ClassDef), self._stored[last_name(node)]
-            targets = [each for each in stored if enclosing(each, ast.ClassDef) is owner] or [
-                *stored
-            ]
+            targets = [each for each in stored if owner and enclosing(each, ast.ClassDef) is owner]
+            targets = targets or [*stored]
         return [value for target in targets for value in self.assigned_to(target)]
 
     def origins_of(self, node: ast.expr) -> list[ast.expr]:
