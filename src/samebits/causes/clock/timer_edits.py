@@ -1,0 +1,187 @@
+"""Changes that count passes where a timer measured seconds, and keep the work that was seen."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from samebits.causes.clock.leftovers import left_unused, removed, started, variable_of
+from samebits.causes.clock.timers import Timer, times_run
+from samebits.edits.change import Change, imported
+from samebits.edits.editing import insert_before, put_under, replace, splice
+from samebits.edits.faults import Fault
+from samebits.edits.names import last_name, qualified, unused_name
+from samebits.edits.program import Program, loops_around
+from samebits.edits.source import (
+    ancestors,
+    block_of,
+    function_of,
+    parent,
+    source_of,
+    span,
+    statement_of,
+    text_of,
+)
+from samebits.report.words import count
+
+_BUDGET = (
+    "warning: the time limit at {} no longer applies. The loop now stops after {}, no fewer than "
+    "it made in the check. Runs are slower there, so set the number that you mean"
+)
+_PERIOD = (
+    "warning: what ran on a timer at {} now runs at {}, at least as often as in the check. "
+    "Runs are slower there, so set the interval that you mean"
+)
+_FORKED = "what runs on the timer at {} no longer moves PyTorch's generator, and keeps its timing"
+_LEAVES = ast.Break | ast.Return | ast.Raise
+
+
+def timer_changes(timer: Timer, fault: Fault, program: Program) -> Iterator[Change]:
+    """Yield changes for a time budget, or for work that is done every so many seconds."""
+    statement, checks = timer.statement, times_run(timer.reading, fault, program)
+    if not checks or not _is_tested_each_time(timer):
+        return
+    if isinstance(statement, ast.While) or isinstance(statement.body[-1], _LEAVES):
+        yield from _budget(timer, checks, fault, program)
+    elif resets := _resets(timer):
+        yield from _period(timer, resets, checks, fault, program)
+
+
+def _budget(timer: Timer, checks: int, fault: Fault, program: Program) -> Iterator[Change]:
+    statement, start = timer.statement, _start_of(timer)
+    loops = [statement] if isinstance(statement, ast.While) else loops_around(statement)
+    is_waiting = any(last_name(each) == "sleep" for loop in loops[:1] for each in ast.walk(loop))
+    if is_waiting or not loops or not program.facts.is_whole:
+        return
+    outer = [each for each in (*loops, *loops_around(statement)) if isinstance(each, ast.stmt)][-1]
+    if not (rounds := times_run(start, fault, program) if start else program.runs_once(outer)):
+        return
+    passes = _rounded_up(-(-checks // rounds))
+    unused = left_unused(timer, [], program)
+    note = _BUDGET.format(fault.where, count(passes, "pass"))
+    is_own = loops_around(start) == loops_around(statement) if start else outer is statement
+    is_own = is_own and function_of(start or statement) is function_of(statement)
+    if isinstance(statement, ast.While) and statement.test is timer.test and is_own:
+        name = "_" if unused_name(source_of(statement), "_", "step") == "_" else _counter(timer)
+        header = span(statement)[0], span(timer.test)[1] + _brackets_before(timer)
+        loop = splice(source_of(statement), *header, f"for {name} in range({passes})")
+        yield (loop + removed(unused)).noting(note)
+        return
+    if (index := _index_of_loop(statement)) and loops_around(start or outer) == loops[1:]:
+        yield (replace(timer.test, f"{index} >= {passes}") + removed(unused)).noting(note)
+        return
+    name = _counter(timer)
+    zero = removed(unused) + insert_before(outer, f"{name} = 0")
+    zero = started(start, f"{name} = 0", unused) if start else zero
+    if isinstance(statement, ast.While):
+        test, step = f"{name} < {passes}", insert_before(statement.body[0], f"{name} += 1")
+    else:
+        test, step = f"{name} > {passes}", insert_before(statement, f"{name} += 1")
+    yield (zero + step + replace(timer.test, test)).noting(note)
+
+
+def _period(
+    timer: Timer, resets: list[ast.stmt], checks: int, fault: Fault, program: Program
+) -> Iterator[Change]:
+    statement, start = timer.statement, _start_of(timer)
+    is_counted = any(each in timer.starts for each in resets)  # the reset reads the clock itself
+    fired = max(times_run(each, fault, program) for each in resets)
+    every = checks // max(fired, 1) if is_counted else 1
+    unused, counted = left_unused(timer, resets, program), []
+    note = _PERIOD.format(fault.where, f"one pass in {every:,}" if every > 1 else "every pass")
+    if name := _own_counter(statement):
+        counted = [replace(timer.test, f"{name} % {every} == 0") + removed(unused)]
+    elif start:
+        name = _counter(timer)
+        change = started(start, f"{name} = 0", unused) + insert_before(statement, f"{name} += 1")
+        counted = [change + replace(timer.test, f"{name} % {every} == 0")]
+    counted = [each.noting(note) for each in counted]
+    forked = list(_forked(timer, resets, fault))
+    yield from [*counted, *forked] if is_counted else [*forked, *counted]
+
+
+def _forked(timer: Timer, resets: list[ast.stmt], fault: Fault) -> Iterator[Change]:
+    """Keep the timer, and its block's draws off the training's stream."""
+    body = timer.statement.body
+    work = [each for each in body if each not in resets]
+    has_torch = any(qualified(each).startswith("torch.") for each in source_of(body[0]).nodes)
+    if work and has_torch and body[0].lineno > timer.statement.lineno:
+        block = body[body.index(work[0]) : body.index(work[-1]) + 1]
+        header = f"with {imported('torch.random.fork_rng')}():"
+        yield put_under(block, header).noting(_FORKED.format(fault.where))
+
+
+def _is_tested_each_time(timer: Timer) -> bool:
+    """Whether the readings count the passes, as they would not after `step % 10 == 0 and`."""
+    test = timer.statement.test
+    if not isinstance(test, ast.BoolOp) or test.values[0] is timer.test:
+        return True
+    is_apart = statement_of(timer.reading) is not timer.statement
+    return is_apart or isinstance(test.op, ast.And) == isinstance(timer.statement, ast.While)
+
+
+def _resets(timer: Timer) -> list[ast.stmt]:
+    """List the statements of the timer's block that start it again."""
+    reading = statement_of(timer.reading)
+    parts = [*ast.walk(timer.test), *(ast.walk(reading) if reading is not timer.statement else ())]
+    read = {text_of(each) for each in parts if isinstance(each, ast.Name | ast.Attribute)}
+    return [
+        each
+        for each in timer.statement.body
+        if (target := variable_of(each)) and text_of(target) in read
+    ]
+
+
+def _start_of(timer: Timer) -> ast.stmt | None:
+    """Return the statement that first starts the timer, if a counter set there can be reached."""
+    starts = [each for each in timer.starts if timer.statement not in (each, *ancestors(each))]
+    if len(starts) != 1:
+        return None
+    is_near = source_of(starts[0]) is source_of(timer.test)
+    is_near = is_near and function_of(starts[0]) is function_of(timer.test)
+    return starts[0] if is_near or _is_on_self(starts[0], timer) else None
+
+
+def _is_on_self(start: ast.stmt, timer: Timer) -> bool:
+    one, other = function_of(start), function_of(timer.test)
+    is_member = last_name(getattr(variable_of(start), "value", start)) == "self"
+    return is_member and bool(one and other and one is not other and parent(one) is parent(other))
+
+
+def _counter(timer: Timer) -> str:
+    source, start = source_of(timer.test), _start_of(timer)
+    if start and _is_on_self(start, timer):
+        taken = set(map(last_name, source.nodes))
+        return "self." + next(n for n in ("passes", "timer_passes", "_passes") if n not in taken)
+    return unused_name(source, "passes", "timer_passes")
+
+
+def _own_counter(statement: ast.stmt) -> str | None:
+    """Name a variable of the program's that goes up by one at each pass, and is set only once."""
+    for each in block_of(statement):
+        match each:
+            case ast.AugAssign(ast.Name(name) as target, ast.Add(), ast.Constant(1)):
+                sets = (
+                    n for n in source_of(each).nodes if last_name(n) == name and n is not target
+                )
+                if sum(isinstance(getattr(n, "ctx", 0), ast.Store) for n in sets) == 1:
+                    return name
+    index = _index_of_loop(statement)
+    return f"({index} + 1)" if index and len(loops_around(statement)) == 1 else None
+
+
+def _index_of_loop(statement: ast.stmt) -> str | None:
+    match parent(statement):
+        case ast.For(ast.Name(name), ast.Call(ast.Name("range"), [_])) if name != "_":
+            return name if isinstance(statement, ast.If) else None
+    return None
+
+
+def _brackets_before(timer: Timer) -> int:
+    return source_of(timer.test).text.count("(", span(timer.statement)[0], span(timer.test)[0])
+
+
+def _rounded_up(number: int) -> int:
+    """Round up to two digits, since more would look as if they meant something."""
+    unit: int = 10 ** max(len(str(number)) - 2, 0)
+    return -(-number // unit) * unit
