@@ -26,6 +26,7 @@ _RESHAPING = (
     *("time.", "datetime.", "os.getpid", "os.urandom", "uuid.", "hashlib.", "zlib.", "math."),
     *("struct.", "sys.maxsize", "int.", "numpy.int", "numpy.uint", "numpy.iinfo"),
 )
+_BUILTINS = "int", "float", "str", "abs", "round", "hash", "repr", "pow", "sum", "map", "ord"
 _DEEPEST = 4  # variables that are followed
 
 
@@ -65,7 +66,7 @@ def _only_reshapes(name: ast.expr) -> bool:
     while isinstance(above := parent(name), ast.Attribute):
         name = above
     full = qualified(name)
-    return full.startswith(_RESHAPING) or (bool(full) and "." not in full and full != "print")
+    return full.startswith(_RESHAPING) or full in _BUILTINS
 
 
 def arithmetic_around(part: ast.expr) -> ast.expr:

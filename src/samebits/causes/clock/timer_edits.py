@@ -26,7 +26,7 @@ from samebits.report.words import count
 
 _BUDGET = (
     "warning: the time limit at {} no longer applies. The loop now stops after {}, no fewer than "
-    "it made in the check. Runs are slower there, so set the number that you mean"
+    "it made in the check. A quick loop is many times slower there, so set the number that you mean"
 )
 _PERIOD = (
     "warning: what ran on a timer at {} now runs at {}, at least as often as in the check. "

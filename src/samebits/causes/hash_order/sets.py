@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import builtins
 
 from samebits.edits.flow import ends_of
 from samebits.edits.names import bindings, last_name, qualified
@@ -65,7 +66,7 @@ def may_be_set(node: ast.expr, program: Program) -> bool:
         return False
     if isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Slice):
         return False
-    if isinstance(node, ast.Name) and not bindings(node.id, node):  # a builtin
+    if isinstance(node, ast.Name) and qualified(node) in vars(builtins):
         return False
     return not all(map(is_ordered, makers_of(node, program)))
 
