@@ -105,6 +105,15 @@ def test_work_on_a_timer_is_done_at_least_as_often():
     assert passes_of(found(source, {1: 1, 5: 96, 7: 20})[0]) == (96, 24)
 
 
+def test_a_timer_that_starts_again_in_each_epoch_still_fires():
+    source = (
+        "for epoch in range(4):\n    last = time.time()\n    for n in range(10):\n"
+        "        if time.time() - last > 2:  # <-\n            check()\n"
+        "            last = time.time()"
+    )
+    assert passes_of(found(source, {2: 4, 4: 40, 6: 3})[0]) == (0, 4)
+
+
 def test_a_callback_counts_its_calls():
     source = (
         "class Log:\n    def __init__(self):\n        self.last = time.time()\n"

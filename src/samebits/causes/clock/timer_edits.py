@@ -10,7 +10,7 @@ from samebits.causes.clock.timers import Timer, times_run
 from samebits.edits.change import Change, imported
 from samebits.edits.editing import insert_before, put_under, replace, splice
 from samebits.edits.faults import Fault
-from samebits.edits.names import last_name, qualified, unused_name
+from samebits.edits.names import bindings, last_name, qualified, unused_name
 from samebits.edits.program import Program, loops_around
 from samebits.edits.source import (
     ancestors,
@@ -86,10 +86,12 @@ def _period(
     statement, start = timer.statement, _start_of(timer)
     is_counted = any(each in timer.starts for each in resets)  # the reset reads the clock itself
     fired = max(times_run(each, fault, program) for each in resets)
-    every = checks // max(fired, 1) if is_counted else 1
+    # A counter starts again with the timer, so each round has to reach it.
+    rounds = max(times_run(start, fault, program), 1) if start else 1
+    every = max(checks // rounds // max(-(-fired // rounds), 1), 1) if is_counted else 1
     unused, counted = left_unused(timer, resets, program), []
     note = _PERIOD.format(fault.where, f"one pass in {every:,}" if every > 1 else "every pass")
-    if name := _own_counter(statement):
+    if name := _own_counter(statement, program):
         counted = [replace(timer.test, f"{name} % {every} == 0") + removed(unused)]
     elif start:
         name = _counter(timer)
@@ -156,18 +158,16 @@ def _counter(timer: Timer) -> str:
     return unused_name(source, "passes", "timer_passes")
 
 
-def _own_counter(statement: ast.stmt) -> str | None:
+def _own_counter(statement: ast.stmt, program: Program) -> str | None:
     """Name a variable of the program's that goes up by one at each pass, and is set only once."""
     for each in block_of(statement):
         match each:
             case ast.AugAssign(ast.Name(name) as target, ast.Add(), ast.Constant(1)):
-                sets = (
-                    n for n in source_of(each).nodes if last_name(n) == name and n is not target
-                )
-                if sum(isinstance(getattr(n, "ctx", 0), ast.Store) for n in sets) == 1:
+                others = [found for found in bindings(name, target) if found is not target]
+                if len(others) == 1 and program.runs_once(others[0]):
                     return name
     index = _index_of_loop(statement)
-    return f"({index} + 1)" if index and len(loops_around(statement)) == 1 else None
+    return f"({index} + 1)" if index and program.runs_once(parent(statement) or statement) else None
 
 
 def _index_of_loop(statement: ast.stmt) -> str | None:
