@@ -114,6 +114,21 @@ def test_a_timer_that_starts_again_in_each_epoch_still_fires():
     assert passes_of(found(source, {2: 4, 4: 40, 6: 3})[0]) == (0, 4)
 
 
+@pytest.mark.parametrize(
+    ("name", "lines"),
+    [
+        ("LOG_EVERY", ["LOG_EVERY = 10", "if (n + 1) % LOG_EVERY == 0:"]),
+        ("LOG_SECONDS", ["if (n + 1) % 10 == 0:"]),
+    ],
+)
+def test_the_interval_stays_in_its_constant_unless_that_names_a_unit(name, lines):
+    source = (
+        f"{name} = 0.5\nlast = time.time()\nfor n in range(100):\n"
+        f"    if time.time() - last > {name}:  # <-\n        check()\n        last = time.time()"
+    )
+    assert added(found(source, {2: 1, 4: 100, 6: 10})[0]) == lines
+
+
 def test_a_callback_counts_its_calls():
     source = (
         "class Log:\n    def __init__(self):\n        self.last = time.time()\n"

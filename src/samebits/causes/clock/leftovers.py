@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import ast
+import re
 
 from samebits.causes.clock.timers import Timer, is_reading
 from samebits.edits.change import Change
 from samebits.edits.editing import insert_after, remove, replace
-from samebits.edits.flow import reads_of
+from samebits.edits.flow import reads_of, receivers_of
 from samebits.edits.program import Program
-from samebits.edits.source import ancestors, statement_of, text_of
+from samebits.edits.source import ancestors, source_of, statement_of, text_of
+
+_IN_SECONDS = re.compile(r"(?i)sec|time|min|hour|delay|_m?s$")
 
 
 def left_unused(timer: Timer, resets: list[ast.stmt], program: Program) -> list[ast.stmt]:
@@ -48,6 +51,17 @@ def started(start: ast.stmt, text: str, unused: list[ast.stmt]) -> Change:
     if start in unused and not _rest_of(start):
         return replace(start, text) + removed([each for each in unused if each is not start])
     return insert_after(start, text) + removed(unused)
+
+
+def interval(timer: Timer, passes: int, program: Program) -> tuple[str, Change]:
+    """Return how to write a number of passes: in the timer's own constant, if that can take it."""
+    match limit := timer.test.comparators[0], program.values_of(limit):
+        case ast.Name(name), [ast.Constant() as value] if not _IN_SECONDS.search(name):
+            source = source_of(value)
+            has_comment = "#" in source.lines[value.lineno - 1]  # which may give the unit
+            if receivers_of(value, program) == [limit] and not has_comment:
+                return name, replace(value, str(passes))
+    return str(passes), Change()
 
 
 def _rest_of(statement: ast.stmt) -> str:

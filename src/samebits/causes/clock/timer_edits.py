@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from samebits.causes.clock.leftovers import left_unused, removed, started, variable_of
+from samebits.causes.clock.leftovers import interval, left_unused, removed, started, variable_of
 from samebits.causes.clock.timers import Timer, times_run
 from samebits.edits.change import Change, imported
 from samebits.edits.editing import insert_before, put_under, replace, splice
@@ -91,13 +91,14 @@ def _period(
     every = max(checks // rounds // max(-(-fired // rounds), 1), 1) if is_counted else 1
     unused, counted = left_unused(timer, resets, program), []
     note = _PERIOD.format(fault.where, f"one pass in {every:,}" if every > 1 else "every pass")
+    limit, setting = interval(timer, every, program)
     if name := _own_counter(statement, program):
-        counted = [replace(timer.test, f"{name} % {every} == 0") + removed(unused)]
+        counted = [replace(timer.test, f"{name} % {limit} == 0") + removed(unused)]
     elif start:
         name = _counter(timer)
         change = started(start, f"{name} = 0", unused) + insert_before(statement, f"{name} += 1")
-        counted = [change + replace(timer.test, f"{name} % {every} == 0")]
-    counted = [each.noting(note) for each in counted]
+        counted = [change + replace(timer.test, f"{name} % {limit} == 0")]
+    counted = [(each + setting).noting(note) for each in counted]
     forked = list(_forked(timer, resets, fault))
     yield from [*counted, *forked] if is_counted else [*forked, *counted]
 
