@@ -3,17 +3,113 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterator, Sequence
 
-from samebits.edits.change import Change
-from samebits.edits.program import Program
+from samebits.edits.change import Change, imported
+from samebits.edits.editing import insert_before
+from samebits.edits.jobs import Form, Job, jobs_of, own_index, tasks_running
+from samebits.edits.names import unused_name
+from samebits.edits.parameters import Task, free_name, positional
+from samebits.edits.passing import (
+    Passed,
+    calls_leading_to,
+    hand_down,
+    pass_from,
+    pass_in_order,
+    plus,
+)
+from samebits.edits.program import Program, loops_around
+from samebits.edits.seeding import is_seed_name, seedings_of
+from samebits.edits.source import Function, ancestors, function_of, parent, source_of, statement_of
+
+Base = Callable[[ast.AST], str]  # gives the program's seed as it can be written at a node
+_DRAWS = {
+    "random": f"{imported('random.getrandbits')}(31)",
+    "numpy": f"{imported('numpy.random.randint')}(2**31)",
+    "torch": f"{imported('torch.randint')}(2**31, ()).item()",
+}
 
 
-def task_seeds(
-    node: ast.AST, program: Program, base: Callable[[ast.AST], str]
-) -> Iterator[tuple[str, Change]]:
+def task_seeds(node: ast.AST, program: Program, base: Base) -> Iterator[tuple[str, Change]]:
     """Yield integer expressions for a node that differ by task, each with the change that it needs.
 
     `base` gives the program's seed as it can be written at a node.
     """
-    yield from ()
+    for task in tasks_running(node, program)[:1]:
+        helpers = calls_leading_to([node], task, program)
+        if any(
+            len(calls) > 1 or loops_around(calls[0])[:1] not in ([], [task])
+            for calls in helpers.values()
+        ):
+            return  # each of these calls would get the same seed
+        name = free_name([task, *helpers], "seed", "task_seed")
+        for seed in seeds_by_task(task, name, program, base):
+            if helpers:
+                yield name, seed.change + hand_down(name, "None", helpers, seed.text)
+            else:
+                yield seed.text, seed.change
+
+
+def seeds_by_task(
+    task: Task, name: str, program: Program, base: Base, is_for_all: bool = True
+) -> Iterator[Passed]:
+    """Yield seeds that differ for each run of a task. A new parameter is called `name`.
+
+    With `is_for_all`, the task's direct callers pass a seed too.
+    """
+    jobs = [job for job in jobs_of(program) if job.task is task]
+    callers = program.callers_of(task) if isinstance(task, Function) else []
+    jobs += [Job(call, call.func, Form.CALL, call.args, task) for call in callers if is_for_all]
+    job = jobs[0]
+    if len(jobs) == 1 and program.runs_once(job.round):
+        start = base(statement_of(job.round))
+        if not callers:
+            yield from _from_parameters(job, start, program, base)
+        if passed := pass_in_order(job, name, start, program):
+            yield passed
+            return
+    counter = unused_name(source_of(job.call), "task_seeds")
+    for place, start in _counter_places([each.round for each in jobs], program, base):
+        if passed := pass_from(jobs, name, counter, program):
+            gap = "\n\n" * isinstance(place, Function | ast.ClassDef)
+            made = insert_before(place, f"{counter} = {imported('itertools.count')}({start}){gap}")
+            yield passed._replace(change=passed.change + made)
+
+
+def _from_parameters(job: Job, outside: str, program: Program, base: Base) -> Iterator[Passed]:
+    """Use what the task is given already: a seed, or its number."""
+    body = job.task.body
+    start, index = base(body[0] if isinstance(body, list) else body), own_index(job, program)
+    words = re.findall(r"\w+", start)
+    own = [name for name in positional(job.task) if is_seed_name(name) and name in words]
+    if own and index in (None, *own):
+        yield Passed(start)
+    elif index and (outside[0].isdigit() or not start[0].isdigit()):  # else the user's seed is lost
+        yield Passed(plus(start, index))
+
+
+def _counter_places(
+    rounds: Sequence[ast.expr], program: Program, base: Base
+) -> Iterator[tuple[ast.stmt, str]]:
+    """Yield statements before which one counter for these rounds can be made, and its start."""
+    if len(set(map(source_of, rounds))) > 1:
+        return
+    first = min(rounds, key=lambda each: each.lineno)
+    scopes = {function_of(each) for each in rounds}
+    around = [each for each in ancestors(first) if isinstance(each, ast.stmt)]
+    local = [
+        each
+        for each in around
+        if {function_of(each)} == scopes
+        and not loops_around(each)
+        and all(parent(each) in list(ancestors(other)) for other in rounds)
+    ][:1]
+    if local and program.runs_once(local[0]):
+        yield local[0], base(local[0])
+        return
+    # The function runs again, so its counter starts at a number that follows from the user's seed.
+    seeded = {package for each in seedings_of(program) for package in each.packages}
+    draws = [draw for package, draw in _DRAWS.items() if package in seeded]
+    yield from zip(local, draws, strict=False)
+    yield around[-1], base(around[-1])
