@@ -21,7 +21,7 @@ from samebits.edits.passing import (
 )
 from samebits.edits.program import Program, loops_around
 from samebits.edits.seeding import is_seed_name, seedings_of
-from samebits.edits.source import Function, ancestors, function_of, parent, source_of, statement_of
+from samebits.edits.source import Function, ancestors, parent, source_of, statement_of
 
 Base = Callable[[ast.AST], str]  # gives the program's seed as it can be written at a node
 _DRAWS = {
@@ -61,20 +61,23 @@ def seeds_by_task(
     jobs = [job for job in jobs_of(program) if job.task is task]
     callers = program.callers_of(task) if isinstance(task, Function) else []
     jobs += [Job(call, call.func, Form.CALL, call.args, task) for call in callers if is_for_all]
-    job = jobs[0]
+    job, places = jobs[0], _counter_places([each.round for each in jobs])
+    is_once = bool(places) and program.runs_once(places[0])
+    start = base(statement_of(job.round))
+    is_chosen = any(not isinstance(each.seed, ast.Constant) for each in seedings_of(program))
+    # A counter that starts at a draw is new in each call, and follows a seed that is out of reach.
+    if places and (not is_once or (is_chosen and start[0].isdigit())):
+        seeded = {package for each in seedings_of(program) for package in each.packages}
+        for draw in [draw for package, draw in _DRAWS.items() if package in seeded][:1]:
+            yield from _counted(jobs, name, places[0], draw, program)
     if len(jobs) == 1 and program.runs_once(job.round):
-        start = base(statement_of(job.round))
         if not callers:
             yield from _from_parameters(job, start, program, base)
         if passed := pass_in_order(job, name, start, program):
             yield passed
             return
-    counter = unused_name(source_of(job.call), "task_seeds")
-    for place, start in _counter_places([each.round for each in jobs], program, base):
-        if passed := pass_from(jobs, name, counter, program):
-            gap = "\n\n" * isinstance(place, Function | ast.ClassDef)
-            made = insert_before(place, f"{counter} = {imported('itertools.count')}({start}){gap}")
-            yield passed._replace(change=passed.change + made)
+    for place in places[:1] if is_once else places[-1:]:
+        yield from _counted(jobs, name, place, base(place), program)
 
 
 def _from_parameters(job: Job, outside: str, program: Program, base: Base) -> Iterator[Passed]:
@@ -89,27 +92,26 @@ def _from_parameters(job: Job, outside: str, program: Program, base: Base) -> It
         yield Passed(plus(start, index))
 
 
-def _counter_places(
-    rounds: Sequence[ast.expr], program: Program, base: Base
-) -> Iterator[tuple[ast.stmt, str]]:
-    """Yield statements before which one counter for these rounds can be made, and its start."""
+def _counted(
+    jobs: Sequence[Job], name: str, place: ast.stmt, start: str, program: Program
+) -> Iterator[Passed]:
+    """Take the seeds of all rounds from one counter, which is made before a statement."""
+    counter = unused_name(source_of(place), "task_seeds")
+    if passed := pass_from(jobs, name, counter, program):
+        gap = "\n\n" * isinstance(place, Function | ast.ClassDef)
+        made = insert_before(place, f"{counter} = {imported('itertools.count')}({start}){gap}")
+        yield passed._replace(change=passed.change + made)
+
+
+def _counter_places(rounds: Sequence[ast.expr]) -> list[ast.stmt]:
+    """List the statements, in no loop, whose new variable all rounds would see, innermost first."""
     if len(set(map(source_of, rounds))) > 1:
-        return
-    first = min(rounds, key=lambda each: each.lineno)
-    scopes = {function_of(each) for each in rounds}
-    around = [each for each in ancestors(first) if isinstance(each, ast.stmt)]
-    local = [
+        return []
+    around = ancestors(min(rounds, key=lambda each: each.lineno))
+    return [
         each
         for each in around
-        if {function_of(each)} == scopes
-        and not loops_around(each)
+        if isinstance(each, ast.stmt)
+        and not (loops_around(each) or isinstance(parent(each), ast.ClassDef))
         and all(parent(each) in list(ancestors(other)) for other in rounds)
-    ][:1]
-    if local and program.runs_once(local[0]):
-        yield local[0], base(local[0])
-        return
-    # The function runs again, so its counter starts at a number that follows from the user's seed.
-    seeded = {package for each in seedings_of(program) for package in each.packages}
-    draws = [draw for package, draw in _DRAWS.items() if package in seeded]
-    yield from zip(local, draws, strict=False)
-    yield around[-1], base(around[-1])
+    ]
