@@ -5,7 +5,12 @@ import textwrap
 
 import numpy as np
 import pytest
-from editing import changed_lines, patches, text_of, use
+from editing import changed_lines, patches, program_of, text_of, use
+
+from samebits.diagnose.patching import candidates_for
+from samebits.edits.faults import Fault
+from samebits.edits.patch import Patch
+from samebits.report.fields import Clues
 
 IN_POOL = [use(role="pool", process=f"main-0.fork{n}", times=2) for n in (1, 2)]
 ON_THREADS = [use(times=2, is_on_main_thread=False)]
@@ -215,7 +220,6 @@ def on_threads(draw, submit="list(pool.map(work, range(3)))", parameters="x"):
         ("np.random.normal()", ["rng = np.random.default_rng(seed)", "return rng.normal()"]),
         ("np.random.randn()", ["rng = np.random.RandomState(seed)", "return rng.randn()"]),
         ("random.gauss(0, 1)", ["rng = random.Random(seed)", "return rng.gauss(0, 1)"]),
-        ("shared.normal()", ["rng = np.random.default_rng(seed)", "return rng.normal()"]),
         ("noise()", ["rng = np.random.default_rng(seed)", "return noise(rng=rng)"]),
     ],
 )
@@ -233,7 +237,7 @@ def test_threads_get_generators_of_their_own(draw, lines):
 def test_a_generator_that_is_handed_to_each_task():
     submit = "[job.result() for job in [pool.submit(work, shared) for _ in range(3)]]"
     (patch,) = on_threads("rng.normal()", submit, "rng")
-    assert "pool.submit(work, np.random.default_rng(shared.integers(2**63)))" in added(patch)[0]
+    assert "pool.submit(work, np.random.default_rng(shared.integers(2**62)))" in added(patch)[0]
     assert_repeats_with_distinct_draws(patch, 6)
 
 
@@ -241,6 +245,11 @@ def test_a_task_that_a_lambda_calls():
     patch = on_threads("random.random()", "list(pool.map(lambda x: work(x), range(3)))")[0]
     assert "rng = random if seed is None else random.Random(seed)" in added(patch)
     assert_repeats_with_distinct_draws(patch, 6)
+
+
+def test_a_random_pause_is_left_alone():
+    patch = on_threads("time.sleep(random.random()) or np.random.normal()")[0]
+    assert "return time.sleep(random.random()) or rng.normal()" in added(patch)
 
 
 def test_two_generators_of_one_kind_never_get_one_seed():
@@ -270,3 +279,53 @@ def test_a_seed_that_is_out_of_reach_is_still_followed():
     for variables in runs:
         exec(text, variables)
     assert len({*runs[0]["results"], *runs[1]["results"]}) == 6
+
+
+CLASS = """
+    import random
+    import threading
+
+    class Loader:
+        def __init__(self, seed):
+            self.rng = random.Random(seed)
+
+        def fetch(self, name):
+            self.rows.append({draw}.random())  {marker}
+
+        def load(self, names):
+            self.rows = []
+            threads = [threading.Thread(target=self.fetch, args=(name,)) for name in names]
+            for thread in threads:
+                thread.start()  {other}
+            for thread in threads:
+                thread.join()
+            return self.rows
+
+    results = Loader(5).load("abc")
+    """
+
+
+def test_threads_that_share_both_a_private_generator_and_a_list():
+    source = CLASS.format(draw="self.rng", marker="", other="# <-")
+    only_ordered, patch, *_ = patches(source, "scheduling-order", source="threads")
+    assert "self.rng.random()" in text_of(only_ordered)
+    assert added(patch)[1:5] == [
+        "def fetch(self, name, seed):",
+        "rng = random.Random(seed)",
+        "self.rows.append((seed, rng.random()))",
+        "task_seeds = itertools.count(self.rng.getrandbits(64))",
+    ]
+    assert_repeats_with_distinct_draws(patch, 3)
+
+
+def test_two_faults_can_each_pass_a_number():
+    program, draw = program_of(CLASS.format(draw="random.Random()", marker="# <-", other="#"))
+    faults = (
+        Fault("unseeded-rng", draw, uses=(use(draw, times=2, is_on_main_thread=False),)),
+        Fault("scheduling-order", draw._replace(line=draw.line + 6), Clues("threads")),
+    )
+    seeded, ordered = (candidates_for(fault, program) for fault in faults)
+    patch = Patch(seeded[0] + ordered[-1], program.sources)
+    assert added(patch)[0] == "def fetch(self, name, index, seed):"
+    assert "args=(name, i, 6 + i)" in text_of(patch)
+    assert_repeats_with_distinct_draws(patch, 3)

@@ -41,9 +41,16 @@ def add_parameter(task: Task, name: str, default: str | None = None, kind: str =
         end = start + len("lambda") if is_lambda else source.text.index("(", start) + 1
         return splice(source, end, end, " " * is_lambda + text + ", " * bool(known.kwarg))
     parts: list[ast.AST] = [*named, *known.defaults, *filter(None, known.kw_defaults)]
-    end, start = max(span(each)[1] for each in parts), span(named[-1])[0]
+    last, start = max(parts, key=span), span(named[-1])[0]
     before = source.text[source.starts[source.line_at(start) - 1] : start]
-    return splice(source, end, end, f", {text}" if before.strip() else f",\n{before}{text}")
+    return put_after(last, f", {text}" if before.strip() else f",\n{before}{text}", name)
+
+
+def put_after(node: ast.AST, text: str, parameter: str) -> Change:
+    """Add a parameter or its argument. Several at one place line up by the parameters' names."""
+    end = span(node)[1]
+    (added,) = splice(source_of(node), end, end, text).splices
+    return Change(frozenset([added._replace(order=(added.order[0], 0, parameter))]))
 
 
 def at_top(function: Function, text: str, is_first: bool = False) -> Change:

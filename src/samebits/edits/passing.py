@@ -10,7 +10,7 @@ from samebits.edits.change import Change, imported
 from samebits.edits.editing import add_arguments, argument, replace, splice, wrap
 from samebits.edits.jobs import Form, Job, calls_in, loop_index, reached_from, unwrapped
 from samebits.edits.names import last_name, uses_of
-from samebits.edits.parameters import Task, add_parameter, at_top, free_name, positional
+from samebits.edits.parameters import Task, add_parameter, at_top, free_name, positional, put_after
 from samebits.edits.program import Program
 from samebits.edits.source import ancestors, function_of, source_of, span, statement_of, text_of
 
@@ -57,7 +57,7 @@ def pass_from(
     jobs: Sequence[Job], name: str, counter: str, program: Program, start: str | None = None
 ) -> Passed | None:
     """Give each task of these jobs the next number of an iterator, which may count from `start`."""
-    maps = (_mapped(job, counter, start) for job in jobs if job.is_map)
+    maps = (_mapped(job, name, counter, start) for job in jobs if job.is_map)
     return _passed(jobs, name, f"next({counter})", sum(maps, Change()), program)
 
 
@@ -139,19 +139,19 @@ def _given(job: Job, name: str, value: str) -> Change:
     is_next = job.bound + len(job.arguments) == len(positional(job.task))
     if job.arguments and is_next and not (known.vararg or known.kwonlyargs):
         source, (_, end) = source_of(job.call), span(job.arguments[-1])
-        if len(job.arguments) == 1 and source.text.startswith(",)", end):
-            return splice(source, end + 1, end + 1, f" {value}")
-        return splice(source, end, end, f", {value}")
+        has_comma = len(job.arguments) == 1 and source.text.startswith(",)", end)
+        added = put_after(job.arguments[-1], f", {value}", name)
+        return added + splice(source, end, end + 1, "") if has_comma else added
     keyword = "kwds" if last_name(job.call) == "apply_async" else "kwargs"
     if job.form is Form.TUPLE and not argument(job.call, keyword, 2):
         return add_arguments(job.call, f'{keyword}={{"{name}": {value}}}')
     return wrap(job.function, f"{imported('functools.partial')}(", f", {name}={value})")
 
 
-def _mapped(job: Job, counter: str, start: str | None) -> Change:
+def _mapped(job: Job, name: str, counter: str, start: str | None) -> Change:
     items = job.arguments[-1]
     if job.form is Form.ZIP:
-        return wrap(items, "", f", {counter}")
+        return put_after(items, f", {counter}", name)
     if job.form is Form.IMAP:
         if start is None:  # a pool reads its items in another thread, so take the numbers now
             return wrap(items, f"list(zip({counter}, ", "))")

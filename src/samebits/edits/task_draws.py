@@ -8,10 +8,10 @@ import textwrap
 from collections.abc import Iterable, Iterator
 
 from samebits.edits.change import Change, as_seed, imported
-from samebits.edits.editing import indent
+from samebits.edits.editing import argument, indent
 from samebits.edits.faults import Fault
 from samebits.edits.jobs import calls_in, reached_from
-from samebits.edits.names import qualified
+from samebits.edits.names import last_name, qualified
 from samebits.edits.parameters import Task, at_top, free_name
 from samebits.edits.passing import Passed, hand_down
 from samebits.edits.program import Program
@@ -28,9 +28,13 @@ _DRAWS = {
 
 
 def global_draws(task: Task, program: Program) -> dict[str, list[ast.Call]]:
-    """Map each package to the calls by which a task and its helpers draw from its generator."""
+    """Map each package to the calls by which a task and its helpers draw from its generator.
+
+    The length of a pause is no result, so such draws are left out.
+    """
     calls = dict.fromkeys(call for each in reached_from(task, program) for call in calls_in(each))
-    plain = [call for call in calls if all(k.arg != "generator" for k in call.keywords)]
+    pauses = {each for call in calls if last_name(call) == "sleep" for each in calls_in(call)}
+    plain = [call for call in calls if call not in pauses and not argument(call, "generator")]
     found = {
         package: [call for call in plain if pattern.fullmatch(qualified(call))]
         for package, pattern in _DRAWS.items()
@@ -58,11 +62,17 @@ def entry_of(task: Task, program: Program) -> Function | None:
 
 
 def entry_seeds(
-    task: Task, entry: Function, fault: Fault, program: Program, is_for_all: bool = True
+    task: Task,
+    entry: Function,
+    fault: Fault,
+    program: Program,
+    is_for_all: bool = True,
+    draw: str = "",
 ) -> Iterator[Passed]:
     """Yield seeds that differ by task, as the function with which it begins can read them."""
     name = free_name([task, entry], "seed", "task_seed")
-    for seed in seeds_by_task(task, name, program, first_task_seed(fault, program), is_for_all):
+    base = first_task_seed(fault, program)
+    for seed in seeds_by_task(task, name, program, base, is_for_all, draw):
         if entry is task:
             yield seed
         else:

@@ -52,11 +52,12 @@ def task_seeds(node: ast.AST, program: Program, base: Base) -> Iterator[tuple[st
 
 
 def seeds_by_task(
-    task: Task, name: str, program: Program, base: Base, is_for_all: bool = True
+    task: Task, name: str, program: Program, base: Base, is_for_all: bool = True, draw: str = ""
 ) -> Iterator[Passed]:
     """Yield seeds that differ for each run of a task. A new parameter is called `name`.
 
-    With `is_for_all`, the task's direct callers pass a seed too.
+    With `is_for_all`, the task's direct callers pass a seed too. `draw` takes a number from the
+    generator that the tasks have used so far, if that is not a global one.
     """
     jobs = [job for job in jobs_of(program) if job.task is task]
     callers = program.callers_of(task) if isinstance(task, Function) else []
@@ -64,12 +65,13 @@ def seeds_by_task(
     job, places = jobs[0], _counter_places([each.round for each in jobs])
     is_once = bool(places) and program.runs_once(places[0])
     start = base(statement_of(job.round))
-    is_chosen = any(not isinstance(each.seed, ast.Constant) for each in seedings_of(program))
+    seedings = seedings_of(program)
+    is_chosen = bool(draw) or any(not isinstance(each.seed, ast.Constant) for each in seedings)
+    seeded = {package for each in seedings for package in each.packages}
+    draw = draw or next((text for package, text in _DRAWS.items() if package in seeded), "")
     # A counter that starts at a draw is new in each call, and follows a seed that is out of reach.
-    if places and (not is_once or (is_chosen and start[0].isdigit())):
-        seeded = {package for each in seedings_of(program) for package in each.packages}
-        for draw in [draw for package, draw in _DRAWS.items() if package in seeded][:1]:
-            yield from _counted(jobs, name, places[0], draw, program)
+    if places and draw and (not is_once or (is_chosen and start[0].isdigit())):
+        yield from _counted(jobs, name, places[0], draw, program)
     if len(jobs) == 1 and program.runs_once(job.round):
         if not callers:
             yield from _from_parameters(job, start, program, base)

@@ -10,7 +10,7 @@ from samebits.edits.change import Change, imported
 from samebits.edits.editing import insert_after, replace, wrap
 from samebits.edits.jobs import Form, Job, jobs_of, origins_in, own_index, submitted_by, unwrapped
 from samebits.edits.names import bindings, last_name, names_at, qualified
-from samebits.edits.parameters import free_name
+from samebits.edits.parameters import Task, free_name
 from samebits.edits.passing import Passed, index_of, pass_in_order
 from samebits.edits.program import Program, loops_around
 from samebits.edits.source import ancestors, function_of, parent, source_of, statement_of, text_of
@@ -20,8 +20,11 @@ _QUEUES = "queue.Queue", "queue.SimpleQueue"
 _BY_KEY = "`{}` is now in the order of its keys"
 
 
-def collect_in_order(start: ast.stmt, program: Program) -> Iterator[Change]:
-    """Yield changes for the jobs that are written in the same function as a statement."""
+def collect_in_order(start: ast.stmt, seeds: dict[Task, str], program: Program) -> Iterator[Change]:
+    """Yield changes for the jobs that are written in the same function as a statement.
+
+    `seeds` are those that another change gives to tasks. They rise by task, so they serve to sort.
+    """
     calls = [
         call
         for call in program.calls
@@ -32,7 +35,8 @@ def collect_in_order(start: ast.stmt, program: Program) -> Iterator[Change]:
             if form is Form.CALLBACK and last_name(function) == "append":
                 yield from _numbered_callback(call, function, program)
         for job in (job for job in jobs_of(program) if job.call is call):
-            ways = (list(_ordered(targets, job, program)) for targets in _filled_by(job))
+            seed = seeds.get(job.task, "")
+            ways = (list(_ordered(targets, job, seed, program)) for targets in _filled_by(job))
             if found := [changes for changes in ways if changes]:
                 yield sum((changes[0] for changes in found), Change())
                 yield sum((changes[-1] for changes in found), Change())
@@ -50,7 +54,7 @@ def _filled_by(job: Job) -> list[list[ast.expr]]:
     return list(found.values())
 
 
-def _ordered(targets: list[ast.expr], job: Job, program: Program) -> Iterator[Change]:
+def _ordered(targets: list[ast.expr], job: Job, seed: str, program: Program) -> Iterator[Change]:
     origins = [origin for target in targets for origin in origins_in(job, target, program)]
     if not (found := container_of(targets[0], origins, job.call, job.round, program)):
         return
@@ -65,11 +69,11 @@ def _ordered(targets: list[ast.expr], job: Job, program: Program) -> Iterator[Ch
     if len(fills) < len(targets) or any(isinstance(loop, ast.While) for loop in loops):
         return
     own, new = own_index(job, program), free_name([job.task], "index", "task_index")
-    if not (index := Passed(own) if own else pass_in_order(job, new, "0", program)):
+    if not (index := Passed(own or seed) if own or seed else pass_in_order(job, new, "0", program)):
         return
     numbered = sum((_numbered(fill, index.text) for fill in fills), index.change)
     if isinstance(made, ast.List):
-        if _is_one_item(fills, job) and (size := _size_of(job, made)):
+        if (own or not seed) and _is_one_item(fills, job) and (size := _size_of(job, made)):
             stored = f"{text_of(targets[0])}[{index.text}] = {text_of(fills[0].args[0])}"
             yield replace(made, f"[None] * {size}") + replace(fills[0], stored) + index.change
         yield numbered + _sorted_after(found)

@@ -18,6 +18,8 @@ from samebits.edits.change import Change
 from samebits.edits.faults import Fault
 from samebits.edits.jobs import Job, jobs_of, tasks_running
 from samebits.edits.names import last_name, qualified
+from samebits.edits.parameters import Task
+from samebits.edits.passing import Passed
 from samebits.edits.program import Program
 from samebits.edits.source import function_of, source_of
 from samebits.edits.task_draws import reseed_each_task
@@ -50,15 +52,20 @@ def _without_shared_state(fault: Fault, program: Program) -> Iterator[Change]:
     near = [job.task for statement in statements for job in _jobs_near(statement, program)]
     calls = program.calls_at(fault.place)
     is_threaded = any("Thread" in last_name(call) or ".dummy." in qualified(call) for call in calls)
-    generators: list[Change] = []
+
+    def collections(seeds: dict[Task, str]) -> list[Change]:
+        return [change for each in statements for change in collect_in_order(each, seeds, program)]
+
+    if fault.clues.source != inside.SHARED:  # no draw was blamed, so try without touching any
+        yield from collections({})[:1]
     for task in dict.fromkeys(drawing or near):
+        found = list(own_generators(task, fault, program))
         if fault.clues.source == inside.POOL and not is_threaded:
-            generators += reseed_each_task(task, [], fault, program)
-        generators += own_generators(task, fault, program)
-    collections = [change for each in statements for change in collect_in_order(each, program)]
-    if generators and collections:
-        yield generators[0] + collections[0]
-    yield from (*generators, *collections)
+            found[:0] = (Passed("", each) for each in reseed_each_task(task, [], fault, program))
+        for seed in found:
+            yield from (seed.change + each for each in collections({task: seed.text})[:1])
+            yield seed.change
+    yield from collections({})
 
 
 def _jobs_near(statement: ast.stmt, program: Program) -> list[Job]:

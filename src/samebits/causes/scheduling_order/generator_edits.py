@@ -10,11 +10,11 @@ from samebits.edits.change import Change, as_seed, imported
 from samebits.edits.editing import add_arguments, argument, replace
 from samebits.edits.faults import Fault
 from samebits.edits.jobs import calls_in, jobs_of, origins_in, reached_from
-from samebits.edits.names import last_name, qualified
+from samebits.edits.names import bindings, last_name, qualified
 from samebits.edits.parameters import Task, at_top, free_name
 from samebits.edits.passing import Passed, calls_leading_to, hand_down
-from samebits.edits.program import Program
-from samebits.edits.source import ancestors, text_of
+from samebits.edits.program import Program, loops_around
+from samebits.edits.source import ancestors, enclosing, text_of
 from samebits.edits.task_draws import entry_of, entry_seeds, global_draws
 
 _PYTHON, _LEGACY, _NUMPY = "random.Random", "numpy.random.RandomState", "numpy.random.default_rng"
@@ -24,7 +24,7 @@ _IN_BOTH = {
     *("normal", "permutation", "poisson", "random", "shuffle", "standard_normal", "uniform"),
 }
 _TORCH_FACTORIES = "rand", "randn", "randint", "randperm"  # whose device can be seen
-_SEED_FROM = {_PYTHON: "getrandbits(64)", _LEGACY: "randint(2**31)", _NUMPY: "integers(2**63)"}
+_SEED_FROM = {_PYTHON: "getrandbits(64)", _LEGACY: "randint(2**31)", _NUMPY: "integers(2**62)"}
 
 
 class _Shared(NamedTuple):
@@ -35,12 +35,16 @@ class _Shared(NamedTuple):
     name: str  # by which other callers go on sharing it
     is_global: bool = True  # so that a helper can have it as a default
     is_keyword: bool = False  # a draw takes it as `generator`, and is no method of it
+    first_seed: str = ""  # a draw from it, as it can be written where the tasks are submitted
 
 
-def own_generators(task: Task, fault: Fault, program: Program) -> Iterator[Change]:
-    """Yield changes after which a task draws only from generators that are made for it."""
+def own_generators(task: Task, fault: Fault, program: Program) -> Iterator[Passed]:
+    """Yield changes after which a task draws only from generators that are made for it.
+
+    Each comes with the task's seed, if the task itself can read one.
+    """
     if (given := _made_at_submission(task, program)).splices:
-        yield given
+        yield Passed("", given)
         return
     if not (entry := entry_of(task, program)):
         return
@@ -59,9 +63,10 @@ def own_generators(task: Task, fault: Fault, program: Program) -> Iterator[Chang
         named[name] = each
         change += hand_down(name, each.name, helpers)
         change = sum((_drawn_from(name, call, each) for call in each.draws), change)
-    for seed in entry_seeds(task, entry, fault, program):
+    draw = next((each.first_seed for each in shared if each.first_seed), "")
+    for seed in entry_seeds(task, entry, fault, program, draw=draw):
         lines = "\n".join(_made(name, each, seed) for name, each in named.items())
-        yield at_top(entry, lines) + change + seed.change
+        yield Passed(seed.text * (entry is task), at_top(entry, lines) + change + seed.change)
 
 
 def _made(name: str, shared: _Shared, seed: Passed) -> str:
@@ -94,8 +99,18 @@ def _private_generators(task: Task, program: Program) -> Iterator[_Shared]:
                 found.setdefault(made, {})[call] = call.func.value
     for made, draws in found.items():
         if "seed" not in map(last_name, draws):
-            name = text_of(next(iter(draws.values())))
-            yield _Shared(list(draws), imported(qualified(made)) + "({})", name, is_global=False)
+            used, kind = next(iter(draws.values())), qualified(made)
+            draw = f"{text_of(used)}.{_SEED_FROM[kind]}" * _is_in_reach(used, job.call)
+            maker = imported(kind) + "({})"
+            yield _Shared(list(draws), maker, text_of(used), is_global=False, first_seed=draw)
+
+
+def _is_in_reach(variable: ast.expr, where: ast.AST) -> bool:
+    while isinstance(variable, ast.Attribute):
+        variable = variable.value
+    if (name := last_name(variable)) == "self":
+        return enclosing(variable, ast.ClassDef) is enclosing(where, ast.ClassDef)
+    return bindings(name, variable) == bindings(name, where)
 
 
 def _made_at_submission(task: Task, program: Program) -> Change:
@@ -103,8 +118,10 @@ def _made_at_submission(task: Task, program: Program) -> Change:
     change = Change()
     for job in (job for job in jobs_of(program) if job.task is task and not job.is_map):
         for value in (*job.arguments, *(each.value for each in job.call.keywords)):
-            if isinstance(value, ast.Name | ast.Attribute) and (
-                made := _maker_among(program.origins_of(value))
+            if (
+                isinstance(value, ast.Name | ast.Attribute)
+                and (made := _maker_among(program.origins_of(value)))
+                and job.loop not in loops_around(made)
             ):
                 seed = as_seed(f"{text_of(value)}.{_SEED_FROM[qualified(made)]}", "task")
                 change += replace(value, f"{imported(qualified(made))}({seed})")
