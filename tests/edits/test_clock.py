@@ -16,12 +16,12 @@ def found(source, readings=None, uses=None, **more):
 
 
 def added(patch):
-    return [line[1:] for line in changed_lines(patch) if line[0] == "+"]
+    return [line[1:] for line in changed_lines(patch) if line[0] == "+" and "import" not in line]
 
 
 def passes_of(patch):
     done = []
-    text = text_of(patch).replace(IMPORTS, "import time\n")
+    text = "import time\n" + text_of(patch).partition("\n")[2]
     exec(text, {"work": lambda: done.append("work"), "check": lambda: done.append("check")})
     return done.count("work"), done.count("check")
 
@@ -78,20 +78,8 @@ def test_workers_and_ranks_keep_streams_of_their_own(rest, seed):
         "while True:\n    t = time.time() - start  # <-\n    if t > 3:\n        break\n    work()",
     ],
 )
-def test_a_budget_becomes_no_fewer_passes(loop):
-    line = 2 + (not loop.splitlines()[0].endswith("<-"))
-    (patch,) = found(f"start = time.time()\n{loop}", {1: 1, line: 1234})
-    assert passes_of(patch) == (1300, 0)
-    assert "time.time" not in text_of(patch)
-    assert patch.notes[0].startswith("warning: the time limit")
-
-
-def test_a_budget_that_starts_again_is_shared_out():
-    source = (
-        "for fold in range(4):\n    end = time.time() + 1\n"
-        "    while time.time() < end:  # <-\n        work()"
-    )
-    assert passes_of(found(source, {2: 4, 3: 200})[0]) == (200, 0)
+def test_a_budget_has_no_edit_since_a_recorded_run_does_less_in_it(loop):
+    assert not found(f"start = time.time()\n{loop}", {1: 1, 2: 1234, 3: 1234})
 
 
 def test_work_on_a_timer_is_done_at_least_as_often():
@@ -149,8 +137,3 @@ def test_a_callback_counts_its_calls():
 )
 def test_data_waiting_and_uncounted_passes_have_no_edit(rest):
     assert not found(f"start = time.time()\n{rest}", {1: 1, 2: 50, 3: 50})
-
-
-def test_a_budget_whose_end_was_not_seen_has_no_edit():
-    source = "start = time.time()\nwhile time.time() - start < 3:  # <-\n    work()"
-    assert not found(source, {1: 1, 2: 50}, facts={"is_whole": False})

@@ -181,6 +181,39 @@ def test_a_name_is_written_as_the_file_imports_it(name, before, after):
     assert edited(before, lambda call: editing.replace(call, imported(name))) == after
 
 
+@pytest.mark.parametrize(
+    ("before", "new", "after"),
+    [
+        ("import os\nimport time\nf(time.time(), os)", "0", "import os\nf(0, os)"),
+        ("import time\n\nimport torch\nf(time.time())", "0", "import torch\nf(0)"),
+        ("import os, time, sys\nf(time.time(), os)", "0", "import os, sys\nf(0, os)"),
+        (
+            "from time import sleep, time\nf(time(), sleep)",
+            "0",
+            "from time import sleep\nf(0, sleep)",
+        ),
+        (
+            "import os\nimport time\n\nf(time.time(), os)",
+            imported("zlib.crc32"),
+            "import os\nimport zlib\n\nf(zlib.crc32, os)",
+        ),
+        ("import time\nf(time.time(), time.time())", "0", "import time\nf(0, time.time())"),
+        ("import time  # noqa\nf(time.time())", "0", "import time  # noqa\nf(0)"),
+    ],
+)
+def test_an_import_goes_with_its_last_use(before, new, after):
+    assert edited(before, lambda call: editing.replace(call.args[0], new)) == after
+
+
+def test_an_import_stays_if_another_file_takes_it_from_there():
+    source, other = (
+        Source(PATH, b"import time\ntime\n"),
+        Source("/project/b.py", b"from train import *"),
+    )
+    patch = Patch(editing.replace(source.tree.body[1], "0"), {PATH: source, other.path: other})
+    assert patch.new[PATH] == b"import time\n0\n"
+
+
 def test_a_seed_is_watched_only_in_a_copy():
     patch = patch_of(b"f()", lambda call: editing.add_arguments(call, as_seed("1 + i", "a")))
     assert patch.new[PATH] == b"f(1 + i)"

@@ -326,7 +326,7 @@ def test_ids_stay_distinct_uuids_and_the_patch_says_what_they_lose():
 
 def test_entropy_gives_way_only_where_it_is_a_seed():
     seeding = "import os, random\nrandom.seed(int.from_bytes(os.urandom(4), 'big'))  # <-\n"
-    assert first(seeding, source=SYSTEM)[1:] == ["+random.seed(0)"]
+    assert first(seeding, source=SYSTEM)[2:] == ["+import random", "+random.seed(0)"]
     for line, source in [
         ("key = os.urandom(16)", SYSTEM),
         ("password = random.SystemRandom().choices(letters, k=9)", SYSTEM),

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import ast
 import re
 import warnings
-from ast import PyCF_ALLOW_TOP_LEVEL_AWAIT
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import pairwise
 
 from samebits.edits.change import END, MARK, NAME, SEED, Change, Splice
 from samebits.edits.formats import decode, lines_of
 from samebits.edits.imports import add_import, spelling
 from samebits.edits.source import Source
+from samebits.edits.unused_imports import overlap, without_unused
 from samebits.probe.places import Place
 from samebits.probe.settings import SEED_WATCHER
 from samebits.trace.sources import file_of
@@ -30,7 +31,11 @@ class Patch:
     def __init__(self, change: Change, sources: Mapping[str, Source]) -> None:
         self.notes = change.notes
         self._files = {
-            path: _File(sources[path], [each for each in change.splices if each.path == path])
+            path: _File(
+                sources[path],
+                [each for each in change.splices if each.path == path],
+                sources.values(),
+            )
             for path in sorted({splice.path for splice in change.splices})
         }
         self.old = {path: file.source.data for path, file in self._files.items()}
@@ -57,20 +62,31 @@ class Patch:
 
 
 class _File:
-    def __init__(self, source: Source, splices: list[Splice]) -> None:
+    def __init__(
+        self, source: Source, splices: list[Splice], all_sources: Iterable[Source]
+    ) -> None:
         self.source = source
+        splices = _with_imports(splices, source)
+        tidy = without_unused(source, self._apply(splices), splices, all_sources)
+        if tidy != splices:
+            self._apply(tidy)
+
+    def _apply(self, splices: list[Splice]) -> ast.Module:
         self._lines: list[tuple[int, int]] = []  # an old line, and a new one that has some of it
-        marked = self._joined(_with_imports(splices, source))
+        marked, path = self._joined(splices), self.source.path
         watched = _SEED.sub(lambda m: f"{SEED_WATCHER}({m[1]!r}, (" if m[1] else "))", marked)
         try:
-            self.new, self.watched = map(source.format.encode, (_SEED.sub("", marked), watched))
-            self._format = decode(source.path, self.new)
+            self.new, self.watched = map(
+                self.source.format.encode, (_SEED.sub("", marked), watched)
+            )
+            self._format = decode(path, self.new)
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
-                flags = PyCF_ALLOW_TOP_LEVEL_AWAIT
-                compile(self._format.as_python(), source.path, "exec", flags, dont_inherit=True)
+                tree = ast.parse(text := self._format.as_python(), path)
+                compile(text, path, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
         except (SyntaxError, ValueError) as error:
             raise BadChangeError(str(error)) from error
+        return tree
 
     def moved(self, place: Place, is_forward: bool) -> Place:
         step = 1 if is_forward else -1
@@ -85,7 +101,7 @@ class _File:
 
     def _joined(self, splices: list[Splice]) -> str:
         source, pieces, done, line = self.source, [], 0, 1
-        if any(one.end > other.start for one, other in pairwise(splices)):
+        if overlap(splices):
             raise BadChangeError("two edits touch the same code")
         end = len(source.text)
         for each in (*splices, Splice(source.path, end, end, (0, 0, ""), "")):

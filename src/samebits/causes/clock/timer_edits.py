@@ -8,26 +8,20 @@ from collections.abc import Iterator
 from samebits.causes.clock.leftovers import interval, left_unused, removed, started, variable_of
 from samebits.causes.clock.timers import Timer, times_run
 from samebits.edits.change import Change, imported
-from samebits.edits.editing import insert_before, put_under, replace, splice
+from samebits.edits.editing import insert_before, put_under, replace
 from samebits.edits.faults import Fault
 from samebits.edits.names import bindings, last_name, qualified, unused_name
-from samebits.edits.program import Program, loops_around
+from samebits.edits.program import Program
 from samebits.edits.source import (
     ancestors,
     block_of,
     function_of,
     parent,
     source_of,
-    span,
     statement_of,
     text_of,
 )
-from samebits.report.words import count
 
-_BUDGET = (
-    "warning: the time limit at {} no longer applies. The loop now stops after {}, no fewer than "
-    "it made in the check. A quick loop is many times slower there, so set the number that you mean"
-)
 _PERIOD = (
     "warning: what ran on a timer at {} now runs at {}, at least as often as in the check. "
     "Runs are slower there, so set the interval that you mean"
@@ -37,47 +31,14 @@ _LEAVES = ast.Break | ast.Return | ast.Raise
 
 
 def timer_changes(timer: Timer, fault: Fault, program: Program) -> Iterator[Change]:
-    """Yield changes for a time budget, or for work that is done every so many seconds."""
+    """Yield changes for work that is done every so many seconds.
+
+    A time budget has none: a recorded run does fewer passes in it, so their count would drop work.
+    """
     statement, checks = timer.statement, times_run(timer.reading, fault, program)
-    if not checks or not _is_tested_each_time(timer):
-        return
-    if isinstance(statement, ast.While) or isinstance(statement.body[-1], _LEAVES):
-        yield from _budget(timer, checks, fault, program)
-    elif resets := _resets(timer):
+    is_budget = isinstance(statement.body[-1], _LEAVES)
+    if checks and not is_budget and _is_tested_each_time(timer) and (resets := _resets(timer)):
         yield from _period(timer, resets, checks, fault, program)
-
-
-def _budget(timer: Timer, checks: int, fault: Fault, program: Program) -> Iterator[Change]:
-    statement, start = timer.statement, _start_of(timer)
-    loops = [statement] if isinstance(statement, ast.While) else loops_around(statement)
-    is_waiting = any(last_name(each) == "sleep" for loop in loops[:1] for each in ast.walk(loop))
-    if is_waiting or not loops or not program.facts.is_whole:
-        return
-    outer = [each for each in (*loops, *loops_around(statement)) if isinstance(each, ast.stmt)][-1]
-    if not (rounds := times_run(start, fault, program) if start else program.runs_once(outer)):
-        return
-    passes = _rounded_up(-(-checks // rounds))
-    unused = left_unused(timer, [], program)
-    note = _BUDGET.format(fault.where, count(passes, "pass"))
-    is_own = loops_around(start) == loops_around(statement) if start else outer is statement
-    is_own = is_own and function_of(start or statement) is function_of(statement)
-    if isinstance(statement, ast.While) and statement.test is timer.test and is_own:
-        name = "_" if unused_name(source_of(statement), "_", "step") == "_" else _counter(timer)
-        header = span(statement)[0], span(timer.test)[1] + _brackets_before(timer)
-        loop = splice(source_of(statement), *header, f"for {name} in range({passes})")
-        yield (loop + removed(unused)).noting(note)
-        return
-    if (index := _index_of_loop(statement)) and loops_around(start or outer) == loops[1:]:
-        yield (replace(timer.test, f"{index} >= {passes}") + removed(unused)).noting(note)
-        return
-    name = _counter(timer)
-    zero = removed(unused) + insert_before(outer, f"{name} = 0")
-    zero = started(start, f"{name} = 0", unused) if start else zero
-    if isinstance(statement, ast.While):
-        test, step = f"{name} < {passes}", insert_before(statement.body[0], f"{name} += 1")
-    else:
-        test, step = f"{name} > {passes}", insert_before(statement, f"{name} += 1")
-    yield (zero + step + replace(timer.test, test)).noting(note)
 
 
 def _period(
@@ -120,7 +81,7 @@ def _is_tested_each_time(timer: Timer) -> bool:
     if not isinstance(test, ast.BoolOp) or test.values[0] is timer.test:
         return True
     is_apart = statement_of(timer.reading) is not timer.statement
-    return is_apart or isinstance(test.op, ast.And) == isinstance(timer.statement, ast.While)
+    return is_apart or isinstance(test.op, ast.Or)
 
 
 def _resets(timer: Timer) -> list[ast.stmt]:
@@ -174,15 +135,5 @@ def _own_counter(statement: ast.stmt, program: Program) -> str | None:
 def _index_of_loop(statement: ast.stmt) -> str | None:
     match parent(statement):
         case ast.For(ast.Name(name), ast.Call(ast.Name("range"), [_])) if name != "_":
-            return name if isinstance(statement, ast.If) else None
+            return name
     return None
-
-
-def _brackets_before(timer: Timer) -> int:
-    return source_of(timer.test).text.count("(", span(timer.statement)[0], span(timer.test)[0])
-
-
-def _rounded_up(number: int) -> int:
-    """Round up to two digits, since more would look as if they meant something."""
-    unit: int = 10 ** max(len(str(number)) - 2, 0)
-    return -(-number // unit) * unit

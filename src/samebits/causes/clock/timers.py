@@ -20,10 +20,10 @@ _CONVERSIONS = "int", "float", "round", "total_seconds", "timestamp"
 
 
 class Timer(NamedTuple):
-    """A comparison of the time with a limit, on which a loop or a branch depends."""
+    """A comparison of the time with a limit, on which a branch depends."""
 
     test: ast.Compare
-    statement: ast.If | ast.While
+    statement: ast.If
     reading: ast.Call  # that gives the present time
     starts: list[ast.stmt]  # that set the time from which it counts, or its deadline
 
@@ -80,7 +80,7 @@ def _growth(node: ast.AST, reading: ast.Call, program: Program, depth: int = 3) 
 
 def _timer(test: ast.Compare, program: Program) -> Timer | None:
     statement, above = statement_of(test), parent(test)
-    if not isinstance(statement, ast.If | ast.While):
+    if not isinstance(statement, ast.If):
         return None
     if statement.test not in (test, above if isinstance(above, ast.BoolOp) else test):
         return None
@@ -94,13 +94,9 @@ def _timer(test: ast.Compare, program: Program) -> Timer | None:
     present = [each for each in readings if test in ancestors(each)] or [
         each
         for each in readings
-        if parent(statement_of(each)) is parent(statement)
-        and each.lineno < statement.lineno
-        and isinstance(statement, ast.If)
+        if parent(statement_of(each)) is parent(statement) and each.lineno < statement.lineno
     ]
-    # A loop goes on while it is early, and a branch is taken when it is late.
-    wanted = -1 if isinstance(statement, ast.While) else 1
-    if not present or _growth(test, present[0], program) != wanted:
+    if not present or _growth(test, present[0], program) != 1:  # it is taken when it is late
         return None
     starts = [statement_of(each) for each in readings if each is not present[0]]
     return Timer(test, statement, present[0], starts)

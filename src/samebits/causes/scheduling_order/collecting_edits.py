@@ -14,7 +14,6 @@ from samebits.edits.parameters import Task, free_name
 from samebits.edits.passing import Passed, index_of, pass_in_order
 from samebits.edits.program import Program, loops_around
 from samebits.edits.source import ancestors, function_of, parent, source_of, statement_of, text_of
-from samebits.edits.unused_imports import drop_imports
 
 _QUEUES = "queue.Queue", "queue.SimpleQueue"
 _BY_KEY = "`{}` is now in the order of its keys"
@@ -82,7 +81,7 @@ def _ordered(targets: list[ast.expr], job: Job, seed: str, program: Program) -> 
         if {*map(last_name, methods)} <= {"get", "get_nowait", "empty", "qsize"}:
             gets = (parent(each) or each for each in methods if "get" in last_name(each))
             ordered = replace(made.func, imported("queue.PriorityQueue")) + numbered
-            yield sum((wrap(get, "", "[1]") for get in gets), ordered + drop_imports(made.func))
+            yield sum((wrap(get, "", "[1]") for get in gets), ordered)
 
 
 def _numbered(fill: ast.Call, index: str) -> Change:

@@ -11,7 +11,6 @@ from samebits.edits.jobs import calls_in
 from samebits.edits.names import bindings, last_name, qualified, uses_of
 from samebits.edits.program import Program, loops_around
 from samebits.edits.source import ancestors, function_of, parent, source_of, span, text_of
-from samebits.edits.unused_imports import drop_imports
 
 Loop = ast.For | ast.comprehension
 _PASS_ON = "tqdm", "track", "enumerate"
@@ -40,7 +39,7 @@ def ordered_futures(call: ast.Call, program: Program) -> Iterator[Change]:
         else:
             before, after = "list(", ")"
         change = splice(source, start, first, before) + splice(source, last, end, after)
-        yield _noted(change + listed + drop_imports(call.func), call)
+        yield _noted(change + listed, call)
     elif isinstance(futures, ast.Name | ast.Attribute) and not _exits(loop):
         kinds = program.origins_of(futures)
         is_list = any(isinstance(each, ast.List | ast.ListComp) for each in kinds)
@@ -93,7 +92,7 @@ def wait_for_oldest(call: ast.Call, program: Program) -> Iterator[Change]:
         change = replace(statement, f"{text_of(done)} = list({futures.id})[:1]")
     else:
         return
-    yield (change + listed + drop_imports(call.func, mode)).noting(_OLDEST)
+    yield (change + listed).noting(_OLDEST)
 
 
 def _as_list(futures: ast.expr, program: Program) -> Change | None:
