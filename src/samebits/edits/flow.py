@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 
 from samebits.edits.names import bindings, last_name, qualified
-from samebits.edits.program import Program, passed_as
+from samebits.edits.program import MOST_FOLLOWED, Program, passed_as
 from samebits.edits.source import Function, enclosing, function_of, parent, source_of
 
 
@@ -24,7 +24,8 @@ def ends_of(value: ast.expr, program: Program) -> list[ast.expr]:
     """List every expression at which a value is used, rather than handed on."""
     found, ends = [value], []
     for each in found:
-        if (receivers := receivers_of(each, program)) is None:
+        receivers = receivers_of(each, program) if len(found) < MOST_FOLLOWED else None
+        if receivers is None:
             ends.append(each)
         found += [receiver for receiver in receivers or () if receiver not in found]
     return ends
@@ -56,14 +57,11 @@ def reads_of(holder: ast.AST, program: Program) -> list[ast.expr]:
     is_local = isinstance(holder, ast.arg) or (
         isinstance(holder, ast.Name) and _is_local(holder, name)
     )
-    sources = [source_of(holder)] if is_local else program.sources.values()
     return [
         node
-        for source in sources
-        for node in source.nodes
-        if isinstance(node, ast.Name | ast.Attribute)
-        and last_name(node) == name
-        and (isinstance(node.ctx, ast.Load) or isinstance(parent(node), ast.AugAssign))
+        for node in program.named(name)
+        if (not is_local or source_of(node) is source_of(holder))
+        and (isinstance(vars(node)["ctx"], ast.Load) or isinstance(parent(node), ast.AugAssign))
         and _may_read(node, holder, is_local, program)
     ]
 

@@ -28,6 +28,7 @@ from samebits.probe.places import Place
 from samebits.report.fields import GpuHazard
 from samebits.trace.sources import file_of
 
+MOST_FOLLOWED = 60  # expressions, since a common name leads all over a large program
 _DEEPEST = 6  # calls that are followed
 
 
@@ -48,6 +49,7 @@ class Program:
 
     def __init__(self, files: Mapping[str, bytes], facts: Facts) -> None:
         self.facts = facts
+        self._values: dict[ast.expr, list[ast.expr]] = {}
         self.sources: dict[str, Source] = {}
         self.unreadable: dict[str, str] = {}  # with the reason
         for path, data in files.items():
@@ -100,6 +102,10 @@ class Program:
         name = getattr(owner, "name", "") if is_constructor else function.name
         return [node for node in self._mentions[name] if function in self.definitions_of(node)]
 
+    def named(self, name: str) -> list[ast.expr]:
+        """List the variables and attributes of this name, where they are read or assigned."""
+        return [*self._mentions[name], *self._assigned[name]]
+
     def callers_of(self, function: Function) -> list[ast.Call]:
         """List the calls that may reach a function directly."""
         found = ((node, parent(node)) for node in self.mentions_of(function))
@@ -110,6 +116,12 @@ class Program:
 
         This goes one step back. For a variable, the nearest assignment above it comes first.
         """
+        if node not in self._values:
+            self._values[node] = []  # in case it leads back to itself
+            self._values[node] = self._find_values(node)
+        return list(self._values[node])
+
+    def _find_values(self, node: ast.expr) -> list[ast.expr]:
         if isinstance(node, ast.Call):
             bodies = ((f, n) for f in self.definitions_of(node.func) for n in ast.walk(f))
             returns = (n for f, n in bodies if isinstance(n, ast.Return) and function_of(n) is f)
@@ -137,8 +149,9 @@ class Program:
         """List an expression and all that `values_of` leads back to, the nearest first."""
         found = [node]
         for each in found:
-            found += [value for value in self.values_of(each) if value not in found]
-        return found
+            if len(found) < MOST_FOLLOWED:
+                found += [value for value in self.values_of(each) if value not in found]
+        return found[:MOST_FOLLOWED]
 
     def runs_once(self, node: ast.AST, depth: int = _DEEPEST) -> bool:
         """Tell whether the source shows that a node runs at most once in a process."""
@@ -195,6 +208,10 @@ class Program:
     @cached_property
     def _mentions(self) -> dict[str, list[ast.expr]]:
         return self._by_name(ast.Load)
+
+    @cached_property
+    def _assigned(self) -> dict[str, list[ast.expr]]:
+        return self._by_name(ast.Store)
 
     @cached_property
     def _stored(self) -> dict[str, list[ast.expr]]:
