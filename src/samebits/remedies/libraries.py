@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection
 from typing import NamedTuple
 
-_RNG, _CALL, _ORDER = "unseeded-rng", "library-call", "scheduling-order"
+RNG, CALL, ORDER = "unseeded-rng", "library-call", "scheduling-order"
 
 
 class Row(NamedTuple):
@@ -55,105 +55,105 @@ _ONE_TRIAL = (
 
 # fmt: off
 ROWS = (
-    Row(_RNG, "sklearn", "",
+    Row(RNG, "sklearn", "",
         "pass `random_state=0` to this function, or where the estimator or splitter is made",
         unless=rf"{_ARPACK}|(?i:isomap)"),
-    Row(_ORDER, "sklearn", r"_forest\.\S*predict", _FOREST),
-    Row(_CALL, "sklearn", r"\A(?=.*predict).*(RandomForest|ExtraTrees|\b_forest\b)", _FOREST),
-    Row(_CALL, "sklearn", r"\bKMeans\b",
+    Row(ORDER, "sklearn", r"_forest\.\S*predict", _FOREST),
+    Row(CALL, "sklearn", r"\A(?=.*predict).*(RandomForest|ExtraTrees|\b_forest\b)", _FOREST),
+    Row(CALL, "sklearn", r"\bKMeans\b",
         "fit it inside `with threadpoolctl.threadpool_limits(1):`, since its threads add up the "
         "centres in no fixed order"),
-    Row(_RNG, "pandas", r"\bsample\b", "pass `random_state=0` to this call"),
-    Row(_RNG, "datasets", r"\b(shuffle|train_test_split)\b", "pass `seed=0` to this call"),
-    Row(_RNG, "networkx", "", "pass `seed=0` to this call", unless=_ARPACK),
+    Row(RNG, "pandas", r"\bsample\b", "pass `random_state=0` to this call"),
+    Row(RNG, "datasets", r"\b(shuffle|train_test_split)\b", "pass `seed=0` to this call"),
+    Row(RNG, "networkx", "", "pass `seed=0` to this call", unless=_ARPACK),
 
-    Row(_RNG, "scipy", r"\brvs\b", "pass `random_state=0` to `rvs`", unless=_SCIPY_RNG),
-    Row(_RNG, "scipy", _SCIPY_RNG, "pass `rng=0` to this call (SciPy 1.15 or later)"),
-    Row(_RNG, "scipy", r"\beigsh?\b",
+    Row(RNG, "scipy", r"\brvs\b", "pass `random_state=0` to `rvs`", unless=_SCIPY_RNG),
+    Row(RNG, "scipy", _SCIPY_RNG, "pass `rng=0` to this call (SciPy 1.15 or later)"),
+    Row(RNG, "scipy", r"\beigsh?\b",
         "pass `rng=0` to this call (SciPy 1.17 or later), or a fixed start vector as `v0=`"),
 
-    Row(_RNG, "optuna", r"\bcreate_new_study\b",
+    Row(RNG, "optuna", r"\bcreate_new_study\b",
         "pass a fixed `study_name=` to `create_study`: without one the name is random, and "
         "`HyperbandPruner` picks each trial's bracket from a hash of it"),
-    Row(_RNG, "optuna", r"\breseed_rng\b", _ONE_TRIAL),
-    Row(_RNG, "optuna", r"\bsamplers\b",
+    Row(RNG, "optuna", r"\breseed_rng\b", _ONE_TRIAL),
+    Row(RNG, "optuna", r"\bsamplers\b",
         "give the study's sampler a seed, as in "
         "`create_study(sampler=optuna.samplers.TPESampler(seed=0))`",
         unless=r"\b(importance|create_new_study|reseed_rng)\b"),
-    Row(_ORDER, "optuna", r"\boptimize\b", _ONE_TRIAL),
+    Row(ORDER, "optuna", r"\boptimize\b", _ONE_TRIAL),
     Row("clock", "optuna", r"\b_optimize\b",
         "end the search by `n_trials=` rather than by `timeout=`"),
 
-    Row(_RNG, "gymnasium", r"\bspaces\b|_space\.sample\b",
+    Row(RNG, "gymnasium", r"\bspaces\b|_space\.sample\b",
         "seed the space before it is sampled, as in `env.action_space.seed(0)`: it has a "
         "generator of its own, which `reset` does not seed"),
-    Row(_RNG, "gymnasium", "",
+    Row(RNG, "gymnasium", "",
         "call `env.reset(seed=0)` the first time. Each environment has a generator of its own, so "
         "one for evaluation needs a seed too, and a class of yours must pass it on with "
         "`super().reset(seed=seed)`"),
-    Row(_RNG, "stable_baselines3", r"\bevaluate_policy\b",
+    Row(RNG, "stable_baselines3", r"\bevaluate_policy\b",
         "seed the evaluation environment before its first use, with `eval_env.reset(seed=1)`, or "
         "`eval_env.seed(1)` for a `VecEnv`: the model's `seed` reaches only the one it trains in",
         unless=r"\bpredict\b"),
-    Row(_RNG, "stable_baselines3", r"\b(learn|_setup_model)\b",
+    Row(RNG, "stable_baselines3", r"\b(learn|_setup_model)\b",
         "pass `seed=0` where the model is made", unless=r"\bevaluate_policy\b"),
 
-    Row(_RNG, "numba", "",
+    Row(RNG, "numba", "",
         "call `np.random.seed(0)` inside a jitted function: numba has generators of its own, which "
         "a seed set from Python does not reach. In a `prange` loop, seed each turn from its index"),
-    Row(_CALL, "numba", "",
+    Row(CALL, "numba", "",
         "if the function has `parallel=True`, remove that, or let no two turns of its `prange` "
         "loop write to the same element"),
 
-    Row(_CALL, "polars", _without("seed", r"\.(sample|shuffle)"),
+    Row(CALL, "polars", _without("seed", r"\.(sample|shuffle)"),
         "pass `seed=0` to `sample` or `shuffle`, or call `pl.set_random_seed(0)` in each process",
         unless="set_random_seed"),
-    Row(_CALL, "polars", _GROUPS + _ADDS, _KEEP_GROUPS + _IF_FLOATS + _AS_DECIMAL),
-    Row(_CALL, "polars", _GROUPS, _KEEP_GROUPS),
-    Row(_CALL, "polars", _without(_IN_ORDER, r"(?<!\bnp)\.(unique|mode)") + r"(?!\)\s*\.sort\(\))",
+    Row(CALL, "polars", _GROUPS + _ADDS, _KEEP_GROUPS + _IF_FLOATS + _AS_DECIMAL),
+    Row(CALL, "polars", _GROUPS, _KEEP_GROUPS),
+    Row(CALL, "polars", _without(_IN_ORDER, r"(?<!\bnp)\.(unique|mode)") + r"(?!\)\s*\.sort\(\))",
         "pass `maintain_order=True` to `.unique` or `.mode`"),
-    Row(_CALL, "polars", _without(r"sort\s*=\s*True", r"\.value_counts"),
+    Row(CALL, "polars", _without(r"sort\s*=\s*True", r"\.value_counts"),
         "pass `sort=True` to `value_counts`"),
-    Row(_CALL, "polars", _without("left_right|right_left", r"(?<![\"'])(?<!path)\.join"),
+    Row(CALL, "polars", _without("left_right|right_left", r"(?<![\"'])(?<!path)\.join"),
         'pass `maintain_order="left_right"` to `join`'),
-    Row(_CALL, "polars", r"\.group_by\(" + _ADDS,
+    Row(CALL, "polars", r"\.group_by\(" + _ADDS,
         "it adds up each group's floats in no fixed order: " + _AS_DECIMAL, unless="Decimal"),
 
-    Row(_CALL, "duckdb", r"(?i)\busing\s+sample\b|\btablesample\b",
+    Row(CALL, "duckdb", r"(?i)\busing\s+sample\b|\btablesample\b",
         "seed the sample, as in `using sample reservoir(100 rows) repeatable (0)`, and run "
         "`set threads = 1` first if it samples a join or groups"),
-    Row(_CALL, "duckdb", r"(?i)(?<![.\w])random\(\)",
+    Row(CALL, "duckdb", r"(?i)(?<![.\w])random\(\)",
         "run `set threads = 1` and `select setseed(0)` first, on the same connection"),
-    Row(_CALL, "duckdb", r"(?i)select\b[^\"']*" + _without(r"order\s+by", _SQL_PICKS),
+    Row(CALL, "duckdb", r"(?i)select\b[^\"']*" + _without(r"order\s+by", _SQL_PICKS),
         "give the aggregate an order that leaves no ties, as in `first(x order by id)`"),
-    Row(_CALL, "duckdb", r"(?i)row_number\(\)\s*" + _without(r"order\s+by", r"over\s*"),
+    Row(CALL, "duckdb", r"(?i)row_number\(\)\s*" + _without(r"order\s+by", r"over\s*"),
         "give the window an order that leaves no ties, as in `over (partition by k order by id)`"),
-    Row(_CALL, "duckdb", f"{_SQL_ADDS}.*{_SQL_GROUPS}", _SORT_ROWS + _IF_FLOATS + _SORT_TERMS,
+    Row(CALL, "duckdb", f"{_SQL_ADDS}.*{_SQL_GROUPS}", _SORT_ROWS + _IF_FLOATS + _SORT_TERMS,
         unless=_SQL_SORTED),
-    Row(_CALL, "duckdb", _SQL_GROUPS, _SORT_ROWS, unless=_SQL_SORTED),
-    Row(_CALL, "duckdb", _SQL_ADDS,
+    Row(CALL, "duckdb", _SQL_GROUPS, _SORT_ROWS, unless=_SQL_SORTED),
+    Row(CALL, "duckdb", _SQL_ADDS,
         f"threads add up floats in no fixed order: {_SORT_TERMS}. If it is the rows' order that "
         "varies, add columns to the last `order by` until no rows tie"),
-    Row(_CALL, "duckdb", _SQL_SORTED, "add columns to the `order by` until no rows tie"),
+    Row(CALL, "duckdb", _SQL_SORTED, "add columns to the `order by` until no rows tie"),
 
-    Row(_CALL, "pyarrow", _without(r"use_threads\s*=\s*False", r"\.group_by"),
+    Row(CALL, "pyarrow", _without(r"use_threads\s*=\s*False", r"\.group_by"),
         "pass `use_threads=False` to `group_by`"),
-    Row(_CALL, "pyarrow", _without(r"use_threads\s*=\s*False", r"(?<![\"'])(?<!path)\.join"),
+    Row(CALL, "pyarrow", _without(r"use_threads\s*=\s*False", r"(?<![\"'])(?<!path)\.join"),
         "pass `use_threads=False` to `join`"),
 
-    Row(_CALL, "xgboost", r"\bgblinear\b",
+    Row(CALL, "xgboost", r"\bgblinear\b",
         'pass `updater="coord_descent"`: the default for `gblinear` lets its threads race',
         unless="coord_descent"),
-    Row(_CALL, "lightgbm", "",
+    Row(CALL, "lightgbm", "",
         "pass `deterministic=True` and `force_row_wise=True` among its parameters",
         unless=r"\A(?=.*deterministic\W+True).*force_(row|col)_wise|device\w*\W+(gpu|cuda)"),
 
-    Row(_CALL, "tokenizers", r"\bget_vocab\(",
+    Row(CALL, "tokenizers", r"\bget_vocab\(",
         "sort the vocabulary by id, as in `sorted(vocab, key=vocab.get)`: `get_vocab` gives it in "
         "no fixed order"),
-    Row(_CALL, "tokenizers", r"\bencode\w*\(.*\bdropout\s*=(?!\s*None)",
+    Row(CALL, "tokenizers", r"\bencode\w*\(.*\bdropout\s*=(?!\s*None)",
         "pass `dropout=None` to `BPE`: its dropout takes no seed"),
-    Row(_CALL, "tokenizers", r"\.train(_from_iterator)?\(",
+    Row(CALL, "tokenizers", r"\.train(_from_iterator)?\(",
         "train it once, keep it with `tokenizer.save(path)`, and load it with "
         "`Tokenizer.from_file(path)`: the trainer takes no seed"),
 )

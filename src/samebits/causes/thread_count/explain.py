@@ -42,8 +42,8 @@ class ThreadCount(Testable, SetAtLaunch):
         return {SOURCE} if CAUSE in case.steering.vary else set()
 
     def suspects(self, case: Case, baseline: Trace) -> list[Suspect]:
-        """List the one suspect, which has no line."""
-        return [Suspect(_UNIT)]
+        """List the one suspect, which has no line. Its detail tells a patch whose pool it is."""
+        return [Suspect(_UNIT, detail=case.difference.spot.site.op)]
 
     def word(self, suspect: Suspect, case: Case) -> Wording:
         """Advise a fixed number."""
