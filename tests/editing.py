@@ -29,7 +29,7 @@ def use(place=None, process="main-0", role="main", rank=0, times=1, is_on_main_t
     return Use(place, process, role, rank, times, is_on_main_thread)
 
 
-def patches(source, cause, uses=None, modules=None, facts=None, number=0, **clues):
+def patches(source, /, cause, uses=None, modules=None, facts=None, number=0, **clues):
     """Each candidate for the marked line, in the order in which they are tried."""
     program, place = program_of(source, modules, **facts or {})
     uses = tuple(each._replace(place=each.place or place) for each in uses or [use()])
