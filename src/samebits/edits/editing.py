@@ -11,7 +11,7 @@ from samebits.edits.change import END, MARK, Change, Splice, as_seed
 from samebits.edits.source import Source, block_of, first_line, parent, source_of, span, text_of
 
 # At one position, what ends there comes before what begins there.
-_CLOSING, _ARGUMENT, _LINE_AFTER, IMPORT, _LINE_BEFORE, _OPENING, _REPLACING = range(7)
+_CLOSING, _ARGUMENT, IMPORT, _LINE_AFTER, _LINE_BEFORE, _OPENING, _REPLACING = range(7)
 _COMMENT = re.compile(r"#[^\r\n]*")
 _HEADER_COMMENT = re.compile(r"#!|#.*coding[:=]|# ?%%")
 
