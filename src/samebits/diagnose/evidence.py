@@ -22,6 +22,9 @@ from samebits.trace.events import Launched, Level, Readings, Sighting
 from samebits.trace.reader import Trace
 from samebits.trace.sources import NOTEBOOK, file_of
 
+# In an editable installation, the probe's own modules look like the user's.
+_OUR_FOLDER = os.path.dirname(os.path.dirname(os.path.realpath(__file__))) + os.sep
+
 
 class Conditions(NamedTuple):
     """How runs of the patched program are made and judged."""
@@ -76,7 +79,8 @@ def _facts(planner: Planner, report: Report, faults: list[Fault]) -> Facts:
     named = [site.file for p in processes for site in p.sites if site.file]
     named += [fault.place.file for fault in faults if fault.place]
     files = dict.fromkeys(map(file_of, [*scripts, *named]))
-    files |= dict.fromkeys(path for path in planner.inputs.files if path.endswith(".py"))
+    read = (path for path in planner.inputs.files if path.endswith(".py"))
+    files |= dict.fromkeys(path for path in read if not path.startswith(_OUR_FOLDER))
     own = tuple(path for path in files if os.path.isabs(path) and not is_installed(path))
     scripts += [path for path in own if path.endswith(NOTEBOOK)]
     return Facts(
