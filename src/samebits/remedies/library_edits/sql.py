@@ -139,10 +139,13 @@ def _sorted_rows(query: _Query) -> Change:
     # With a limit, an order would choose the smallest rows in place of any.
     if not is_unordered or re.search(r"\blimit\b", outer):
         return Change()
+    ordering, end = query.words("order by all"), len(outer)
+    if "\n" not in outer.strip() or not query.text.endswith(('"""', "'''")):
+        return query.insert(end, f" {ordering}")
     last = outer.rpartition("\n")[2]
-    gap = "\n" + last[: len(last) - len(last.lstrip())]
-    is_spread = "\n" in outer.strip() and query.text.endswith(('"""', "'''"))
-    return query.insert(len(outer), (gap if is_spread else " ") + query.words("order by all"))
+    comment = re.match(r"[ \t]*--[^\r\n]*(?=[\r\n])", query.text[end:])
+    end += comment.end() if comment else 0
+    return query.insert(end, f"\n{last.removesuffix(last.lstrip())}{ordering}")
 
 
 def _columns_of(query: _Query) -> list[str]:
