@@ -85,3 +85,8 @@ def test_jax_gets_its_flag_before_the_import_and_keeps_the_others():
     source = 'import os\nos.environ["XLA_FLAGS"] = own\nimport jax\nstep()  # <-\n'
     patch = offered(source, "jax::scatter-add")[0]
     assert changed_lines(patch)[1] == f'+os.environ["XLA_FLAGS"] = own{flag}'
+
+
+def test_the_programs_own_option_stays_an_option():
+    source = TORCH.format("EXACT = False\ntorch.use_deterministic_algorithms(EXACT)")
+    assert f"EXACT = True\n{FLAG.replace('True', 'EXACT', 1)}\n" in text_of(offered(source)[0])

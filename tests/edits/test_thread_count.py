@@ -15,6 +15,7 @@ def offered(source, op="aten::sum"):
         ("torch.set_num_threads({})", "min(2, len(os.sched_getaffinity(0)))", 2),
         ("DataLoader(rows, num_workers={})", "max(1, (os.cpu_count() or 1) // 2)", 2),
         ("size = len(rows) // {}", "mp.cpu_count()", 4),
+        ("print(train({}))", "os.cpu_count()", 4),
         ("size = {}", "1000 // mp.cpu_count()", 250),
         ('os.environ["OMP_NUM_THREADS"] = {}', "str(os.cpu_count())", '"4"'),
         ("LGBMRegressor(n_jobs={})", "-1", 4),

@@ -65,7 +65,8 @@ def _with_flag(fault: Fault, program: Program) -> Iterator[Change]:
     for call in program.calls:
         mode, option = argument(call, "mode", 0), argument(call, "deterministic")
         if qualified(call) == _FLAG and mode and getattr(mode, "value", None) is not True:
-            turned_on += replace(mode, "True")
+            off = [o for o in program.origins_of(mode) if getattr(o, "value", None) is False]
+            turned_on += replace(off[0] if off else mode, "True")
             turned_on += Change() if is_strict else set_keywords(call, warn_only="True")
         elif last_name(call) == "Trainer" and option and getattr(option, "value", None) is False:
             turned_on += replace(option, "True" if is_strict else '"warn"')  # Lightning's own

@@ -38,8 +38,11 @@ def machine_counts(program: Program) -> list[ast.expr]:
         while isinstance(above := parent(whole), ast.expr) and _value(above, 64) is not None:
             whole = above
         around = [whole, *ancestors(whole)]
-        is_shown = any(isinstance(a, ast.JoinedStr) or last_name(a) in _SHOWN for a in around)
-        if not is_shown and not any(each in around for each in found):
+        user = next(a for a in around[1:] if not isinstance(a, ast.JoinedStr | ast.FormattedValue))
+        is_only_looked_at = last_name(user) in _SHOWN or (
+            isinstance(user, ast.If | ast.Compare) and isinstance(_value(whole, 1), str)
+        )
+        if not is_only_looked_at and not any(each in around for each in found):
             found.append(whole)
     return sorted(found, key=lambda node: "thread" not in text_of(statement_of(node)).lower())
 

@@ -45,7 +45,9 @@ def changes(fault: Fault, program: Program) -> Iterator[Change]:
 def _settings(number: int, fault: Fault, program: Program) -> Iterator[Change]:
     """Yield the setting of each pool that the program may use, that of the operation first."""
     packages = {p for s in program.sources.values() for p in packages_imported_by(s.tree)}
-    called, op = set(map(qualified, program.calls)), fault.clues.detail
+    # A call that is given the machine's count is changed, and gets no second one beside it.
+    called = set(map(qualified, program.calls)) if machine_counts(program) else set()
+    op = fault.clues.detail
     found: list[tuple[bool, Change]] = []
     is_torchs, is_tensorflows = op.startswith(("aten", "torch")), op.startswith("tf")
     if (is_torchs or "torch" in packages) and _TORCH not in called:
