@@ -42,7 +42,8 @@ class Suspect:
     def called(self) -> tuple[str, ...]:
         """The library that the user called, if any, whichever others that one called."""
         packages = (name.partition(".")[0] for name in self.entered.split())
-        return tuple(p for p in packages if p != "joblib")[:1]  # which only runs the call
+        # joblib only runs the call, and its worker's own module is `__main__`.
+        return tuple(p for p in packages if p not in ("joblib", "__main__"))[:1]
 
     @property
     def place(self) -> Place | None:
