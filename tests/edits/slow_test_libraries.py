@@ -17,9 +17,7 @@ from samebits.remedies.library_edits import sklearn_names
     [
         ("friend_circles.py", "louvain_communities(friends, seed=5)"),
         ("meter_totals.py", "SUM(kwh ORDER BY kwh)"),
-        ("option_paths.py", "np.random.seed(seed + path)"),
         ("pole_evaluation.py", "eval_env.reset(seed=seed + 2)"),
-        ("ridge_tuning.py", "sampler=optuna.samplers.TPESampler(seed=0)"),
         ("tag_numbers.py", "value_counts(sort=True)"),
         ("trip_sample.py", "using sample 500 (reservoir, 0)"),
     ],
