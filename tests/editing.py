@@ -5,8 +5,8 @@ import textwrap
 
 from samebits.diagnose.patching import candidates_for
 from samebits.edits.faults import Fault, Use
-from samebits.edits.patch import Patch
-from samebits.edits.program import Facts, Program
+from samebits.edits.patch.applying import Patch
+from samebits.edits.syntax.program import Facts, Program
 from samebits.probe.places import Place
 from samebits.report.fields import Clues
 

@@ -11,7 +11,7 @@ from samebits.diagnose import patching
 from samebits.diagnose.journal import Journal
 from samebits.diagnose.planner import Options
 from samebits.edits.editing import splice
-from samebits.edits.program import Program
+from samebits.edits.syntax.program import Program
 from samebits.run.experiment import RunError
 from samebits.workflows.check import check, follow
 

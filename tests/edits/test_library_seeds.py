@@ -6,7 +6,7 @@ from editing import changed_lines, program_of, text_of, use
 from samebits.causes import unseeded_rng
 from samebits.causes.unseeded_rng.inside import SECRETS
 from samebits.edits.faults import Fault
-from samebits.edits.patch import Patch
+from samebits.edits.patch.applying import Patch
 from samebits.remedies.library_edits import library_changes, seed_keywords
 from samebits.report.fields import Clues
 

@@ -9,9 +9,9 @@ import pytest
 
 from samebits.edits import editing
 from samebits.edits.change import Change, as_seed, imported
-from samebits.edits.diffs import as_diff, cell_diffs, root_of
-from samebits.edits.patch import BadChangeError, Patch
-from samebits.edits.source import Source, statement_of
+from samebits.edits.patch.applying import BadChangeError, Patch
+from samebits.edits.patch.diffs import as_diff, cell_diffs, root_of
+from samebits.edits.syntax.source import Source, statement_of
 from samebits.probe.places import Place
 
 PATH = "/project/train.py"

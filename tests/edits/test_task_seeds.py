@@ -9,7 +9,7 @@ from editing import changed_lines, patches, program_of, text_of, use
 
 from samebits.diagnose.patching import candidates_for
 from samebits.edits.faults import Fault
-from samebits.edits.patch import Patch
+from samebits.edits.patch.applying import Patch
 from samebits.report.fields import Clues
 
 IN_POOL = [use(role="pool", process=f"main-0.fork{n}", times=2) for n in (1, 2)]

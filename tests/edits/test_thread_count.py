@@ -24,7 +24,8 @@ def offered(source, op="aten::sum"):
 def test_a_fixed_number_takes_the_place_of_the_machines(line, old, new):
     source = f"import os, torch, multiprocessing as mp\n{line.format(old)}\nwork()  # <-\n"
     patch = offered(source)[0]
-    assert changed_lines(patch) == [f"-{line.format(old)}", f"+{line.format(new)}"]
+    changed = [each for each in changed_lines(patch) if "import" not in each]
+    assert changed == [f"-{line.format(old)}", f"+{line.format(new)}"]
     assert "any fixed number" in patch.notes[0]
 
 

@@ -7,7 +7,7 @@ from importlib import import_module
 
 from samebits.edits.change import Change
 from samebits.edits.faults import Fault
-from samebits.edits.program import Program
+from samebits.edits.syntax.program import Program
 from samebits.registry import FRAMEWORKS, can_be_patched, cause_module
 from samebits.remedies.library_edits import library_changes
 

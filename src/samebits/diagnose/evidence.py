@@ -12,7 +12,7 @@ from samebits.compare.losses import first_nan
 from samebits.diagnose.fix import MANY_RUNS, recording_of_fix
 from samebits.diagnose.planner import Planner
 from samebits.edits.faults import Fault, Use
-from samebits.edits.program import Facts
+from samebits.edits.syntax.program import Facts
 from samebits.probe.places import Place
 from samebits.probe.settings import Ignored
 from samebits.probe.sites import is_installed

@@ -15,8 +15,8 @@ from samebits.diagnose.planner import Options, Plan
 from samebits.diagnose.proof import Flaw, Proof, planner_for
 from samebits.edits.change import Change
 from samebits.edits.faults import Fault
-from samebits.edits.patch import BadChangeError, Patch
-from samebits.edits.program import Program
+from samebits.edits.patch.applying import BadChangeError, Patch
+from samebits.edits.syntax.program import Program
 from samebits.errors import origin_of
 from samebits.report.fields import UNKNOWN, Finding
 from samebits.report.words import count, short_path

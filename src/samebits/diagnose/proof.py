@@ -16,7 +16,7 @@ from samebits.diagnose.ignoring import why_hidden
 from samebits.diagnose.journal import Journal
 from samebits.diagnose.planner import Options, Plan, Planner
 from samebits.edits.faults import Fault
-from samebits.edits.patch import Patch
+from samebits.edits.patch.applying import Patch
 from samebits.probe.places import ANY_SOURCE, Hold, Place
 from samebits.report.words import at, count
 from samebits.run.experiment import Experiment, RunError

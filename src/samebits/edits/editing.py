@@ -8,10 +8,18 @@ import textwrap
 from collections.abc import Sequence
 
 from samebits.edits.change import END, MARK, Change, Splice, as_seed
-from samebits.edits.source import Source, block_of, first_line, parent, source_of, span, text_of
+from samebits.edits.syntax.source import (
+    Source,
+    block_of,
+    first_line,
+    parent,
+    source_of,
+    span,
+    text_of,
+)
 
 # At one position, what ends there comes before what begins there.
-_CLOSING, _ARGUMENT, IMPORT, _LINE_AFTER, _LINE_BEFORE, _OPENING, _REPLACING = range(7)
+_CLOSING, _ARGUMENT, IMPORT, _LINE_AFTER, DEFINITION, _LINE_BEFORE, _OPENING, _REPLACING = range(8)
 _COMMENT = re.compile(r"#[^\r\n]*")
 _HEADER_COMMENT = re.compile(r"#!|#.*coding[:=]|# ?%%")
 
@@ -90,13 +98,16 @@ def remove_argument(call: ast.Call, value: ast.expr) -> Change:
     return splice(source, start, following.end() if following else end, "")
 
 
-def insert_before(statement: ast.stmt, text: str) -> Change:
-    """Add lines before a statement and the comments above it, at its indentation."""
+def insert_before(statement: ast.stmt, text: str, rank: int = _LINE_BEFORE) -> Change:
+    """Add lines before a statement and the comments above it, at its indentation.
+
+    A `DEFINITION` comes before other new lines there, which may read it.
+    """
     source, start = source_of(statement), span(statement)[0]
     if (indent := _before(source, start)).strip():  # after a colon or a semicolon
-        return splice(source, start, start, f"{text}; ", _LINE_BEFORE)
+        return splice(source, start, start, f"{text}; ", rank)
     start = _top_of(statement)
-    return splice(source, start, start, textwrap.indent(text, indent) + "\n", _LINE_BEFORE)
+    return splice(source, start, start, textwrap.indent(text, indent) + "\n", rank)
 
 
 def insert_after(statement: ast.stmt, text: str) -> Change:

@@ -7,10 +7,10 @@ import sys
 
 from samebits.edits.change import Change, imported
 from samebits.edits.editing import insert_before, replace
-from samebits.edits.names import qualified
-from samebits.edits.program import Program
-from samebits.edits.source import Source, parent
 from samebits.edits.start import after_imports
+from samebits.edits.syntax.names import qualified
+from samebits.edits.syntax.program import Program
+from samebits.edits.syntax.source import Source, parent
 
 ENVIRON = imported("os.environ")
 

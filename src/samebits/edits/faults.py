@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from samebits.edits.change import Change
-from samebits.edits.program import Program
+from samebits.edits.syntax.program import Program
 from samebits.probe.places import Place
 from samebits.report.fields import Clues
 from samebits.report.words import at

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 
 from samebits.edits.change import Change
 from samebits.edits.editing import IMPORT, insert_before, splice
-from samebits.edits.names import last_name
-from samebits.edits.source import Function, parent, source_of, span
+from samebits.edits.syntax.names import last_name
+from samebits.edits.syntax.source import Function, parent, source_of, span
 
 Task = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 

@@ -8,9 +8,9 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from samebits.edits.editing import argument
-from samebits.edits.names import bindings, last_name, names_at, qualified
-from samebits.edits.program import Program
-from samebits.edits.source import enclosing, function_of, parent, span, text_of
+from samebits.edits.syntax.names import bindings, last_name, names_at, qualified
+from samebits.edits.syntax.program import Program
+from samebits.edits.syntax.source import enclosing, function_of, parent, span, text_of
 
 _ALL = "random", "numpy", "torch"
 # The packages whose global generators each call seeds.

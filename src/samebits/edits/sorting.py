@@ -6,8 +6,8 @@ import ast
 
 from samebits.edits.change import Change
 from samebits.edits.editing import add_arguments, argument, replace, wrap
-from samebits.edits.names import qualified
-from samebits.edits.source import parent, text_of
+from samebits.edits.syntax.names import qualified
+from samebits.edits.syntax.source import parent, text_of
 
 _ORDER_FREE = "len", "bool", "any", "all", "set", "frozenset", "isinstance"
 _BY_KEY = "sorted", "min", "max"  # whose ties fall in the order in which they came

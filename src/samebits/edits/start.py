@@ -8,10 +8,10 @@ from collections.abc import Iterator, Sequence
 from samebits.edits.change import Change, variables_in
 from samebits.edits.editing import insert_after, insert_before
 from samebits.edits.faults import Fault
-from samebits.edits.names import last_name, qualified
-from samebits.edits.program import Program
 from samebits.edits.seeding import SEEDERS, is_seed_variable, seedings_of
-from samebits.edits.source import (
+from samebits.edits.syntax.names import last_name, qualified
+from samebits.edits.syntax.program import Program
+from samebits.edits.syntax.source import (
     Function,
     Source,
     block_of,

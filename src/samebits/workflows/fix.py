@@ -11,8 +11,8 @@ from pathlib import Path
 
 from samebits.diagnose.journal import Journal
 from samebits.diagnose.patching import NoPatchError, Proved, plan_patch
-from samebits.edits.diffs import as_diff, cell_diffs, root_of
-from samebits.edits.program import Program
+from samebits.edits.patch.diffs import as_diff, cell_diffs, root_of
+from samebits.edits.syntax.program import Program
 from samebits.errors import SamebitsError
 from samebits.report.fields import Fix
 from samebits.report.model import Report

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from samebits.causes.clock.timer_edits import timer_changes
 from samebits.causes.clock.timers import is_reading, timers_of
 from samebits.edits.change import Change
-from samebits.edits.entropy import seed_in_place_of
 from samebits.edits.faults import Fault
-from samebits.edits.program import Program
+from samebits.edits.seeds.entropy import seed_in_place_of
+from samebits.edits.syntax.program import Program
 
 
 def changes(fault: Fault, program: Program) -> Iterator[Change]:

@@ -8,9 +8,9 @@ import re
 from samebits.causes.clock.timers import Timer, is_reading
 from samebits.edits.change import Change
 from samebits.edits.editing import insert_after, remove, replace
-from samebits.edits.flow import reads_of, receivers_of
-from samebits.edits.program import Program
-from samebits.edits.source import ancestors, source_of, statement_of, text_of
+from samebits.edits.syntax.flow import reads_of, receivers_of
+from samebits.edits.syntax.program import Program
+from samebits.edits.syntax.source import ancestors, source_of, statement_of, text_of
 
 _IN_SECONDS = re.compile(r"(?i)sec|time|min|hour|delay|_m?s$")
 

@@ -10,9 +10,9 @@ from samebits.causes.clock.timers import Timer, times_run
 from samebits.edits.change import Change, imported
 from samebits.edits.editing import insert_before, put_under, replace
 from samebits.edits.faults import Fault
-from samebits.edits.names import bindings, last_name, qualified, unused_name
-from samebits.edits.program import Program
-from samebits.edits.source import (
+from samebits.edits.syntax.names import bindings, last_name, qualified, unused_name
+from samebits.edits.syntax.program import Program
+from samebits.edits.syntax.source import (
     ancestors,
     block_of,
     function_of,

@@ -6,10 +6,10 @@ import ast
 from typing import NamedTuple
 
 from samebits.edits.faults import Fault
-from samebits.edits.flow import receivers_of
-from samebits.edits.names import last_name, qualified
-from samebits.edits.program import Program
-from samebits.edits.source import ancestors, inside, parent, statement_of
+from samebits.edits.syntax.flow import receivers_of
+from samebits.edits.syntax.names import last_name, qualified
+from samebits.edits.syntax.program import Program
+from samebits.edits.syntax.source import ancestors, inside, parent, statement_of
 
 _CLOCKS = "time", "monotonic", "perf_counter", "process_time"
 _READERS = {

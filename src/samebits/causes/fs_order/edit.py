@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from samebits.edits.change import Change
 from samebits.edits.editing import argument, insert_after, insert_before, replace, wrap
 from samebits.edits.faults import Fault
-from samebits.edits.flow import ends_of, reads_of
-from samebits.edits.names import last_name, qualified, unused_name
-from samebits.edits.program import Program
 from samebits.edits.sorting import is_order_lost, sort
-from samebits.edits.source import ancestors, parent, source_of
+from samebits.edits.syntax.flow import ends_of, reads_of
+from samebits.edits.syntax.names import last_name, qualified, unused_name
+from samebits.edits.syntax.program import Program
+from samebits.edits.syntax.source import ancestors, parent, source_of
 
 _LISTINGS = {
     *("listdir", "scandir", "glob", "iglob", "rglob", "iterdir", "ls"),

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 
 from samebits.edits.change import Change, imported
 from samebits.edits.editing import operand, replace, wrap
-from samebits.edits.flow import ends_of
-from samebits.edits.names import last_name, qualified
-from samebits.edits.program import Program
-from samebits.edits.seed_parts import is_seed
-from samebits.edits.source import function_of, parent, source_of, text_of
+from samebits.edits.seeds.parts import is_seed
+from samebits.edits.syntax.flow import ends_of
+from samebits.edits.syntax.names import last_name, qualified
+from samebits.edits.syntax.program import Program
+from samebits.edits.syntax.source import function_of, parent, source_of, text_of
 
 # What goes around a value to make bytes of it, and around those to make a number.
 _Form = tuple[str, str]

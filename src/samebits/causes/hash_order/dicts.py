@@ -8,10 +8,10 @@ from collections.abc import Iterable
 from samebits.causes.hash_order import sets
 from samebits.edits.change import Change
 from samebits.edits.editing import insert_before, operand, replace, splice, wrap
-from samebits.edits.flow import holders_of, reads_of, receivers_of
-from samebits.edits.names import last_name, qualified, unused_name
-from samebits.edits.program import Program, loops_around
-from samebits.edits.source import parent, source_of, span, statement_of, text_of
+from samebits.edits.syntax.flow import holders_of, reads_of, receivers_of
+from samebits.edits.syntax.names import last_name, qualified, unused_name
+from samebits.edits.syntax.program import Program, loops_around
+from samebits.edits.syntax.source import parent, source_of, span, statement_of, text_of
 
 _FILTERS = {ast.Sub: "not in", ast.BitAnd: "in", "difference": "not in", "intersection": "in"}
 

@@ -12,10 +12,10 @@ from samebits.causes.hash_order.inside import BY_ADDRESS, HASHES, SEED
 from samebits.edits.change import Change
 from samebits.edits.editing import insert_after, insert_before, replace
 from samebits.edits.faults import Fault
-from samebits.edits.names import last_name, qualified, unused_name
-from samebits.edits.program import Program, loops_around
 from samebits.edits.sorting import is_order_lost, sort
-from samebits.edits.source import ancestors, parent, source_of, statement_of, text_of
+from samebits.edits.syntax.names import last_name, qualified, unused_name
+from samebits.edits.syntax.program import Program, loops_around
+from samebits.edits.syntax.source import ancestors, parent, source_of, statement_of, text_of
 
 _NAMING = "name", "id", "index", "idx", "key"  # attributes that may tell objects apart
 _MOST_EXPRESSIONS = 400  # that are looked at on the way back from a line

@@ -5,11 +5,11 @@ from __future__ import annotations
 import ast
 import builtins
 
-from samebits.edits.flow import ends_of
-from samebits.edits.names import bindings, last_name, qualified
-from samebits.edits.program import Program
 from samebits.edits.sorting import is_order_lost
-from samebits.edits.source import ancestors, parent
+from samebits.edits.syntax.flow import ends_of
+from samebits.edits.syntax.names import bindings, last_name, qualified
+from samebits.edits.syntax.program import Program
+from samebits.edits.syntax.source import ancestors, parent
 
 MAKERS = "set", "frozenset"
 _OPERATORS = ast.Sub | ast.BitOr | ast.BitAnd | ast.BitXor

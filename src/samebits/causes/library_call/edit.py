@@ -8,7 +8,7 @@ from samebits.causes.library_call.explain import ONE_THREAD_CURES
 from samebits.edits.change import Change
 from samebits.edits.editing import set_keywords
 from samebits.edits.faults import Editor, Fault
-from samebits.edits.program import Program
+from samebits.edits.syntax.program import Program
 from samebits.remedies.library_edits import models, seed_keywords, sql
 from samebits.remedies.library_edits.calls import options_of, set_options
 

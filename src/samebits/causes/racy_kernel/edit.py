@@ -9,11 +9,11 @@ from samebits.edits.change import Change, imported
 from samebits.edits.editing import argument, replace, set_keywords, wrap
 from samebits.edits.environment import ENVIRON, assigned_to, before_libraries, set_variables
 from samebits.edits.faults import Editor, Fault
-from samebits.edits.names import last_name, qualified
-from samebits.edits.program import Program
 from samebits.edits.seeding import seedings_of, usual_number
-from samebits.edits.source import parent
 from samebits.edits.start import after_imports, at_start
+from samebits.edits.syntax.names import last_name, qualified
+from samebits.edits.syntax.program import Program
+from samebits.edits.syntax.source import parent
 from samebits.registry import framework_of, is_compiled
 from samebits.report.fields import GpuHazard
 from samebits.report.words import at, short_op, some

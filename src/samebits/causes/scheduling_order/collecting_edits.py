@@ -8,12 +8,27 @@ from collections.abc import Iterator
 from samebits.causes.scheduling_order.containers import Container, container_of
 from samebits.edits.change import Change, imported
 from samebits.edits.editing import insert_after, replace, wrap
-from samebits.edits.jobs import Form, Job, jobs_of, origins_in, own_index, submitted_by, unwrapped
-from samebits.edits.names import bindings, last_name, names_at, qualified
 from samebits.edits.parameters import Task, free_name
-from samebits.edits.passing import Passed, index_of, pass_in_order
-from samebits.edits.program import Program, loops_around
-from samebits.edits.source import ancestors, function_of, parent, source_of, statement_of, text_of
+from samebits.edits.pools.jobs import (
+    Form,
+    Job,
+    jobs_of,
+    origins_in,
+    own_index,
+    submitted_by,
+    unwrapped,
+)
+from samebits.edits.pools.passing import Passed, index_of, pass_in_order
+from samebits.edits.syntax.names import bindings, last_name, names_at, qualified
+from samebits.edits.syntax.program import Program, loops_around
+from samebits.edits.syntax.source import (
+    ancestors,
+    function_of,
+    parent,
+    source_of,
+    statement_of,
+    text_of,
+)
 
 _QUEUES = "queue.Queue", "queue.SimpleQueue"
 _BY_KEY = "`{}` is now in the order of its keys"

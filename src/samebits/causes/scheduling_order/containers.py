@@ -5,10 +5,10 @@ from __future__ import annotations
 import ast
 from typing import NamedTuple
 
-from samebits.edits.jobs import calls_in
-from samebits.edits.names import bindings, last_name
-from samebits.edits.program import Program, loops_around
-from samebits.edits.source import (
+from samebits.edits.pools.jobs import calls_in
+from samebits.edits.syntax.names import bindings, last_name
+from samebits.edits.syntax.program import Program, loops_around
+from samebits.edits.syntax.source import (
     ancestors,
     block_of,
     function_of,

@@ -16,13 +16,13 @@ from samebits.causes.scheduling_order.result_edits import (
 )
 from samebits.edits.change import Change
 from samebits.edits.faults import Fault
-from samebits.edits.jobs import Job, jobs_of, tasks_running
-from samebits.edits.names import last_name, qualified
 from samebits.edits.parameters import Task
-from samebits.edits.passing import Passed
-from samebits.edits.program import Program
-from samebits.edits.source import function_of, source_of
-from samebits.edits.task_draws import reseed_each_task
+from samebits.edits.pools.jobs import Job, jobs_of, tasks_running
+from samebits.edits.pools.passing import Passed
+from samebits.edits.seeds.task_draws import reseed_each_task
+from samebits.edits.syntax.names import last_name, qualified
+from samebits.edits.syntax.program import Program
+from samebits.edits.syntax.source import function_of, source_of
 
 _AT_A_CALL = {
     inside.AS_COMPLETED: ordered_futures,

@@ -9,13 +9,13 @@ from typing import NamedTuple
 from samebits.edits.change import Change, as_seed, imported
 from samebits.edits.editing import add_arguments, argument, replace
 from samebits.edits.faults import Fault
-from samebits.edits.jobs import calls_in, jobs_of, origins_in, reached_from
-from samebits.edits.names import bindings, last_name, qualified
 from samebits.edits.parameters import Task, at_top, free_name
-from samebits.edits.passing import Passed, calls_leading_to, hand_down
-from samebits.edits.program import Program, loops_around
-from samebits.edits.source import ancestors, enclosing, text_of
-from samebits.edits.task_draws import entry_of, entry_seeds, global_draws
+from samebits.edits.pools.jobs import calls_in, jobs_of, origins_in, reached_from
+from samebits.edits.pools.passing import Passed, calls_leading_to, hand_down
+from samebits.edits.seeds.task_draws import entry_of, entry_seeds, global_draws
+from samebits.edits.syntax.names import bindings, last_name, qualified
+from samebits.edits.syntax.program import Program, loops_around
+from samebits.edits.syntax.source import ancestors, enclosing, text_of
 
 _PYTHON, _LEGACY, _NUMPY = "random.Random", "numpy.random.RandomState", "numpy.random.default_rng"
 # What `np.random` and a `Generator` both have, with the same arguments.

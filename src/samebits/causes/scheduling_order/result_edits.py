@@ -7,10 +7,10 @@ from collections.abc import Iterator
 
 from samebits.edits.change import Change
 from samebits.edits.editing import argument, operand, replace, splice, wrap
-from samebits.edits.jobs import calls_in
-from samebits.edits.names import bindings, last_name, qualified, uses_of
-from samebits.edits.program import Program, loops_around
-from samebits.edits.source import ancestors, function_of, parent, source_of, span, text_of
+from samebits.edits.pools.jobs import calls_in
+from samebits.edits.syntax.names import bindings, last_name, qualified, uses_of
+from samebits.edits.syntax.program import Program, loops_around
+from samebits.edits.syntax.source import ancestors, function_of, parent, source_of, span, text_of
 
 Loop = ast.For | ast.comprehension
 _PASS_ON = "tqdm", "track", "enumerate"

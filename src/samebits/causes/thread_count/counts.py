@@ -9,10 +9,10 @@ from collections.abc import Callable
 from typing import Any
 
 from samebits.edits.change import Change
-from samebits.edits.editing import remove, replace
-from samebits.edits.names import bindings, last_name, qualified, uses_of
-from samebits.edits.program import Program
-from samebits.edits.source import ancestors, parent, statement_of, text_of
+from samebits.edits.editing import replace
+from samebits.edits.syntax.names import last_name, qualified
+from samebits.edits.syntax.program import Program
+from samebits.edits.syntax.source import ancestors, parent, statement_of, text_of
 
 _READERS = "cpu_count", "process_cpu_count", "get_num_threads", "get_num_interop_threads"
 _VARIABLE = re.compile(r"\w*(_THREADS|CPUS)\w*")  # such as a cluster's SLURM_CPUS_PER_TASK
@@ -54,18 +54,6 @@ def fixed(counts: list[ast.expr], cores: int) -> Change:
         value = _value(node, cores)
         text = f'"{value}"' if isinstance(value, str) else str(max(value or 1, 1))
         change += replace(node, text)
-    return change
-
-
-def without_unused_imports(counts: list[ast.expr]) -> Change:
-    """Remove the imports that only these expressions used."""
-    names = [name for node in counts for name in ast.walk(node) if isinstance(name, ast.Name)]
-    change = Change()
-    for name in names:
-        for alias in (each for each in bindings(name.id, name) if isinstance(each, ast.alias)):
-            statement = statement_of(alias)
-            if vars(statement)["names"] == [alias] and set(uses_of(alias, name.id)) <= set(names):
-                change += remove(statement)
     return change
 
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from samebits.causes.thread_count.counts import fixed, machine_counts, without_unused_imports
+from samebits.causes.thread_count.counts import fixed, machine_counts
 from samebits.edits.change import Change, imported
 from samebits.edits.environment import packages_imported_by, set_variables
 from samebits.edits.faults import Fault
-from samebits.edits.names import qualified
-from samebits.edits.program import Program
 from samebits.edits.start import after_imports, at_start
+from samebits.edits.syntax.names import qualified
+from samebits.edits.syntax.program import Program
 
 _NUMBER = 4
 _MOST_ALONE = 2
@@ -30,14 +30,14 @@ def changes(fault: Fault, program: Program) -> Iterator[Change]:
     """Yield candidates: a number where the program reads one, and else a setting at the start."""
     counts = machine_counts(program)
     groups = [[count] for count in counts[:_MOST_ALONE]] + [counts] * bool(counts)
-    found = [fixed(group, _NUMBER) + without_unused_imports(group) for group in groups]
+    found = [fixed(group, _NUMBER) for group in groups]
     settings = list(_settings(_NUMBER, fault, program))
     found += settings
     if counts and settings:
         found.append(fixed(counts, _NUMBER) + settings[0])
     yield from (change.noting(_ANY_NUMBER) for change in found)
     # Some libraries refuse more threads than there are cores, or quietly use fewer.
-    yield (fixed(counts, 1) + without_unused_imports(counts)).noting(_ONE)
+    yield (fixed(counts, 1)).noting(_ONE)
     for change in _settings(1, fault, program):
         yield Change(change.splices).noting(_ONE)
 

@@ -19,9 +19,9 @@ from samebits.edits.editing import (
     wrap,
 )
 from samebits.edits.faults import Fault
-from samebits.edits.names import last_name, qualified, unused_name
-from samebits.edits.program import Program
-from samebits.edits.source import parent, source_of, span, statement_of, text_of
+from samebits.edits.syntax.names import last_name, qualified, unused_name
+from samebits.edits.syntax.program import Program
+from samebits.edits.syntax.source import parent, source_of, span, statement_of, text_of
 
 _WARNING = (
     "warning: the memory allocated at {} now holds zeros. The runs repeat, but the program is "

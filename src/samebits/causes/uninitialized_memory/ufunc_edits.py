@@ -6,9 +6,9 @@ import ast
 
 from samebits.edits.change import Change, imported
 from samebits.edits.editing import argument, set_keywords, wrap
-from samebits.edits.names import last_name, qualified
-from samebits.edits.program import Program
-from samebits.edits.source import text_of
+from samebits.edits.syntax.names import last_name, qualified
+from samebits.edits.syntax.program import Program
+from samebits.edits.syntax.source import text_of
 
 _REDUCTIONS = {"sum", "prod", "mean", "std", "var", "min", "max", "amin", "amax", "any", "all"}
 _TESTS = "is", "logical_", "greater", "less", "equal", "not_equal", "signbit"

@@ -17,14 +17,14 @@ from samebits.causes.unseeded_rng import (
 from samebits.causes.unseeded_rng.inside import SECRETS, SYSTEM, SYSTEM_IN_LIBRARY
 from samebits.edits.change import Change, imported, variables_in
 from samebits.edits.editing import add_arguments, mark_as_seed, remove, replace, wrap
-from samebits.edits.entropy import seed_in_place_of
 from samebits.edits.faults import Fault
-from samebits.edits.missing_seeds import accept_zero, deciding_seeds, give_default
-from samebits.edits.names import last_name, qualified
-from samebits.edits.program import Program
 from samebits.edits.seeding import GENERATORS, SEEDERS, seed_of, seedings_of
-from samebits.edits.seeds import new_generator, seeds_for
-from samebits.edits.source import parent, text_of
+from samebits.edits.seeds.entropy import seed_in_place_of
+from samebits.edits.seeds.missing import accept_zero, deciding_seeds, give_default
+from samebits.edits.seeds.new import new_generator, seeds_for
+from samebits.edits.syntax.names import last_name, qualified
+from samebits.edits.syntax.program import Program
+from samebits.edits.syntax.source import parent, text_of
 
 _ENTROPY = "urandom", "getrandom", "uuid4", "SystemRandom"
 _IDS = (

@@ -9,15 +9,22 @@ from itertools import islice, product
 from samebits.causes.unseeded_rng import GLOBAL
 from samebits.edits.change import Change, as_seed, imported
 from samebits.edits.editing import argument, insert_after, insert_before, move_before, operand
-from samebits.edits.entropy import seed_in_place_of
 from samebits.edits.faults import Fault
-from samebits.edits.missing_seeds import accept_zero, deciding_seeds, give_default
-from samebits.edits.names import qualified
-from samebits.edits.program import Program
 from samebits.edits.seeding import SEEDERS, Seeding, seed_variables, seedings_of
-from samebits.edits.seeds import rank_terms, seeds_for
-from samebits.edits.source import block_of, function_of, parent, source_of, statement_of, text_of
+from samebits.edits.seeds.entropy import seed_in_place_of
+from samebits.edits.seeds.missing import accept_zero, deciding_seeds, give_default
+from samebits.edits.seeds.new import rank_terms, seeds_for
 from samebits.edits.start import Block, entry_blocks, first_work_in, put_first, seeds_around
+from samebits.edits.syntax.names import qualified
+from samebits.edits.syntax.program import Program
+from samebits.edits.syntax.source import (
+    block_of,
+    function_of,
+    parent,
+    source_of,
+    statement_of,
+    text_of,
+)
 from samebits.registry import FRAMEWORKS
 
 _PACKAGES = {"np": "numpy", "tf": "tensorflow"}

@@ -10,12 +10,12 @@ from samebits.causes.unseeded_rng import NUMBA_THREADS
 from samebits.edits.change import Change, imported
 from samebits.edits.editing import indent, insert_after, insert_before, operand
 from samebits.edits.faults import Fault
-from samebits.edits.names import qualified, unused_name
-from samebits.edits.program import Program
 from samebits.edits.seeding import SEEDERS, seedings_of
-from samebits.edits.seeds import own_seeds, rank_terms, seeds_for
-from samebits.edits.source import Function, ancestors, function_of, source_of, statement_of
+from samebits.edits.seeds.new import own_seeds, rank_terms, seeds_for
 from samebits.edits.start import seeds_around
+from samebits.edits.syntax.names import qualified, unused_name
+from samebits.edits.syntax.program import Program
+from samebits.edits.syntax.source import Function, ancestors, function_of, source_of, statement_of
 from samebits.remedies.library_edits.calls import package_of, together
 from samebits.remedies.library_edits.jitted import called_from, reached_by, serial_versions
 

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from samebits.causes.unseeded_rng import GLOBAL
 from samebits.edits.change import Change
 from samebits.edits.faults import Fault
-from samebits.edits.jobs import tasks_running
-from samebits.edits.program import Program
-from samebits.edits.task_draws import reseed_each_task
+from samebits.edits.pools.jobs import tasks_running
+from samebits.edits.seeds.task_draws import reseed_each_task
+from samebits.edits.syntax.program import Program
 
 
 def changes(fault: Fault, program: Program) -> Iterator[Change]:

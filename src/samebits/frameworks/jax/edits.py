@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from samebits.edits.change import Change
 from samebits.edits.editing import argument, wrap
 from samebits.edits.faults import Editor, Fault
-from samebits.edits.jobs import calls_in
-from samebits.edits.names import bindings, last_name, qualified
-from samebits.edits.program import Program
-from samebits.edits.source import ancestors
+from samebits.edits.pools.jobs import calls_in
+from samebits.edits.syntax.names import bindings, last_name, qualified
+from samebits.edits.syntax.program import Program
+from samebits.edits.syntax.source import ancestors
 from samebits.frameworks.jax.sources import HOST_BUFFER
 
 _Variable = ast.Name | ast.Attribute | ast.Subscript

@@ -18,13 +18,13 @@ from samebits.edits.editing import (
     wrap,
 )
 from samebits.edits.faults import Editor, Fault
-from samebits.edits.jobs import calls_in
-from samebits.edits.names import last_name, qualified, unused_name
 from samebits.edits.parameters import Task, add_parameter, free_name, positional
-from samebits.edits.program import Program, loops_around
-from samebits.edits.seeds import own_seeds, seeds_for
-from samebits.edits.source import source_of, span, statement_of
+from samebits.edits.pools.jobs import calls_in
+from samebits.edits.seeds.new import own_seeds, seeds_for
 from samebits.edits.start import at_start
+from samebits.edits.syntax.names import last_name, qualified, unused_name
+from samebits.edits.syntax.program import Program, loops_around
+from samebits.edits.syntax.source import source_of, span, statement_of
 from samebits.frameworks.tensorflow.sources import (
     GENERATOR,
     PYTHON_STAGE,

@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from samebits.edits.change import Change, as_seed, imported
 from samebits.edits.editing import argument, remove, remove_argument, replace, set_keywords
 from samebits.edits.faults import Editor, Fault
-from samebits.edits.names import last_name, qualified
-from samebits.edits.program import Program
 from samebits.edits.seeding import seedings_of
-from samebits.edits.seeds import seeds_for
-from samebits.edits.source import parent, text_of
+from samebits.edits.seeds.new import seeds_for
+from samebits.edits.syntax.names import last_name, qualified
+from samebits.edits.syntax.program import Program
+from samebits.edits.syntax.source import parent, text_of
 from samebits.frameworks.torch.sources import RESEEDING, UNORDERED_LOADER
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from samebits.edits.change import Change
 from samebits.edits.faults import Editor, Fault
-from samebits.edits.program import Program
+from samebits.edits.syntax.program import Program
 from samebits.remedies.libraries import CALL, ORDER, RNG
 from samebits.remedies.library_edits import (
     environments,

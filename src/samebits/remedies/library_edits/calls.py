@@ -10,10 +10,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from samebits.edits.change import Change
 from samebits.edits.editing import argument, put_under, replace, set_keywords, splice, wrap
 from samebits.edits.faults import Fault
-from samebits.edits.names import last_name, qualified
-from samebits.edits.program import Program
 from samebits.edits.seeding import GENERATORS
-from samebits.edits.source import source_of, span
+from samebits.edits.syntax.names import last_name, qualified
+from samebits.edits.syntax.program import Program
+from samebits.edits.syntax.source import source_of, span
 
 _MOST_FOLLOWED = 2000  # expressions, since in a large program everything leads to everything
 _MOST_ALONE = 3

@@ -9,10 +9,10 @@ from itertools import islice
 from samebits.edits.change import Change
 from samebits.edits.editing import argument, insert_after, set_keywords
 from samebits.edits.faults import Fault
-from samebits.edits.names import last_name
-from samebits.edits.program import Program
-from samebits.edits.source import Function, function_of, parent, span, text_of
 from samebits.edits.start import put_first
+from samebits.edits.syntax.names import last_name
+from samebits.edits.syntax.program import Program
+from samebits.edits.syntax.source import Function, function_of, parent, span, text_of
 from samebits.remedies.library_edits.calls import calls_behind, lacks, name_of, together
 from samebits.remedies.library_edits.seed_keywords import arriving, seeds_at
 

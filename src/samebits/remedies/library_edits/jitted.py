@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from samebits.edits.change import Change
 from samebits.edits.editing import argument, remove_argument, replace
 from samebits.edits.faults import Fault
-from samebits.edits.program import Program
-from samebits.edits.source import Function, parent, text_of
+from samebits.edits.syntax.program import Program
+from samebits.edits.syntax.source import Function, parent, text_of
 from samebits.remedies.library_edits.calls import alone_then_together, package_of
 
 _SERIAL = (

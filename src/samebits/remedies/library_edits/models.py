@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from samebits.edits.change import Change, imported
 from samebits.edits.editing import argument, wrap
 from samebits.edits.faults import Fault
-from samebits.edits.names import last_name
-from samebits.edits.program import Program
-from samebits.edits.source import parent
+from samebits.edits.syntax.names import last_name
+from samebits.edits.syntax.program import Program
+from samebits.edits.syntax.source import parent
 from samebits.remedies.library_edits.calls import (
     behind,
     calls_behind,

@@ -11,10 +11,10 @@ from typing import NamedTuple
 from samebits.edits.change import Change
 from samebits.edits.editing import argument, set_keywords
 from samebits.edits.faults import Fault, Use
-from samebits.edits.missing_seeds import accept_zero, deciding_seeds, give_default
-from samebits.edits.program import Program, loops_around
-from samebits.edits.seeds import Seed, seeds_for
-from samebits.edits.source import function_of
+from samebits.edits.seeds.missing import accept_zero, deciding_seeds, give_default
+from samebits.edits.seeds.new import Seed, seeds_for
+from samebits.edits.syntax.program import Program, loops_around
+from samebits.edits.syntax.source import function_of
 from samebits.registry import FRAMEWORKS
 from samebits.remedies.library_edits import sklearn_names
 from samebits.remedies.library_edits.calls import (

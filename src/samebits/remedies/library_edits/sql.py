@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from samebits.edits.change import Change
 from samebits.edits.editing import insert_after, insert_before, splice
 from samebits.edits.faults import Fault
-from samebits.edits.names import last_name
-from samebits.edits.program import Program
 from samebits.edits.seeding import usual_number
-from samebits.edits.source import parent, source_of, span, statement_of, text_of
+from samebits.edits.syntax.names import last_name
+from samebits.edits.syntax.program import Program
+from samebits.edits.syntax.source import parent, source_of, span, statement_of, text_of
 from samebits.remedies.library_edits.calls import behind, together
 from samebits.remedies.library_edits.models import ONE_THREAD
 

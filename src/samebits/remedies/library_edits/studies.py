@@ -9,7 +9,7 @@ from itertools import islice
 from samebits.edits.change import Change, imported
 from samebits.edits.editing import argument, set_keywords
 from samebits.edits.faults import Fault
-from samebits.edits.program import Program
+from samebits.edits.syntax.program import Program
 from samebits.remedies.library_edits import seed_keywords
 from samebits.remedies.library_edits.calls import lacks, name_of, package_of, together
 

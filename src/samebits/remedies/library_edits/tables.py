@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from samebits.edits.change import Change
 from samebits.edits.editing import argument, set_keywords, splice
 from samebits.edits.faults import Fault
-from samebits.edits.names import last_name
-from samebits.edits.program import Program
-from samebits.edits.source import ancestors, source_of, span, text_of
+from samebits.edits.syntax.names import last_name
+from samebits.edits.syntax.program import Program
+from samebits.edits.syntax.source import ancestors, source_of, span, text_of
 from samebits.remedies.library_edits import seed_keywords
 from samebits.remedies.library_edits.calls import (
     alone_then_together,

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from itertools import accumulate
 from typing import Any, TypeVar
 
-from samebits.edits.formats import decode, lines_of
+from samebits.edits.syntax.formats import decode, lines_of
 
 N = TypeVar("N", bound=ast.AST)
 Function = ast.FunctionDef | ast.AsyncFunctionDef

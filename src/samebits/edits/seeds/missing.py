@@ -9,10 +9,10 @@ from itertools import islice
 from samebits.edits.change import Change
 from samebits.edits.editing import argument, operand, replace, set_keywords, wrap
 from samebits.edits.faults import Fault
-from samebits.edits.program import Program, passed_as
 from samebits.edits.seeding import is_seed_variable, options_of, usual_number
-from samebits.edits.seeds import seeds_for
-from samebits.edits.source import (
+from samebits.edits.seeds.new import seeds_for
+from samebits.edits.syntax.program import Program, passed_as
+from samebits.edits.syntax.source import (
     Function,
     ancestors,
     block_of,

@@ -7,7 +7,15 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
 
-from samebits.edits.source import Function, Source, ancestors, function_of, parent, source_of, span
+from samebits.edits.syntax.source import (
+    Function,
+    Source,
+    ancestors,
+    function_of,
+    parent,
+    source_of,
+    span,
+)
 
 _COMPREHENSIONS = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 _SCOPES = Function | ast.Lambda | ast.ClassDef | ast.Module | _COMPREHENSIONS

@@ -8,14 +8,14 @@ from collections.abc import Iterator
 from samebits.edits.change import Change, imported
 from samebits.edits.editing import insert_after, mark_as_seed, operand, remove, replace, wrap
 from samebits.edits.faults import Fault
-from samebits.edits.flow import receivers_of
-from samebits.edits.missing_seeds import accept_zero, deciding_seeds, give_default
-from samebits.edits.names import last_name, qualified, unused_name
-from samebits.edits.program import Program, loops_around
-from samebits.edits.seed_parts import arithmetic_around, made_only_from, seed_parts
 from samebits.edits.seeding import GENERATORS, SEEDERS, is_seed_variable, usual_number
-from samebits.edits.seeds import own_seeds, seeds_for
-from samebits.edits.source import (
+from samebits.edits.seeds.missing import accept_zero, deciding_seeds, give_default
+from samebits.edits.seeds.new import own_seeds, seeds_for
+from samebits.edits.seeds.parts import arithmetic_around, made_only_from, seed_parts
+from samebits.edits.syntax.flow import receivers_of
+from samebits.edits.syntax.names import last_name, qualified, unused_name
+from samebits.edits.syntax.program import Program, loops_around
+from samebits.edits.syntax.source import (
     ancestors,
     enclosing,
     function_of,

@@ -8,11 +8,18 @@ from typing import NamedTuple
 
 from samebits.edits.change import Change, imported
 from samebits.edits.editing import add_arguments, argument, replace, splice, wrap
-from samebits.edits.jobs import Form, Job, calls_in, loop_index, reached_from, unwrapped
-from samebits.edits.names import last_name, uses_of
 from samebits.edits.parameters import Task, add_parameter, at_top, free_name, positional, put_after
-from samebits.edits.program import Program
-from samebits.edits.source import ancestors, function_of, source_of, span, statement_of, text_of
+from samebits.edits.pools.jobs import Form, Job, calls_in, loop_index, reached_from, unwrapped
+from samebits.edits.syntax.names import last_name, uses_of
+from samebits.edits.syntax.program import Program
+from samebits.edits.syntax.source import (
+    ancestors,
+    function_of,
+    source_of,
+    span,
+    statement_of,
+    text_of,
+)
 
 
 class Passed(NamedTuple):

@@ -9,7 +9,7 @@ from itertools import groupby, pairwise
 
 from samebits.edits.change import Change, Splice
 from samebits.edits.editing import splice
-from samebits.edits.source import Source, source_of, span
+from samebits.edits.syntax.source import Source, source_of, span
 
 
 def without_unused(

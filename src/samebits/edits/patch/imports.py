@@ -8,8 +8,8 @@ from itertools import dropwhile
 
 from samebits.edits.change import Change
 from samebits.edits.editing import IMPORT, splice
-from samebits.edits.names import bindings, meaning, unused_name
-from samebits.edits.source import Source, first_line, function_of, parent, span
+from samebits.edits.syntax.names import bindings, meaning, unused_name
+from samebits.edits.syntax.source import Source, first_line, function_of, parent, span
 
 _Import = ast.Import | ast.ImportFrom
 _USUAL_ALIASES = {"numpy": "np", "pandas": "pd", "polars": "pl", "tensorflow": "tf"}

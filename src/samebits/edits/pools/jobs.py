@@ -9,10 +9,10 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from samebits.edits.editing import argument
-from samebits.edits.names import last_name, qualified
 from samebits.edits.parameters import Task, positional
-from samebits.edits.program import Program, loops_around
-from samebits.edits.source import ancestors
+from samebits.edits.syntax.names import last_name, qualified
+from samebits.edits.syntax.program import Program, loops_around
+from samebits.edits.syntax.source import ancestors
 
 
 class Form(Enum):

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import ast
 
-from samebits.edits.flow import holders_of, receivers_of
-from samebits.edits.names import last_name, qualified
-from samebits.edits.program import Program, default_of
 from samebits.edits.seeding import GENERATORS, SEEDERS, is_seed_name, is_seed_variable
-from samebits.edits.source import (
+from samebits.edits.syntax.flow import holders_of, receivers_of
+from samebits.edits.syntax.names import last_name, qualified
+from samebits.edits.syntax.program import Program, default_of
+from samebits.edits.syntax.source import (
     Function,
     ancestors,
     function_of,

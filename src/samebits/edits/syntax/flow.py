@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import ast
 
-from samebits.edits.names import bindings, last_name, qualified
-from samebits.edits.program import MOST_FOLLOWED, Program, passed_as
-from samebits.edits.source import Function, enclosing, function_of, parent, source_of
+from samebits.edits.syntax.names import bindings, last_name, qualified
+from samebits.edits.syntax.program import MOST_FOLLOWED, Program, passed_as
+from samebits.edits.syntax.source import Function, enclosing, function_of, parent, source_of
 
 
 def receivers_of(value: ast.expr, program: Program) -> list[ast.expr] | None:

@@ -8,10 +8,9 @@ from itertools import islice
 from typing import NamedTuple
 
 from samebits.edits.change import Change, as_seed, imported
-from samebits.edits.editing import insert_before
+from samebits.edits.editing import DEFINITION, insert_before
 from samebits.edits.faults import Fault
-from samebits.edits.names import last_name, names_at, qualified, unused_name
-from samebits.edits.program import Program, loops_around
+from samebits.edits.pools.tasks import task_seeds
 from samebits.edits.seeding import (
     GENERATORS,
     is_seed_variable,
@@ -20,8 +19,9 @@ from samebits.edits.seeding import (
     seedings_of,
     usual_number,
 )
-from samebits.edits.source import ancestors, function_of, parent, source_of, span, text_of
-from samebits.edits.tasks import task_seeds
+from samebits.edits.syntax.names import last_name, names_at, qualified, unused_name
+from samebits.edits.syntax.program import Program, loops_around
+from samebits.edits.syntax.source import ancestors, function_of, parent, source_of, span, text_of
 
 _TAKES_LISTS = "numpy.Generator"
 _RANKS = "rank", "global_rank", "RANK"
@@ -68,7 +68,7 @@ def new_generator(
         for base in own_seeds(place, program):
             terms = [_unused(base, fault, program, family, False), *rank_terms(place, fault)[:1]]
             made = f"{imported(maker)}({as_seed(_joined(terms, family), family)})"
-            yield name, insert_before(place, f"{name} = {made}{gap}")
+            yield name, insert_before(place, f"{name} = {made}{gap}", DEFINITION)
 
 
 def rank_terms(node: ast.AST, fault: Fault) -> list[str]:

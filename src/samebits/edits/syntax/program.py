@@ -11,8 +11,8 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
-from samebits.edits.names import bindings, last_name, qualified
-from samebits.edits.source import (
+from samebits.edits.syntax.names import bindings, last_name, qualified
+from samebits.edits.syntax.source import (
     Function,
     Source,
     ancestors,

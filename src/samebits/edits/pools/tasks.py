@@ -7,11 +7,10 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 
 from samebits.edits.change import Change, imported
-from samebits.edits.editing import insert_before
-from samebits.edits.jobs import Form, Job, jobs_of, own_index, tasks_running
-from samebits.edits.names import unused_name
+from samebits.edits.editing import DEFINITION, insert_before
 from samebits.edits.parameters import Task, free_name, positional
-from samebits.edits.passing import (
+from samebits.edits.pools.jobs import Form, Job, jobs_of, own_index, tasks_running
+from samebits.edits.pools.passing import (
     Passed,
     calls_leading_to,
     hand_down,
@@ -19,9 +18,10 @@ from samebits.edits.passing import (
     pass_in_order,
     plus,
 )
-from samebits.edits.program import Program, loops_around
 from samebits.edits.seeding import is_seed_name, seedings_of
-from samebits.edits.source import Function, ancestors, parent, source_of, statement_of
+from samebits.edits.syntax.names import unused_name
+from samebits.edits.syntax.program import Program, loops_around
+from samebits.edits.syntax.source import Function, ancestors, parent, source_of, statement_of
 
 Base = Callable[[ast.AST], str]  # gives the program's seed as it can be written at a node
 _DRAWS = {
@@ -101,7 +101,9 @@ def _counted(
     counter = unused_name(source_of(place), "task_seeds")
     if passed := pass_from(jobs, name, counter, program):
         gap = "\n\n" * isinstance(place, Function | ast.ClassDef)
-        made = insert_before(place, f"{counter} = {imported('itertools.count')}({start}){gap}")
+        made = insert_before(
+            place, f"{counter} = {imported('itertools.count')}({start}){gap}", DEFINITION
+        )
         yield passed._replace(change=passed.change + made)
 
 

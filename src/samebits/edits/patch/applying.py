@@ -9,10 +9,10 @@ from collections.abc import Iterable, Mapping
 from itertools import pairwise
 
 from samebits.edits.change import END, MARK, NAME, SEED, Change, Splice
-from samebits.edits.formats import decode, lines_of
-from samebits.edits.imports import add_import, spelling
-from samebits.edits.source import Source
-from samebits.edits.unused_imports import overlap, without_unused
+from samebits.edits.patch.imports import add_import, spelling
+from samebits.edits.patch.unused_imports import overlap, without_unused
+from samebits.edits.syntax.formats import decode, lines_of
+from samebits.edits.syntax.source import Source
 from samebits.probe.places import Place
 from samebits.probe.settings import SEED_WATCHER
 from samebits.trace.sources import file_of

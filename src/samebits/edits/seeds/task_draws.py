@@ -10,15 +10,15 @@ from collections.abc import Iterable, Iterator
 from samebits.edits.change import Change, as_seed, imported
 from samebits.edits.editing import argument, indent
 from samebits.edits.faults import Fault
-from samebits.edits.jobs import calls_in, reached_from
-from samebits.edits.names import last_name, qualified
 from samebits.edits.parameters import Task, at_top, free_name
-from samebits.edits.passing import Passed, hand_down
-from samebits.edits.program import Program
+from samebits.edits.pools.jobs import calls_in, reached_from
+from samebits.edits.pools.passing import Passed, hand_down
+from samebits.edits.pools.tasks import Base, seeds_by_task
 from samebits.edits.seeding import SEEDERS
-from samebits.edits.seeds import own_seeds, rank_terms
-from samebits.edits.source import Function, source_of
-from samebits.edits.tasks import Base, seeds_by_task
+from samebits.edits.seeds.new import own_seeds, rank_terms
+from samebits.edits.syntax.names import last_name, qualified
+from samebits.edits.syntax.program import Program
+from samebits.edits.syntax.source import Function, source_of
 
 _DRAWS = {
     "random": re.compile(r"random\.(?!seed|[gs]etstate)[a-z_]+"),

@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterator, Mapping
 from difflib import diff_bytes, unified_diff
 
-from samebits.edits.formats import Notebook, decode
+from samebits.edits.syntax.formats import Notebook, decode
 
 
 def root_of(paths: Mapping[str, bytes], folder: str) -> str:

@@ -1,0 +1,1 @@
+"""Turns changes into the files' new bytes, and those into a diff."""
