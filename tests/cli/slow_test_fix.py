@@ -94,6 +94,23 @@ def test_a_command_with_a_secret_is_not_remembered(project):
     assert project.run("samebits", "fix").returncode == 2
 
 
+def test_a_command_to_run_before_is_never_run_unasked(project):
+    project.write(FAULTY)
+    done = project.run("samebits", "check", "--before", "rm -f mine", "train.py")
+    assert done.stdout.endswith("  samebits fix --before 'rm -f mine'\n")
+    mine = project.write("precious", "mine")
+    assert "give that again" in project.run("samebits", "fix").stderr
+    assert mine.exists()
+    assert fix(project, "--before", "rm -f mine")[1]["runs_launched"] == 3
+
+
+def test_the_patch_that_was_shown_is_the_one_written_from_another_shell(project):
+    path = project.write(FAULTY)
+    fix(project, "train.py")
+    assert fix(project, "--write", env={"TERMINAL": "2"})[1]["runs_launched"] == 0
+    assert "Random(0)" in path.read_text()
+
+
 def test_an_ignored_line_is_followed_as_it_moves_and_left_alone(project):
     project.write("""
         import random

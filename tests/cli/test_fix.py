@@ -66,19 +66,27 @@ def test_from_a_check_to_a_written_patch_no_run_is_repeated(faulty):
     assert "identical" in again.stderr
 
 
-def test_a_seed_that_would_come_twice_is_not_taken(project):
+def test_a_seed_that_comes_twice_and_a_caught_error_each_reject_a_candidate(project):
     project.write("""
         import random
-        def noise(seed=None):
+        def noise(seed):
             return random.Random(seed).random()
+        def words(text):
+            try:
+                return list(set(text))
+            except TypeError:
+                return []
         seed = None
-        print("final", [noise(seed) for _ in range(4)])
+        print("final", noise(seed), noise(seed), len(mixed := words([*"abcdefgh", len("")])))
+        print([ord(str(word)) + 0.5 for word in mixed])
     """)
     done = project.run("samebits", "fix", "--write", "-v", "train.py")
     assert done.returncode == 0, done.stderr
     assert "the same seed would be used more than once" in done.stderr
+    assert "train.py:7 raises TypeError" in done.stderr
     (printed,) = {project.run("python", "train.py").stdout for _ in range(2)}
-    assert len(set(json.loads(printed.removeprefix("final")))) == 4
+    one, other, length = printed.split()[1:4]
+    assert one != other and length == "9"
 
 
 def test_without_a_proved_edit_nothing_is_printed_and_the_pin_is_given(project):

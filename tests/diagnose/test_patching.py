@@ -44,7 +44,7 @@ class Patched(Scripted):
 
 @pytest.fixture
 def fix(tmp_path, monkeypatch):
-    def run(uses, candidates, hidden=()):
+    def run(uses, candidates, **more):
         def changes_for(fault, program):
             source = program.sources[FILE]
             end = source.end_of(fault.place.line)
@@ -53,7 +53,7 @@ def fix(tmp_path, monkeypatch):
             ]
 
         monkeypatch.setattr(patching, "changes_for", changes_for)
-        run.program = program = Patched(tmp_path, uses, hidden=hidden)
+        run.program = program = Patched(tmp_path, uses, **more)
         evidence = check(program, OPTIONS, Journal()).evidence
         program.experiments.append("the patch")
         source = Program({FILE: b"pass\n" * 99}, evidence.facts)
@@ -67,19 +67,19 @@ def fix(tmp_path, monkeypatch):
 GENERATOR, OTHER, SET = Use("generator", 10), Use("generator", 20), Use("set", 30)
 
 
-def test_a_patch_is_proved_by_two_runs_with_nothing_applied(fix):
+def test_a_patch_is_proved_by_two_runs_and_watched_in_a_third_with_nothing_applied(fix):
     assert fix([GENERATOR], {10: ["cure 10", "crash"]}) == ["cure 10"]
-    assert [(run.modes.pins, run.steering.held) for run in fix.runs] == [((), frozenset())] * 2
+    assert [(run.modes.pins, run.steering.held) for run in fix.runs] == [((), frozenset())] * 3
 
 
 def test_a_race_needs_five_runs(fix):
     fix([Use("futures", 10)], {10: ["cure 10"]})
-    assert len(fix.runs) == fix.proved.runs == 5
+    assert (len(fix.runs), fix.proved.runs) == (5 + 1, 5)
 
 
 def test_candidates_that_crash_or_do_nothing_give_way_to_the_next(fix):
     assert fix([GENERATOR], {10: ["crash", "nothing", "cure 10"]}) == ["cure 10"]
-    assert len(fix.runs) == 1 + 2 + 2
+    assert len(fix.runs) == 1 + 2 + 3
 
 
 @pytest.mark.parametrize("bad", ["crash", "nothing"])
@@ -98,6 +98,20 @@ def test_a_fault_that_shows_only_once_the_first_is_mended_is_mended_too(fix):
     candidates = {10: ["cure 10, uncover 30"], 30: ["cure 30"]}
     assert fix([GENERATOR], candidates, hidden=[SET]) == ["cure 10, uncover 30", "cure 30"]
     assert [(f.cause, f.line) for f in fix.proved.uncovered] == [("hash-order", 30)]
+
+
+def test_an_edit_stays_while_its_line_would_draw_without_it(fix):
+    coin = Use("generator", 20)
+    lucky = {(run, 20): 1 for run in range(12, 40)}  # after the check, it always falls alike
+    assert fix([GENERATOR, coin], {10: ["cure 10"], 20: ["cure 20"]}, luck=lucky) == [
+        "cure 10",
+        "cure 20",
+    ]
+
+
+def test_a_generator_that_is_left_without_a_seed_calls_for_more_runs(fix):
+    fix([GENERATOR, OTHER._replace(is_fault=False)], {10: ["cure 10"]})
+    assert fix.proved.runs == 5
 
 
 def test_a_change_that_another_makes_needless_is_dropped(fix):

@@ -62,3 +62,8 @@ def test_a_walk_keeps_its_files_its_pruning_and_its_direction(tmp_path, source, 
 
 def test_what_a_library_lists_has_no_edit():
     assert not patches("from lib import load\nv = list(load(folder))  # <-", "fs-order")
+
+
+def test_a_split_by_position_gets_a_warning():
+    (patch,) = patches("import os\nv = os.listdir(d)  # <-\ntest = v[:10]", "fs-order")
+    assert "shuffle it first" in patch.notes[0]

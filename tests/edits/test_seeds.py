@@ -300,6 +300,55 @@ def test_a_call_that_a_short_run_saw_once_may_still_come_again():
     assert len(set(one)) == 3
 
 
+def test_a_call_in_a_loop_of_one_turn_may_come_again():
+    source = """
+        import random
+        def epoch():
+            rng = random.Random()  # <-
+            return rng.random()
+        result = [epoch() for _ in range(3)]
+    """
+    assert all(len(set(one)) == 3 for one, _ in results_of(source))
+
+
+@pytest.mark.parametrize(
+    ("body", "evidence"),
+    [
+        (
+            "def set_seed(seed):\n    random.seed(seed)\nfor _ in range(3):\n    set_seed(0)\n    result.append(np.random.rand())  # <-",
+            NUMPY,
+        ),
+        (
+            "def noise(seed):\n    return random.Random(seed or None).random()  # <-\nresult = [noise(0) for _ in range(3)]",
+            {},
+        ),
+        (
+            "SEED = None\nfor _ in range(3):\n    result.append(random.Random(SEED).random())  # <-",
+            {},
+        ),
+    ],
+)
+def test_a_seed_that_the_program_sets_in_a_loop_is_not_extended(body, evidence):
+    found = list(results_of(f"import random, numpy as np\nresult = []\n{body}\n", **evidence))
+    assert found and all(one == other and len(set(one)) == 3 for one, other in found)
+
+
+def test_a_late_seed_does_not_move_above_what_changes_it():
+    source = (
+        "import torch\nargs.seed += offset()\nmodel = build()  # <-\ntorch.manual_seed(args.seed)\n"
+    )
+    assert "offset()\ntorch.manual_seed(args.seed)\nmodel" in text_of(
+        patches(source, CAUSE, **TORCH)[0]
+    )
+
+
+def test_forked_workers_get_no_generator_of_ids_that_they_would_share():
+    workers = [use(process=name, role="pool") for name in "ab"]
+    assert not patches(
+        "import uuid\ndef f():\n    return uuid.uuid4()  # <-\n", CAUSE, workers, source=SYSTEM
+    )
+
+
 def test_reseeding_is_removed_where_a_seed_holds_for_the_whole_run():
     source = "import random\nrandom.seed(1)\nfor _ in x:\n    random.seed()  # <-\n    random.shuffle(x)\n"
     assert first(source, uses=OFTEN) == ["-random.seed()"]
@@ -329,6 +378,7 @@ def test_entropy_gives_way_only_where_it_is_a_seed():
     assert first(seeding, source=SYSTEM)[2:] == ["+import random", "+random.seed(0)"]
     for line, source in [
         ("key = os.urandom(16)", SYSTEM),
+        ("mask_seed = os.urandom(32).hex(); hmac.new(mask_seed)", SYSTEM),
         ("password = random.SystemRandom().choices(letters, k=9)", SYSTEM),
         ("seed = secrets.randbits(32)", SECRETS),
     ]:

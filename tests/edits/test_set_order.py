@@ -152,3 +152,10 @@ def test_high_bits_and_the_sign_stay_even(use):
 def test_salted_hashes_stay_independent():
     patch = for_hash("v = [hash('a' + w) % 2 == hash('b' + w) % 2 for w in words]  # <-")[0]
     assert 400 < sum(run(patch, words=[f"{n:04}" for n in range(1000)])["v"]) < 600
+
+
+def test_a_split_by_position_still_mixes_like_items():
+    paths = [f"{kind}/{n}" for kind in ("cat", "fox") for n in range(20)]
+    source = "items = list(set(paths))  # <-\ntest = items[:10]"
+    assert {path[:3] for path in run(for_set(source)[0], paths=paths)["test"]} == {"cat", "fox"}
+    assert added(for_set(f"{source}\nshuffle(items)")[0]) == ["items = sorted(set(paths))"]

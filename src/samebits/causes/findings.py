@@ -8,7 +8,7 @@ from typing import NamedTuple
 from samebits.causes.suspects import Suspect
 from samebits.compare import Comparison
 from samebits.compare.difference import Difference
-from samebits.remedies import Call, Remedy, advice_of
+from samebits.remedies import Remedy, advice_of
 from samebits.report.fields import Clues, Confidence, Finding
 from samebits.report.words import short_path
 
@@ -40,9 +40,8 @@ def finding_for(suspect: Suspect, difference: Difference, proof: Proof, words: W
     told = words.summary, proof.evidence, advice_of(words.remedies)
     place = short_path(file), line, op
     finding = Finding(suspect.unit.cause, *place, proof.confidence, *told, suspect.library)
-    calls = tuple(remedy.statement for remedy in words.remedies if isinstance(remedy, Call))
     seen = suspect.unit.source, suspect.detail, suspect.called, suspect.entered
-    finding._clues = Clues(*seen, calls, suspect.also, words.cost)
+    finding._clues = Clues(*seen, suspect.also, words.cost)
     return finding
 
 

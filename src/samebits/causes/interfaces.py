@@ -40,6 +40,10 @@ class Testable(ABC):
         """Choose what to hold and then free in a patched program, where that rules out luck."""
         return set()
 
+    def leaves_to_chance(self, run: Trace) -> bool:
+        """Tell whether a patched program still has a source that two runs could hide by luck."""
+        return False
+
     def suspects(self, case: Case, baseline: Trace) -> list[Suspect]:
         """List what the trials are to free, one by one if need be."""
         return sighted(self.cause, baseline)

@@ -16,7 +16,7 @@ from samebits.errors import SamebitsError
 if TYPE_CHECKING:
     from samebits.report.model import Report
     from samebits.workflows.check import Messages, Request
-    from samebits.workflows.last_check import Findings
+    from samebits.workflows.last_check import KeptCheck
 
 Arguments = dict[str, Any]  # the command, and the options that decide what a check finds
 _SECONDS = 60.0
@@ -121,7 +121,7 @@ def messages(is_verbose: bool) -> Messages:
     return Messages(output.warn, output.progress, output.log if is_verbose else lambda line: None)
 
 
-def remember(arguments: Arguments, findings: Findings | None) -> bool:
+def remember(arguments: Arguments, findings: KeptCheck | None) -> bool:
     """Keep this as the folder's last check, and tell whether that was done."""
     from samebits.probe import start
     from samebits.trace.redaction import command_without_secrets
@@ -150,8 +150,10 @@ def name_fix(report: Report, arguments: Arguments, is_remembered: bool) -> None:
             words += (
                 [flag] if value is True else [word for each in values for word in (flag, str(each))]
             )
-    command = (*words, "--", *arguments["command"])
-    report._display = replace(report._display, fix_command=command, is_remembered=is_remembered)
+    whole = (*words, "--", *arguments["command"])
+    before = ("--before", arguments["before"]) * bool(arguments["before"])
+    short = (*words[:2], *before) if is_remembered else whole
+    report._display = replace(report._display, fix_command=whole, short_fix_command=short)
 
 
 def status_with_hazards(status: int, report: Report, request: Request) -> int:

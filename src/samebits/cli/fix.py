@@ -13,7 +13,7 @@ from samebits.cli import checking, output
 from samebits.errors import SamebitsError
 
 if TYPE_CHECKING:
-    from samebits.workflows.last_check import Findings
+    from samebits.workflows.last_check import KeptCheck
 
 
 @click.command(context_settings=output.TAKES_A_COMMAND)
@@ -54,7 +54,7 @@ def fix(
     return checking.status_with_hazards(status, report, request) if fail_on_hazards else status
 
 
-def _from_last_check(given: checking.Arguments) -> tuple[checking.Arguments, Findings | None]:
+def _from_last_check(given: checking.Arguments) -> tuple[checking.Arguments, KeptCheck | None]:
     """Return its arguments with those given now on top, and its findings if that changes none."""
     from samebits.report.words import printable
     from samebits.workflows import last_check
@@ -63,6 +63,10 @@ def _from_last_check(given: checking.Arguments) -> tuple[checking.Arguments, Fin
         raise SamebitsError(
             "no command was given, and no check is known in this folder; for example: "
             "samebits fix -- python train.py"
+        )
+    if (before := last.arguments.get("before")) and not given["before"]:
+        raise SamebitsError(  # what it changes is not undone, so it never runs unasked
+            f"the last check here had --before {printable(shlex.quote(before))}: give that again"
         )
     source_of = click.get_current_context().get_parameter_source
     chosen = {k: v for k, v in given.items() if v and source_of(k) is ParameterSource.COMMANDLINE}

@@ -12,8 +12,8 @@ from samebits.diagnose.evidence import Evidence, evidence_of
 from samebits.diagnose.journal import Journal
 from samebits.diagnose.plan import plan_check
 from samebits.diagnose.planner import Options, Plan
-from samebits.diagnose.proof import Flaw, Proof, planner_for
-from samebits.edits.change import Change
+from samebits.diagnose.proof import Flaw, PatchRuns, planner_for
+from samebits.edits.change import Change, together
 from samebits.edits.faults import Fault
 from samebits.edits.patch.applying import BadChangeError, Patch
 from samebits.edits.syntax.program import Program
@@ -70,6 +70,7 @@ class _Search:
         self._left: dict[Fault, list[Change]] = {}  # the first is the one that is being tried
         self._uncovered: dict[Fault, Finding] = {}
         self._flaws: dict[Change, Flaw | None] = {}
+        self._runs: dict[Change, int] = {}  # that had to agree
         self._checks = 0
 
     def prove(self) -> Plan[Proved]:
@@ -86,13 +87,13 @@ class _Search:
         needed = self._chosen()
         for change in list(needed):
             rest = [other for other in needed if other != change]
-            if rest and not (yield from self._flaw_of(rest)):
+            if rest and not (yield from self._is_needed(change, rest)):
                 needed = rest
         patch = self._patch(needed)
         uncovered = tuple(
             f for fault, f in self._uncovered.items() if self._left[fault][0] in needed
         )
-        return Proved(patch.old, patch.new, patch.notes, self._conditions.runs, uncovered)
+        return Proved(patch.old, patch.new, patch.notes, self._runs[together(needed)], uncovered)
 
     def _add(self, fault: Fault) -> None:
         try:
@@ -111,23 +112,32 @@ class _Search:
                 self._left[fault] = [change]
                 return
 
+    def _is_needed(self, change: Change, rest: list[Change]) -> Plan[bool]:
+        faults = [fault for fault, changes in self._left.items() if changes[0] == change]
+        proof = self._proof(self._patch(rest))
+        if (seen := proof.unforced(faults)) and (yield from proof.still_has(seen)):
+            return True
+        return (yield from self._flaw_of(rest)) is not None
+
     def _chosen(self) -> list[Change]:
         return list(dict.fromkeys(changes[0] for changes in self._left.values()))
 
     def _patch(self, changes: Iterable[Change]) -> Patch:
-        return Patch(sum(changes, Change()), self._program.sources)
+        return Patch(together(changes), self._program.sources)
 
-    def _proof(self, patch: Patch) -> Proof:
-        return Proof(patch, self._conditions, self._options, self._journal)
+    def _proof(self, patch: Patch) -> PatchRuns:
+        return PatchRuns(patch, self._conditions, self._options, self._journal)
 
     def _flaw_of(self, changes: list[Change]) -> Plan[Flaw | None]:
-        if (whole := sum(changes, Change())) not in self._flaws:
+        if (whole := together(changes)) not in self._flaws:
             try:
                 patch = self._patch(changes)
             except BadChangeError as error:
                 return Flaw(str(error))
             self._journal.announce("trying", patch.new_lines())
-            self._flaws[whole] = yield from self._proof(patch).find_flaw(self._left)
+            proof = self._proof(patch)
+            self._flaws[whole] = yield from proof.find_flaw(self._left)
+            self._runs[whole] = proof.runs
         return self._flaws[whole]
 
     def _harmful(self) -> Plan[list[Fault]]:
@@ -162,7 +172,7 @@ class _Search:
                 self._uncovered[fault] = replace(finding, file=short_path(file), line=line)
                 self._conditions = self._conditions._replace(runs=runs)
                 self._add(fault)
-        is_stuck = not remaining and sum(self._chosen(), Change()) in self._flaws
+        is_stuck = not remaining and together(self._chosen()) in self._flaws
         return list(self._left)[-1:] if is_stuck else list(dict.fromkeys(remaining))
 
     def _drop_candidate(self, fault: Fault, flaw: Flaw) -> None:

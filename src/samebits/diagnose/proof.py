@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from typing import NamedTuple
 
 from samebits.causes.suspects import sighted
@@ -12,15 +12,17 @@ from samebits.compare.alignment import SiteKey
 from samebits.compare.losses import first_nan
 from samebits.compare.work import least
 from samebits.diagnose.evidence import Conditions
+from samebits.diagnose.fix import MANY_RUNS
 from samebits.diagnose.ignoring import why_hidden
 from samebits.diagnose.journal import Journal
 from samebits.diagnose.planner import Options, Plan, Planner
 from samebits.edits.faults import Fault
 from samebits.edits.patch.applying import Patch
 from samebits.probe.places import ANY_SOURCE, Hold, Place
+from samebits.probe.settings import Steering
 from samebits.report.words import at, count
 from samebits.run.experiment import Experiment, RunError
-from samebits.trace.events import Seeded
+from samebits.trace.events import PatchError, Seeded
 from samebits.trace.reader import Trace
 
 _SHARE_OF_STEPS = 0.5  # that must remain, since another seed can stop a training sooner
@@ -33,13 +35,14 @@ class Flaw(NamedTuple):
     is_difference: bool = False  # it does no harm, but the runs still differ
 
 
-class Proof:
+class PatchRuns:
     """The runs of one patch. Nothing is pinned, and nothing held but what `--ignore` names."""
 
     def __init__(
         self, patch: Patch, conditions: Conditions, options: Options, journal: Journal
     ) -> None:
         self._patch, self._conditions = patch, conditions
+        self.runs = conditions.runs  # that must agree
         self._planner = planner_for(patch, options, journal)
         lines = tuple(map(patch.moved, conditions.ignored.lines))
         self._planner.ignored = conditions.ignored._replace(lines=lines)
@@ -47,50 +50,71 @@ class Proof:
     def find_flaw(self, faults: Collection[Fault]) -> Plan[Flaw | None]:
         """Try everything that could show that the patch fails to mend these faults."""
         try:
-            flaw = yield from self._plain_runs(faults)
-            if not flaw and self._patch.watched != self._patch.new:
-                flaw = yield from self.find_harm(faults)
+            flaw = (yield from self._plain_runs(faults)) or (yield from self.find_harm(faults))
             return flaw or (yield from self._forced(faults))
         except RunError as error:
             return Flaw(str(error))
 
     def find_harm(self, faults: Collection[Fault]) -> Plan[Flaw | None]:
-        """Run the program once, to see that it works and that no new seed is used twice."""
+        """Run the program once, to see that no patched line raises and no seed is used twice."""
         why = "the patch must keep the work, and give no two generators or calls the same stream"
+        copies = tuple(self._patch.watched.items())
+        steering = self._planner.steering._replace(
+            substitutes=copies, patched_lines=self._patch.places()
+        )
         try:
-            run = yield from self._run("watching the patch", why, sources=self._patch.watched)
+            run = yield from self._run("watching the patch", why, steering)
         except RunError as error:
             return Flaw(str(error))
         seeds = Counter(seed for process in run.processes for seed in process.all(Seeded))
-        if max(seeds.values(), default=0) > 1:
-            self._planner.journal.conclude(words := "the same seed would be used more than once")
-            return Flaw(words)
-        return self._harm_in(run, faults)
+        errors = (error for process in run.processes for error in process.all(PatchError))
+        harms = [f"{at(*self._patch.original(Place(*e[:2])))} raises {e.message}" for e in errors]
+        harms += ["the same seed would be used more than once"] * (
+            max(seeds.values(), default=0) > 1
+        )
+        if harms:
+            self._planner.journal.conclude(harms[0])
+        return Flaw(harms[0]) if harms else self._harm_in(run, faults)
+
+    def unforced(self, faults: Collection[Fault]) -> list[Fault]:
+        """List the faults whose source a plain run shows, and that the proof cannot force."""
+        return [fault for fault in faults if fault.uses_here and not self._holds_for([fault])]
+
+    def still_has(self, faults: Collection[Fault]) -> Plan[bool]:
+        """Tell whether a line of these faults still uses its source, which no luck can hide."""
+        why = "an edit is needed if its line still uses the source without it"
+        try:
+            run = yield from self._planner.run("leaving an edit out", why, self._planner.steering)
+        except RunError:
+            return True
+        return any(
+            suspect.unit.source == fault.clues.source
+            and suspect.place
+            and self._patch.original(suspect.place) == fault.place
+            for fault in faults
+            for suspect in sighted(fault.cause, run)
+        )
 
     def _plain_runs(self, faults: Collection[Fault]) -> Plan[Flaw | None]:
-        first, runs = None, self._conditions.runs
-        for n in range(runs):
-            purpose = f"proving the patch, run {n + 1} of {runs}"
+        planner, runs = self._planner, list[Trace]()
+        while len(runs) < self.runs:
+            purpose = f"proving the patch, run {len(runs) + 1} of {self.runs}"
+            steering = planner.steering._replace(variant=len(runs) % 2)
             run = yield from self._run(
-                purpose, "fresh runs of the patched program must agree", n % 2
+                purpose, "fresh runs of the patched program must agree", steering
             )
             if harm := self._harm_in(run, faults):
                 return harm
-            if first is None:
-                first = run
-            elif flaw := self._flaw_in(self._planner.compare(first, run, self._excused())):
+            if runs and (flaw := self._flaw_in(planner.compare(runs[0], run, self._excused()))):
                 return flaw
+            if any(cause.leaves_to_chance(run) for cause in planner.testable.values()):
+                self.runs = max(self.runs, MANY_RUNS)
+            runs.append(run)
         return None
 
     def _forced(self, faults: Collection[Fault]) -> Plan[Flaw | None]:
         """Push the sources both ways, since a small set or a slow clock often agrees by luck."""
-        planner = self._planner
-        held = frozenset(
-            Hold(fault.cause, source)
-            for fault in faults
-            if fault.cause in planner.testable
-            for source in planner.testable[fault.cause].sources_to_force(fault.clues.source)
-        )
+        planner, held = self._planner, self._holds_for(faults)
         if not held:
             return None
         why = "the patched program must not care which way these sources go"
@@ -107,16 +131,18 @@ class Proof:
         )
         return self._flaw_in(planner.compare(baseline, other))
 
-    def _run(
-        self, purpose: str, why: str, variant: int = 0, sources: Mapping[str, bytes] | None = None
-    ) -> Plan[Trace]:
-        planner = self._planner
-        steering = planner.steering._replace(variant=variant)
-        if sources:
-            steering = steering._replace(substitutes=tuple(sources.items()))
-        return planner.carry_out(
-            Experiment(purpose, planner.modes, steering, self._conditions.level), why
+    def _holds_for(self, faults: Collection[Fault]) -> frozenset[Hold]:
+        causes = self._planner.testable
+        return frozenset(
+            Hold(fault.cause, source)
+            for fault in faults
+            if fault.cause in causes
+            for source in causes[fault.cause].sources_to_force(fault.clues.source)
         )
+
+    def _run(self, purpose: str, why: str, steering: Steering) -> Plan[Trace]:
+        experiment = Experiment(purpose, self._planner.modes, steering, self._conditions.level)
+        return self._planner.carry_out(experiment, why)
 
     def _excused(self) -> list[SiteKey]:
         keys = ((op, Place(file or "", line or 0)) for op, file, line in self._conditions.excused)

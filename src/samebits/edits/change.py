@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -33,6 +34,11 @@ class Change:
     def noting(self, note: str) -> Change:
         """Return it with a note. One that begins with "warning: " is shown as a warning."""
         return self + Change(notes=(note,))
+
+
+def together(changes: Iterable[Change]) -> Change:
+    """Join changes into one."""
+    return sum(changes, Change())
 
 
 def imported(name: str) -> str:

@@ -7,7 +7,7 @@ import re
 import textwrap
 from collections.abc import Sequence
 
-from samebits.edits.change import END, MARK, Change, Splice, as_seed
+from samebits.edits.change import END, MARK, Change, Splice, as_seed, together
 from samebits.edits.syntax.source import (
     Source,
     block_of,
@@ -57,7 +57,7 @@ def argument(call: ast.Call, name: str, position: int | None = None) -> ast.expr
 def set_keywords(call: ast.Call, **values: str) -> Change:
     """Give keyword arguments these values, and add those that the call lacks."""
     there = {name: old for name in values if (old := argument(call, name))}
-    change = sum((replace(old, values[name]) for name, old in there.items()), Change())
+    change = together(replace(old, values[name]) for name, old in there.items())
     new = [f"{name}={value}" for name, value in values.items() if name not in there]
     return change + add_arguments(call, *new) if new else change
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import sys
 
-from samebits.edits.change import Change, imported
+from samebits.edits.change import Change, imported, together
 from samebits.edits.editing import insert_before, replace
 from samebits.edits.start import after_imports
 from samebits.edits.syntax.names import qualified
@@ -21,7 +21,7 @@ def set_variables(program: Program, **values: str) -> Change:
     changes = [replace(old, f'"{values[name]}"') for name, old in there.items()]
     lines = [f'{ENVIRON}["{name}"] = "{v}"' for name, v in values.items() if name not in there]
     changes += [before_libraries(script, "\n".join(lines)) for script in program.scripts if lines]
-    return sum(changes, Change())
+    return together(changes)
 
 
 def assigned_to(name: str, program: Program) -> ast.expr | None:

@@ -96,19 +96,20 @@ def seed_variables(where: ast.AST, program: Program) -> list[str]:
     """List the program's own seeds that can be read at a node, the nearest first."""
     names = [name for name in names_at(where) if _is_variable(name, where)]
     found = [(names.index(name), name) for name in names if is_seed_name(name)]
+    found = [(n, name) for n, name in found if not _is_always_none(name, where, program)]
     for node in _seeds_read_by(program):
         root = node
         while isinstance(root, ast.Attribute | ast.Subscript):
             root = root.value
         if root is not node and last_name(root) in names and _is_shared(node, root, where):
             found.append((names.index(last_name(root)), text_of(node)))
-    for option in (o for call in program.calls for o in options_of(call) if is_seed_name(o)):
+    for option in (o for call in program.calls for o in destinations_of(call) if is_seed_name(o)):
         holders = (name for name in names if _holds_options(name, where, program))
         found += [(names.index(name), f"{name}.{option}") for name in holders]
     return list(dict.fromkeys(text for _, text in sorted(found, key=lambda each: each[0])))
 
 
-def options_of(call: ast.Call) -> list[str]:
+def destinations_of(call: ast.Call) -> list[str]:
     """List the attributes under which an `add_argument` may store its value."""
     if last_name(call) != "add_argument":
         return []
@@ -137,6 +138,13 @@ def _is_variable(name: str, where: ast.AST) -> bool:
     if any(isinstance(each, ast.alias) for each in found):  # `from random import seed` is none
         return name.isupper() or not is_seed_name(name)
     return all(isinstance(each, ast.Name | ast.arg) for each in found)
+
+
+def _is_always_none(name: str, where: ast.AST, program: Program) -> bool:
+    if any(isinstance(binding, ast.arg) for binding in bindings(name, where)):
+        return False  # not every caller is seen
+    values = [v for binding in bindings(name, where) for v in program.assigned_to(binding)]
+    return bool(values) and all(text_of(value) == "None" for value in values)
 
 
 def _holds_options(name: str, where: ast.AST, program: Program) -> bool:

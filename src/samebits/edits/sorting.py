@@ -6,7 +6,9 @@ import ast
 
 from samebits.edits.change import Change
 from samebits.edits.editing import add_arguments, argument, replace, wrap
-from samebits.edits.syntax.names import qualified
+from samebits.edits.syntax.flow import ends_of
+from samebits.edits.syntax.names import last_name, qualified
+from samebits.edits.syntax.program import Program
 from samebits.edits.syntax.source import parent, text_of
 
 _ORDER_FREE = "len", "bool", "any", "all", "set", "frozenset", "isinstance"
@@ -48,6 +50,18 @@ def is_order_lost(node: ast.expr) -> bool:
     if name in ("list", "tuple"):
         return is_order_lost(above)
     return name in _ORDER_FREE or (name in _BY_KEY and not argument(above, "key"))
+
+
+def is_split_by_position(node: ast.expr, program: Program) -> bool:
+    """Tell whether a sequence is sliced with no shuffle first, so its order picks the parts."""
+    call = parent(node)
+    ends = ends_of(
+        call if isinstance(call, ast.Call) and qualified(call) in ("list", "tuple") else node,
+        program,
+    )
+    takers = [last_name(parent(end) or end) for end in ends]
+    is_sliced = any(isinstance(getattr(parent(end), "slice", None), ast.Slice) for end in ends)
+    return is_sliced and not any("shuffle" in name for name in takers)
 
 
 def _only_argument_of(node: ast.expr, name: str) -> ast.Call | None:

@@ -136,5 +136,6 @@ def _bound_by(statement: ast.stmt) -> set[str]:
     if isinstance(statement, Function | ast.ClassDef):
         return {statement.name}
     nodes = list(ast.walk(statement))
-    names = {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
+    targets = [n for n in nodes if isinstance(getattr(n, "ctx", None), ast.Store)]
+    names = {n.id for target in targets for n in ast.walk(target) if isinstance(n, ast.Name)}
     return names | {n.asname or n.name.partition(".")[0] for n in nodes if isinstance(n, ast.alias)}

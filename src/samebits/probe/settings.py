@@ -100,6 +100,7 @@ class Steering(NamedTuple):
     ignored: Ignored = Ignored()
     lines: Literal["brief", "long"] | None = None  # zoom on them, and follow loops for so long
     substitutes: tuple[tuple[str, bytes], ...] = ()  # real paths, and the source to run for each
+    patched_lines: frozenset[Place] = frozenset()  # of those, at which errors are to be recorded
 
 
 class Supervision(NamedTuple):

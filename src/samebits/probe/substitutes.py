@@ -12,11 +12,9 @@ from typing import Any
 from samebits.probe import signals
 from samebits.probe.patches import Function
 from samebits.probe.rewriting import Rule, rewrite_on_load
-from samebits.probe.session import Session, stable_bits
-from samebits.probe.settings import SEED_WATCHER, copy_of
-from samebits.trace.events import Seeded
-
-_MOST_SEEDS = 1000  # that are recorded of one stream in one process
+from samebits.probe.session import Session
+from samebits.probe.settings import copy_of
+from samebits.probe.watching import Watcher, is_file
 
 
 class Substitutes:
@@ -26,17 +24,17 @@ class Substitutes:
         self._session = session
         self._numbers = {path: n for n, (path, _) in enumerate(session.steering.substitutes)}
         self._names = {os.path.basename(path) for path in self._numbers}
-        self._seeds: dict[tuple[str, str], int] = {}
         patches = session.patches
         for path in self._numbers:
-            rule = Rule(partial(_is_file, path), partial(self._loaded, path))
+            rule = Rule(partial(is_file, path), partial(self._loaded, path))
             rewrite_on_load(patches, rule, signals.for_all_runs(session.control))
         patches.wrap(builtins, "open", self._open)
         patches.wrap(io, "open", self._open)
         patches.on_import(
             "tokenize", lambda module: patches.wrap(module, "_builtin_open", self._open)
         )
-        patches.set(builtins, SEED_WATCHER, self._watch_seed)
+        if session.steering.patched_lines:
+            Watcher(session)
 
     def _loaded(self, path: str, tree: ast.Module) -> ast.Module:
         signals.send(self._session.control, f"{self._numbers[path]}{signals.SUBSTITUTED}")
@@ -51,15 +49,3 @@ class Substitutes:
             if is_likely and (number := self._numbers.get(os.path.realpath(name))) is not None:
                 file = copy_of(number, self._session.control)
         return original(file, mode, *args, **kwargs)
-
-    def _watch_seed(self, stream: str, seed: Any) -> Any:
-        key = self._session.name, stream
-        self._seeds[key] = self._seeds.get(key, 0) + 1
-        if self._session.recorder and self._seeds[key] <= _MOST_SEEDS:
-            plain = int(seed) if hasattr(seed, "__index__") else seed
-            self._session.recorder.event(Seeded(stream, stable_bits(plain)))
-        return seed
-
-
-def _is_file(path: str, name: str) -> bool:
-    return os.path.realpath(name) == path

@@ -124,7 +124,6 @@ class Clues(NamedTuple):
     detail: str = ""  # of its sighting
     packages: tuple[str, ...] = ()  # the libraries that the line called, the likeliest first
     code: str = ""  # against which the rows of the libraries' table are matched
-    calls: tuple[str, ...] = ()  # the statements that the advice names
     also: tuple[Place, ...] = ()  # other lines that have a part in it
     cost: str | None = None  # the note that goes with its pin
 
@@ -215,7 +214,7 @@ class Display:
     cell_diffs: str = ""  # the patch as it changes a notebook's cells
     originals: str | None = None  # where the files are kept that the patch has replaced
     fix_command: tuple[str, ...] = ()  # that makes or writes a patch
-    is_remembered: bool = False  # so that `samebits fix` alone does the same
+    short_fix_command: tuple[str, ...] = ()  # that does the same by going on from this check
 
 
 @dataclass

@@ -110,12 +110,11 @@ def patch_lines(patch: str) -> list[str]:
     return [printable(line.removesuffix("\r")) for line in patch.removesuffix("\n").split("\n")]
 
 
-def next_step(report: Results, is_short: bool) -> tuple[str, str]:
+def next_step(report: Results, command: tuple[str, ...]) -> tuple[str, str]:
     """Return the heading and the command that lead to a patch, or from it to the user's files."""
     has_patch = bool(report.fix and report.fix.patch)
-    start, rest = report._display.fix_command[:2], report._display.fix_command[2:]
     title = "to apply it:" if has_patch else "for a tested patch to your source:"
-    return title, shlex.join([*start, *["--write"] * has_patch, *rest * (not is_short)])
+    return title, shlex.join([*command[:2], *["--write"] * has_patch, *command[2:]])
 
 
 def is_in_notebook(report: Results) -> bool:

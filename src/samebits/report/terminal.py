@@ -52,7 +52,7 @@ def next_step(report: Results) -> Text:
     """Return the command that makes a patch or writes it, or say that it is written."""
     if report._display.originals:
         return Text("the patch is written", "bold green")
-    title, command = phrases.next_step(report, report._display.is_remembered)
+    title, command = phrases.next_step(report, report._display.short_fix_command)
     return Text.assemble((title, "bold"), f"\n  {printable(command)}")
 
 

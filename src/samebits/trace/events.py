@@ -352,6 +352,14 @@ class Seeded(NamedTuple):
     digest: int
 
 
+class PatchError(NamedTuple):
+    """In a run that tries a patch, an error at one of its lines, which the program may catch."""
+
+    file: str
+    line: int
+    message: str
+
+
 class Launched(NamedTuple):
     """In a check, what a process was given by the shell or the script that started it."""
 
@@ -453,5 +461,6 @@ Event = (
     | Kept
     | LineRun
     | Seeded
+    | PatchError
 )
 EVENT_TYPES: tuple[type[Event], ...] = get_args(Event)

@@ -25,7 +25,7 @@ from samebits.run.command import CommandRunner, Program
 from samebits.run.experiment import RunError, Runner
 from samebits.run.function import Applier, FunctionRunner
 from samebits.run.scripts import deliver
-from samebits.workflows.last_check import Findings, variables
+from samebits.workflows.last_check import KeptCheck, variables
 from samebits.workflows.result import Result
 from samebits.workspace.home import new_check_folder, remove_traces, warning_of_bulk
 from samebits.workspace.lock import alone_in
@@ -93,7 +93,7 @@ def check_function(
 
 
 def check_command(
-    request: Request, keep: Callable[[Findings | None], object], messages: Messages
+    request: Request, keep: Callable[[KeptCheck | None], object], messages: Messages
 ) -> AbstractContextManager[Result]:
     """Check a command, and hand what it found to `keep`. Its traces last until the block ends."""
 
@@ -105,11 +105,11 @@ def check_command(
     return with_protection(request.program, messages, work)
 
 
-def findings_of(result: Result, runner: CommandRunner) -> Findings | None:
+def findings_of(result: Result, runner: CommandRunner) -> KeptCheck | None:
     """Copy out of a check what a patch needs, unless it could not tell."""
     if result.report.verdict == "inconclusive":
         return None
-    return Findings(deepcopy(result.report), result.evidence, runner.reach, variables())
+    return KeptCheck(deepcopy(result.report), result.evidence, runner.reach, variables())
 
 
 @contextmanager

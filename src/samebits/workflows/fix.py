@@ -19,16 +19,16 @@ from samebits.report.model import Report
 from samebits.report.words import short_path, some
 from samebits.run.command import CommandRunner
 from samebits.workflows.check import Messages, Request, check, findings_of, follow, with_protection
-from samebits.workflows.last_check import Findings
+from samebits.workflows.last_check import KeptCheck
 from samebits.workflows.result import Result
 from samebits.workspace.patching import changed_among, write_all
 
 _LARGEST = 16 << 20  # bytes of a script; a notebook's outputs may take any number
-Keep = Callable[[Findings | None], object]  # remembers them for the next `samebits fix`
+Keep = Callable[[KeptCheck | None], object]  # remembers them for the next `samebits fix`
 
 
 def fix_command(
-    request: Request, earlier: Findings | None, writes: bool, keep: Keep, messages: Messages
+    request: Request, earlier: KeptCheck | None, writes: bool, keep: Keep, messages: Messages
 ) -> AbstractContextManager[Result]:
     """Prove a patch for a command, from an earlier check's findings if they still hold."""
 
@@ -56,18 +56,22 @@ def fix_command(
     return with_protection(request.program, messages, work)
 
 
-def _if_still_true(earlier: Findings | None, writes: bool, messages: Messages) -> Findings | None:
+def _if_still_true(earlier: KeptCheck | None, writes: bool, messages: Messages) -> KeptCheck | None:
     if earlier is None:
         return None
-    if writes and earlier.proved:
-        _refuse_changed(earlier.proved, "since the patch was proved")
-    if changed := earlier.what_changed():
-        messages.warn(f"{changed} changed since the last check, so the program is checked again")
+    files = earlier.changed_files()
+    if writes and earlier.proved:  # the user has seen that patch, and asks for no other
+        _refuse(files + changed_among(earlier.proved.old), "since the patch was proved")
+        return earlier
+    if changed := [*map(_named, files), *earlier.changed_variables()]:
+        messages.warn(
+            f"{some(changed)} changed since the last check, so the program is checked again"
+        )
     return None if changed else earlier
 
 
 def _prove(
-    findings: Findings, request: Request, runner: CommandRunner, journal: Journal, report: Report
+    findings: KeptCheck, request: Request, runner: CommandRunner, journal: Journal, report: Report
 ) -> Proved | None:
     evidence, files = findings.evidence, {}
     for path in map(Path, evidence.facts.files):
@@ -81,16 +85,19 @@ def _prove(
     except NoPatchError as error:
         report.notes.append(f"no patch was proved: {error}")
         return None
-    _refuse_changed(proved._replace(old=files), "while the patch was proved")
+    _refuse(changed_among(files), "while the patch was proved")
     return proved
 
 
-def _refuse_changed(proved: Proved, when: str) -> None:
-    if changed := changed_among(proved.old):
-        names = some([short_path(path) or "" for path in changed])
+def _refuse(changed: list[str], when: str) -> None:
+    if names := some(list(map(_named, changed))):
         raise SamebitsError(
             f"{names} changed {when}, and nothing was written: run `samebits fix` again"
         )
+
+
+def _named(path: str) -> str:
+    return short_path(path) or path
 
 
 def _add_patch(report: Report, proved: Proved) -> None:
@@ -107,5 +114,5 @@ def _add_patch(report: Report, proved: Proved) -> None:
 
 
 def _written(proved: Proved, originals: str) -> str:
-    names = ", ".join(short_path(path) or "" for path in proved.new)
+    names = ", ".join(map(_named, proved.new))
     return f"the patch is written to {names}; what was there before is kept in {originals}"

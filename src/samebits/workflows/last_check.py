@@ -20,7 +20,6 @@ from samebits import __version__
 from samebits.diagnose.evidence import Evidence
 from samebits.diagnose.patching import Proved
 from samebits.report.model import Report
-from samebits.report.words import short_path, some
 from samebits.run.command import Reach
 from samebits.workspace.home import HOST, home, subfolder
 from samebits.workspace.inputs import Fingerprints
@@ -30,7 +29,7 @@ _KEPT = 30 * 24 * 3600  # seconds
 _OF_THE_SHELL = "_", "OLDPWD", "PWD", "SHLVL", "COLUMNS", "LINES"  # which change between commands
 
 
-class Findings(NamedTuple):
+class KeptCheck(NamedTuple):
     """What a check found, and the patch that has since been proved for it."""
 
     report: Report
@@ -39,21 +38,22 @@ class Findings(NamedTuple):
     variables: dict[str, str]  # digests of the environment
     proved: Proved | None = None
 
-    def what_changed(self) -> str | None:
-        """Name the files or variables that are not as the check found them."""
-        fingerprints, now = Fingerprints(), variables()
-        files = [path for path, was in self.evidence.inputs if fingerprints.of(path) != was]
-        names = [
-            f"${n}" for n in sorted({*now, *self.variables}) if now.get(n) != self.variables.get(n)
-        ]
-        return some([*(short_path(path) or "" for path in files), *names]) or None
+    def changed_files(self) -> list[str]:
+        """List the files that are not as the check's runs found them."""
+        fingerprints = Fingerprints()
+        return [path for path, was in self.evidence.inputs if fingerprints.of(path) != was]
+
+    def changed_variables(self) -> list[str]:
+        """Name the environment variables that are not as they were."""
+        now, then = variables(), self.variables
+        return [f"${name}" for name in sorted({*now, *then}) if now.get(name) != then.get(name)]
 
 
 class LastCheck(NamedTuple):
     """The arguments of a check, and its findings if it had any that can be used."""
 
     arguments: dict[str, Any]
-    findings: Findings | None = None
+    findings: KeptCheck | None = None
 
 
 def variables() -> dict[str, str]:

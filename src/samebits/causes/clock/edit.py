@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from samebits.causes.clock.timer_edits import timer_changes
 from samebits.causes.clock.timers import is_reading, timers_of
-from samebits.edits.change import Change
+from samebits.edits.change import Change, together
 from samebits.edits.faults import Fault
 from samebits.edits.seeds.entropy import seed_in_place_of
 from samebits.edits.syntax.program import Program
@@ -21,11 +21,11 @@ def changes(fault: Fault, program: Program) -> Iterator[Change]:
         found = (each for call in readings for each in seed_in_place_of(call, here, program))
         seeds += filter(None, [[each for each in dict.fromkeys(found) if each.splices]])
     seeded = [
-        sum((each[min(n, len(each) - 1)] for each in seeds), Change())
+        together(each[min(n, len(each) - 1)] for each in seeds)
         for n in range(max(map(len, seeds), default=0))
     ]
     counted = [list(timer_changes(each, fault, program)) for each in timers_of(fault, program)]
     if len(firsts := [each[0] for each in (seeded, *counted) if each]) > 1:
-        yield sum(firsts, Change())
+        yield together(firsts)
     yield from seeded
     yield from (change for found in counted for change in found)

@@ -6,7 +6,7 @@ import ast
 import re
 
 from samebits.causes.clock.timers import Timer, is_reading
-from samebits.edits.change import Change
+from samebits.edits.change import Change, together
 from samebits.edits.editing import insert_after, remove, replace
 from samebits.edits.syntax.flow import reads_of, receivers_of
 from samebits.edits.syntax.program import Program
@@ -43,7 +43,7 @@ def variable_of(statement: ast.stmt) -> ast.expr | None:
 def removed(statements: list[ast.stmt]) -> Change:
     """Take these statements out, but for what else they set."""
     changes = (replace(e, rest) if (rest := _rest_of(e)) else remove(e) for e in statements)
-    return sum(changes, Change())
+    return together(changes)
 
 
 def started(start: ast.stmt, text: str, unused: list[ast.stmt]) -> Change:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from samebits.edits.change import Change
+from samebits.edits.change import Change, together
 from samebits.edits.editing import argument, insert_after, insert_before, replace, wrap
 from samebits.edits.faults import Fault
-from samebits.edits.sorting import is_order_lost, sort
+from samebits.edits.sorting import is_order_lost, is_split_by_position, sort
 from samebits.edits.syntax.flow import ends_of, reads_of
 from samebits.edits.syntax.names import last_name, qualified, unused_name
 from samebits.edits.syntax.program import Program
@@ -19,6 +19,10 @@ _LISTINGS = {
     *("Glob", "ListDirectory"),  # of TensorFlow 1
 }
 _WALKS = "walk", "fwalk", "Walk"
+_SLICED = (
+    "warning: the sorted listing is sliced, so like names fall into one part: "
+    "shuffle it first if that is a split"
+)
 _BY_NAME = "lambda entry: entry.name"  # a `DirEntry` has no order
 
 
@@ -29,7 +33,7 @@ def changes(fault: Fault, program: Program) -> Iterator[Change]:
     for nodes in here, [part for each in here for part in _behind(each, program)]:
         calls = (node for node in dict.fromkeys(nodes) if isinstance(node, ast.Call))
         found = list(filter(None, (_sorted(call, program) for call in calls)))
-        yield from [sum(found, Change()), *found] if found else []
+        yield from [together(found), *found] if found else []
         if found:
             return
 
@@ -49,10 +53,10 @@ def _sorted(call: ast.Call, program: Program) -> Change | None:
     key, ends = _BY_NAME * (name == "scandir"), ends_of(call, program)
     if isinstance(parent(call), ast.withitem) or any(_is_given_to(e, "close") for e in ends):
         used = (end for end in ends if not isinstance(parent(end), ast.Attribute))
-        return sum((sort(end, key) for end in used), Change())
+        return together(sort(end, key) for end in used)
     if any(end is not call and _is_given_to(end, "next", "islice") for end in ends):
         return wrap(call, "iter(sorted(", f", key={key}" * bool(key) + "))")  # it keeps its place
-    return sort(call, key)
+    return sort(call, key) + Change(notes=(_SLICED,) * is_split_by_position(call, program))
 
 
 def _is_given_to(node: ast.expr, *names: str) -> bool:
@@ -61,7 +65,7 @@ def _is_given_to(node: ast.expr, *names: str) -> bool:
 
 def _sorted_walk(call: ast.Call, program: Program) -> Change | None:
     changes = [_walk_at(end, call, program) for end in ends_of(call, program)]
-    return sum(filter(None, changes), Change()) if any(changes) else None
+    return together(filter(None, changes)) if any(changes) else None
 
 
 def _walk_at(node: ast.expr, call: ast.Call, program: Program) -> Change | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from samebits.edits.change import Change, imported
+from samebits.edits.change import Change, imported, together
 from samebits.edits.editing import operand, replace, wrap
 from samebits.edits.seeds.parts import is_seed
 from samebits.edits.syntax.flow import ends_of
@@ -31,7 +31,7 @@ def checksums(expressions: list[ast.expr], program: Program) -> Iterator[Change]
     """Yield changes for every `hash` among these expressions. Text is the likeliest argument."""
     names = [each for each in expressions if _is_hash(each)]
     for guess in (_TEXT, _ANY, _SET) if names else ():
-        yield sum((_replaced(name, guess, program) for name in names), Change())
+        yield together(_replaced(name, guess, program) for name in names)
 
 
 def _is_hash(node: ast.AST) -> bool:

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterable
 
 from samebits.causes.hash_order import sets
-from samebits.edits.change import Change
+from samebits.edits.change import Change, together
 from samebits.edits.editing import insert_before, operand, replace, splice, wrap
 from samebits.edits.syntax.flow import holders_of, reads_of, receivers_of
 from samebits.edits.syntax.names import last_name, qualified, unused_name
@@ -34,7 +34,7 @@ class _Conversion:
         self._dicts = list(nodes)  # the expressions that were sets, which grow as they are followed
 
     def change(self) -> Change:
-        return sum((self._made(each) + self._used(each) for each in self._dicts), Change())
+        return together(self._made(each) + self._used(each) for each in self._dicts)
 
     def _follow(self, *nodes: ast.expr) -> Change:
         self._dicts += [node for node in dict.fromkeys(nodes) if node not in self._dicts]

@@ -9,17 +9,20 @@ from samebits.causes.hash_order import sets
 from samebits.causes.hash_order.checksums import checksums
 from samebits.causes.hash_order.dicts import as_dicts
 from samebits.causes.hash_order.inside import BY_ADDRESS, HASHES, SEED
-from samebits.edits.change import Change
+from samebits.edits.change import Change, imported
 from samebits.edits.editing import insert_after, insert_before, replace
 from samebits.edits.faults import Fault
-from samebits.edits.sorting import is_order_lost, sort
+from samebits.edits.sorting import is_order_lost, is_split_by_position, sort
 from samebits.edits.syntax.names import last_name, qualified, unused_name
 from samebits.edits.syntax.program import Program, loops_around
 from samebits.edits.syntax.source import ancestors, parent, source_of, statement_of, text_of
 
 _NAMING = "name", "id", "index", "idx", "key"  # attributes that may tell objects apart
-_MOST_EXPRESSIONS = 400  # that are looked at on the way back from a line
 _SLOWER = "{} now looks through the whole set for each item that it takes, which is slower"
+_MIXING = f"lambda item: {imported('hashlib.sha256')}(repr(item).encode()).digest()"
+_MIXED = (
+    "{} is sorted by a digest, since it is then sliced: plain order would put like items together"
+)
 _LISTS_TOO = "warning: {} now also sorts the lists that other callers give it"
 
 
@@ -27,7 +30,7 @@ def changes(fault: Fault, program: Program) -> Iterator[Change]:
     """Yield candidates, the best first."""
     expressions, source = program.expressions_at(fault.place), fault.clues.source
     if source == SEED:  # the line only shows the difference
-        expressions = _feeding(expressions, program)
+        expressions = program.behind(expressions)
     if source in (HASHES, SEED) and fault.clues.detail != BY_ADDRESS:
         yield from checksums(expressions, program)
     if source == HASHES:
@@ -47,15 +50,6 @@ def changes(fault: Fault, program: Program) -> Iterator[Change]:
     # A guess is more often the wrong expression than one whose items cannot be sorted.
     yield from (change for way in ways for change in way[:1])
     yield from (change for way in ways for change in way[1:])
-
-
-def _feeding(expressions: list[ast.expr], program: Program) -> list[ast.expr]:
-    found = list(expressions)
-    for each in found:
-        if len(found) < _MOST_EXPRESSIONS:
-            parts = (part for value in program.values_of(each) for part in ast.walk(value))
-            found += [part for part in parts if isinstance(part, ast.expr) and part not in found]
-    return found
 
 
 def _is_order_used(node: ast.expr, program: Program) -> bool:
@@ -97,6 +91,9 @@ def _ways(group: tuple[ast.expr, ...], fault: Fault, program: Program) -> list[C
         names = set(map(last_name, stored))
         keys = [f"lambda item: item.{name}" for name in _NAMING if name in names]
         found = [in_dicts, *(_at_uses(group, key, fault, program) for key in (*keys[:2], ""))]
+    elif any(is_split_by_position(node, program) for node in group):
+        mixed = _at_uses(group, _MIXING, fault, program)
+        found = [mixed and mixed.noting(_MIXED.format(fault.where))]
     else:
         first, *others = _keys(group, program)
         found = [_at_makers(group, first, program), _at_uses(group, first, fault, program)]

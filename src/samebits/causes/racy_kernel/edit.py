@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable, Iterator
 
-from samebits.edits.change import Change, imported
+from samebits.edits.change import Change, imported, together
 from samebits.edits.editing import argument, replace, set_keywords, wrap
 from samebits.edits.environment import ENVIRON, assigned_to, before_libraries, set_variables
 from samebits.edits.faults import Editor, Fault
@@ -98,7 +98,7 @@ def _in_jax(fault: Fault, program: Program) -> Iterator[Change]:
         change = wrap(old, "(" * needs_brackets, ")" * needs_brackets + f' + " {_XLA_FLAG}"')
     else:
         line = f'{ENVIRON}["XLA_FLAGS"] = {ENVIRON}.get("XLA_FLAGS", "") + " {_XLA_FLAG}"'
-        change = sum((before_libraries(script, line) for script in program.scripts), Change())
+        change = together(before_libraries(script, line) for script in program.scripts)
     yield change.noting(_SLOWER)
     yield (change + set_variables(program, PJRT_NPROC="1")).noting(_IN_TURN.format("JAX on a CPU"))
 

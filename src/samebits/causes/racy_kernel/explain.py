@@ -96,7 +96,7 @@ class RacyKernel(Testable, Measured, Evident, LastResort, Refused):
                 finding = Finding(
                     CAUSE, file, site.line, site.op, "confirmed", *words, site.library
                 )
-                finding._clues = Clues(site.op, calls=(advice.REPLACE.statement,))
+                finding._clues = Clues(site.op)
                 return Refusal(
                     FirstDifference(site.op, *place, None, summary), finding, [Pin(CAUSE)]
                 )

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 
 from samebits.causes.scheduling_order.containers import Container, container_of
-from samebits.edits.change import Change, imported
+from samebits.edits.change import Change, imported, together
 from samebits.edits.editing import insert_after, replace, wrap
 from samebits.edits.parameters import Task, free_name
 from samebits.edits.pools.jobs import (
@@ -52,8 +52,8 @@ def collect_in_order(start: ast.stmt, seeds: dict[Task, str], program: Program) 
             seed = seeds.get(job.task, "")
             ways = (list(_ordered(targets, job, seed, program)) for targets in _filled_by(job))
             if found := [changes for changes in ways if changes]:
-                yield sum((changes[0] for changes in found), Change())
-                yield sum((changes[-1] for changes in found), Change())
+                yield together(changes[0] for changes in found)
+                yield together(changes[-1] for changes in found)
 
 
 def _filled_by(job: Job) -> list[list[ast.expr]]:

@@ -15,13 +15,14 @@ from samebits.causes.unseeded_rng import (
     task_edits,
 )
 from samebits.causes.unseeded_rng.inside import SECRETS, SYSTEM, SYSTEM_IN_LIBRARY
-from samebits.edits.change import Change, imported, variables_in
+from samebits.edits.change import Change, imported, together, variables_in
 from samebits.edits.editing import add_arguments, mark_as_seed, remove, replace, wrap
 from samebits.edits.faults import Fault
 from samebits.edits.seeding import GENERATORS, SEEDERS, seed_of, seedings_of
 from samebits.edits.seeds.entropy import seed_in_place_of
 from samebits.edits.seeds.missing import accept_zero, deciding_seeds, give_default
 from samebits.edits.seeds.new import new_generator, seeds_for
+from samebits.edits.seeds.parts import reaches_a_generator
 from samebits.edits.syntax.names import last_name, qualified
 from samebits.edits.syntax.program import Program
 from samebits.edits.syntax.source import parent, text_of
@@ -52,7 +53,7 @@ def changes(fault: Fault, program: Program) -> Iterator[Change]:
         ]
         bare = [each for call, each in zip(unseeded, alone, strict=True) if not seed_of(call)]
         if len(bare) > 1:
-            yield from (sum(together, Change()) for together in zip(*bare, strict=False))
+            yield from (together(each) for each in zip(*bare, strict=False))
         yield from (change for each in alone for change in each)
         yield from _seeded_factories(calls, fault, program)
 
@@ -80,6 +81,8 @@ def _seeded(call: ast.Call, fault: Fault, program: Program) -> Iterator[Change]:
         if seed is None:
             none = next(iter([*call.args, *(keyword.value for keyword in call.keywords)]), None)
             yield (replace(none, new.text) if none else add_arguments(call, new.text)) + new.change
+        elif isinstance(seed, ast.BoolOp) and text_of(seed.values[-1]) == "None":
+            yield replace(seed.values[-1], new.text) + new.change
         elif isinstance(seed, ast.Name | ast.Attribute) and not _reads(new.text, seed):
             yield wrap(seed, f"{new.text} if {text_of(seed)} is None else ", "") + new.change
 
@@ -121,8 +124,9 @@ def _without_entropy(call: ast.Call, fault: Fault, program: Program) -> Iterator
     owners = program.origins_of(getattr(call.func, "value", call))
     if not any(last_name(each) in _ENTROPY for each in (call, *owners)):
         return
-    yield from seed_in_place_of(call, fault, program)
-    if qualified(call) == "uuid.uuid4":
+    if reaches_a_generator(call, program):
+        yield from seed_in_place_of(call, fault, program)
+    if qualified(call) == "uuid.uuid4" and fault.is_in_one_thread:  # forks would share its stream
         for generator, change in new_generator(call, fault, program, "random.Random", "id_rng"):
             made = f"{imported('uuid.UUID')}(int={generator}.getrandbits(128), version=4)"
             yield (replace(call, made) + change).noting(_IDS.format(fault.where))

@@ -49,6 +49,11 @@ class UnseededRng(Testable, LastResort, Intermittent):
         found = (s for s in sighted(CAUSE, baseline) if s.unit.source != SECRETS)
         return [_as_global(s, case.difference) if _is_global(s) else _as_private(s) for s in found]
 
+    def leaves_to_chance(self, run: Trace) -> bool:
+        """Count any of the user's own generators without a seed, which may only toss a coin."""
+        own = (s for s in sighted(CAUSE, run) if s.place and not s.library)
+        return any(s.detail != PASSING and s.unit.source not in (SYSTEM, SECRETS) for s in own)
+
     def word(self, suspect: Suspect, case: Case) -> Wording:
         """Advise the seed that reaches this very generator."""
         source = suspect.unit.source

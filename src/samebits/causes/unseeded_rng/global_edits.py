@@ -44,7 +44,9 @@ def changes(fault: Fault, program: Program) -> Iterator[Change]:
     own = [each for each in seedings_of(program) if package in each.packages]
     draws = [c for c in calls if qualified(c).startswith(package) and qualified(c) not in SEEDERS]
     candidates = [*_mended(own, draws, fault, program)]
-    early = [each for each in seedings_of(program) if not _is_late(each, way, program)]
+    # Beside a seed that is set again, as for each evaluation, the draws would start again too.
+    once = [each for each in seedings_of(program) if program.runs_once(each.call)]
+    early = [each for each in once if not _is_late(each, way, program)]
     for seeding in [] if own else sorted(early, key=lambda each: not each.packages)[:_TRIED]:
         candidates += _beside(seeding, package, fault, program)
     candidates += _new(package, way, fault, program)
@@ -67,7 +69,8 @@ def _mended(
     yield from give_default(deciding, fault, program, is_global=True)
     for call in draws:
         yield from seed_in_place_of(call, fault, program)
-    for statement in (s for seeding in own for s in program.way_to(seeding.call)[::-1]):
+    movable = own if program.facts.ranks == 1 else []  # a rank may be added to the seed on the way
+    for statement in (s for seeding in movable for s in program.way_to(seeding.call)[::-1]):
         moved = seeds_around(statement, program) if program.runs_once(statement) else []
         if moved and (target := first_work_in(block_of(statement), moved)):
             yield move_before(moved, target)
@@ -84,15 +87,13 @@ def _is_late(seeding: Seeding, way: list[ast.stmt], program: Program) -> bool:
 
 def _beside(seeding: Seeding, package: str, fault: Fault, program: Program) -> Iterator[Change]:
     """Add the missing call to those that are there, with the seed that they get."""
-    statement, function = statement_of(seeding.call), function_of(seeding.call)
+    statement = statement_of(seeding.call)
     if not (neighbours := seeds_around(statement, program)):
         return
     has_rank = any("rank" in text_of(each).lower() for each in program.origins_of(seeding.seed))
     ranks = [] if has_rank else rank_terms(seeding.call, fault)
     seeds = [f"{operand(seeding.seed)} + {rank}" for rank in ranks] or [text_of(seeding.seed)]
-    # Where the author sets all seeds again, as for each fold, this one is meant to start again too.
-    is_set_up = program.runs_once(statement) or "seed" in getattr(function, "name", "").lower()
-    is_safe = is_set_up and len({use.process for use in fault.uses if use.role != "loader"}) < 2
+    is_safe = len({use.process for use in fault.uses if use.role != "loader"}) < 2
     test = parent(statement)
     for seed in seeds:
         text = _call(_seeder(package, fault, True), seed if is_safe else as_seed(seed, package))

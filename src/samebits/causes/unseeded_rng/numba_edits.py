@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from samebits.causes.unseeded_rng import NUMBA_THREADS
-from samebits.edits.change import Change, imported
+from samebits.edits.change import Change, imported, together
 from samebits.edits.editing import indent, insert_after, insert_before, operand
 from samebits.edits.faults import Fault
 from samebits.edits.seeding import SEEDERS, seedings_of
@@ -16,7 +16,7 @@ from samebits.edits.start import seeds_around
 from samebits.edits.syntax.names import qualified, unused_name
 from samebits.edits.syntax.program import Program
 from samebits.edits.syntax.source import Function, ancestors, function_of, source_of, statement_of
-from samebits.remedies.library_edits.calls import package_of, together
+from samebits.remedies.library_edits.calls import package_of
 from samebits.remedies.library_edits.jitted import called_from, reached_by, serial_versions
 
 _MODULES = "numpy.random", "random"  # numba has a generator for each

@@ -42,6 +42,10 @@ class Patch:
         self.new = {path: file.new for path, file in self._files.items()}
         self.watched = {path: file.watched for path, file in self._files.items()}  # for its seeds
 
+    def places(self) -> frozenset[Place]:
+        """Return the lines of the patched program that it has touched."""
+        return frozenset(place for file in self._files.values() for place in file.places())
+
     def moved(self, place: Place) -> Place:
         """Return where a line of the original is in the patched program."""
         file = self._file_with(place)
@@ -73,6 +77,7 @@ class _File:
 
     def _apply(self, splices: list[Splice]) -> ast.Module:
         self._lines: list[tuple[int, int]] = []  # an old line, and a new one that has some of it
+        self._touched: set[int] = set()
         marked, path = self._joined(splices), self.source.path
         watched = _SEED.sub(lambda m: f"{SEED_WATCHER}({m[1]!r}, (" if m[1] else "))", marked)
         try:
@@ -99,6 +104,9 @@ class _File:
         known = {line.strip() for line in self.source.lines}
         return [line for line in map(str.strip, lines_of(self._format.text)) if line not in known]
 
+    def places(self) -> list[Place]:
+        return list(map(self._format.place_of, self._touched))
+
     def _joined(self, splices: list[Splice]) -> str:
         source, pieces, done, line = self.source, [], 0, 1
         if overlap(splices):
@@ -112,8 +120,10 @@ class _File:
                     if is_old and part.strip():
                         old = source.line_at(start) + count * (piece is not text)
                         self._lines.append((old, line))
+                    self._touched.update([line] * (piece is text and bool(part.strip())))
                     line += part.endswith(("\r", "\n"))
                 pieces.append(piece)
+            self._touched.update([line] * (each.end > each.start))
             done = each.end
         return "".join(pieces)
 

@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterable, Iterator
 from itertools import groupby, pairwise
 
-from samebits.edits.change import Change, Splice
+from samebits.edits.change import Change, Splice, together
 from samebits.edits.editing import splice
 from samebits.edits.syntax.source import Source, source_of, span
 
@@ -53,7 +53,7 @@ def _ways_to_drop(
     source, names = source_of(statement), statement.names
     if unused != names:
         runs = (list(run) for is_unused, run in groupby(names, unused.__contains__) if is_unused)
-        yield sum((_without(run, names) for run in runs), Change())
+        yield together(_without(run, names) for run in runs)
         return
     first, last = statement.lineno, statement.end_lineno or 0
     if statement.col_offset or source.text[span(statement)[1] : source.end_of(last)].strip():

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from samebits.edits.change import Change, imported
+from samebits.edits.change import Change, imported, together
 from samebits.edits.editing import add_arguments, argument, replace, splice, wrap
 from samebits.edits.parameters import Task, add_parameter, at_top, free_name, positional, put_after
 from samebits.edits.pools.jobs import Form, Job, calls_in, loop_index, reached_from, unwrapped
@@ -65,7 +65,7 @@ def pass_from(
 ) -> Passed | None:
     """Give each task of these jobs the next number of an iterator, which may count from `start`."""
     maps = (_mapped(job, name, counter, start) for job in jobs if job.is_map)
-    return _passed(jobs, name, f"next({counter})", sum(maps, Change()), program)
+    return _passed(jobs, name, f"next({counter})", together(maps), program)
 
 
 def calls_leading_to(
@@ -86,7 +86,7 @@ def hand_down(
     name: str, default: str, helpers: dict[Task, list[ast.Call]], value: str | None = None
 ) -> Change:
     """Pass a task's variable, or its `value`, on to its helpers. Other callers get the default."""
-    change = sum((add_parameter(helper, name, default) for helper in helpers), Change())
+    change = together(add_parameter(helper, name, default) for helper in helpers)
     for call in (call for calls in helpers.values() for call in calls):
         is_in_task = helpers.keys().isdisjoint(ancestors(call))
         change += add_arguments(call, f"{name}={value if value and is_in_task else name}")

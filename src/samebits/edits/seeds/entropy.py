@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from samebits.edits.change import Change, imported
+from samebits.edits.change import Change, imported, together
 from samebits.edits.editing import insert_after, mark_as_seed, operand, remove, replace, wrap
 from samebits.edits.faults import Fault
 from samebits.edits.seeding import GENERATORS, SEEDERS, is_seed_variable, usual_number
@@ -86,11 +86,11 @@ def _beside(
     source, function = source_of(stamp), function_of(stamp)
     if all(source_of(e) is source and function in (None, *ancestors(e)) for e in stamps):
         name = unused_name(source, "seed", "run_seed")
-        used = sum((replace(each, name) for each in stamps), Change())
+        used = together(replace(each, name) for each in stamps)
         for seed in seeds_for(stamp, fault, program, is_global=True):
             yield insert_after(stamp, f"{name} = {seed.text}") + seed.change + used
     elif sum(use.times for use in fault.uses_here) == 1:
-        yield sum((replace(each, str(usual_number(program))) for each in stamps), Change())
+        yield together(replace(each, str(usual_number(program))) for each in stamps)
 
 
 def _runs_as_often(one: ast.expr, other: ast.expr) -> bool:

@@ -6,11 +6,19 @@ import ast
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from samebits.edits.change import Change
+from samebits.edits.change import Change, together
 from samebits.edits.editing import argument, operand, replace, set_keywords, wrap
 from samebits.edits.faults import Fault
-from samebits.edits.seeding import is_seed_variable, options_of, usual_number
+from samebits.edits.seeding import (
+    GENERATORS,
+    SEEDERS,
+    destinations_of,
+    is_seed_variable,
+    seed_of,
+    usual_number,
+)
 from samebits.edits.seeds.new import seeds_for
+from samebits.edits.syntax.names import bindings, last_name, qualified
 from samebits.edits.syntax.program import Program, passed_as
 from samebits.edits.syntax.source import (
     Function,
@@ -49,13 +57,13 @@ def deciding_seeds(node: ast.AST, program: Program) -> list[ast.expr]:
     return list(dict.fromkeys(seeds))
 
 
-def accept_zero(seeds: Iterable[ast.expr], program: Program) -> Iterator[Change]:
+def accept_zero(seeds: list[ast.expr], program: Program) -> Iterator[Change]:
     """Yield changes to the tests that take a seed of 0 for none, one by one and then together."""
     changes = [
-        change for seed in seeds if _may_be_zero(seed, program) and (change := _exact_test(seed))
+        test for seed in seeds if _may_be_zero(seed, program) and (test := _exact_test(seed))
     ]
-    yield from changes
-    yield sum(changes, Change())
+    if changes and not _reseeds_often(seeds, program):
+        yield from [*changes, together(changes)]
 
 
 def give_default(
@@ -74,11 +82,38 @@ def give_default(
             found = islice(_passed_by_callers(origin, fault, program, family, is_global), 2)
         else:
             found = [replace(origin, number)] * _is_none(origin)
+        if (
+            not isinstance(parent(origin), ast.arguments)
+            and found
+            and _reseeds_often(seeds, program)
+        ):
+            continue
         # A test that the new 0 will reach must let it through.
         later = [s for s in seeds if option or statement_of(s) is not statement_of(origin)]
         reached = [s for s in later if number == "0" and _may_come_from(s, origin, program)]
         tests = list(filter(None, map(_exact_test, reached)))
         yield from (sum(tests, change) for change in found)
+
+
+def _reseeds_often(seeds: list[ast.expr], program: Program) -> bool:
+    """Whether a loop may hand a generator one of these as it is, and so repeat its noise."""
+    names = set(map(last_name, seeds))
+    calls = (call for call in program.calls if qualified(call) in (*GENERATORS, *SEEDERS))
+    return any(
+        names.intersection(map(last_name, ast.walk(seed)))
+        and program.may_repeat(call)
+        and not any(map(_varies, program.origins_of(seed)))
+        for call in calls
+        if (seed := seed_of(call))
+    )
+
+
+def _varies(seed: ast.expr) -> bool:
+    """Whether it is the likes of `seed + epoch`, or the variable of a loop."""
+    targets = map(parent, bindings(seed.id, seed)) if isinstance(seed, ast.Name) else ()
+    return isinstance(seed, ast.BinOp) or any(
+        isinstance(t, ast.For | ast.comprehension) for t in targets
+    )
 
 
 def _may_come_from(seed: ast.expr, origin: ast.expr, program: Program) -> bool:
@@ -106,7 +141,7 @@ def _passed_by_callers(
         given = (
             set_keywords(c, **{name: s.text}) + s.change for c, s in zip(calls, seeds, strict=True)
         )
-        yield sum(given, Change())
+        yield together(given)
 
 
 def _exact_test(seed: ast.expr) -> Change | None:
@@ -150,7 +185,7 @@ def _option_for(node: ast.expr, program: Program) -> ast.Call | None:
     """Find the `add_argument` that declares an attribute such as `args.seed`."""
     if not isinstance(node, ast.Attribute):
         return None
-    return next((call for call in program.calls if node.attr in options_of(call)), None)
+    return next((call for call in program.calls if node.attr in destinations_of(call)), None)
 
 
 def _is_read(node: ast.AST) -> bool:

@@ -107,7 +107,7 @@ def _terms(
             yield [seed, *counters], change
         # Only a whole run shows that all of a parameter's values are distinct.
         found = [[bases[0], name, *counters] for name in _parameters(node) * program.facts.is_whole]
-    elif not is_repeated and ((uses and program.facts.is_whole) or program.runs_once(node)):
+    elif not is_repeated and (program.runs_once(node) or _was_seen_once(node, fault, program)):
         # A number would not follow a seed that the user can choose.
         is_chosen = any(not isinstance(each.seed, ast.Constant) for each in seedings_of(program))
         found = [*([base] for base in bases[:-1]), *draws * is_chosen, bases[-1:]]
@@ -122,6 +122,11 @@ def _terms(
             yield [f"{name}.getrandbits({32 if _is_narrow(family) else 64})"], change
         return
     yield from ((terms, Change()) for terms in found)
+
+
+def _was_seen_once(node: ast.AST, fault: Fault, program: Program) -> bool:
+    """Whether a whole run came to a node once, and one with more epochs would do so too."""
+    return bool(fault.uses_here) and program.facts.is_whole and not program.may_repeat(node)
 
 
 def _seeded_at(node: ast.AST, program: Program) -> list[str]:

@@ -39,6 +39,18 @@ def is_seed(value: ast.expr, program: Program) -> bool:
     return bool(reads) and all(_is_used_as_seed(read, program) for read in reads)
 
 
+def reaches_a_generator(value: ast.expr, program: Program, depth: int = _DEEPEST) -> bool:
+    """Tell whether a value is given to a library as a seed. A name alone may be that of a key."""
+    whole = arithmetic_around(made_only_from(value))
+    call = parent(above) if isinstance(above := parent(whole), ast.keyword) else above
+    if isinstance(call, ast.Call) and not program.definitions_of(call.func):
+        return _takes_a_seed(call) or is_seed_name(getattr(above, "arg", None) or "")
+    reads = (
+        receivers_of(above if isinstance(above, ast.BoolOp) else whole, program) if depth else None
+    )
+    return any(reaches_a_generator(read, program, depth - 1) for read in reads or ())
+
+
 def seed_parts(part: ast.expr, program: Program, depth: int = _DEEPEST) -> list[ast.expr]:
     """List the expressions at which a value enters a seed: itself, or reads of its variable."""
     if _is_used_as_seed(part, program):

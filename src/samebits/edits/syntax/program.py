@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import ast
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
@@ -29,7 +29,10 @@ from samebits.report.fields import GpuHazard
 from samebits.trace.sources import file_of
 
 MOST_FOLLOWED = 60  # expressions, since a common name leads all over a large program
+_MOST_BEHIND = 400  # expressions
 _DEEPEST = 6  # calls that are followed
+_LAUNCHERS = "Fire", "run", "spawn", "launch", "Process"  # which call a function once in a process
+_CALLED_OFTEN = "__call__", "__getitem__", "__iter__", "__next__", "forward", "call"
 
 
 class Facts(NamedTuple):
@@ -153,14 +156,40 @@ class Program:
                 found += [value for value in self.values_of(each) if value not in found]
         return found[:MOST_FOLLOWED]
 
+    def behind(self, nodes: Iterable[ast.expr]) -> list[ast.expr]:
+        """List expressions and all that their values are made of, the nearest first."""
+        found = list(dict.fromkeys(nodes))
+        for each in found:
+            if len(found) < _MOST_BEHIND:
+                parts = (part for value in self.values_of(each) for part in ast.walk(value))
+                found += [p for p in parts if isinstance(p, ast.expr) and p not in found]
+        return found
+
     def runs_once(self, node: ast.AST, depth: int = _DEEPEST) -> bool:
         """Tell whether the source shows that a node runs at most once in a process."""
         if loops_around(node):
             return False
         if (function := function_of(node)) is None:
             return True
-        mentions, callers = self.mentions_of(function), self.callers_of(function)
-        return len(mentions) == len(callers) == 1 <= depth and self.runs_once(callers[0], depth - 1)
+        mentions = self.mentions_of(function)
+        if not mentions:
+            return function.name == "main"  # which a console script calls
+        call = next(
+            above for above in ancestors(mentions[0]) if isinstance(above, ast.Call | ast.stmt)
+        )
+        is_started = getattr(call, "func", None) is mentions[0] or last_name(call) in _LAUNCHERS
+        return is_started and len(mentions) == 1 <= depth and self.runs_once(call, depth - 1)
+
+    def may_repeat(self, node: ast.AST) -> bool:
+        """Tell whether the source shows a loop on a way to a node, however few turns a run took."""
+        found = [node]
+        for each in found:
+            function = function_of(each)
+            if loops_around(each) or (function and function.name in _CALLED_OFTEN):
+                return True
+            if function and len(found) < MOST_FOLLOWED:
+                found += [mention for mention in self.mentions_of(function) if mention not in found]
+        return False
 
     def way_to(self, node: ast.AST) -> list[ast.stmt]:
         """List a node's statement, that of its function's first mention, and so on outwards."""

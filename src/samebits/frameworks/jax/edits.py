@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from samebits.edits.change import Change
+from samebits.edits.change import Change, together
 from samebits.edits.editing import argument, wrap
 from samebits.edits.faults import Editor, Fault
 from samebits.edits.pools.jobs import calls_in
@@ -24,7 +24,7 @@ def _copied(fault: Fault, program: Program) -> Iterator[Change]:
     given = [each for call in calls for each in (*call.args, *(k.value for k in call.keywords))]
     refilled = _refilled_names(program)
     buffers = [buffer for each in given for buffer in _buffers(each, refilled, program, set())]
-    yield sum((wrap(buffer, "", ".copy()") for buffer in buffers), Change())
+    yield together(wrap(buffer, "", ".copy()") for buffer in buffers)
     yield from (wrap(each, "", ".copy()") for each in given[::-1] if isinstance(each, _Variable))
 
 

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 from itertools import islice
 
-from samebits.edits.change import Change, imported
+from samebits.edits.change import Change, imported, together
 from samebits.edits.editing import (
     add_arguments,
     argument,
@@ -73,7 +73,7 @@ def _serial(fault: Fault, program: Program) -> Iterator[Change]:
         if value := argument(call, "num_parallel_calls", 1 if last_name(call) == "map" else None):
             # Without parallel calls, TensorFlow warns of `deterministic`.
             gone = filter(None, [value, argument(call, "deterministic")])
-            change = sum((remove_argument(call, each) for each in gone), Change())
+            change = together(remove_argument(call, each) for each in gone)
             yield change.noting(_SERIAL.format(fault.where))
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import ast
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
-from samebits.edits.change import Change
+from samebits.edits.change import Change, together
 from samebits.edits.editing import argument, put_under, replace, set_keywords, splice, wrap
 from samebits.edits.faults import Fault
 from samebits.edits.seeding import GENERATORS
@@ -15,7 +15,6 @@ from samebits.edits.syntax.names import last_name, qualified
 from samebits.edits.syntax.program import Program
 from samebits.edits.syntax.source import source_of, span
 
-_MOST_FOLLOWED = 2000  # expressions, since in a large program everything leads to everything
 _MOST_ALONE = 3
 # Their functions have the names of tables' methods: `unique`, `join`, `sample`, `shuffle`.
 _NO_TABLES = frozenset([*sys.stdlib_module_names, "numpy", "torch", "tensorflow", "jax"])
@@ -24,17 +23,7 @@ _NO_TABLES = frozenset([*sys.stdlib_module_names, "numpy", "torch", "tensorflow"
 def behind(fault: Fault, program: Program) -> list[ast.expr]:
     """List the expressions at a fault's lines and all that they are made of, the nearest first."""
     places = fault.place, *fault.clues.also
-    found = list(dict.fromkeys(node for p in places for node in program.expressions_at(p)))
-    seen = set(found)
-    for node in found:
-        if len(found) > _MOST_FOLLOWED:
-            break
-        parts = (part for value in program.values_of(node) for part in ast.walk(value))
-        for part in parts:
-            if isinstance(part, ast.expr) and part not in seen:
-                seen.add(part)
-                found.append(part)
-    return found
+    return program.behind(node for place in places for node in program.expressions_at(place))
 
 
 def calls_behind(fault: Fault, program: Program) -> list[ast.Call]:
@@ -74,7 +63,7 @@ def set_options(node: ast.expr, **values: str) -> Change:
     if isinstance(node, ast.Call):
         return set_keywords(node, **values)
     there = options_of(node)
-    change = sum((replace(there[k], v) for k, v in values.items() if k in there), Change())
+    change = together(replace(there[k], v) for k, v in values.items() if k in there)
     new = [f'"{name}": {value}' for name, value in values.items() if name not in there]
     return change + _add_items(node, new) if new else change
 
@@ -97,11 +86,6 @@ def alone_then_together(changes: Sequence[Change]) -> Iterator[Change]:
     """Yield the first few changes one by one, since one is usually enough, and then all as one."""
     yield from changes[:_MOST_ALONE]
     yield together(changes)
-
-
-def together(changes: Iterable[Change]) -> Change:
-    """Join changes."""
-    return sum(changes, Change())
 
 
 def _add_items(node: ast.expr, items: list[str]) -> Change:

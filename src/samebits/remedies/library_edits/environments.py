@@ -6,14 +6,14 @@ import ast
 from collections.abc import Iterator
 from itertools import islice
 
-from samebits.edits.change import Change
+from samebits.edits.change import Change, together
 from samebits.edits.editing import argument, insert_after, set_keywords
 from samebits.edits.faults import Fault
 from samebits.edits.start import put_first
 from samebits.edits.syntax.names import last_name
 from samebits.edits.syntax.program import Program
 from samebits.edits.syntax.source import Function, function_of, parent, span, text_of
-from samebits.remedies.library_edits.calls import calls_behind, lacks, name_of, together
+from samebits.remedies.library_edits.calls import calls_behind, lacks, name_of
 from samebits.remedies.library_edits.seed_keywords import arriving, seeds_at
 
 _FAMILY = "gymnasium"

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from samebits.edits.change import Change
+from samebits.edits.change import Change, together
 from samebits.edits.editing import argument, set_keywords
 from samebits.edits.faults import Fault, Use
 from samebits.edits.seeds.missing import accept_zero, deciding_seeds, give_default
@@ -23,7 +23,6 @@ from samebits.remedies.library_edits.calls import (
     name_of,
     package_of,
     receiver_of,
-    together,
 )
 
 KEYWORDS = "seed", "random_state", "rng"  # the likeliest first

@@ -6,14 +6,14 @@ import ast
 import re
 from collections.abc import Iterator
 
-from samebits.edits.change import Change
+from samebits.edits.change import Change, together
 from samebits.edits.editing import insert_after, insert_before, splice
 from samebits.edits.faults import Fault
 from samebits.edits.seeding import usual_number
 from samebits.edits.syntax.names import last_name
 from samebits.edits.syntax.program import Program
 from samebits.edits.syntax.source import parent, source_of, span, statement_of, text_of
-from samebits.remedies.library_edits.calls import behind, together
+from samebits.remedies.library_edits.calls import behind
 from samebits.remedies.library_edits.models import ONE_THREAD
 
 _STRING = re.compile(r"""#.*|("{3}|'{3}|"|')((?:\\[\s\S]|[^\\])*?)\1""")

@@ -6,12 +6,12 @@ import ast
 from collections.abc import Iterator
 from itertools import islice
 
-from samebits.edits.change import Change, imported
+from samebits.edits.change import Change, imported, together
 from samebits.edits.editing import argument, set_keywords
 from samebits.edits.faults import Fault
 from samebits.edits.syntax.program import Program
 from samebits.remedies.library_edits import seed_keywords
-from samebits.remedies.library_edits.calls import lacks, name_of, package_of, together
+from samebits.remedies.library_edits.calls import lacks, name_of, package_of
 
 _ONE_TRIAL = (
     "the study now runs one trial at a time, which is slower: trials that run side by side learn "

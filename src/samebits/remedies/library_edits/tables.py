@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from samebits.edits.change import Change
+from samebits.edits.change import Change, together
 from samebits.edits.editing import argument, set_keywords, splice
 from samebits.edits.faults import Fault
 from samebits.edits.syntax.names import last_name
@@ -17,7 +17,6 @@ from samebits.remedies.library_edits.calls import (
     calls_behind,
     lacks,
     receiver_of,
-    together,
 )
 
 # For each method, the keyword and the value that make it repeat.
