@@ -201,7 +201,7 @@ class Session:
         signals.send(self.control, f"{os.getpid()}{signals.TRACED}")
         if self.recording.folder is not None:
             stopper = Stopper(self.control, name, self.supervision, self.recording.steps)
-            environment = None if self.checking else Environment(self.describers)
+            environment = Environment(self.describers) if self.recording.describes else None
             try:
                 self.recorder = Recorder(
                     self.control, name, self.recording, stopper, environment, self.backlogs

@@ -74,6 +74,7 @@ class Recording(NamedTuple):
     holds_all_tasks: bool = False  # the recorded command is all of its job
     capture: Capture | None = None
     keeps_text: bool = False  # that the program prints and writes, beside its digests
+    describes: bool = True  # the environment, the source, and the state that a checkpoint restores
 
 
 class Ignored(NamedTuple):

@@ -12,6 +12,7 @@ from samebits.compare.problems import crash_of, problems_of
 from samebits.probe.settings import Limits, Mark, Recording, Settings, Supervision
 from samebits.probe.uploads import offline_environment
 from samebits.run import launch, launchers, logs, substitutes
+from samebits.run.command_line import CommandLine
 from samebits.run.experiment import Experiment, RunError
 from samebits.run.supervise import Allowance, supervise
 from samebits.trace.reader import Trace
@@ -54,14 +55,20 @@ class CommandRunner:
         self._run_before(log)
         leftovers = self._workspace.leftovers()
         recording = Recording(str(trace_folder), experiment.level, self._program.steps)
-        recording = recording._replace(capture=experiment.capture, keeps_text=True)
+        recording = recording._replace(
+            capture=experiment.capture, keeps_text=True, describes=experiment.describes
+        )
         settings = Settings(str(control), experiment.modes, recording, experiment.steering)
         hidden = {path for each in launch.arrangements(settings) for path in each.hidden_files}
-        if experiment.steering.held:
+        if experiment.is_fresh:
+            hidden = set(leftovers)
+        elif experiment.steering.held:
             # With the clock and chance held still, a folder for the run gets one name each time.
             self._of_plain_runs = leftovers if self._of_plain_runs is None else self._of_plain_runs
             hidden |= set(leftovers).difference(self._of_plain_runs)
-        environment = offline_environment(str(folder)) | {"PYTHONUNBUFFERED": "1"}
+        command = experiment.command or CommandLine(tuple(self._program.command))
+        environment = dict(command.variables) | {"PYTHONUNBUFFERED": "1"}
+        environment |= offline_environment(str(folder))
         environment |= launchers.block_submitting(str(control))
         environment |= substitutes.lay_out(settings)
         allowance, limits = self.reach
@@ -69,7 +76,7 @@ class CommandRunner:
             limits = experiment.limits or limits or ()
             supervision = Supervision(os.getpid(), limits, protection.addresses, leftovers)
             ending = supervise(
-                self._program.command,
+                list(command.words),
                 settings._replace(supervision=supervision),
                 environment,
                 protection,

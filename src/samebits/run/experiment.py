@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 
 from samebits.errors import SamebitsError
 from samebits.probe.settings import Capture, Limits, Modes, Steering
+from samebits.run.command_line import CommandLine
 from samebits.trace.events import Level
 from samebits.trace.reader import Trace
 
@@ -20,6 +21,9 @@ class Experiment(NamedTuple):
     capture: Capture | None = None
     limits: Limits = ()  # without any, it goes as far as the first run did
     statement: str | None = None  # to run as the first line of a checked function
+    command: CommandLine | None = None  # in place of the program's own
+    is_fresh: bool = False  # it finds nothing that earlier runs created
+    describes: bool = False  # its trace holds all that one of `record` does
 
 
 class RunError(SamebitsError):

@@ -52,7 +52,7 @@ class FunctionRunner:
         settings = Settings(
             control,
             experiment.modes,
-            Recording(str(trace), experiment.level, keeps_text=True),
+            Recording(str(trace), experiment.level, keeps_text=True, describes=False),
             experiment.steering,
             Supervision(os.getpid(), restores_existing_models=True),
         )

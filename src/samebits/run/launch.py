@@ -76,8 +76,8 @@ def start(
     command: list[str], settings: Settings, extra: dict[str, str], **options: Any
 ) -> subprocess.Popen[bytes]:
     """Start the command with the probe and `extra` in its environment. `options` go to `Popen`."""
-    paths = [BOOT_FOLDER, *filter(None, [os.environ.get("PYTHONPATH")])]
     environment = os.environ | extra
+    paths = [BOOT_FOLDER, *filter(None, [environment.get("PYTHONPATH")])]
     environment["PYTHONPATH"] = os.pathsep.join(paths)
     environment[SETTINGS_VARIABLE] = settings.save()
     environment[digest.XXHASH_FOLDER] = "".join(digest.xxhash_folders()[:1])

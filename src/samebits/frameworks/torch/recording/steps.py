@@ -45,7 +45,7 @@ class Steps:
         self._steps: weakref.WeakKeyDictionary[Optimizer, int] = weakref.WeakKeyDictionary()
         self._created: Counter[str] = Counter()
         self._has_lines = session.recording.level == "ops"
-        self._states = None if session.checking else States(session)
+        self._states = States(session) if session.recording.describes else None
         self._kept, self._by_hand = kept, HandUpdates(session, outcomes, self._owned)
         outcomes.before_read, outcomes.after_step = self._by_hand.before_read, self._stepped
         self.captured: list[Optimizer] = []  # whose steps went into the CUDA graph being captured

@@ -187,7 +187,7 @@ class HandUpdates:
     def _record(self, tensors: list[Tensor]) -> None:
         recorder = self._recorder
         assert recorder is not None
-        if not self._session.checking:  # by this `diff` finds where a run was resumed
+        if self._session.recording.describes:  # by this `diff` finds where a run was resumed
             start = of_values(sorted(awaited.digest for awaited in self._awaited.values()))
             parts: dict[str, int | str] = {f"{events.PARAMETERS}:{events.BY_HAND}": start}
             recorder.with_next(events.State(recorder.mark.steps, {} if self._steps else parts))
