@@ -24,6 +24,7 @@ from samebits.probe.signals import (
     send,
 )
 from samebits.probe.sites import Where, runs_users_script
+from samebits.probe.sizes import Sizes
 from samebits.probe.stopping import Stopper
 from samebits.probe.tasks import rank_from_environment
 from samebits.trace import digest, events, frames, sources
@@ -79,6 +80,7 @@ class Recorder:
         self._form_count = 0
         self._written_once: set[events.Event] = set()
         self._flush_at = 0.0
+        self.sizes = recording.sizing and Sizes(recording.sizing, self.with_next)
         self._writer = Writer(os.path.join(recording.folder, name + frames.PROCESS_SUFFIX))
         is_script = runs_users_script() and ".fork" not in name[name.rfind(".") :]
         python = sys.version.split()[0]
@@ -302,6 +304,8 @@ class Recorder:
                 for ask in self.closing_events if self.active else ():
                     for event in ask():
                         self._writer.event(event)
+                if self.sizes:
+                    self.sizes.flush()
                 if self._outcomes:
                     self._describe_environment()
             except Exception as failure:

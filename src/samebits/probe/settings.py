@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from samebits.probe.places import Hold, Pin, Place, Unit
-from samebits.trace.events import Level
+from samebits.trace.events import Level, Phase
 
 SETTINGS_VARIABLE = "SAMEBITS_SETTINGS"  # the path of the settings file, in the control folder
 NAME_VARIABLE = "SAMEBITS_NAME"  # the name that a process's parent gave it
@@ -64,6 +64,22 @@ class Modes(NamedTuple):
     clock_tick: float | None = None  # seconds that a pinned clock advances at each reading
 
 
+class Sizing(NamedTuple):
+    """Which steps get sketches. With powers of two, a sparser choice is part of a denser one."""
+
+    first: int = 8  # so many steps in a row
+    per_doubling: int = 2  # of the number of steps, after those
+    operations_at: int | None = None  # the step in which each operation gets one too
+
+
+class Noise(NamedTuple):
+    """From where on the last bits of all results are to be changed, as other kernels would."""
+
+    step: int
+    phase: Phase
+    eps: float = 0.0  # of a coarser precision than the program's own, to imitate in the model
+
+
 class Recording(NamedTuple):
     """What is written down about the run."""
 
@@ -75,6 +91,7 @@ class Recording(NamedTuple):
     capture: Capture | None = None
     keeps_text: bool = False  # that the program prints and writes, beside its digests
     describes: bool = True  # the environment, the source, and the state that a checkpoint restores
+    sizing: Sizing | None = Sizing()
 
 
 class Ignored(NamedTuple):
@@ -102,6 +119,7 @@ class Steering(NamedTuple):
     lines: Literal["brief", "long"] | None = None  # zoom on them, and follow loops for so long
     substitutes: tuple[tuple[str, bytes], ...] = ()  # real paths, and the source to run for each
     patched_lines: frozenset[Place] = frozenset()  # of those, at which errors are to be recorded
+    noise: Noise | None = None
 
 
 class Supervision(NamedTuple):

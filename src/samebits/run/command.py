@@ -56,7 +56,10 @@ class CommandRunner:
         leftovers = self._workspace.leftovers()
         recording = Recording(str(trace_folder), experiment.level, self._program.steps)
         recording = recording._replace(
-            capture=experiment.capture, keeps_text=True, describes=experiment.describes
+            capture=experiment.capture,
+            keeps_text=True,
+            describes=experiment.describes,
+            sizing=experiment.sizing,
         )
         settings = Settings(str(control), experiment.modes, recording, experiment.steering)
         hidden = {path for each in launch.arrangements(settings) for path in each.hidden_files}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple, Protocol
 
 from samebits.errors import SamebitsError
-from samebits.probe.settings import Capture, Limits, Modes, Steering
+from samebits.probe.settings import Capture, Limits, Modes, Sizing, Steering
 from samebits.run.command_line import CommandLine
 from samebits.trace.events import Level
 from samebits.trace.reader import Trace
@@ -24,6 +24,7 @@ class Experiment(NamedTuple):
     command: CommandLine | None = None  # in place of the program's own
     is_fresh: bool = False  # it finds nothing that earlier runs created
     describes: bool = False  # its trace holds all that one of `record` does
+    sizing: Sizing | None = None
 
 
 class RunError(SamebitsError):

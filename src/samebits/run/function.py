@@ -52,7 +52,7 @@ class FunctionRunner:
         settings = Settings(
             control,
             experiment.modes,
-            Recording(str(trace), experiment.level, keeps_text=True, describes=False),
+            Recording(str(trace), experiment.level, keeps_text=True, describes=False, sizing=None),
             experiment.steering,
             Supervision(os.getpid(), restores_existing_models=True),
         )

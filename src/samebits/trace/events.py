@@ -9,6 +9,8 @@ would add a fifth to the start of every probed Python.
 from collections.abc import Sequence
 from typing import Literal, NamedTuple, get_args
 
+from samebits.trace.sketch import Summary
+
 STEP, SAVE = "step", "save"  # the operations of outcomes that mean the same in every framework
 EXPORT = "export"  # the outcome of a model that is written as TorchScript or ONNX
 KEPT = "kept"  # the operation of a `Kept` tensor's site
@@ -47,6 +49,17 @@ GENERATOR, PARAMETERS, SAMPLE, OPTIMIZER, SCHEDULER, RATES, BATCH = (
     "rates",  # the learning rates of its groups, as text
     "batch",  # the indices that a loader last handed out
 )
+SketchKind = Literal[
+    "initial",  # a parameter, when it was first seen
+    "data",  # an argument of an outermost module
+    "output",  # of a module
+    "prediction",  # of an outermost module, without gradients
+    "read",  # the values that one line read out or saved
+    "gradient",  # as the optimizer found it
+    "parameter",  # after the step
+    "kept",  # see `Kept`
+    "operation",  # one result
+]
 RowKind = Literal[
     "op",  # the result of a kernel
     "view",  # another look at existing memory
@@ -274,6 +287,27 @@ class State(NamedTuple):
     parts: dict[str, int | str]
 
 
+class Sketch(NamedTuple):
+    """What one series of values came to in one step, in a few numbers: see `trace.sketch`."""
+
+    kind: SketchKind
+    name: str  # of the module or parameter; for a result, with its position after a colon
+    step: int
+    site: int
+    shape: Sequence[int] = ()  # of a parameter, or of one of the rows that are summed
+    eps: float = 0.0  # the spacing of its dtype at 1; 0 for integers
+    is_part: bool = False  # the other ranks' are to be added to it
+    rows: Sequence[int] = ()  # of the trace, which hold these values
+    elements: int = 0
+    squares: float = 0.0
+    values: Sequence[float] = ()
+
+    @property
+    def summary(self) -> Summary:
+        """Its last three fields."""
+        return Summary(self.elements, self.squares, self.values)
+
+
 class Note(NamedTuple):
     """A remark for the report. One that begins with "warning: " is shown as a warning."""
 
@@ -462,5 +496,6 @@ Event = (
     | LineRun
     | Seeded
     | PatchError
+    | Sketch
 )
 EVENT_TYPES: tuple[type[Event], ...] = get_args(Event)

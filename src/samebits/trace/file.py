@@ -17,16 +17,16 @@ from numpy.typing import NDArray
 
 from samebits.errors import DamageError, TraceError
 from samebits.trace import frames
-from samebits.trace.events import EVENT_TYPES, Event, State
+from samebits.trace.events import EVENT_TYPES, Event, Sketch, State
 
 E = TypeVar("E", bound=Event)
 Words = NDArray[np.uint64]
 
-_STATES = EVENT_TYPES.index(State)
+_STREAMED = EVENT_TYPES.index(State), EVENT_TYPES.index(Sketch)
 
 
 class File:
-    """The events of one file, up to any damage. Rows and states stay on disk until asked for."""
+    """The events of one file, up to any damage. Rows, states and sketches stay on the disk."""
 
     def __init__(self, path: Path, may_be_torn: bool = False) -> None:
         self.path = path
@@ -42,7 +42,7 @@ class File:
             for kind, payload in self._frames():
                 if kind == frames.ROWS:
                     self.row_count += len(self._unpack_rows(payload)[0])
-                elif kind != _STATES:
+                elif kind not in _STREAMED:
                     events = self._decode(kind, payload)
                     self._events[EVENT_TYPES[kind]] += events
                 self._sound_frames += 1

@@ -7,6 +7,7 @@ from importlib import import_module
 
 from samebits.frameworks.torch import compiler, digest, environment
 from samebits.frameworks.torch.cuda import rehearsal
+from samebits.frameworks.torch.module_calls import ModuleCalls
 from samebits.frameworks.torch.recording import existing_models, exports, graphs, regions, roles
 from samebits.frameworks.torch.recording.context import Context
 from samebits.frameworks.torch.recording.forecast import Forecast
@@ -14,6 +15,7 @@ from samebits.frameworks.torch.recording.kept import KeptTensors
 from samebits.frameworks.torch.recording.memory import Provenance
 from samebits.frameworks.torch.recording.outcomes import Outcomes
 from samebits.frameworks.torch.recording.reads import Reads
+from samebits.frameworks.torch.recording.sketches import Sketches
 from samebits.frameworks.torch.recording.steps import Steps
 from samebits.frameworks.torch.recording.tracer import Tracer
 from samebits.probe.session import Session
@@ -27,10 +29,12 @@ def attach(session: Session) -> None:
     outcomes = tracer = None
     if session.recorder is not None:
         context, provenance = Context(), Provenance(session)
-        outcomes = session.outcomes["torch"] = Outcomes(session, context, provenance)
+        calls = ModuleCalls(session.patches)
+        sketches = Sketches(session, context, provenance, calls)
+        outcomes = session.outcomes["torch"] = Outcomes(session, context, provenance, sketches)
         Reads(session, outcomes, provenance)
         exports.follow(session, outcomes)
-        kept = KeptTensors(session, context, provenance)
+        kept = KeptTensors(session, context, provenance, sketches)
         graphs.follow(session, context, Steps(session, outcomes, context, kept))
         digest.follow(session)
         rehearsal.tell(partial(_note_rehearsal, session), session.patches)
@@ -46,6 +50,8 @@ def attach(session: Session) -> None:
     if tracer is not None:
         if session.recording.capture is not None:
             import_module(f"{__package__}.repro.capture").attach(session, tracer)
+        if noise := session.steering.noise:
+            import_module(f"{__package__}.noise").add(noise, tracer)
         Forecast(session, tracer)  # last, so that it sees the program's own settings
         tracer.start()
     # Imported only when they are wanted, since this runs in every program.
@@ -56,7 +62,7 @@ def attach(session: Session) -> None:
     if outcomes is not None and session.checking and session.began_with_process:
         from samebits.frameworks.torch.batch.models import Models
 
-        Models(session, outcomes, provenance)
+        Models(session, outcomes, provenance, calls)
 
 
 def _note_rehearsal(session: Session) -> None:

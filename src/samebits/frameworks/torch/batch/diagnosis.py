@@ -21,9 +21,9 @@ from samebits.frameworks.torch.batch.inputs import Inputs
 from samebits.frameworks.torch.batch.locate import Culprit, locate
 from samebits.frameworks.torch.batch.repro import repro_of
 from samebits.frameworks.torch.batch.saved_state import SavedState
-from samebits.frameworks.torch.batch.structures import name_of
 from samebits.frameworks.torch.batch.trials import POSITION, RACE, RANDOM, SIZE, Failure, Trials
 from samebits.frameworks.torch.repro.script import Repro
+from samebits.frameworks.torch.structures import name_of
 from samebits.probe.patches import Patches
 from samebits.remedies import CUDNN, EVAL, INVARIANT, KERNELS
 from samebits.trace.events import BatchTest

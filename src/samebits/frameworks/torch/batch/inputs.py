@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from samebits.errors import BadValueError
-from samebits.frameworks.torch.batch.structures import Path, name_of, rebuilt, tensors_of
 from samebits.frameworks.torch.kernels.tensors import unpermuted
+from samebits.frameworks.torch.structures import Path, name_of, rebuilt, tensors_of
 
 Sample = dict[Path, Tensor]  # one row of each batched input
 Batch = Sequence[Sample]

@@ -19,7 +19,6 @@ from samebits.frameworks.torch.batch.inputs import Batch, variant_of
 from samebits.frameworks.torch.batch.invariant.table import EXACT
 from samebits.frameworks.torch.batch.observer import Marker, Spot, Step
 from samebits.frameworks.torch.batch.outputs import Deviation, bits, deviation_between
-from samebits.frameworks.torch.batch.structures import tensors_of
 from samebits.frameworks.torch.batch.trials import (
     MIXING,
     POSITION,
@@ -29,6 +28,7 @@ from samebits.frameworks.torch.batch.trials import (
     Placement,
     Trials,
 )
+from samebits.frameworks.torch.structures import tensors_of
 from samebits.trace.digest import of_values
 
 _BUCKETS = 4093  # a prime, so that every bit of a value counts

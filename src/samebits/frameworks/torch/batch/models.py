@@ -15,11 +15,12 @@ from torch.nn import Module
 from samebits.errors import SamebitsError
 from samebits.frameworks.torch import compiler, digest
 from samebits.frameworks.torch.batch.outputs import deviation_between
-from samebits.frameworks.torch.batch.structures import tensors_of
+from samebits.frameworks.torch.module_calls import ModuleCalls
 from samebits.frameworks.torch.recording.memory import Provenance
 from samebits.frameworks.torch.recording.outcomes import Outcomes, inspecting
+from samebits.frameworks.torch.structures import tensors_of
 from samebits.probe import sites
-from samebits.probe.patches import Function, Patches
+from samebits.probe.patches import Function
 from samebits.probe.session import Session
 from samebits.probe.settings import BATCH
 from samebits.trace.events import BatchTest, ModelTensors, Note
@@ -42,18 +43,16 @@ class Models:
     equal rows give unequal results. It also records the names of each model's tensors.
     """
 
-    def __init__(self, session: Session, outcomes: Outcomes, provenance: Provenance) -> None:
+    def __init__(
+        self, session: Session, outcomes: Outcomes, provenance: Provenance, calls: ModuleCalls
+    ) -> None:
         self._session, self._outcomes, self._provenance = session, outcomes, provenance
         self._calls: weakref.WeakKeyDictionary[Module, int] = weakref.WeakKeyDictionary()
         self._thread = threading.local()
-        self._own = Patches()
-        self._own.wrap(Module, "_call_impl", self._call)
-        session.patches.on_close(self._own.close)
-        compiler.before_each_frame(self._step_aside, session.patches)
+        calls.watch(self._call)
+        compiler.before_each_frame(self._note_compiling, session.patches)
 
-    def _step_aside(self) -> None:
-        """Stop watching, or Dynamo would break its graphs at the wrapper and change the program."""
-        self._own.close()
+    def _note_compiling(self) -> None:
         if self._session.recorder is not None and self._session.steering.batch_test:
             self._session.recorder.once(Note(_COMPILED))
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from samebits.frameworks.torch.batch.structures import Path, parts_of, tensors_of
+from samebits.frameworks.torch.structures import Path, parts_of, tensors_of
 
 _ROUNDING = 200  # epsilons, of the largest value
 _MOST_ROUNDING = 0.03

@@ -14,8 +14,8 @@ from samebits.frameworks.torch.batch.inputs import Batch, Inputs, Sample, are_al
 from samebits.frameworks.torch.batch.observer import Intercept, Marker, Observer
 from samebits.frameworks.torch.batch.outputs import Deviation, Layout, deviation_between
 from samebits.frameworks.torch.batch.saved_state import SavedState
-from samebits.frameworks.torch.batch.structures import as_tensors, rebuilt, tensors_of
 from samebits.frameworks.torch.recording.context import Context
+from samebits.frameworks.torch.structures import as_tensors, rebuilt, tensors_of
 from samebits.probe.patches import Patches
 
 MIXING, POSITION, SIZE = "batch-mixing", "batch-position", "batch-size"

@@ -23,6 +23,7 @@ from samebits.frameworks.torch.recording.context import Context
 from samebits.frameworks.torch.recording.memory import Provenance
 from samebits.frameworks.torch.recording.outcomes import inspecting
 from samebits.frameworks.torch.recording.reachable import Held
+from samebits.frameworks.torch.recording.sketches import Sketches
 from samebits.probe.recorder import Recorder
 from samebits.probe.session import Session
 from samebits.trace.events import KEPT
@@ -42,7 +43,10 @@ class _First(NamedTuple):
 class KeptTensors:
     """Finds the tensors that count among those which no step's outcome includes."""
 
-    def __init__(self, session: Session, context: Context, provenance: Provenance) -> None:
+    def __init__(
+        self, session: Session, context: Context, provenance: Provenance, sketches: Sketches
+    ) -> None:
+        self._sketches = sketches
         self._session, self._context, self._provenance = session, context, provenance
         self._follows_memory = session.recording.level == "ops"
         self._is_in_a_call = not session.began_with_process
@@ -87,9 +91,10 @@ class KeptTensors:
             for each in held:
                 # A CUDA graph's old output refuses to be read.
                 with suppress(digest.UnreadableError, RuntimeError):
-                    found += filter(
-                        None, [self._examine(each, id(each.holder) in sets, firsts, call)]
-                    )
+                    if kept := self._examine(each, id(each.holder) in sets, firsts, call):
+                        found.append(kept)
+                        if kept.has_changed and kept.is_like_the_model:
+                            self._sketches.kept(kept.name, each.tensor)
         return found
 
     def _examine(

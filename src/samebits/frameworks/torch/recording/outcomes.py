@@ -15,6 +15,7 @@ from samebits.frameworks.torch import digest
 from samebits.frameworks.torch.recording.call import Call
 from samebits.frameworks.torch.recording.context import Context
 from samebits.frameworks.torch.recording.memory import Provenance
+from samebits.frameworks.torch.recording.sketches import Sketches
 from samebits.frameworks.torch.unobserved import unobserved
 from samebits.probe import sites
 from samebits.probe.recorder import Recorder
@@ -61,7 +62,10 @@ def inspecting(session: Session) -> Iterator[None]:
 class Outcomes:
     """Records the values that count as results: those read out, saved, returned or stepped."""
 
-    def __init__(self, session: Session, context: Context, provenance: Provenance) -> None:
+    def __init__(
+        self, session: Session, context: Context, provenance: Provenance, sketches: Sketches
+    ) -> None:
+        self.sketches = sketches
         self._session, self._context, self._provenance = session, context, provenance
         self._follows_memory = session.recording.level == "ops"
         self._foreign_steps: Counter[str] = Counter()
@@ -135,6 +139,8 @@ class Outcomes:
             recorder.outcome(
                 site, value, behind, learned=learned, optimizer=optimizer, nth_step=nth_step
             )
+            if optimizer is None and learned:
+                self.sketches.read(name, site, tensors)
         if optimizer is not None:
             self.after_step(tensors, optimizer, nth_step)
         return value

@@ -48,6 +48,8 @@ class Steps:
         self._states = States(session) if session.recording.describes else None
         self._kept, self._by_hand = kept, HandUpdates(session, outcomes, self._owned)
         outcomes.before_read, outcomes.after_step = self._by_hand.before_read, self._stepped
+        self._sketches = outcomes.sketches
+        self._sketches.before_model = partial(self._by_hand.before_read, False)
         self.captured: list[Optimizer] = []  # whose steps went into the CUDA graph being captured
 
         patches = session.patches
@@ -97,6 +99,7 @@ class Steps:
             self._by_hand.stop()
         if recorder := self._outcomes.recorder():
             self._kept.after_step(parameters, nth, recorder)
+            self._sketches.after_step(parameters, optimizer)
 
     def _name(self, optimizer: Optimizer) -> str:
         if optimizer not in self._names:
@@ -116,6 +119,7 @@ class Steps:
         self._by_hand.stop()
         if self._states and self._outcomes.recorder():
             self._states.before_step(optimizer, self._name(optimizer))
+        self._sketch_gradients(optimizer)
         if not self._has_lines:
             return None
         if callable(kwargs.get("closure")):
@@ -124,12 +128,22 @@ class Steps:
             return (args[0], partial(run_closure, args[1])), kwargs
         return None
 
-    def _after_step(self, optimizer: Optimizer, args: object, kwargs: object) -> None:
+    def _after_step(
+        self, optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> None:
         if _is_nested_step():
             return
         if self._context.is_capturing:
             self.captured.append(optimizer)
+        if any(map(callable, [*args[1:], *kwargs.values()])):  # a closure made them just now
+            self._sketch_gradients(optimizer)
         self.record(optimizer)
+
+    def _sketch_gradients(self, optimizer: Optimizer) -> None:
+        # A fused optimizer is told the loss's scale, where any other gets unscaled gradients.
+        if self._sketches.is_due():
+            scale = vars(optimizer).get("grad_scale")
+            self._sketches.gradients(parameters_of(optimizer), scale=scale)
 
     def record(self, optimizer: Optimizer) -> None:
         """Record the optimizer's parameters as the outcome of a step, and stop the run if due."""

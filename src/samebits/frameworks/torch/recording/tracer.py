@@ -59,6 +59,8 @@ class Tracer(Mode):
         super().__init__()  # type: ignore[no-untyped-call]
         self._session, self._context, self._provenance = session, context, provenance
         self._outcomes = outcomes
+        sizing = session.recording.sizing
+        self._is_sized = sizing is not None and sizing.operations_at is not None
         self._operators: dict[int, Operator] = {}
         self._collectives = Collectives(provenance)
         self._regions: dict[int, Call] = {}  # the compiled one that each thread is in
@@ -328,6 +330,10 @@ class Tracer(Mode):
             if position >= len(fresh) or not operator.is_builtin or block not in call.blocks:
                 kind: RowKind = "allocation" if operator.allocates else "op"
                 provenance.write(tensor, block, call, key, kind)
+                if self._is_sized and kind == "op":
+                    self._outcomes.sketches.operation(
+                        call, tensor, block.views[geometry_of(tensor)][0]
+                    )
                 continue
             source = tensors_in(call.args)[0]
             if not digest.is_dense(source):

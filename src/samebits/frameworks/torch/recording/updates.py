@@ -82,12 +82,20 @@ class HandUpdates:
         yield gradients
         if recorder and trained:
             self._rows = recorder.rows
-        if trained and not is_nested and self._needs_slope():
+        if not trained or is_nested:
+            return
+        sketches = self._outcomes.sketches
+        is_sized, needs_slope = sketches.is_due() and self._owned() is None, self._needs_slope()
+        if is_sized or needs_slope:
             with inspecting(self._session), torch._C._DisableFuncTorch():
                 pairs = zip(inputs, gradients, strict=False)
                 given = {id(_bare(t)): g for t, g in pairs if isinstance(t, Tensor)}
                 slopes = [given.get(id(t), t.grad if t.is_leaf else None) for t in trained]
-                self._slope = descent.slope_of(trained, [_bare(g) for g in slopes])
+                slopes = [_bare(gradient) for gradient in slopes]
+                if needs_slope:
+                    self._slope = descent.slope_of(trained, slopes)
+                if is_sized:
+                    sketches.gradients(trained, slopes)
 
     def before_read(self, may_stop: bool) -> None:
         """Record the update that the program has made, unless it may be in the middle of it."""

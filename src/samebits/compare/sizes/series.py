@@ -1,0 +1,140 @@
+"""One run's sketches, by series and step, with the parts of all its ranks put together."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from samebits.trace import sketch
+from samebits.trace.events import RATES, Loss, Site, Sketch, SketchKind
+from samebits.trace.process import Process
+from samebits.trace.reader import Trace
+
+Key = tuple[SketchKind, str, tuple[int, ...]]
+
+_HALVES = {"torch.bfloat16": 2.0**-7, "torch.float16": 2.0**-10}
+
+
+class Point(NamedTuple):
+    """A series in one step, as the first rank that has it recorded it."""
+
+    process: Process
+    sketch: Sketch  # with the other ranks' parts added
+
+    @property
+    def site(self) -> Site:
+        """Where it was taken."""
+        site: Site = self.process.sites[self.sketch.site]
+        return site
+
+    def plus(self, part: Sketch) -> Point:
+        """Return it with another part added."""
+        whole = self.sketch.summary.plus(part.summary)
+        return self._replace(sketch=self.sketch._replace(**whole._asdict()))
+
+
+@dataclass(eq=False)
+class Series:
+    """The sketches of one module's output, one gradient or the like."""
+
+    kind: SketchKind
+    name: str
+    shape: tuple[int, ...]
+    points: dict[int, Point] = field(default_factory=dict)
+
+    @property
+    def key(self) -> Key:
+        """What is equal for this series in another run of the same command."""
+        return self.kind, self.name, self.shape
+
+    @property
+    def first(self) -> Point:
+        """Its earliest point."""
+        return next(iter(self.points.values()))
+
+
+class RunSizes:
+    """All that a trace says of the sizes of its values, in the process that trains on each rank."""
+
+    def __init__(self, trace: Trace) -> None:
+        self.trace = trace
+        self.series: dict[Key, Series] = {}
+        self.operations: dict[int, list[Point]] = defaultdict(list)  # by step
+        self.processes = [_trainer_among(rank) for _, rank in sorted(trace.ranks.items())]
+        for process in self.processes:
+            for each in filter(lambda s: _is_sound(s, process), process.stream(Sketch)):
+                if each.kind == "operation":
+                    self.operations[each.step].append(Point(process, each))
+                else:
+                    self._add(Point(process, each))
+
+    def of_kind(self, *kinds: SketchKind) -> list[Series]:
+        """List the series of these kinds, in the order in which they first came."""
+        return [series for series in self.series.values() if series.kind in kinds]
+
+    def related(self, series: Series, kind: SketchKind) -> dict[int, Point]:
+        """Return the points of another kind for the same parameter, or for a run's twin."""
+        other = self.series.get((kind, series.name, series.shape))
+        return other.points if other else {}
+
+    @cached_property
+    def eps(self) -> float:
+        """The spacing of the coarsest dtype in which its model computes."""
+        computed = self.of_kind("output", "prediction", "gradient")
+        spacings = [series.first.sketch.eps for series in computed]
+        forms = (form.dtype for process in self.processes[:1] for form in process.forms)
+        return max([*spacings, *(_HALVES.get(dtype, 0.0) for dtype in forms)], default=0.0)
+
+    @cached_property
+    def steps_with_gradients(self) -> set[int]:
+        """The steps in which gradients were sketched."""
+        return {step for series in self.of_kind("gradient") for step in series.points}
+
+    @cached_property
+    def losses(self) -> dict[int, list[float]]:
+        """The loss of each backward pass, on all ranks, by step."""
+        found = defaultdict(list)
+        for process in self.processes:
+            for loss in process.all(Loss):
+                found[loss.step].append(loss.value)
+        return dict(found)
+
+    @cached_property
+    def rates(self) -> list[list[float]]:
+        """The learning rates of each step, of all optimizers so far."""
+        return [
+            sorted({float(rate) for text in _rates_in(state) for rate in text.split(", ") if rate})
+            for process in self.processes[:1]
+            for state in process.states()
+        ]
+
+    def _add(self, point: Point) -> None:
+        kind, name, step, _, shape = point.sketch[:5]
+        if kind == "read":
+            name = f"{point.site.op} {point.site.file}:{point.site.line}"
+        key = kind, name, tuple(shape)
+        points = self.series.setdefault(key, Series(*key)).points
+        if (known := points.get(step)) is None:
+            points[step] = point
+        elif known.process is point.process:
+            is_summed = kind in ("data", "output", "prediction", "read")
+            points[step] = known.plus(point.sketch) if is_summed else point
+        elif point.sketch.is_part:
+            points[step] = known.plus(point.sketch)
+
+
+def _trainer_among(processes: list[Process]) -> Process:
+    return max(processes, key=lambda p: (p.role == "main", len(p.steps), len(p.outcomes)))
+
+
+def _is_sound(found: Sketch, process: Process) -> bool:
+    numbers = [found.squares, found.eps, *found.values]
+    is_whole = len(found.values) == sketch.SIZE and all(map(math.isfinite, numbers))
+    return is_whole and found.squares >= 0 and 0 <= found.site < len(process.sites)
+
+
+def _rates_in(state: dict[str, int | str]) -> list[str]:
+    return [str(value) for part, value in state.items() if part.startswith(f"{RATES}:")]

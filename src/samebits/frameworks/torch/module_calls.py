@@ -1,0 +1,48 @@
+"""Lets several parts of the adapter surround the calls of modules, each for as long as it needs."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+from torch.nn import Module
+
+from samebits.frameworks.torch import compiler
+from samebits.probe.patches import Function, Patches
+
+
+class ModuleCalls:
+    """One wrapper for all watchers, which is in place only while there are any.
+
+    It goes for good once the program compiles, since Dynamo would break its graphs at the wrapper.
+    """
+
+    def __init__(self, patches: Patches) -> None:
+        self.has_ended = False
+        self._watchers: list[Function] = []
+        self._own = Patches()
+        patches.on_close(self._end)
+        patches.wrap(Module, "compile", self._compile)
+        compiler.before_each_frame(self._end, patches)
+
+    def watch(self, watcher: Function, is_wanted: bool = True) -> None:
+        """Route calls through `watcher(run, module, *args, **kwargs)`, or no longer."""
+        if self.has_ended or is_wanted == (watcher in self._watchers):
+            return
+        self._own.close()
+        self._watchers = [w for w in self._watchers if w != watcher] + [watcher] * is_wanted
+        if self._watchers:
+            self._own.wrap(Module, "_call_impl", self._call)
+
+    def _call(self, run: Function, /, *args: Any, **kwargs: Any) -> Any:
+        for watcher in self._watchers:
+            run = partial(watcher, run)
+        return run(*args, **kwargs)
+
+    def _compile(self, original: Function, /, *args: Any, **kwargs: Any) -> Any:
+        self._end()  # it takes hold of the method as it is now
+        return original(*args, **kwargs)
+
+    def _end(self) -> None:
+        self.has_ended = True
+        self._own.close()
