@@ -115,8 +115,8 @@ class Gaps:
         for side, series in enumerate((x, y)):
             # It is frozen, unless what that side trains is a copy of it.
             if not values[side] and not self.trained_without_a_partner(side):
-                steps = (step for step in values[1 - side] if step < self.sides[side].trace.steps)
-                values[side] = dict.fromkeys(steps, series.first)
+                taken = (step for step in values[1 - side] if step < self.sides[side].trace.steps)
+                values[side] = dict.fromkeys(taken, series.first)
         whole = math.prod(x.shape)
         steps = [
             step
@@ -135,7 +135,7 @@ class Gaps:
     ) -> Iterator[Gap]:
         runs = [{-1: series.first, **points} for series, points in zip(pair, values, strict=True)]
         twins = dict(self._twin(pair, "parameter"))
-        twins |= {-1: point for point in self._twin(pair, "initial").values()}
+        twins |= zip([-1], self._twin(pair, "initial").values(), strict=False)
         for before, step in pairwise([-1, *steps]):
             moves = [_move(run[before], run[step]) for run in runs]
             size, noise = max(map(sketch.length, moves)), None

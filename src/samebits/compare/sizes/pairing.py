@@ -94,7 +94,7 @@ def _are_equal(
 ) -> NDArray[np.bool_]:
     numbers: dict[Hashable, int] = {}
     x, y = ([numbers.setdefault(key(s), len(numbers)) for s in side] for side in (xs, ys))
-    return np.equal.outer(x, y)  # type: ignore[no-any-return]
+    return np.equal.outer(x, y)
 
 
 def _are_close(xs: Sequence[Point | None], ys: Sequence[Point | None]) -> NDArray[np.bool_]:

@@ -25,6 +25,7 @@ _PHASES = get_args(Phase)
 _AMPLITUDE = 0.75  # of eps; it moves about half of all values to a neighbour
 _NEAR = 16  # times eps: a choice that is so close is made the other way
 _OF_A_REGION = 4  # which has many operations, and gets noise once
+_MOST_OF_A_SUM = 32  # times eps; longer ones are added up in blocks
 _SINGLE, _TF32 = 2.0**-23, 2.0**-10
 _BITS = {2: torch.int16, 4: torch.int32, 8: torch.int64}
 # Words in the names of operations.
@@ -120,13 +121,20 @@ def _eps_for(operator: Operator, inputs: list[Tensor], result: Tensor) -> float:
     eps = torch.finfo(result.dtype).eps
     if operator.name.startswith("torch.compile"):
         return eps * _OF_A_REGION
-    if result.itemsize == 2 or len(inputs) < 2 or not (words := _words(operator) & _PRODUCTS):
+    if result.itemsize == 2 or not inputs:
+        return eps
+    if {"batch", "norm"} <= (words := _words(operator)) or {"group", "norm"} <= words:
+        return _of_a_sum(eps, inputs[0].numel() / math.prod(inputs[0].shape[1:2]))
+    if len(inputs) < 2 or not words & _PRODUCTS:
         return eps
     if eps == _SINGLE and _uses_tf32(result, words):
         return _TF32
     second, first = sorted(tensor.numel() for tensor in inputs)[-2:]
-    terms = math.sqrt(first * second / result.numel())
-    return eps * (1 + math.sqrt(terms) / 4)
+    return _of_a_sum(eps, math.sqrt(first * second / result.numel()))
+
+
+def _of_a_sum(eps: float, terms: float) -> float:
+    return eps * min(1 + math.sqrt(terms) / 4, _MOST_OF_A_SUM)
 
 
 def _uses_tf32(result: Tensor, words: set[str]) -> bool:
