@@ -3,7 +3,8 @@ import sys
 import pytest
 
 from samebits.errors import SamebitsError
-from samebits.run.command_line import CommandLine, parse
+from samebits.run.command_line import parse
+from samebits.run.experiment import CommandLine
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ import click
 
 from samebits import __version__
 from samebits.cli.check import check
+from samebits.cli.compare import compare
 from samebits.cli.demo import demo
 from samebits.cli.diff import diff
 from samebits.cli.doctor import doctor
@@ -25,7 +26,7 @@ from samebits.errors import SamebitsError, origin_of
 
 
 @click.group(
-    commands=[check, fix, run, record, diff, demo, doctor],
+    commands=[check, fix, compare, run, record, diff, demo, doctor],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="samebits")

@@ -20,6 +20,19 @@ if TYPE_CHECKING:
 
 Arguments = dict[str, Any]  # the command, and the options that decide what a check finds
 _SECONDS = 60.0
+seconds_option = click.option(
+    "--seconds",
+    type=click.FloatRange(0, min_open=True),
+    metavar="S",
+    help="Seconds of tensor work in the first run (60).",
+)
+steps_option = click.option(
+    "--steps", type=click.IntRange(1), metavar="N", help="Stop after this many steps."
+)
+full_option = click.option("--full", is_flag=True, help="Let every run go to its end.")
+verbose_option = click.option(
+    "-v", "--verbose", is_flag=True, help="Log each run: why it was chosen, and what it showed."
+)
 _OPTIONS = (
     click.option(
         "--runs",
@@ -28,16 +41,9 @@ _OPTIONS = (
         metavar="N",
         help="How many runs must agree (2).",
     ),
-    click.option(
-        "--seconds",
-        type=click.FloatRange(0, min_open=True),
-        metavar="S",
-        help="Seconds of tensor work in the first run (60).",
-    ),
-    click.option(
-        "--steps", type=click.IntRange(1), metavar="N", help="Stop after this many steps."
-    ),
-    click.option("--full", is_flag=True, help="Let every run go to its end."),
+    seconds_option,
+    steps_option,
+    full_option,
     click.option(
         "--vary",
         multiple=True,
@@ -62,9 +68,7 @@ _OPTIONS = (
     click.option(
         "--save-repro", metavar="DIR", help="Write a stand-alone script for the guilty operation."
     ),
-    click.option(
-        "-v", "--verbose", is_flag=True, help="Log each run: why it was chosen, and what it showed."
-    ),
+    verbose_option,
     output.json_option,
     output.html_option,
     output.command_argument,
@@ -89,13 +93,8 @@ def request_of(arguments: Arguments, save_repro: str | None) -> Request:
     from samebits.run.launchers import refuse_other_machines
     from samebits.workflows.check import Request
 
-    command, seconds, steps, full = (
-        arguments[key] for key in ("command", "seconds", "steps", "full")
-    )
-    if full and (seconds or steps):
-        raise SamebitsError("--full cannot be combined with --seconds or --steps")
-    if seconds is not None and math.isnan(seconds):
-        raise SamebitsError("--seconds must be a number")
+    command, steps = arguments["command"], arguments["steps"]
+    seconds = seconds_allowed(arguments["seconds"], steps, arguments["full"])
     if save_repro is not None:
         check_repro_folder(save_repro)
     chosen = Options(
@@ -108,10 +107,18 @@ def request_of(arguments: Arguments, save_repro: str | None) -> Request:
         ignored_outputs=tuple(arguments["ignore_output"]),
     )
     refuse_other_machines(command)
-    seconds = seconds or (None if full or steps else _SECONDS)
     return Request(
         Program(resolve(command), arguments["before"], seconds, steps), chosen, save_repro
     )
+
+
+def seconds_allowed(seconds: float | None, steps: int | None, full: bool) -> float | None:
+    """Return how long the first run may work under these options, or raise SamebitsError."""
+    if full and (seconds or steps):
+        raise SamebitsError("--full cannot be combined with --seconds or --steps")
+    if seconds is not None and math.isnan(seconds):
+        raise SamebitsError("--seconds must be a number")
+    return seconds or (None if full or steps else _SECONDS)
 
 
 def messages(is_verbose: bool) -> Messages:

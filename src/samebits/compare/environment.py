@@ -13,7 +13,7 @@ from samebits.trace.events import Fact, Scope
 from samebits.trace.process import Process
 from samebits.trace.reader import Trace
 
-ARGUMENTS, OPTIONS = "arguments", "samebits options"
+ARGUMENTS, OPTIONS, COMMIT = "arguments", "samebits options", "git commit"
 # Where a job's machines meet is new with each job, and computes nothing.
 _RENDEZVOUS = re.compile(
     r" ?--(rdzv.(id|endpoint)|master.(addr|port)|main.process.(ip|port)|(node|machine).rank)[= ]\S+"
@@ -41,7 +41,7 @@ def changes_between(a: Trace, b: Trace) -> list[Change]:
     of_launch = [
         Change(ARGUMENTS, _arguments(a), _arguments(b), "program"),
         Change(OPTIONS, _options(a), _options(b), "setting"),
-        Change("git commit", a.manifest.commit, b.manifest.commit, "background"),
+        Change(COMMIT, a.manifest.commit, b.manifest.commit, "background"),
     ]
     is_known = a.manifest.command and b.manifest.command
     return [*changes.values(), *(c for c in of_launch if is_known and c.a != c.b)]

@@ -43,7 +43,7 @@ def report_of(comparison: Comparison, ignore: Collection[Place] = ()) -> Report:
     report = Report(
         verdict=comparison.verdict,
         reason=comparison.reason,
-        complete=comparison.reason is None and not (_was_cut(a) or _was_cut(b)),
+        complete=comparison.reason is None and not (a.was_cut_short or b.was_cut_short),
         simulated=is_simulated(a) or is_simulated(b),
         compared=fields.Compared(
             counts.ops, steps, counts.processes, counts.devices, *outputs.counts_of(comparison)
@@ -68,14 +68,6 @@ def report_of(comparison: Comparison, ignore: Collection[Place] = ()) -> Report:
 def is_simulated(trace: Trace) -> bool:
     """Tell whether the run was a rehearsal of a GPU on the CPU."""
     return any(process.all(Simulated) for process in trace.processes)
-
-
-def _was_cut(trace: Trace) -> bool:
-    return (
-        trace.cut
-        or bool(trace.damage)
-        or any(process.end and process.end.cut for process in trace.processes)
-    )
 
 
 def _outdated_lines(comparison: Comparison) -> set[tuple[str | None, int | None]]:

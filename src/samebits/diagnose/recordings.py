@@ -6,11 +6,13 @@ from dataclasses import replace
 
 from samebits.causes.interfaces import Evident, new_explainers
 from samebits.compare import Comparison, compare, edits, resume
-from samebits.compare.environment import ARGUMENTS, changes_between
+from samebits.compare.alignment import Alignment
+from samebits.compare.environment import ARGUMENTS, COMMIT, OPTIONS, Change, changes_between
 from samebits.compare.outputs import FIRST_FORMAT
 from samebits.compare.states import States
 from samebits.diagnose import changes as environment
 from samebits.diagnose.describe import report_of
+from samebits.diagnose.magnitude import unmeasured
 from samebits.diagnose.repro import capturing_command
 from samebits.diagnose.unrestored import unrestored
 from samebits.report.fields import EnvironmentChange
@@ -28,11 +30,7 @@ def explain_recordings(
     a: Trace, b: Trace, ignored_outputs: tuple[str, ...] = ()
 ) -> tuple[Report, Comparison]:
     """Line the runs up, compare them, and name the change or the lost state that parts them."""
-    if min(a.format, b.format) < FIRST_FORMAT <= max(a.format, b.format):
-        for process in a.processes + b.processes:
-            process.keep_to_format_2()
-    alignment, edited_files = edits.line_up(a, b)
-    changes = [*edited_files, *changes_between(a, b)]
+    alignment, changes = _line_up(a, b)
     is_one_program = all(c.name == ARGUMENTS or c.scope == "background" for c in changes)
     alignment = resume.line_up(a, b, replace(alignment, is_one_program=is_one_program))
     comparison = compare(a, b, alignment=alignment, ignored_outputs=ignored_outputs)
@@ -61,4 +59,30 @@ def explain_recordings(
             f"to find the operation, record both with `--level ops --steps {difference.step + 1}`"
         )
     report.repro = capturing_command(comparison)
+    report.magnitude = unmeasured(comparison)
     return report, comparison
+
+
+def compare_recordings(
+    a: Trace, b: Trace, ignored_outputs: tuple[str, ...] = ()
+) -> tuple[Report, Comparison]:
+    """Compare two variants, which may well reach the same values by other operations."""
+    alignment, changes = _line_up(a, b)
+    alignment = replace(alignment, is_one_program=False)
+    comparison = compare(a, b, alignment=alignment, ignored_outputs=ignored_outputs)
+    report = report_of(comparison)
+    # A side that is run gets the other's options, and nobody notes its commit.
+    changes = [
+        c for c in environment.ranked(changes, comparison) if c.name not in (OPTIONS, COMMIT)
+    ]
+    report.environment_changes = [EnvironmentChange(*change[:3]) for change in changes]
+    report.cleared, report.also_differing, report.gpu_hazards = {}, [], []
+    return report, comparison
+
+
+def _line_up(a: Trace, b: Trace) -> tuple[Alignment, list[Change]]:
+    if min(a.format, b.format) < FIRST_FORMAT <= max(a.format, b.format):
+        for process in a.processes + b.processes:
+            process.keep_to_format_2()
+    alignment, edited_files = edits.line_up(a, b)
+    return alignment, [*edited_files, *changes_between(a, b)]

@@ -78,6 +78,7 @@ class Noise(NamedTuple):
     step: int
     phase: Phase
     eps: float = 0.0  # of a coarser precision than the program's own, to imitate in the model
+    turns_ties: bool = False  # each choice that is all but a tie is made the other way
 
 
 class Recording(NamedTuple):

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
 
 from samebits.probe.places import Pin
 from samebits.probe.settings import Modes
 from samebits.registry import CAUSES
 from samebits.remedies import CUDNN, INVARIANT, KERNELS, Call, Remedy
-from samebits.remedies.pins import KERNEL_PINS, as_text
+from samebits.remedies.pins import KERNEL_PINS, as_text, parse_pins
 
 _EFFECTS = {
     KERNELS: Modes(pins=KERNEL_PINS),
@@ -43,6 +44,18 @@ def as_options(modes: Modes) -> list[str]:
         *["--batch-invariant"] * modes.is_batch_invariant,
         *["--rehearse-cuda"] * modes.rehearses,
     ]
+
+
+def of_options(options: Sequence[str]) -> Modes:
+    """Read what `as_options` wrote."""
+    values = dict(pairwise(options))
+    return Modes(
+        int(values.get("--seed", 0)),
+        parse_pins([values["--pin"]] if "--pin" in values else []),
+        "--rehearse-cuda" in options,
+        "--batch-invariant" in options,
+        float(values.get("--clock-tick", 0)) or None,
+    )
 
 
 def as_python(modes: Modes) -> str | None:

@@ -117,6 +117,22 @@ class FirstDifference(_Fields):
     reaches: Reached | None = None
 
 
+@dataclass
+class Magnitude(_Fields):
+    """Whether a difference is more than rounding, and where it then leaves the noise."""
+
+    kind: Literal["rounding", "real", "unclear"]
+    step: int
+    phase: str
+    module: str | None
+    file: str | None
+    line: int | None
+    gap: float | None  # relative
+    noise: float | None  # the gap that rounding alone gives there
+    summary: str
+    evidence: str
+
+
 class Clues(NamedTuple):
     """What a patch needs to know of a finding beyond the JSON."""
 
@@ -209,6 +225,7 @@ class Display:
     has_ranks: bool = False
     has_one_sided_reads: bool = False
     has_ignored_outcomes: bool = False
+    leads_with_magnitude: bool = False
     verifying_runs: int = 2
     proving_runs: int = 2  # of the patch
     cell_diffs: str = ""  # the patch as it changes a notebook's cells
@@ -238,6 +255,7 @@ class Results:
     also_differing: list[DifferingOperation] = field(default_factory=list)
     resumed_at: int | None = None
     repro: Repro | None = None
+    magnitude: Magnitude | None = None
 
     def __post_init__(self) -> None:
         self._display = Display()

@@ -29,12 +29,34 @@ class Grid(NamedTuple):
     left_out: int
 
 
+class Layer(NamedTuple):
+    """The relative gap and the noise of one output, gradient or the like."""
+
+    stage: str
+    name: str
+    gap: float
+    noise: float
+    is_shown: bool
+
+
+class Sizes(NamedTuple):
+    """The gaps between two sides beside the noise, by step, and by layer in one step."""
+
+    stage: str  # whose median the steps have
+    gaps: Mapping[int, float]
+    noise: Mapping[int, float]
+    step: int
+    layers: Sequence[Layer]
+    left_out: int
+
+
 class Figures(NamedTuple):
     """What is drawn of two traces."""
 
     losses: tuple[Mapping[int, float], Mapping[int, float]] = {}, {}  # of each run, by step
     operations: Sequence[Operation] = ()
     grid: Grid | None = None
+    sizes: Sizes | None = None
 
 
 @dataclass

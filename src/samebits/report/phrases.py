@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 from itertools import islice
 
-from samebits.report.fields import FirstDifference, Repro, Results
+from samebits.report.fields import FirstDifference, Magnitude, Repro, Results
 from samebits.report.words import at, count, gap_in_words, live_cell, printable, short_op
 from samebits.trace.sources import is_cell
 
@@ -13,6 +13,7 @@ SIMULATED = (
     "this was a rehearsal on a CPU, which took terms in a random order where CUDA would. It leaves "
     "out convolutions and recurrent layers, and nothing here was measured on a GPU"
 )
+TONES = {"rounding": "identical", "real": "diverged", "unclear": "inconclusive"}  # their colours
 _CLEARED_SHOWN = 6
 _GRADIENTS_SHOWN = 4
 _LOCATIONS = {
@@ -77,6 +78,33 @@ def details(first: FirstDifference) -> list[str]:
     if first.compiled_call:
         found.append(_LOCATIONS[first.location].format(f"`{first.compiled_call}`"))
     return found
+
+
+def magnitude_context(report: Results, magnitude: Magnitude) -> str:
+    """Say when a gap begins: its step, phase and module."""
+    phase = "backward of this line" if magnitude.phase == "backward" else magnitude.phase
+    parts = [f"step {magnitude.step}"] * bool(report.compared.steps) + [phase]
+    return ", ".join(parts + [f"module {magnitude.module}"] * bool(magnitude.module))
+
+
+def magnitude_notes(magnitude: Magnitude, first: FirstDifference) -> list[str]:
+    """List the sizes, and where the bits first differ."""
+    is_here = (first.file, first.line, first.step) == (
+        magnitude.file,
+        magnitude.line,
+        magnitude.step,
+    )
+    place = "here" if is_here else f"at {at(first.file, first.line)}, in step {first.step}"
+    bits = f"the bits first differ {place}" + f": {first.summary}" * (not magnitude.evidence)
+    is_told = is_here and magnitude.kind == "real"
+    return [magnitude.evidence] * bool(magnitude.evidence) + [bits] * (not is_told)
+
+
+def size_in_a_diff(magnitude: Magnitude) -> str:
+    """Say how far apart two recordings are, and how to learn whether that is rounding."""
+    if magnitude.kind == "real":
+        return f"{magnitude.summary}: {magnitude.evidence}"
+    return f"{magnitude.evidence}; `samebits compare` tells whether that is rounding"
 
 
 def is_elsewhere(first: FirstDifference) -> bool:

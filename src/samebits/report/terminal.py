@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from rich.text import Text
 
 from samebits.report import phrases
-from samebits.report.fields import UNKNOWN, Finding, FirstDifference, Fix, Results
+from samebits.report.fields import UNKNOWN, Finding, FirstDifference, Fix, Magnitude, Results
 from samebits.report.words import at, printable, short_op, source_lines
 
 _ROWS_SHOWN = 8
@@ -23,6 +23,8 @@ def render(report: Results) -> Text:
         blocks = [_headline("inconclusive", "inconclusive", report.reason or "")]
     elif report.first_difference is None:
         blocks = [_headline("identical", "identical", phrases.extent(report), separator="")]
+    elif report.magnitude and report._display.leads_with_magnitude:
+        blocks = [_magnitude(report, report.magnitude, report.first_difference)]
     else:
         blocks = _divergence(report, report.first_difference)
     if report.simulated:
@@ -63,6 +65,18 @@ def _headline(verdict: str, label: str, text: str, separator: str = ": ") -> Tex
     )
 
 
+def _magnitude(report: Results, magnitude: Magnitude, first: FirstDifference) -> Text:
+    context = phrases.magnitude_context(report, magnitude)
+    lines = [
+        _headline(phrases.TONES[magnitude.kind], magnitude.kind, magnitude.summary),
+        *_excerpt(report, magnitude.file, magnitude.line, context),
+        *(_remark("note", note) for note in phrases.magnitude_notes(magnitude, first)),
+    ]
+    for finding in report.findings:
+        lines += [_remark("cause", finding.summary), *_explanation(finding)]
+    return Text("\n").join(lines)
+
+
 def _divergence(report: Results, first: FirstDifference) -> list[Text]:
     same_line = next(
         (f for f in report.findings if (f.file, f.line) == (first.file, first.line)), None
@@ -79,6 +93,8 @@ def _divergence(report: Results, first: FirstDifference) -> list[Text]:
     if drift := first.loss_drift:
         losses = f"at step {drift.step} the losses are {drift.a:.9g} and {drift.b:.9g}"
         lines.append(_remark("note", losses))
+    if report.magnitude and report.magnitude.evidence:
+        lines.append(_remark("note", phrases.size_in_a_diff(report.magnitude)))
     if same_line:
         lines += [_remark("cause", same_line.summary)] * (same_line.summary != first.summary)
         lines += _explanation(same_line)

@@ -12,11 +12,12 @@ from samebits.compare.problems import crash_of, problems_of
 from samebits.probe.settings import Limits, Mark, Recording, Settings, Supervision
 from samebits.probe.uploads import offline_environment
 from samebits.run import launch, launchers, logs, substitutes
-from samebits.run.command_line import CommandLine
-from samebits.run.experiment import Experiment, RunError
+from samebits.run.experiment import CommandLine, Experiment, RunError
 from samebits.run.supervise import Allowance, supervise
 from samebits.trace.reader import Trace
 from samebits.workspace.runs import Workspace
+
+_SLOWER = 20  # times the first run's allowance; noise takes several times as long
 
 
 class Program(NamedTuple):
@@ -54,7 +55,8 @@ class CommandRunner:
             new.mkdir(parents=True)
         self._run_before(log)
         leftovers = self._workspace.leftovers()
-        recording = Recording(str(trace_folder), experiment.level, self._program.steps)
+        steps = experiment.steps or self._program.steps
+        recording = Recording(str(trace_folder), experiment.level, steps, experiment.is_portable)
         recording = recording._replace(
             capture=experiment.capture,
             keeps_text=True,
@@ -75,8 +77,10 @@ class CommandRunner:
         environment |= launchers.block_submitting(str(control))
         environment |= substitutes.lay_out(settings)
         allowance, limits = self.reach
+        if experiment.may_be_slower and limits is not None:
+            allowance = Allowance(work=self._program.seconds and _SLOWER * self._program.seconds)
         with self._workspace.protecting(name, hidden.intersection(leftovers)) as protection:
-            limits = experiment.limits or limits or ()
+            limits = () if experiment.steps else experiment.limits or limits or ()
             supervision = Supervision(os.getpid(), limits, protection.addresses, leftovers)
             ending = supervise(
                 list(command.words),

@@ -5,25 +5,14 @@ from __future__ import annotations
 import re
 import shlex
 from itertools import takewhile
-from typing import NamedTuple
 
 from samebits.errors import SamebitsError
+from samebits.run.experiment import CommandLine
 from samebits.run.launch import resolve
 from samebits.run.launchers import refuse_other_machines
 
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 _SINGLY_QUOTED, _DOUBLY_QUOTED = r"'[^']*'|\\.", r'"(?:[^"\\]|\\.)*"'
-
-
-class CommandLine(NamedTuple):
-    """The words of a command, and the variables that are set in front of it."""
-
-    words: tuple[str, ...]
-    variables: tuple[tuple[str, str], ...] = ()
-
-    def __str__(self) -> str:
-        assignments = (f"{name}={shlex.quote(value)}" for name, value in self.variables)
-        return " ".join([*assignments, shlex.join(self.words)])
 
 
 def parse(text: str) -> CommandLine:

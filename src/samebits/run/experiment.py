@@ -2,13 +2,24 @@
 
 from __future__ import annotations
 
+import shlex
 from typing import NamedTuple, Protocol
 
 from samebits.errors import SamebitsError
 from samebits.probe.settings import Capture, Limits, Modes, Sizing, Steering
-from samebits.run.command_line import CommandLine
 from samebits.trace.events import Level
 from samebits.trace.reader import Trace
+
+
+class CommandLine(NamedTuple):
+    """The words of a command, and the variables that are set in front of it."""
+
+    words: tuple[str, ...]
+    variables: tuple[tuple[str, str], ...] = ()
+
+    def __str__(self) -> str:
+        assignments = (f"{name}={shlex.quote(value)}" for name, value in self.variables)
+        return " ".join([*assignments, shlex.join(self.words)])
 
 
 class Experiment(NamedTuple):
@@ -25,6 +36,9 @@ class Experiment(NamedTuple):
     is_fresh: bool = False  # it finds nothing that earlier runs created
     describes: bool = False  # its trace holds all that one of `record` does
     sizing: Sizing | None = None
+    steps: int | None = None  # after which every process halts, in place of the limits
+    is_portable: bool = False  # as `Recording` has it
+    may_be_slower: bool = False  # than the first run, by far
 
 
 class RunError(SamebitsError):

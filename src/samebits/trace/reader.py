@@ -63,6 +63,16 @@ class Trace:
         """Whether samebits ended the run, or it is not known how the run ended."""
         return self.manifest.status is None
 
+    @property
+    def was_cut_short(self) -> bool:
+        """Whether the program may have gone further than the trace tells."""
+        ends = (process.end for process in self.processes)
+        return self.cut or bool(self.damage) or any(end and end.cut for end in ends)
+
+    def reopened(self) -> Trace:
+        """Return it as it is on the disk. Lining it up with another run changes its sites."""
+        return Trace(self.folder)
+
     def _open(self, recording: jobs.Recording, node: int) -> list[Process]:
         folder, manifest = recording.folder, recording.manifest
         found = {path.name: None for path in folder.glob(f"*{frames.PROCESS_SUFFIX}")}

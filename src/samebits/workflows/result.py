@@ -8,7 +8,7 @@ from typing import NamedTuple
 from samebits.compare import Comparison
 from samebits.compare.figures import figures_of
 from samebits.diagnose.evidence import Evidence
-from samebits.report.figures import Figures, RunEntry
+from samebits.report.figures import Figures, RunEntry, Sizes
 from samebits.report.model import Report
 
 
@@ -19,10 +19,11 @@ class Result(NamedTuple):
     comparison: Comparison | None = None  # that the report describes
     runs: Sequence[RunEntry] = ()
     evidence: Evidence = Evidence()  # for a patch
+    sizes: Sizes | None = None
 
     def page(self) -> str:
         """Render the HTML page. The traces must still be there."""
         from samebits.report.page import render  # which few need, and is slow to import
 
         figures = figures_of(self.comparison) if self.comparison else Figures()
-        return render(self.report, figures, self.runs)
+        return render(self.report, figures._replace(sizes=self.sizes), self.runs)

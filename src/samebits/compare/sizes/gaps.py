@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Literal, NamedTuple, get_args
@@ -18,6 +20,8 @@ Stage = Literal[
 ]
 STAGES: tuple[Stage, ...] = get_args(Stage)
 
+_OF_SKETCHES = 1e-12  # how far their own sums may be off
+
 
 class Gap(NamedTuple):
     """How far apart the two sides are at one place in one step, relative to the values there."""
@@ -31,6 +35,21 @@ class Gap(NamedTuple):
     a: Point | None
     b: Point | None
     since: int | None = None  # the first step of an update that spans several
+
+    @property
+    def label(self) -> str:
+        """The name as the user knows it: without the model's class, where there is more."""
+        name = re.sub(r"( \(no grad\))?:\d+$", "", self.name)
+        if self.stage == "read":
+            return os.path.basename(self.name)
+        return name if self.stage == "kept" else name.partition(".")[2] or name
+
+    @property
+    def module(self) -> str | None:
+        """The module that it belongs to."""
+        if self.stage in ("initial", "gradient", "update"):
+            return self.label.rpartition(".")[0] or None
+        return self.label if self.stage in ("output", "prediction") else None
 
 
 class Noisy(NamedTuple):
@@ -60,6 +79,11 @@ class Gaps:
         self.all = sorted(
             found, key=lambda g: (g.step, STAGES.index(g.stage), order.get(g.name, 0))
         )
+
+    def unequal(self) -> Iterator[Gap]:
+        """Yield the gaps that are more than the sketches' own rounding."""
+        least = _OF_SKETCHES * any(run.eps > _OF_SKETCHES for run in self.sides)
+        return (gap for gap in self.all if gap.gap > least)
 
     def trained_without_a_partner(self, side: int) -> list[Series]:
         """List the parameters that one side trains, and that the other has no like of."""
@@ -105,7 +129,7 @@ class Gaps:
         if self.noisy and twin and twin.sketch.elements == summaries[self.noisy.side].elements:
             noise = relative(summaries[self.noisy.side].values, twin.sketch.values, size)
         gap = relative(summaries[0].values, summaries[1].values, size)
-        least = max(point.sketch.eps for point in (a, b) if point) / 2
+        least = max(_OF_SKETCHES / 10, *(point.sketch.eps / 2 for point in (a, b) if point))
         return Gap(stage, name, step, gap, noise, least, a, b)
 
     def _of_training(self, x: Series, y: Series) -> Iterator[Gap]:

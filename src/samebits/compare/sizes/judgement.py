@@ -1,7 +1,8 @@
 """Tells from the gaps and the noise whether two runs differ by more than rounding.
 
 Only what a user would call a result decides: gradients, updates, kept tensors and what is read
-out. A module's output may differ where nothing uses it, as at padding, so it mostly gives the place.
+out. A module's output may differ where nothing uses it, as at padding, so it mostly gives the
+place.
 """
 
 from __future__ import annotations
@@ -12,12 +13,15 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from samebits.compare.sizes.gaps import Gap, Stage
+from samebits.compare.sizes.gaps import Gap, Gaps, Stage
 
 Kind = Literal["rounding", "real", "unclear"]
 
 LOUD = 0.3  # noise under which a bug could hide
 _BEYOND = 2
+_TURNED, _MOST_OF_A_TURN = 1e-4, 0.2  # what one ReLU that switches does to a gradient
+_QUIETER = 10
+_NOTHING = "the difference is in no value whose size was recorded"
 _DECISIVE: tuple[Stage, ...] = "read", "gradient", "rate", "update", "kept"
 _GIVEN: tuple[Stage, ...] = "initial", "data"
 
@@ -71,6 +75,7 @@ def measure(gaps: Iterable[Gap], eps: float) -> list[Measured]:
     """
     measured: list[Measured] = []
     of_model = 0.0
+    slopes: dict[str, tuple[float, float]] = {}  # the largest gap and noise of each gradient so far
     for (_, stage), group in groupby(gaps, lambda gap: (gap.step, gap.stage)):
         if not (known := [gap for gap in group if gap.noise is not None]):
             continue
@@ -78,9 +83,15 @@ def measure(gaps: Iterable[Gap], eps: float) -> list[Measured]:
         of_model = usual if stage in ("output", "prediction") else of_model
         floor = of_model if stage in ("read", "loss") else 0.0 if stage in _GIVEN else usual
         limits = _OF_READS if stage == "read" else _OF_HALVES if eps > 1e-4 else _FINE
-        measured += [
-            Measured(gap, max(gap.noise or 0.0, gap.least, floor), limits) for gap in known
-        ]
+        for gap in known:
+            noise = max(gap.noise or 0.0, gap.least, floor)
+            apart, of_noise = slopes.get(gap.name, (0.0, 0.0))
+            if stage == "gradient":
+                slopes[gap.name] = max(apart, gap.gap), max(of_noise, noise)
+            elif stage == "update" and of_noise > _QUIETER * apart and of_noise > _TURNED:
+                # The noise has turned a choice and the sides have not, so it would hide too much.
+                noise = min(noise, max(noise * _QUIETER * apart / of_noise, 8 * gap.least))
+            measured.append(Measured(gap, noise, limits))
     return measured
 
 
@@ -107,10 +118,55 @@ def judge(measured: Sequence[Measured]) -> Judgement:
     if doubt:
         return doubt
     if first is None:
-        return Judgement("unclear", why="no value whose size was recorded differs")
+        return Judgement("unclear", why=_NOTHING)
     if loud_from == first.gap.step:
         return Judgement("unclear", first, why="rounding alone moves the results too far to tell")
     return Judgement("rounding", first, judged_until=loud_from)
+
+
+def looks_like_a_turn(judgement: Judgement, measured: Sequence[Measured]) -> bool:
+    """Tell whether a gap is as a ReLU would make it, whose input a last bit took across zero.
+
+    The forward pass is then as ever, and so are the gradients that come before it.
+    """
+    if not (shown := judgement.shown) or shown.gap.stage != "gradient":
+        return False
+    of_step = [each for each in measured if each.gap.step == shown.gap.step]
+    slopes = [each for each in of_step if each.gap.stage == "gradient"]
+    is_quiet = not any(each.level for each in of_step if each.gap.stage in ("output", "loss"))
+    is_small = _typical(slopes).gap.gap < _MOST_OF_A_TURN and shown.gap.gap < _MOST_OF_A_TURN
+    return is_quiet and is_small and not all(each.level for each in slopes)
+
+
+def judge_past_a_turn(measured: Sequence[Measured], step: int) -> Judgement:
+    """Judge again, going from this step on only by the data and the learning rates."""
+    fed = {m.gap.step for m in measured if m.gap.stage == "data" and m.gap.gap > LOUD}
+    judgement = judge(
+        [
+            each
+            for each in measured
+            if each.gap.step < step
+            or (each.gap.step == step and each.gap.stage == "gradient" and each.ratio < 3)
+            or each.gap.stage == "rate"
+            or each.gap.step in fed
+        ]
+    )
+    return judgement._replace(judged_until=step)
+
+
+def without_noise(gaps: Gaps) -> Judgement:
+    """Find the first gap. It is real only where the sides were given something else altogether."""
+    first = [Measured(gap, gap.least, _FINE) for gap in gaps.unequal()]
+    if not (first := [each for each in first if each.gap.step == first[0].gap.step]):
+        return Judgement("unclear", why=_NOTHING)
+    results = [each for each in first if each.gap.stage in _DECISIVE] or first
+    typical = _typical([each for each in results if each.gap.stage == _most_telling(results)])
+    given = [each for each in first if each.gap.stage in _GIVEN and each.gap.gap > LOUD]
+    if given and typical.gap.gap > LOUD:
+        return Judgement("real", given[0], typical)
+    return Judgement(
+        "unclear", typical, why="the noise is measured only for a side that is a command"
+    )
 
 
 def _proof(stages: dict[Stage, list[Measured]], levels: dict[Stage, int]) -> Measured | None:
@@ -126,8 +182,8 @@ def _proof(stages: dict[Stage, list[Measured]], levels: dict[Stage, int]) -> Mea
 
 def _doubt(stages: dict[Stage, list[Measured]], levels: dict[Stage, int]) -> Judgement | None:
     for stage in *_DECISIVE, "prediction":
-        if levels.get(stage):  # type: ignore[call-overload]
-            shown = max(stages[stage], key=lambda each: each.ratio)  # type: ignore[index]
+        if levels.get(stage):
+            shown = max(stages[stage], key=lambda each: each.ratio)
             why = "the gap is more than rounding gave, but not by enough to be sure"
             if stage == "prediction":
                 why = "the model's output is beyond the noise, but nothing that is read from it is"
@@ -152,7 +208,7 @@ def _first_beyond(places: Sequence[Measured], proof: Measured) -> Measured:
 def _most_telling(results: Sequence[Measured]) -> Stage:
     stages = {each.gap.stage for each in results}
     order: tuple[Stage, ...] = "gradient", "update", "kept", "read", "rate"
-    return next(stage for stage in order if stage in stages)
+    return next((stage for stage in order if stage in stages), results[0].gap.stage)
 
 
 def _typical(group: Sequence[Measured]) -> Measured:

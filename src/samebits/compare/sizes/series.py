@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+from samebits.registry import is_compiled
 from samebits.trace import sketch
 from samebits.trace.events import RATES, Loss, Site, Sketch, SketchKind
 from samebits.trace.process import Process
@@ -30,6 +31,14 @@ class Point(NamedTuple):
         site: Site = self.process.sites[self.sketch.site]
         return site
 
+    @property
+    def key(self) -> Key:
+        """What is equal for its series in another run of the same command."""
+        kind, name, _, _, shape = self.sketch[:5]
+        if kind == "read":
+            name = f"{self.site.op} {self.site.file}:{self.site.line}"
+        return kind, name, tuple(shape)
+
     def plus(self, part: Sketch) -> Point:
         """Return it with another part added."""
         whole = self.sketch.summary.plus(part.summary)
@@ -44,11 +53,6 @@ class Series:
     name: str
     shape: tuple[int, ...]
     points: dict[int, Point] = field(default_factory=dict)
-
-    @property
-    def key(self) -> Key:
-        """What is equal for this series in another run of the same command."""
-        return self.kind, self.name, self.shape
 
     @property
     def first(self) -> Point:
@@ -88,6 +92,11 @@ class RunSizes:
         forms = (form.dtype for process in self.processes[:1] for form in process.forms)
         return max([*spacings, *(_HALVES.get(dtype, 0.0) for dtype in forms)], default=0.0)
 
+    @property
+    def is_compiled(self) -> bool:
+        """Whether parts of it ran as compiled regions, which hide their operations."""
+        return any(is_compiled(site.op) for process in self.processes for site in process.sites)
+
     @cached_property
     def steps_with_gradients(self) -> set[int]:
         """The steps in which gradients were sketched."""
@@ -112,10 +121,7 @@ class RunSizes:
         ]
 
     def _add(self, point: Point) -> None:
-        kind, name, step, _, shape = point.sketch[:5]
-        if kind == "read":
-            name = f"{point.site.op} {point.site.file}:{point.site.line}"
-        key = kind, name, tuple(shape)
+        key, kind, step = point.key, point.sketch.kind, point.sketch.step
         points = self.series.setdefault(key, Series(*key)).points
         if (known := points.get(step)) is None:
             points[step] = point

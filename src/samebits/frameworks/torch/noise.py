@@ -23,7 +23,7 @@ from samebits.trace.events import Phase
 
 _PHASES = get_args(Phase)
 _AMPLITUDE = 0.75  # of eps; it moves about half of all values to a neighbour
-_NEAR = 16  # times eps: a choice that is so close is made the other way
+_NEAR = 64  # times eps: a choice that is so close is made the other way
 _OF_A_REGION = 4  # which has many operations, and gets noise once
 _MOST_OF_A_SUM = 32  # times eps; longer ones are added up in blocks
 _SINGLE, _TF32 = 2.0**-23, 2.0**-10
@@ -78,7 +78,8 @@ def add(noise: Noise, tracer: Tracer) -> None:
         return _other_ranking(operator, run, call)
 
     tracer.add_hook(_rounds, round_otherwise)
-    tracer.add_hook(_chooses, choose_otherwise)
+    if noise.turns_ties:
+        tracer.add_hook(_chooses, choose_otherwise)
 
 
 def _words(operator: Operator) -> set[str]:

@@ -118,9 +118,8 @@ class Sketches:
         if step != sizes.sizing.operations_at or call.phase() in ("setup", "data"):
             return
         with self._looking():
-            eps = sketch.is_readable(tensor) and sketch.eps_of(tensor)
-            if eps and sizes.allows(step, None, _OPERATIONS):
-                shape, rows = (sketch.width_of(tensor),), [row]
+            if sketch.is_readable(tensor) and sizes.allows(step, None, _OPERATIONS):
+                shape, eps, rows = (sketch.width_of(tensor),), sketch.eps_of(tensor), [row]
                 key = Sketch("operation", "", step, call.site("op"), shape, eps, True, rows)
                 recorder.with_next(key._replace(**sketch.of_batch(tensor)._asdict()))
 

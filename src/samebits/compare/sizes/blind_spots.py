@@ -1,0 +1,88 @@
+"""Reasons not to call a difference rounding, although every gap is within the noise."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from samebits.compare.alignment import site_key
+from samebits.compare.sizes.gaps import Gaps
+from samebits.compare.sizes.judgement import Measured
+from samebits.compare.sizes.series import RunSizes
+from samebits.probe.sizes import UNSIZED
+from samebits.report.words import count, short_op
+from samebits.trace.events import Note, Site
+from samebits.trace.process import Process
+
+_COARSE = 1e-3  # noise that can hide another rate of decay, or the like
+_ONLY_MOVE = "copy", "zero", "empty", "ones", "full"  # their options are dtypes and layouts
+
+
+class BlindSpot(NamedTuple):
+    """Something that differs between the sides and could not be measured."""
+
+    why: str
+    site: Site | None = None
+
+
+def blind_spots(gaps: Gaps, typical: Measured) -> Iterator[BlindSpot]:
+    """Yield each of them."""
+    a, b = gaps.sides
+    for run in a, b:
+        notes = (note.text for process in run.processes for note in process.all(Note))
+        yield from (BlindSpot(text) for text in notes if text.startswith(UNSIZED))
+    fewer, more = sorted((a, b), key=lambda run: run.trace.steps)
+    if fewer.trace.steps < more.trace.steps and not fewer.trace.was_cut_short:
+        steps = count(fewer.trace.steps, "step")
+        yield BlindSpot(f"one side ends after {steps}, and the other goes on")
+    if a.trace.steps and not any(gap.stage == "update" for gap in gaps.all):
+        yield BlindSpot("no parameter of one side has its like in the other")
+    if any(map(_has_other_learners, (a, b))):
+        yield BlindSpot("several processes run a model one after another: compare one at a time")
+    yield from _unlike_reads(gaps)
+    if typical.noise > _COARSE and not gaps.is_split_otherwise:
+        yield from _other_options(a.processes[0], b.processes[0], typical.gap.step)
+
+
+def _has_other_learners(run: RunSizes) -> bool:
+    others = (p for p in run.trace.processes if p not in run.processes and p.role != "loader")
+    return any(p.steps or any(site.module for site in p.sites if p.outcomes) for p in others)
+
+
+def _unlike_reads(gaps: Gaps) -> Iterator[BlindSpot]:
+    a, b = gaps.sides
+    is_cut = a.trace.was_cut_short or b.trace.was_cut_short
+    last = min(a.trace.steps, b.trace.steps) if is_cut else None
+    predicted = {gap.step for gap in gaps.all if gap.stage == "prediction"}
+    for step, point in gaps.unequal_reads:
+        if step != last and step not in predicted and not gaps.is_split_otherwise:
+            yield BlindSpot("the sides read other numbers of values here", point.site)
+    ours, theirs = ([s for s in side if s.kind == "read"] for side in gaps.unpaired)
+    if ours and theirs and last is None and not gaps.is_split_otherwise:
+        yield BlindSpot(
+            "each side reads a result that the other has no like of", theirs[0].first.site
+        )
+
+
+def _other_options(one: Process, other: Process, step: int) -> Iterator[BlindSpot]:
+    """Find calls that both sides make on like tensors, but with other numbers or options."""
+    ours, theirs = _options_by_call(one, step), _options_by_call(other, step)
+    for call, (site, keys) in theirs.items():
+        if call in ours and keys.isdisjoint(ours[call][1]):
+            why = f"`{short_op(site.op)}` is given other numbers or options, and the noise"
+            yield BlindSpot(f"{why} is so large that it could hide what they do", site)
+
+
+def _options_by_call(process: Process, step: int) -> dict[object, tuple[Site, set[int]]]:
+    ends = [0, *(each.end for each in process.steps[: step + 1]), process.row_count]
+    found: dict[object, set[int]] = defaultdict(set)
+    sites: dict[object, Site] = {}
+    for row in range(*ends[step : step + 2]) if process.row_count else ():
+        site, form = process.site_of(row), process.form_of(row)
+        is_computed = site.kind == "op" and not any(word in site.op for word in _ONLY_MOVE)
+        if is_computed and "float" in form.dtype and site.phase in ("forward", "optimizer"):
+            call = site_key(site), site.library, site.module, tuple(form.shape)
+            found[call].add(int(process.rows.key[row]))
+            sites[call] = site
+    return {call: (sites[call], keys) for call, keys in found.items()}
