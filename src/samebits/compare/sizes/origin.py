@@ -143,7 +143,8 @@ class _Walk:
             is_telling = "float" in process.form_of(row).dtype or (
                 sketched and makes_a_choice(site)
             )
-            if site.kind == "op" and is_telling and (row in sketched or not sketched):
+            is_computed = site.kind == "op" and not site.op.endswith(("::clone", "::_to_copy"))
+            if is_computed and is_telling and (row in sketched or not sketched):
                 found.append(row)
             new = {earlier for earlier in process.rows.inputs(row) if earlier >= floor} - seen
             seen |= new
