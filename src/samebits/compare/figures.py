@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 
 from samebits.compare import Comparison
 from samebits.compare.lookup import COMPUTED, Lookup
-from samebits.compare.losses import trainers_of
+from samebits.compare.losses import paired_losses, trainers_of
 from samebits.compare.pairing import pair_processes
 from samebits.compare.spot import Spot
+from samebits.compare.step_losses import by_step
 from samebits.report.figures import DIFFERENT, EQUAL, Figures, Grid, Operation
 from samebits.report.words import at, short_op
-from samebits.trace.events import Loss
 from samebits.trace.process import Process
 
 _AROUND = 6  # operations on each side of the difference
@@ -26,8 +26,8 @@ _COLUMNS, _MODULES = 48, 40
 def figures_of(comparison: Comparison) -> Figures:
     """Gather the losses, the operations around the difference, and the grid of modules."""
     pair = _processes_of(comparison)
-    a, b = (_losses_of(comparison, process) for process in pair) if pair else ({}, {})
-    return Figures((a, b), _operations_around(comparison), _grid_of(comparison))
+    losses = _losses_of(comparison, *pair) if pair else ({}, {})
+    return Figures(losses, _operations_around(comparison), _grid_of(comparison))
 
 
 def _processes_of(comparison: Comparison) -> tuple[Process, Process] | None:
@@ -36,11 +36,17 @@ def _processes_of(comparison: Comparison) -> tuple[Process, Process] | None:
     return next(((one, other) for one, other in pairs if one and other), None)
 
 
-def _losses_of(comparison: Comparison, process: Process) -> dict[int, float]:
-    """Return the first loss of each step, counted as the uninterrupted run counts."""
-    origin = comparison.alignment.origin_of(process)
-    firsts = {loss.step + origin: loss.value for loss in reversed(process.all(Loss))}
-    return dict(sorted(firsts.items()))
+def _losses_of(
+    comparison: Comparison, one: Process, other: Process
+) -> tuple[dict[int, float], dict[int, float]]:
+    """Return each run's first loss of each step, or its whole one where they split it otherwise."""
+    a, b = (
+        {step: losses[0] for step, losses in by_step([process], comparison.alignment).items()}
+        for process in (one, other)
+    )
+    for pair in reversed(list(paired_losses(comparison, one, other))):
+        a[pair.step], b[pair.step] = pair.a, pair.b
+    return a, b
 
 
 def _operations_around(comparison: Comparison) -> list[Operation]:

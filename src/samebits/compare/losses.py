@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 
 from samebits.compare import Comparison
 from samebits.compare.pairing import pair_processes
+from samebits.compare.step_losses import by_step, whole_losses
 from samebits.report.fields import LossDrift
 from samebits.trace.events import Loss
 from samebits.trace.process import Process
@@ -29,19 +31,27 @@ def trainers_of(comparison: Comparison) -> tuple[Process | None, Process | None]
 
 def differing_losses(comparison: Comparison) -> list[LossDrift]:
     """List the losses that differ between the runs, in order."""
-    (one, other), alignment = trainers_of(comparison), comparison.alignment
+    one, other = trainers_of(comparison)
     if not (one and other) or any(step.thread for step in one.steps):
         return []  # the losses of several threads come in no fixed order
-    first = max(alignment.origin_of(one), alignment.origin_of(other))
-    a, b = (
-        [loss for loss in process.all(Loss) if loss.step + alignment.origin_of(process) >= first]
-        for process in (one, other)
-    )
-    return [
-        LossDrift(x.step + alignment.origin_of(one), x.value, y.value)
-        for x, y in zip(a, b, strict=False)
-        if repr(x.value) != repr(y.value)
-    ]
+    pairs = paired_losses(comparison, one, other)
+    return [pair for pair in pairs if repr(pair.a) != repr(pair.b)]
+
+
+def paired_losses(comparison: Comparison, one: Process, other: Process) -> Iterator[LossDrift]:
+    """Pair two processes' losses. Where a batch is split otherwise, pair those of whole steps."""
+    traces = comparison.a, comparison.b
+    ranks = [[one], [other]]
+    if len(traces[0].ranks) != len(traces[1].ranks):
+        ranks = [[p for p in trace.processes if p.steps] for trace in traces]
+    a, b = (by_step(processes, comparison.alignment) for processes in ranks)
+    last = min(max(a, default=0), max(b, default=0))
+    for step in sorted(a.keys() & b.keys()):
+        is_cut = step == last and step >= min(len(one.steps), len(other.steps))
+        if len(ranks[0]) == len(ranks[1]) and (len(a[step]) == len(b[step]) or is_cut):
+            yield from (LossDrift(step, x, y) for x, y in zip(a[step], b[step], strict=False))
+        else:
+            yield LossDrift(step, *whole_losses(a[step], b[step], *map(len, ranks)))
 
 
 def first_nan(trace: Trace) -> int | None:

@@ -7,6 +7,9 @@ from collections.abc import Callable, Collection, Mapping
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
+from samebits.report.figures import Sizes
+
+_LEAST = 1e-12  # of the gaps on a log scale
 _BUCKETS = 400  # a longer curve keeps each bucket's lowest and highest point
 
 
@@ -37,6 +40,30 @@ def loss_charts(
         _chart([a, b], span, marked, _round_ticks),
         _chart([logs], span, marked, _decades, after_equal),
     )
+
+
+def gap_chart(sizes: Sizes) -> Chart | None:
+    """Lay out the gap and the noise of each step, on a log scale."""
+    logs: list[Mapping[int, float]] = [
+        {step: math.log10(max(value, _LEAST)) for step, value in series.items() if value > 0}
+        for series in (sizes.gaps, sizes.noise)
+    ]
+    steps = [*sizes.gaps, sizes.step]
+    return _chart(logs, (min(steps), max(steps)), sizes.step, _decades)
+
+
+class LogScale:
+    """The horizontal scale on which each layer's gap and noise are marked."""
+
+    def __init__(self, sizes: Sizes) -> None:
+        values = [max(v, _LEAST) for layer in sizes.layers for v in (layer.gap, layer.noise) if v]
+        ticks = _decades(math.log10(min(values, default=1)), math.log10(max(values, default=1)))
+        (self._low, self.first), (self._high, self.last) = ticks[0], ticks[-1]
+
+    def across(self, value: float) -> float:
+        """Return a value's position, in percent."""
+        power = max(math.log10(max(value, _LEAST)), self._low)
+        return round(100 * (power - self._low) / (self._high - self._low), 1)
 
 
 Ticks = Callable[[float, float], list[tuple[float, str]]]

@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from samebits.report import phrases
-from samebits.report.charts import loss_charts
+from samebits.report.charts import LogScale, gap_chart, loss_charts
 from samebits.report.fields import Results
 from samebits.report.figures import Figures, RunEntry
 from samebits.report.words import at, printable, short_op, source_lines
@@ -54,6 +54,10 @@ def render(report: Results, figures: Figures, runs: Sequence[RunEntry]) -> str:
         excerpt=excerpt,
         losses=losses,
         gap=gap,
+        magnitude=report.magnitude if report._display.leads_with_magnitude else None,
+        sizes=figures.sizes,
+        by_step=figures.sizes and gap_chart(figures.sizes),
+        scale=figures.sizes and LogScale(figures.sizes),
         operations=figures.operations,
         grid=figures.grid,
         experiments=runs,

@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple, get_args
 
 from samebits.compare.sizes.pairing import pair_series
 from samebits.compare.sizes.series import Point, RunSizes, Series
+from samebits.compare.step_losses import apart, whole_losses
 from samebits.trace import sketch
 from samebits.trace.sketch import EMPTY, Summary
 
@@ -180,17 +181,17 @@ class Gaps:
             )
             noise = None
             if self.noisy and step in twins:
-                noise = _apart(sum(self.sides[self.noisy.side].losses[step]), sum(twins[step]))
-            yield Gap("loss", "the loss", step, _apart(*totals), noise, 2.0**-24, None, None)
+                noise = apart(sum(self.sides[self.noisy.side].losses[step]), sum(twins[step]))
+            yield Gap("loss", "the loss", step, apart(*totals), noise, 2.0**-24, None, None)
 
     def _of_rates(self) -> Iterator[Gap]:
         a, b = self.sides
         twins = self.noisy.sizes.rates if self.noisy else []
         for step, rates in enumerate(zip(a.rates, b.rates, strict=False)):
             if len(rates[0]) == len(rates[1]) and rates[0] != rates[1]:
-                gap, noise = max(map(_apart, *rates)), None
+                gap, noise = max(map(apart, *rates)), None
                 if self.noisy and step < len(twins):  # a schedule may go by the loss
-                    noise = max(map(_apart, rates[self.noisy.side], twins[step]), default=0.0)
+                    noise = max(map(apart, rates[self.noisy.side], twins[step]), default=0.0)
                 yield Gap("rate", "the learning rate", step, gap, noise, 2.0**-24, None, None)
 
 
@@ -202,29 +203,6 @@ def relative(x: Sequence[float], y: Sequence[float], size: float) -> float:
 def between(x: Summary, y: Summary) -> float:
     """Estimate the relative gap between two arrays."""
     return relative(x.values, y.values, math.sqrt(max(x.squares, y.squares)))
-
-
-def whole_losses(
-    a: Sequence[float], b: Sequence[float], ranks_a: int = 1, ranks_b: int = 1
-) -> tuple[float, float]:
-    """Return each run's loss of a step from those of its backward passes, on all ranks.
-
-    A program may divide by the number of micro-batches or ranks before the backward pass, or after.
-    So each sum is divided in the way that brings the two closest.
-    """
-    ours, theirs = (
-        [sum(losses) / parts for parts in (ranks, 1, len(losses))]
-        for losses, ranks in ((a, ranks_a), (b, ranks_b))
-    )
-    if len(a) == len(b) and ranks_a == ranks_b:
-        return ours[0], theirs[0]
-    return min(((x, y) for x in ours for y in theirs), key=lambda pair: _apart(*pair))
-
-
-def _apart(x: float, y: float) -> float:
-    if not (math.isfinite(x) and math.isfinite(y)):
-        return float(repr(x) != repr(y))
-    return abs(x - y) / max(abs(x), abs(y)) if x != y else 0.0
 
 
 def _move(before: Point, after: Point) -> list[float]:

@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+from samebits.compare.step_losses import by_step
 from samebits.registry import is_compiled
 from samebits.trace import sketch
-from samebits.trace.events import RATES, Loss, Site, Sketch, SketchKind
+from samebits.trace.events import RATES, Site, Sketch, SketchKind
 from samebits.trace.process import Process
 from samebits.trace.reader import Trace
 
@@ -105,11 +106,7 @@ class RunSizes:
     @cached_property
     def losses(self) -> dict[int, list[float]]:
         """The loss of each backward pass, on all ranks, by step."""
-        found = defaultdict(list)
-        for process in self.processes:
-            for loss in process.all(Loss):
-                found[loss.step].append(loss.value)
-        return dict(found)
+        return by_step(self.processes)
 
     @cached_property
     def rates(self) -> list[list[float]]:
