@@ -79,7 +79,7 @@ def _aligned(ours: list[Words], theirs: list[Words]) -> Iterator[tuple[Words, Wo
         are_named = all(_is_option(group[0]) or "=" in group[0] for group in xs + ys)
         if kind == "equal" or (len(xs) == len(ys) and not are_named):
             yield from zip(xs, ys, strict=True)
-        elif kind == "replace" and not are_named:  # such as a launcher with its options
+        elif not i or not j:  # a launcher, with its options
             yield sum(xs, ()), sum(ys, ())
         else:
             yield from [*((x, ()) for x in xs), *(((), y) for y in ys)]

@@ -48,7 +48,7 @@ def judged(
             magnitude.evidence = f"all that was measured is within the noise: {_sizes(shown)}"
         else:
             magnitude = _at_first_difference("rounding", comparison, None)
-            magnitude.summary = "the sides differ by no more than rounding does"
+            magnitude.summary = judgement.why or "the sides differ by no more than rounding does"
             magnitude.evidence = _sizes(shown)
         magnitude.gap, magnitude.noise = shown.gap.gap, shown.noise
         return magnitude

@@ -149,7 +149,7 @@ def _if_turned(
     if not looks_like_a_turn(judgement, measured):
         return judgement._replace(kind="unclear", why=_TIE) if origin.is_a_choice else judgement
     if origin.is_a_choice:
-        return judge_past_a_turn(measured, judgement.shown.gap.step)
+        return judge_past_a_turn(measured, judgement.shown)
     sites = (site for run in runs for site in run.processes[0].sites)
     may_turn = any(run.is_compiled for run in runs) or any(map(makes_a_choice, sites))
     if may_turn and not origin.is_exact:

@@ -63,7 +63,7 @@ class Judgement(NamedTuple):
     kind: Kind
     shown: Measured | None = None  # where it leaves the noise, or else a typical early gap
     proof: Measured | None = None  # the result that is beyond the noise
-    why: str = ""  # it is unclear
+    why: str = ""  # it is unclear, or is rounding although it is beyond the noise
     judged_until: int | None = None  # the step from which the noise is loud
 
 
@@ -138,19 +138,19 @@ def looks_like_a_turn(judgement: Judgement, measured: Sequence[Measured]) -> boo
     return is_quiet and is_small and not all(each.level for each in slopes)
 
 
-def judge_past_a_turn(measured: Sequence[Measured], step: int) -> Judgement:
-    """Judge again, going from this step on only by the data and the learning rates."""
+def judge_past_a_turn(measured: Sequence[Measured], turned: Measured) -> Judgement:
+    """Judge again, going from this gap's step on only by the data and the learning rates."""
+    step = turned.gap.step
     fed = {m.gap.step for m in measured if m.gap.stage == "data" and m.gap.gap > LOUD}
     judgement = judge(
         [
             each
             for each in measured
-            if each.gap.step < step
-            or (each.gap.step == step and each.gap.stage == "gradient" and each.ratio < 3)
-            or each.gap.stage == "rate"
-            or each.gap.step in fed
+            if each.gap.step < step or each.gap.stage == "rate" or each.gap.step in fed
         ]
     )
+    if judgement.shown is None:
+        judgement = Judgement("rounding", turned, why="a last bit switches a ReLU or the like")
     return judgement._replace(judged_until=step)
 
 

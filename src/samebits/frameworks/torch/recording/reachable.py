@@ -5,6 +5,7 @@ The garbage collector's list would be simpler, but it has no names, and it has g
 
 from __future__ import annotations
 
+import dis
 import re
 import sys
 from collections import OrderedDict, deque
@@ -12,7 +13,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from inspect import CO_OPTIMIZED
-from types import FrameType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import CodeType, FrameType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
 from torch import Tensor
@@ -95,13 +96,22 @@ def _locals(frame: FrameType) -> list[Named]:
     # Before Python 3.13 this fills a dictionary that `locals()` shares, and which would keep every
     # value alive for as long as the frame runs.
     code = frame.f_code
-    if not code.co_flags & CO_OPTIMIZED or not _SHARE_LOCALS.isdisjoint(code.co_names):
+    if not code.co_flags & CO_OPTIMIZED or _shares_its_locals(code):
         return []
     found = list((snapshot := frame.f_locals).items())
     # Its holders are the frame, this function and the call, unless the program has it too.
     if type(snapshot) is dict and frame.f_trace is None and sys.getrefcount(snapshot) <= 3:
         snapshot.clear()
     return found
+
+
+@lru_cache(maxsize=256)
+def _shares_its_locals(code: CodeType) -> bool:
+    """Tell whether a function calls `locals` or its kin. `model.eval()` is none of them."""
+    if _SHARE_LOCALS.isdisjoint(code.co_names):
+        return False
+    loaded = (each.argval for each in dis.get_instructions(code) if each.opname == "LOAD_GLOBAL")
+    return not _SHARE_LOCALS.isdisjoint(loaded)
 
 
 def _parts(name: str, value: Any) -> Iterator[Named]:
