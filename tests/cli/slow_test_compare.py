@@ -19,8 +19,8 @@ TRAIN = """
             self.up, self.down = nn.Linear(9, 21), nn.Linear(21, 9)
 
         def forward(self, x):
-            hidden = F.gelu(self.up(x), approximate="tanh" if "tanh" in sys.argv else "none")  # gelu
-            return x + self.down(hidden)
+            y = F.gelu(self.up(x), approximate="tanh" if "tanh" in sys.argv else "none")  # gelu
+            return x + self.down(y)
 
     torch.manual_seed(0)
     model, rank, ranks = nn.Sequential(Block(), Block()), 0, 1
@@ -80,7 +80,13 @@ def test_ranks_that_never_share_their_gradients(compare, two):
 
 def test_a_compiled_model(compare, project):
     assert compare(ONE, f"{ONE} compiled")["magnitude"]["kind"] == "rounding"
-    assert compare(f"{ONE} tanh", f"{ONE} compiled")["magnitude"]["kind"] == "real"
+    report = compare(f"{ONE} tanh", f"{ONE} compiled")
+    found = report["magnitude"]
+    assert (found["kind"], found["line"], report["runs_launched"]) == (
+        "real",
+        project.line("gelu"),
+        4,
+    )
     assert project.run("samebits", "record", "-o", "t", *ONE.split(), "in-place").returncode == 0
 
 

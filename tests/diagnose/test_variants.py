@@ -147,7 +147,7 @@ def test_rounding_is_told_in_four_runs(compare, change):
         ("", "own decay", 0, "optimizer", "step"),
         ("", "own late", 2, "optimizer", "step"),
         ("", "own clip", 3, "optimizer", "clip"),
-        ("", "own average", 0, "optimizer", "average"),
+        ("", "own average", 1, "optimizer", "average"),
         ("", "own axis", 5, "forward", "axis"),
     ],
 )

@@ -54,7 +54,7 @@ def judged(
         return magnitude
     origin = origin or origin_of(shown, gaps.sides, gaps.sides, comparison.alignment)
     gap, site = shown.gap, origin.site
-    phase = site.phase if site.kind == "op" and gap.stage != "initial" else None
+    phase = site.phase if site.kind == "op" and gap.stage not in ("initial", "kept") else None
     phase = phase or _PHASES.get(gap.stage, "forward")
     module = site.module if site.kind == "op" and site.module else gap.module
     place = (

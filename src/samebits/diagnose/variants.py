@@ -13,17 +13,12 @@ from samebits.compare import Comparison, compare
 from samebits.compare.sizes.figures import sizes_of
 from samebits.compare.sizes.gaps import Gaps, Noisy
 from samebits.compare.sizes.judgement import (
-    Judgement,
-    Measured,
-    judge,
-    judge_past_a_turn,
     looks_like_a_turn,
-    measure,
 )
-from samebits.compare.sizes.origin import Origin, makes_a_choice, origin_of
 from samebits.compare.sizes.series import RunSizes
 from samebits.diagnose import magnitude
 from samebits.diagnose.halving import blame
+from samebits.diagnose.placing import Placed, judged, place, uncompiled
 from samebits.diagnose.planner import Plan
 from samebits.diagnose.recordings import compare_recordings
 from samebits.diagnose.sides import NAMES, Sides
@@ -42,8 +37,6 @@ _AGAIN = Steering(variant=1)
 _PINNED = "the {} side differs from itself, from {} on, so both were compared under `--pin {}`"
 _RACES = "the {} side does not repeat its own last bits, from {} on: `samebits check` tells why"
 _UNSTEADY = "the {} side differs from itself, from {} on: `samebits check` tells why"
-_TIE = "the sides make another choice here from nearly equal values, as a last bit can bring about"
-_SWITCH = "only some gradients leave the noise, as they also do when a last bit switches a ReLU"
 _RECORD_PINNED = "; or record the trace with `--seed 0`, whose pins then hold for the command too"
 
 
@@ -107,6 +100,22 @@ def _compare(sides: Sides) -> Plan[Answer]:
             yield from _repeat(sides, side, runs[side], answer, None)
         return answer
 
+    first = yield from _with_noise(sides, gaps, comparison)
+    if found := (yield from uncompiled(sides, first)):
+        found = place(found, {}, comparison.alignment)
+    else:
+        found = place(first, (yield from _later_runs(sides, first, answer)), comparison.alignment)
+    judgement = found.judgement
+    report.magnitude = magnitude.judged(judgement, found.gaps, comparison, found.origin)
+    report.notes[:0] = magnitude.notes_on(judgement, found.gaps)
+    proof = judgement.proof if judgement.kind == "real" else None
+    report.findings = yield from blame(sides, report, found.gaps, proof)
+    return answer._replace(sizes=judgement.shown and sizes_of(found.measured, judgement.shown))
+
+
+def _with_noise(sides: Sides, gaps: Gaps, comparison: Comparison) -> Plan[Placed]:
+    """Run the coarser side with noise, or else the simpler one, and judge the gaps by it."""
+    runs, live = gaps.sides, [side for side in (0, 1) if sides.is_live(side)]
     noisy = max(live, key=lambda n: (runs[n].eps, not runs[n].is_compiled, -len(runs[n].processes)))
     coarser = runs[1 - noisy].eps * (runs[1 - noisy].eps > runs[noisy].eps)
     # Without both sides' operations a turned choice cannot be proved, so the noise must have them.
@@ -115,50 +124,21 @@ def _compare(sides: Sides) -> Plan[Answer]:
     purpose, why = f"the {NAMES[noisy]} side with noise", "to see how far rounding alone carries"
     steering = _AGAIN._replace(noise=noise)
     trace = yield from sides.run(sides.given[noisy], purpose, why, steering, _likeliest_step(gaps))
-    gaps = Gaps(runs[0], runs[1], Noisy(noisy, RunSizes(trace)))
-    measured = measure(gaps.all, max(run.eps for run in runs))
-    judgement = judge(measured)
-    sides.journal.conclude(f"the difference is {judgement.kind}")
+    found = judged(Gaps(*runs, Noisy(noisy, RunSizes(trace))))
+    sides.journal.conclude(f"beside this noise, the difference is {found.judgement.kind}")
+    return found
 
-    shown = judgement.shown
-    step = shown.gap.step if shown and judgement.kind != "rounding" else None
-    is_beyond = judgement.kind == "real" or looks_like_a_turn(judgement, measured)
-    repeated = 1 - noisy if is_beyond and 1 - noisy in live else noisy
-    again = yield from _repeat(sides, repeated, runs[repeated], answer, step)
+
+def _later_runs(sides: Sides, found: Placed, answer: Answer) -> Plan[dict[int, RunSizes]]:
+    """Repeat the side whose chance could mislead, and return the latest run of each side."""
+    judgement, gaps, measured, _ = found
     assert gaps.noisy is not None
-    for side, run in (noisy, gaps.noisy.sizes), (repeated, again):
-        if step is not None and step in run.operations and step not in runs[side].operations:
-            runs[side] = run
-    origin = None
-    if shown and step is not None:
-        origin = origin_of(shown, gaps.sides, runs, comparison.alignment)
-        if (revised := _if_turned(judgement, origin, measured, runs)).shown is not shown:
-            origin, shown = None, revised.shown
-        judgement = revised
-    report.magnitude = magnitude.judged(judgement, gaps, comparison, origin)
-    report.notes[:0] = magnitude.notes_on(judgement, gaps)
-    report.findings = yield from blame(sides, report, gaps, _if_real(judgement))
-    return answer._replace(sizes=shown and sizes_of(measured, shown))
-
-
-def _if_turned(
-    judgement: Judgement, origin: Origin, measured: list[Measured], runs: list[RunSizes]
-) -> Judgement:
-    """Take back a gap that rounding made by turning a choice, or may have."""
-    assert judgement.shown is not None
-    if not looks_like_a_turn(judgement, measured):
-        return judgement._replace(kind="unclear", why=_TIE) if origin.is_a_choice else judgement
-    if origin.is_a_choice:
-        return judge_past_a_turn(measured, judgement.shown)
-    sites = (site for run in runs for site in run.processes[0].sites)
-    may_turn = any(run.is_compiled for run in runs) or any(map(makes_a_choice, sites))
-    if may_turn and not origin.is_exact:
-        return judgement._replace(kind="unclear", why=_SWITCH)
-    return judgement
-
-
-def _if_real(judgement: Judgement) -> Measured | None:
-    return judgement.proof if judgement.kind == "real" else None
+    side = gaps.noisy.side
+    if judgement.kind == "real" or looks_like_a_turn(judgement, measured):
+        side = 1 - side if sides.is_live(1 - side) else side
+    step = judgement.shown.gap.step if judgement.shown and judgement.kind != "rounding" else None
+    again = yield from _repeat(sides, side, gaps.sides[side], answer, step)
+    return {gaps.noisy.side: gaps.noisy.sizes, side: again}
 
 
 def _repeat(
@@ -174,10 +154,10 @@ def _repeat(
     sides.journal.conclude("it differs from itself" if difference else "it repeats")
     is_irrelevant = difference and difference.output and answer.report.magnitude is None
     if difference and not is_irrelevant:
-        place = at(difference.spot.site.file, difference.spot.site.line)
+        where = at(difference.spot.site.file, difference.spot.site.line)
         if difference.kind != "kernel":
-            raise _UnsteadyError(side, place, answer)
-        answer.report.notes.append(_RACES.format(NAMES[side], place))
+            raise _UnsteadyError(side, where, answer)
+        answer.report.notes.append(_RACES.format(NAMES[side], where))
     return RunSizes(trace)
 
 

@@ -237,3 +237,18 @@ def test_looking_keeps_nothing_alive(tmp_path):
         assert reference() is None
 
     record(program, tmp_path, "steps")
+
+
+def test_a_function_that_calls_eval_on_a_model_is_searched(tmp_path):
+    def main(share):
+        torch.manual_seed(0)
+        model = nn.Linear(4, 8)
+        average = copy.deepcopy(model).eval().requires_grad_(False)
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        for _ in range(4):
+            model(torch.ones(4)).sum().backward()
+            optimizer.step()
+            average.weight.lerp_(model.weight.detach(), share)
+
+    a, b = (record(lambda share=share: main(share), tmp_path) for share in (0.1, 0.2))
+    assert compare(a, b).verdict == "diverged"
