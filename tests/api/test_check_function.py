@@ -334,3 +334,8 @@ def test_threads_are_upset_whichever_order_they_take_when_left_alone(slow):
         return torch.cat(shards)
 
     assert [finding.cause for finding in samebits.check(gather).findings] == ["scheduling-order"]
+
+
+def test_two_quick_runs_do_not_share_the_second_that_seeds_them():
+    report = samebits.check(lambda: random.Random(int(time.time())).random())
+    assert [finding.cause for finding in report.findings] == ["clock"]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from copy import deepcopy
@@ -34,6 +35,8 @@ from samebits.workspace.runs import Workspace
 
 T = TypeVar("T")
 
+_A_SECOND = 1.2  # the next run may come to its clock sooner
+
 
 class Messages(NamedTuple):
     """Where a check sends what it has to say while it works."""
@@ -54,8 +57,11 @@ class Request(NamedTuple):
 def follow(plan: Plan[T], runner: Runner) -> T:
     """Carry out each experiment that the plan asks for, and return the plan's result."""
     try:
-        experiment = next(plan)
+        experiment, began = next(plan), 0.0
         while True:
+            if experiment.waits_a_second:
+                time.sleep(max(began + _A_SECOND - time.monotonic(), 0))
+            began = time.monotonic()
             try:
                 trace = runner.run(experiment)
             except RunError as error:

@@ -78,6 +78,13 @@ class Clock(Testable, Intermittent):
         return findings
 
 
+def reads_the_time_of_day(run: Trace) -> bool:
+    """Tell whether the user's code read a clock whose whole seconds two quick runs may share."""
+    return any(
+        sighting.source in ("time.time", "datetime.now") for sighting, _ in sightings(CAUSE, run)
+    )
+
+
 def _readings(suspect: Suspect, case: Case) -> int:
     seen = sightings(CAUSE, case.comparison.a)
     return sum((site.file, site.line) == suspect.place for _, site in seen)
