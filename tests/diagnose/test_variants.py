@@ -195,6 +195,22 @@ def test_another_option_under_the_noise_of_half_precision_is_unclear(compare, li
     assert (found.kind, found.line) == ("unclear", line_of("gelu")), found
 
 
+def test_a_decay_that_is_too_small_to_measure_is_still_named(compare):
+    def slowly(words):
+        torch.manual_seed(0)
+        model = nn.Linear(6, 4)
+        optimizer = torch.optim.AdamW(
+            model.parameters(), 1e-5, weight_decay=0.01 * ("decay" in words)
+        )
+        for x in torch.randn(3, 8, 6):
+            model(x).square().mean().backward()
+            optimizer.step()
+
+    found = compare("", "decay", slowly).magnitude
+    assert found.kind == "unclear"
+    assert "`weight_decay` for `weight` is 0 on the first side and 0.01 on" in found.summary
+
+
 def test_both_parts_are_named_when_both_are_needed(compare):
     report = compare("", CommandLine(("train", "own", "idle"), (("scale", "1"),)))
     assert report.findings[0].summary == "the gap comes with `scale=1` and `own`"

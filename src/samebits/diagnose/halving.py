@@ -19,7 +19,7 @@ from samebits.run.experiment import CommandLine, RunError
 Trial = Callable[[list[Part]], Plan[bool]]
 
 _ADVICE = {
-    "real": "if the sides are meant to compute the same, look at what this changes at this line",
+    "real": "if the sides should compute the same, look for a bug in what that turns on",
     "rounding": "nothing needs mending; to get the same bits, make this the same on both sides",
 }
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from samebits.compare import Comparison
 from samebits.compare.sizes.blind_spots import blind_spots
 from samebits.compare.sizes.gaps import Gap, Gaps, Stage
-from samebits.compare.sizes.judgement import Judgement, Measured, without_noise
+from samebits.compare.sizes.judgement import NOT_BY_ENOUGH, Judgement, Measured, without_noise
 from samebits.compare.sizes.origin import Origin, origin_of
 from samebits.compare.sizes.series import RunSizes
 from samebits.report.fields import Magnitude
@@ -51,6 +51,14 @@ def judged(
             magnitude.summary = judgement.why or "the sides differ by no more than rounding does"
             magnitude.evidence = _sizes(shown)
         magnitude.gap, magnitude.noise = shown.gap.gap, shown.noise
+        return magnitude
+    if judgement.why == NOT_BY_ENOUGH:  # which is no ground for a place of its own
+        magnitude = unclear(judgement.why, comparison)
+        magnitude.gap, magnitude.noise, magnitude.evidence = (
+            shown.gap.gap,
+            shown.noise,
+            _sizes(shown),
+        )
         return magnitude
     origin = origin or origin_of(shown, gaps.sides, gaps.sides, comparison.alignment)
     gap, site = shown.gap, origin.site
@@ -101,6 +109,8 @@ def notes_on(judgement: Judgement, gaps: Gaps) -> list[str]:
         and since < shown.gap.step
     ):
         notes.append(f"it may begin from step {since} on: the trace has no sizes in between")
+    if judgement.kind != "real" and min(run.eps for run in gaps.sides) > 1e-4:
+        notes.append("half precision can hide a small change: float32 tells a thousand times more")
     if judgement.kind == "rounding" and judgement.judged_until is not None:
         notes.append(
             f"warning: from step {judgement.judged_until} on, rounding alone carries the runs so "
@@ -135,7 +145,9 @@ def _summary(gap: Gap, origin: Origin, gaps: Gaps) -> str:
         first, second = (some(list(map("{:g}".format, run.rates[gap.step]))) for run in gaps.sides)
         return f"the learning rate is {first} on the first side and {second} on the second"
     if gap.stage == "update":
-        return "the sides make other updates from the same gradients"
+        settings = (words for each, words in gaps.other_settings() if each.step == gap.step)
+        words = next(settings, None)
+        return "the sides make other updates from the same gradients" + f": {words}" * bool(words)
     if gap.stage == "gradient" and not (gap.a and gap.b):
         return f"only the {'first' if gap.a else 'second'} side gives `{gap.label}` a gradient"
     if origin.site.kind != "op" or not origin.is_exact:

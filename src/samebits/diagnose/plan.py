@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from samebits.causes.clock.explain import reads_the_time_of_day
 from samebits.causes.findings import Proof
 from samebits.causes.interfaces import Evident, Intermittent, Refusal, Refused
 from samebits.causes.suspects import Case
@@ -29,7 +28,7 @@ from samebits.registry import CAUSES
 from samebits.remedies.modes import applied
 from samebits.report.fields import UNKNOWN, Finding, FirstDifference
 from samebits.report.model import Report
-from samebits.run.experiment import Experiment, RunError
+from samebits.run.experiment import RunError
 
 _EARNED = Proof("confirmed", "the runs agree with this held still, and differ with it free")
 _EARNED_IN_PART = Proof(
@@ -71,9 +70,7 @@ def _run_until_one_differs(planner: Planner) -> Plan[Comparison]:
         raise RunError(why_no_outcome(first))
     for number in range(2, runs + 1):
         purpose, why = f"run {number} of {runs}", "to see whether the program repeats"
-        experiment = Experiment(purpose, planner.modes, steering._replace(variant=1))
-        waits = number == 2 and reads_the_time_of_day(first)
-        later = yield from planner.carry_out(experiment._replace(waits_a_second=waits), why)
+        later = yield from planner.run_again(purpose, why, steering._replace(variant=1), first)
         if (comparison := planner.compare(first, later)).verdict != "identical":
             break
     return comparison

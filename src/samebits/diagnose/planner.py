@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Generator, Iterable
 from typing import NamedTuple, TypeVar
 
+from samebits.causes.clock.explain import reads_the_time_of_day
 from samebits.causes.interfaces import Testable, new_explainers
 from samebits.compare import Comparison, compare
 from samebits.compare.alignment import SAME, SiteKey
@@ -75,6 +76,11 @@ class Planner:
         """Ask for a run at the ops level, which ends soon after a difference if one is given."""
         limits = soon_after(until)
         return self.carry_out(Experiment(purpose, self.modes, steering, limits=limits), why)
+
+    def run_again(self, purpose: str, why: str, steering: Steering, first: Trace) -> Plan[Trace]:
+        """Ask for a second run, which must not share the first one's second by luck."""
+        waits = reads_the_time_of_day(first)
+        return self.carry_out(Experiment(purpose, self.modes, steering, waits_a_second=waits), why)
 
     def run_replay(
         self, purpose: str, why: str, steering: Steering, until: Difference

@@ -176,11 +176,15 @@ class Search:
             if explainer.distorts and others != guilty and is_in_doubt:
                 held = frozenset(hold for hold in self._steering.held if hold.cause != cause)
                 why = f"holding {cause} can itself change the results, so two runs leave it alone"
-                steering, runs = self._steering._replace(held=held), list[Trace]()
-                for variant in range(2 if others else 2 + _SECOND_CHANCES):
-                    steering = steering._replace(variant=min(variant, 1))
-                    runs.append((yield from self._planner.run(f"testing {cause}", why, steering)))
-                    if variant and self._counts(self._compare(runs[0], runs[-1])):
+                purpose, steering = (
+                    f"testing {cause}",
+                    self._steering._replace(held=held, variant=0),
+                )
+                first = yield from self._planner.run(purpose, why, steering)
+                steering = steering._replace(variant=1)
+                for _ in range(1 if others else 1 + _SECOND_CHANCES):
+                    later = yield from self._planner.run_again(purpose, why, steering, first)
+                    if self._counts(self._compare(first, later)):
                         break
                 else:
                     guilty = others

@@ -37,7 +37,7 @@ class Experiment(NamedTuple):
     describes: bool = False  # its trace holds all that one of `record` does
     sizing: Sizing | None = None
     steps: int | None = None  # after which every process halts, in place of the limits
-    waits_a_second: bool = False  # from the start of the run before it
+    waits_a_second: bool = False  # so that the time of day is another than in the last run
     is_portable: bool = False  # as `Recording` has it
     may_be_slower: bool = False  # than the first run, by far
 

@@ -301,10 +301,11 @@ class Sketch(NamedTuple):
     elements: int = 0
     squares: float = 0.0
     values: Sequence[float] = ()
+    settings: dict[str, float] | None = None  # of a gradient: its optimizer's, for this parameter
 
     @property
     def summary(self) -> Summary:
-        """Its last three fields."""
+        """Its numbers alone."""
         return Summary(self.elements, self.squares, self.values)
 
 

@@ -35,8 +35,6 @@ from samebits.workspace.runs import Workspace
 
 T = TypeVar("T")
 
-_A_SECOND = 1.2  # the next run may come to its clock sooner
-
 
 class Messages(NamedTuple):
     """Where a check sends what it has to say while it works."""
@@ -57,11 +55,9 @@ class Request(NamedTuple):
 def follow(plan: Plan[T], runner: Runner) -> T:
     """Carry out each experiment that the plan asks for, and return the plan's result."""
     try:
-        experiment, began = next(plan), 0.0
+        experiment = next(plan)
         while True:
-            if experiment.waits_a_second:
-                time.sleep(max(began + _A_SECOND - time.monotonic(), 0))
-            began = time.monotonic()
+            time.sleep(experiment.waits_a_second)
             try:
                 trace = runner.run(experiment)
             except RunError as error:

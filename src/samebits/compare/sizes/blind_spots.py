@@ -40,6 +40,9 @@ def blind_spots(gaps: Gaps, typical: Measured) -> Iterator[BlindSpot]:
         yield BlindSpot("no parameter of one side has its like in the other")
     if any(map(_has_other_learners, (a, b))):
         yield BlindSpot("several processes run a model one after another: compare one at a time")
+    for gap, words in gaps.other_settings():
+        why = f"the optimizer's {words}, but what that does is within the noise"
+        yield BlindSpot(why, gap.b and gap.b.site)
     yield from _unlike_reads(gaps)
     if typical.noise > _COARSE and not gaps.is_split_otherwise:
         yield from _other_options(a.processes[0], b.processes[0], typical.gap.step)

@@ -86,6 +86,15 @@ class Gaps:
         least = _OF_SKETCHES * any(run.eps > _OF_SKETCHES for run in self.sides)
         return (gap for gap in self.all if gap.gap > least)
 
+    def other_settings(self) -> Iterator[tuple[Gap, str]]:
+        """Yield each gradient that the optimizers treat with other settings, and words for that."""
+        for gap in self.all:
+            ours, theirs = ((point and point.sketch.settings) or {} for point in (gap.a, gap.b))
+            for name in (name for name in ours if name in theirs):
+                if apart(ours[name], theirs[name]) > 1e-6:
+                    values = f"{ours[name]:g} on the first side and {theirs[name]:g} on the second"
+                    yield gap, f"`{name}` for `{gap.label}` is {values}"
+
     def trained_without_a_partner(self, side: int) -> list[Series]:
         """List the parameters that one side trains, and that the other has no like of."""
         alone = (series for series in self.unpaired[side] if series.kind == "initial")

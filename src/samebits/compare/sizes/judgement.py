@@ -18,6 +18,7 @@ from samebits.compare.sizes.gaps import Gap, Gaps, Stage
 Kind = Literal["rounding", "real", "unclear"]
 
 LOUD = 0.3  # noise under which a bug could hide
+NOT_BY_ENOUGH = "the gap is more than rounding gave, but not by enough to be sure"
 _BEYOND = 2
 _TURNED, _MOST_OF_A_TURN = 1e-4, 0.2  # what one ReLU that switches does to a gradient
 _QUIETER = 10
@@ -184,7 +185,7 @@ def _doubt(stages: dict[Stage, list[Measured]], levels: dict[Stage, int]) -> Jud
     for stage in *_DECISIVE, "prediction":
         if levels.get(stage):
             shown = max(stages[stage], key=lambda each: each.ratio)
-            why = "the gap is more than rounding gave, but not by enough to be sure"
+            why = NOT_BY_ENOUGH
             if stage == "prediction":
                 why = "the model's output is beyond the noise, but nothing that is read from it is"
             return Judgement("unclear", shown, why=why)

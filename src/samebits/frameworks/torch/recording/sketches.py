@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import threading
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from typing import Any
@@ -32,6 +33,7 @@ from samebits.trace.sketch import Summary
 # In one step, of each. Two runs compare only as far as they keep to the same limits.
 _INNER_CALLS, _OUTER_CALLS, _OPERATIONS = 64, 1024, 50_000
 _RESULTS = 4  # of one call
+_KERNEL_CHOICES = "foreach", "fused", "capturable", "differentiable"
 
 
 class Sketches:
@@ -56,9 +58,13 @@ class Sketches:
         return self._due() is not None
 
     def gradients(
-        self, parameters: Sequence[Tensor], given: Sequence[Any] = (), scale: Any = None
+        self,
+        parameters: Sequence[Tensor],
+        given: Sequence[Any] = (),
+        scale: Any = None,
+        group: Mapping[str, Any] | None = None,
     ) -> None:
-        """Sketch these parameters' gradients, or those that are `given` for them."""
+        """Sketch these parameters' gradients, or those that are `given`, under an optimizer's group."""
         if due := self._due():
             with self._looking():
                 if new := [p for p in parameters if not self._name_of(p)]:
@@ -66,10 +72,11 @@ class Sketches:
                     for parameter in new:
                         self._meet(parameter, named.get(id(parameter), ("",))[0])
                 factor = 1 if scale is None else 1 / float(scale)
+                settings = _settings_of(group) if group else None
                 gradients = given or [parameter.grad for parameter in parameters]
                 for parameter, gradient in zip(parameters, gradients, strict=True):
                     if sketch.is_readable(gradient) and (name := self._name_of(parameter)):
-                        self._put("gradient", name, due[0].mark.steps, gradient, factor)
+                        self._put("gradient", name, due[0].mark.steps, gradient, factor, settings)
 
     def after_step(self, parameters: Sequence[Tensor], optimizer: str) -> None:
         """Sketch the parameters if the step was due, and prepare for the next."""
@@ -197,7 +204,13 @@ class Sketches:
         return []
 
     def _put(
-        self, kind: SketchKind, name: str, step: int, tensor: Tensor, factor: float = 1
+        self,
+        kind: SketchKind,
+        name: str,
+        step: int,
+        tensor: Tensor,
+        factor: float = 1,
+        settings: dict[str, float] | None = None,
     ) -> None:
         if not (active := self._active()):
             return
@@ -206,7 +219,8 @@ class Sketches:
         form = tuple(tensor.shape), sketch.eps_of(tensor), sketch.is_sharded(tensor)
         elements, squares, values = sketch.of_whole(tensor)
         scaled = Summary(elements, squares * factor**2, [x * factor for x in values])
-        active[1].put(Sketch(kind, name, step, site, *form, self._rows_of(tensor)), scaled)
+        key = Sketch(kind, name, step, site, *form, self._rows_of(tensor), settings=settings)
+        active[1].put(key, scaled)
 
     def _site(self, op: str, module: str | None, phase: Phase) -> int:
         assert self._session.recorder is not None
@@ -240,3 +254,14 @@ class Sketches:
             self._has_failed = True
             if recorder := self._session.recorder:
                 recorder.once(Note(f"{UNSIZED}: {error!r}"))
+
+
+def _settings_of(group: Mapping[str, Any]) -> dict[str, float]:
+    """Return the numbers and switches of an optimizer's group that bear on its update."""
+    found = {}
+    for name, value in group.items():
+        parts = enumerate(value) if type(value) is tuple else [(None, value)]
+        for position, part in parts if name not in _KERNEL_CHOICES else ():
+            if isinstance(part, (int, float)) and math.isfinite(part):
+                found[str(name) if position is None else f"{name}[{position}]"] = float(part)
+    return found

@@ -143,7 +143,8 @@ class Steps:
         # A fused optimizer is told the loss's scale, where any other gets unscaled gradients.
         if self._sketches.is_due():
             scale = vars(optimizer).get("grad_scale")
-            self._sketches.gradients(parameters_of(optimizer), scale=scale)
+            for group in optimizer.param_groups:
+                self._sketches.gradients(group["params"], scale=scale, group=group)
 
     def record(self, optimizer: Optimizer) -> None:
         """Record the optimizer's parameters as the outcome of a step, and stop the run if due."""
