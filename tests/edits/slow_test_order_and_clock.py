@@ -46,3 +46,24 @@ def test_the_patch_is_proved(project, line):
     done = project.run("samebits", "fix", "--vary", "fs-order", "--", "python", "train.py")
     assert done.returncode == 0, done.stderr
     assert line in [each[1:].strip() for each in done.stdout.splitlines() if each.startswith("+")]
+
+
+SLOW_SEED = """
+    import random
+    import sys
+    import time
+
+    seed = int(time.time()) // 3600
+    random.seed(int(sys.argv[1]) if sys.argv[1:] else seed)
+    print(list(set("abcdefghijkl")), random.random())
+"""
+
+
+@pytest.mark.parametrize("arguments", [[], ["7"]])
+def test_a_seed_from_a_slow_clock_is_mended_too_if_it_reaches_the_results(project, arguments):
+    project.write(textwrap.dedent(SLOW_SEED))
+    done = project.run("samebits", "fix", "--", "python", "train.py", *arguments)
+    assert done.returncode == 0, done.stderr
+    assert "sorted(" in done.stdout
+    assert ("-seed = int(time.time())" in done.stdout) == (not arguments)
+    assert ("[clock]" in done.stderr) == (not arguments)

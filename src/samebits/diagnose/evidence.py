@@ -16,7 +16,6 @@ from samebits.edits.syntax.program import Facts
 from samebits.probe.places import Place
 from samebits.probe.settings import Ignored
 from samebits.probe.sites import is_installed
-from samebits.report.fields import Finding
 from samebits.report.model import Report
 from samebits.trace.events import Launched, Level, Readings, Sighting
 from samebits.trace.reader import Trace
@@ -51,7 +50,7 @@ def evidence_of(planner: Planner, report: Report) -> Evidence:
     runs = (planner.first.a, planner.first.b) if planner.first else ()
     faults, before = [], Counter[str]()
     for finding in report.findings:
-        uses = tuple(_uses(finding, runs[0])) if runs else ()
+        uses = tuple(uses_of(finding.cause, finding._clues.source, runs[0])) if runs else ()
         file = finding.file and os.path.join(os.path.realpath("."), finding.file)
         place = Place(file, finding.line) if file and finding.line else None
         faults.append(Fault(finding.cause, place, finding._clues, uses, before[finding.cause]))
@@ -94,12 +93,13 @@ def _facts(planner: Planner, report: Report, faults: list[Fault]) -> Facts:
     )
 
 
-def _uses(finding: Finding, run: Trace) -> Iterator[Use]:
+def uses_of(cause: str, source: str, run: Trace) -> Iterator[Use]:
+    """Yield how each process of a run used a source at each line."""
     for process in run.processes:
         seen = Counter(
             sighting.site
             for sighting in process.all(Sighting)
-            if (sighting.cause, sighting.source) == (finding.cause, finding._clues.source)
+            if (sighting.cause, sighting.source) == (cause, source)
         )
         exact = dict(process.all(Readings))
         for number, times in seen.items():

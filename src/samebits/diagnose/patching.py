@@ -81,7 +81,7 @@ class _Search:
         if len(self._faults) == 1:
             yield from self._try_each(self._faults[0])
         while flaw := (yield from self._flaw_of(self._chosen())):
-            blamed = yield from (self._unmended() if flaw.is_difference else self._harmful())
+            blamed = yield from (self._unmended(flaw) if flaw.is_difference else self._harmful())
             for fault in blamed:
                 self._drop_candidate(fault, flaw)
         needed = self._chosen()
@@ -108,9 +108,17 @@ class _Search:
     def _try_each(self, fault: Fault) -> Plan[None]:
         """Two runs for each candidate cost less than a check that asks why the first one failed."""
         for change in self._left[fault]:
-            if (yield from self._flaw_of([change])) is None:
+            if (flaw := (yield from self._flaw_of([change]))) is None:
                 self._left[fault] = [change]
                 return
+            if flaw.behind and _key(fault) not in self._keys_behind(flaw, change):
+                del self._left[fault][
+                    : self._left[fault].index(change)
+                ]  # this one has done its part
+                return
+
+    def _keys_behind(self, flaw: Flaw, change: Change) -> set[object]:
+        return {_key(_in_original(fault, self._patch([change]))) for fault, _ in flaw.behind}
 
     def _is_needed(self, change: Change, rest: list[Change]) -> Plan[bool]:
         faults = [fault for fault, changes in self._left.items() if changes[0] == change]
@@ -126,7 +134,7 @@ class _Search:
         return Patch(together(changes), self._program.sources)
 
     def _proof(self, patch: Patch) -> PatchRuns:
-        return PatchRuns(patch, self._conditions, self._options, self._journal)
+        return PatchRuns(patch, self._program, self._conditions, self._options, self._journal)
 
     def _flaw_of(self, changes: list[Change]) -> Plan[Flaw | None]:
         if (whole := together(changes)) not in self._flaws:
@@ -148,21 +156,11 @@ class _Search:
                 return [fault]
         return [last]
 
-    def _unmended(self) -> Plan[list[Fault]]:
-        """Check the patched program. Return the faults that it still has, and add any new ones."""
-        self._checks += 1
-        if self._checks > _MOST_CHECKS:
-            raise NoPatchError(
-                f"the runs still differed after {count(len(self._flaws), 'attempt')}"
-            )
+    def _unmended(self, flaw: Flaw) -> Plan[list[Fault]]:
+        """Return the faults that the patched program still has, and add any new ones."""
         patch = self._patch(self._chosen())
-        planner = planner_for(patch, self._options, self._journal)
-        with sources.substituted(patch.new):
-            report = yield from plan_check(planner)
-        evidence = evidence_of(planner, report)
-        runs = max(self._conditions.runs, evidence.conditions.runs * bool(evidence.faults))
         known, remaining = {_key(fault): fault for fault in self._left}, []
-        for found, finding in zip(evidence.faults, report.findings, strict=True):
+        for found, finding in flaw.behind or (yield from self._check(patch)):
             fault = _in_original(found, patch)
             if _key(fault) in known:
                 remaining.append(known[_key(fault)])
@@ -170,10 +168,26 @@ class _Search:
                 fault = fault._replace(number=sum(f.cause == fault.cause for f in self._left))
                 file, line = fault.place or (None, None)
                 self._uncovered[fault] = replace(finding, file=short_path(file), line=line)
-                self._conditions = self._conditions._replace(runs=runs)
                 self._add(fault)
         is_stuck = not remaining and together(self._chosen()) in self._flaws
         return list(self._left)[-1:] if is_stuck else list(dict.fromkeys(remaining))
+
+    def _check(self, patch: Patch) -> Plan[list[tuple[Fault, Finding]]]:
+        """Check the patched program, and ask for as many runs as its new faults need."""
+        self._checks += 1
+        if self._checks > _MOST_CHECKS:
+            raise NoPatchError(
+                f"the runs still differed after {count(len(self._flaws), 'attempt')}"
+            )
+        planner = planner_for(patch, self._options, self._journal)
+        with sources.substituted(patch.new):
+            report = yield from plan_check(planner)
+        evidence = evidence_of(planner, report)
+        found = {_key(_in_original(f, patch)) for f in evidence.faults if f.cause != UNKNOWN}
+        if found - set(map(_key, self._left)):
+            runs = max(self._conditions.runs, evidence.conditions.runs)
+            self._conditions = self._conditions._replace(runs=runs)
+        return list(zip(evidence.faults, report.findings, strict=True))
 
     def _drop_candidate(self, fault: Fault, flaw: Flaw) -> None:
         del self._left[fault][0]

@@ -6,26 +6,32 @@ from collections import Counter
 from collections.abc import Collection
 from typing import NamedTuple
 
-from samebits.causes.suspects import sighted
+from samebits.causes.clock.edit import makes_a_seed
+from samebits.causes.clock.inside import CAUSE as CLOCK
+from samebits.causes.findings import Proof
+from samebits.causes.suspects import Case, sighted
 from samebits.compare import Comparison
 from samebits.compare.alignment import SiteKey
 from samebits.compare.losses import first_nan
 from samebits.compare.work import least
-from samebits.diagnose.evidence import Conditions
+from samebits.diagnose.evidence import Conditions, uses_of
 from samebits.diagnose.fix import MANY_RUNS
 from samebits.diagnose.ignoring import why_hidden
 from samebits.diagnose.journal import Journal
 from samebits.diagnose.planner import Options, Plan, Planner
 from samebits.edits.faults import Fault
 from samebits.edits.patch.applying import Patch
+from samebits.edits.syntax.program import Program
 from samebits.probe.places import ANY_SOURCE, Hold, Place
 from samebits.probe.settings import Steering
+from samebits.report.fields import Finding
 from samebits.report.words import at, count
 from samebits.run.experiment import Experiment, RunError
 from samebits.trace.events import PatchError, Seeded
 from samebits.trace.reader import Trace
 
 _SHARE_OF_STEPS = 0.5  # that must remain, since another seed can stop a training sooner
+_ON_ANOTHER_DAY = Proof("confirmed", "the patched program differs when its clock shows another day")
 
 
 class Flaw(NamedTuple):
@@ -33,15 +39,22 @@ class Flaw(NamedTuple):
 
     words: str
     is_difference: bool = False  # it does no harm, but the runs still differ
+    behind: tuple[tuple[Fault, Finding], ...] = ()  # what makes them, at the patched lines
 
 
 class PatchRuns:
     """The runs of one patch. Nothing is pinned, and nothing held but what `--ignore` names."""
 
     def __init__(
-        self, patch: Patch, conditions: Conditions, options: Options, journal: Journal
+        self,
+        patch: Patch,
+        program: Program,
+        conditions: Conditions,
+        options: Options,
+        journal: Journal,
     ) -> None:
-        self._patch, self._conditions = patch, conditions
+        self._patch, self._program, self._conditions = patch, program, conditions
+        self._plain: list[Trace] = []
         self.runs = conditions.runs  # that must agree
         self._planner = planner_for(patch, options, journal)
         lines = tuple(map(patch.moved, conditions.ignored.lines))
@@ -51,7 +64,8 @@ class PatchRuns:
         """Try everything that could show that the patch fails to mend these faults."""
         try:
             flaw = (yield from self._plain_runs(faults)) or (yield from self.find_harm(faults))
-            return flaw or (yield from self._forced(faults))
+            flaw = flaw or (yield from self._forced(faults))
+            return flaw or (yield from self._on_another_day())
         except RunError as error:
             return Flaw(str(error))
 
@@ -96,7 +110,7 @@ class PatchRuns:
         )
 
     def _plain_runs(self, faults: Collection[Fault]) -> Plan[Flaw | None]:
-        planner, runs = self._planner, list[Trace]()
+        planner, runs = self._planner, self._plain
         while len(runs) < self.runs:
             purpose = f"proving the patch, run {len(runs) + 1} of {self.runs}"
             steering = planner.steering._replace(variant=len(runs) % 2)
@@ -130,6 +144,41 @@ class PatchRuns:
             "and the other way", why, steering._replace(free=free, variant=2)
         )
         return self._flaw_in(planner.compare(baseline, other))
+
+    def _on_another_day(self) -> Plan[Flaw | None]:
+        """Try each clock that still makes a seed, since the runs so far may share their second."""
+        planner, plain = self._planner, self._plain[0]
+        if not (read := [each for each in sighted(CLOCK, plain) if not each.library]):
+            return None
+        files = {path: source.data for path, source in self._program.sources.items()}
+        patched = Program(files | self._patch.new, self._program.facts)
+        seeding = [
+            each
+            for each in read
+            if each.place
+            and not any(line.matches(*each.place) for line in planner.ignored.lines)
+            and makes_a_seed(each.place, patched)
+        ]
+        if not seeding:
+            return None
+        why = "a seed that comes from the clock must not reach the results"
+        held = frozenset(Hold(CLOCK, each.unit.source) for each in seeding)
+        steering = planner.steering._replace(held=held)
+        baseline = yield from planner.run("holding the patched program's clock", why, steering)
+        # The modes' seed chooses the made-up date, but also moves all else that is held.
+        holds_more = bool(planner.ignored.lines or planner.modes.pins)
+        modes = planner.modes._replace(seed=planner.modes.seed + (not holds_more))
+        freed = steering._replace(free=frozenset(each.unit for each in seeding), variant=2)
+        other = yield from planner.carry_out(Experiment("and moving it", modes, freed), why)
+        comparison = planner.compare(baseline, other)
+        if not ((flaw := self._flaw_in(comparison)) and comparison.difference):
+            return flaw
+        case, behind = Case(comparison, comparison.difference, steering), []
+        for each in seeding:
+            (finding,) = planner.testable[CLOCK].findings([each], case, _ON_ANOTHER_DAY)
+            uses = tuple(uses_of(CLOCK, each.unit.source, plain))
+            behind.append((Fault(CLOCK, each.place, finding._clues, uses), finding))
+        return flaw._replace(behind=tuple(behind))
 
     def _holds_for(self, faults: Collection[Fault]) -> frozenset[Hold]:
         causes = self._planner.testable

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from copy import deepcopy
@@ -107,7 +108,10 @@ def _add_patch(report: Report, proved: Proved) -> None:
     report.fix.patch = as_diff(proved.old, proved.new, root).decode(errors="surrogateescape")
     of_pins = {finding._clues.cost for finding in report.findings}
     report.findings += proved.uncovered
-    report.notes = [note for note in report.notes if note not in of_pins] + list(proved.notes)
+    kept = (note for note in report.notes if note not in of_pins)
+    # The check's own fix is a pin, whose failure must not be read as that of the patch.
+    report.notes = [re.sub("^the fix ", "the check's pin ", note) for note in kept]
+    report.notes += proved.notes
     report.notes += [f"the patch's paths begin at {root}: apply it there"] * (root != here)
     cells = "\n".join(cell_diffs(proved.old, proved.new, root))
     report._display = replace(report._display, proving_runs=proved.runs, cell_diffs=cells)

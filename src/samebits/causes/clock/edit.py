@@ -9,7 +9,9 @@ from samebits.causes.clock.timers import is_reading, timers_of
 from samebits.edits.change import Change, together
 from samebits.edits.faults import Fault
 from samebits.edits.seeds.entropy import seed_in_place_of
+from samebits.edits.seeds.parts import made_only_from, seed_parts
 from samebits.edits.syntax.program import Program
+from samebits.probe.places import Place
 
 
 def changes(fault: Fault, program: Program) -> Iterator[Change]:
@@ -29,3 +31,9 @@ def changes(fault: Fault, program: Program) -> Iterator[Change]:
         yield together(firsts)
     yield from seeded
     yield from (change for found in counted for change in found)
+
+
+def makes_a_seed(place: Place, program: Program) -> bool:
+    """Tell whether the source shows that a line's reading of a clock can become a seed."""
+    readings = filter(is_reading, program.calls_at(place))
+    return any(seed_parts(made_only_from(call), program) for call in readings)
