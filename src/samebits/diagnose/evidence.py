@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from samebits.causes.clock.inside import CAUSE as CLOCK
+from samebits.causes.unseeded_rng import CAUSE as UNSEEDED
 from samebits.compare.alignment import SiteKey
 from samebits.compare.losses import first_nan
 from samebits.diagnose.fix import MANY_RUNS, recording_of_fix
@@ -48,13 +50,14 @@ class Evidence(NamedTuple):
 def evidence_of(planner: Planner, report: Report) -> Evidence:
     """Read it off the check's first runs."""
     runs = (planner.first.a, planner.first.b) if planner.first else ()
-    faults, before = [], Counter[str]()
+    faults: list[Fault] = []
     for finding in report.findings:
         uses = tuple(uses_of(finding.cause, finding._clues.source, runs[0])) if runs else ()
         file = finding.file and os.path.join(os.path.realpath("."), finding.file)
         place = Place(file, finding.line) if file and finding.line else None
-        faults.append(Fault(finding.cause, place, finding._clues, uses, before[finding.cause]))
-        before[finding.cause] += 1
+        faults.append(
+            Fault(finding.cause, place, finding._clues, uses, number_after(faults, finding.cause))
+        )
     level, excused = recording_of_fix(planner)
     causes = (planner.testable.get(fault.cause) for fault in faults)
     is_chancy = any(cause is None or cause.is_up_to_scheduler for cause in causes)
@@ -68,6 +71,13 @@ def evidence_of(planner: Planner, report: Report) -> Evidence:
     )
     inputs = tuple(planner.inputs.files.items())
     return Evidence(tuple(faults), _facts(planner, report, faults), conditions, inputs)
+
+
+def number_after(earlier: Iterable[Fault], cause: str) -> int:
+    """Number a new fault. Clocks and generators count together, since both are given seeds."""
+    alike = (CLOCK, UNSEEDED) if cause in (CLOCK, UNSEEDED) else (cause,)
+    # Each line of a clock's fault takes a number.
+    return sum(1 + len(f.clues.also) * (f.cause == CLOCK) for f in earlier if f.cause in alike)
 
 
 def _facts(planner: Planner, report: Report, faults: list[Fault]) -> Facts:

@@ -8,11 +8,11 @@ from itertools import islice
 from typing import NamedTuple
 
 from samebits.causes.editors import changes_for
-from samebits.diagnose.evidence import Evidence, evidence_of
+from samebits.diagnose.evidence import Evidence, evidence_of, number_after
 from samebits.diagnose.journal import Journal
 from samebits.diagnose.plan import plan_check
 from samebits.diagnose.planner import Options, Plan
-from samebits.diagnose.proof import Flaw, PatchRuns, planner_for
+from samebits.diagnose.proof import SEED_IS_TAKEN, Flaw, PatchRuns, planner_for
 from samebits.edits.change import Change, together
 from samebits.edits.faults import Fault
 from samebits.edits.patch.applying import BadChangeError, Patch
@@ -24,6 +24,8 @@ from samebits.trace import sources
 
 _MOST_CANDIDATES = 8  # for one fault
 _MOST_CHECKS = 6  # of patched programs, each of which takes as many runs as the first check
+_FAR = 1_000_000  # from any seed that a program gets by counting
+_WHY_FAR = "a new seed is far from the program's own, since it uses the nearer one as well"
 
 
 class Proved(NamedTuple):
@@ -71,6 +73,7 @@ class _Search:
         self._uncovered: dict[Fault, Finding] = {}
         self._flaws: dict[Change, Flaw | None] = {}
         self._runs: dict[Change, int] = {}  # that had to agree
+        self._moved_far: set[Fault] = set()
         self._checks = 0
 
     def prove(self) -> Plan[Proved]:
@@ -111,18 +114,30 @@ class _Search:
             if (flaw := (yield from self._flaw_of([change]))) is None:
                 self._left[fault] = [change]
                 return
+            if self._moves_far(fault, flaw):
+                return (yield from self._try_each(fault))
             if flaw.behind and _key(fault) not in self._keys_behind(flaw, change):
                 del self._left[fault][
                     : self._left[fault].index(change)
                 ]  # this one has done its part
                 return
 
+    def _moves_far(self, fault: Fault, flaw: Flaw) -> bool:
+        """If a seed was taken, begin the fault's candidates again with distant seeds, once."""
+        if flaw != SEED_IS_TAKEN or fault in self._moved_far:
+            return False
+        self._moved_far.add(fault)
+        near = candidates_for(fault, self._program)
+        far = candidates_for(fault._replace(seed_offset=_FAR), self._program)
+        self._left[fault] = [each if each in near else each.noting(_WHY_FAR) for each in far]
+        return True
+
     def _keys_behind(self, flaw: Flaw, change: Change) -> set[object]:
         return {_key(_in_original(fault, self._patch([change]))) for fault, _ in flaw.behind}
 
     def _is_needed(self, change: Change, rest: list[Change]) -> Plan[bool]:
         faults = [fault for fault, changes in self._left.items() if changes[0] == change]
-        proof = self._proof(self._patch(rest))
+        proof = self._proof(rest)
         if (seen := proof.unforced(faults)) and (yield from proof.still_has(seen)):
             return True
         return (yield from self._flaw_of(rest)) is not None
@@ -133,8 +148,10 @@ class _Search:
     def _patch(self, changes: Iterable[Change]) -> Patch:
         return Patch(together(changes), self._program.sources)
 
-    def _proof(self, patch: Patch) -> PatchRuns:
-        return PatchRuns(patch, self._program, self._conditions, self._options, self._journal)
+    def _proof(self, changes: Iterable[Change]) -> PatchRuns:
+        return PatchRuns(
+            together(changes), self._program, self._conditions, self._options, self._journal
+        )
 
     def _flaw_of(self, changes: list[Change]) -> Plan[Flaw | None]:
         if (whole := together(changes)) not in self._flaws:
@@ -143,7 +160,7 @@ class _Search:
             except BadChangeError as error:
                 return Flaw(str(error))
             self._journal.announce("trying", patch.new_lines())
-            proof = self._proof(patch)
+            proof = self._proof(changes)
             self._flaws[whole] = yield from proof.find_flaw(self._left)
             self._runs[whole] = proof.runs
         return self._flaws[whole]
@@ -152,7 +169,7 @@ class _Search:
         """Find whose change breaks the program. If none does alone, blame the last."""
         *others, last = self._left
         for fault in others:
-            if (yield from self._proof(self._patch(self._left[fault][:1])).find_harm([])):
+            if (yield from self._proof(self._left[fault][:1]).find_harm([])):
                 return [fault]
         return [last]
 
@@ -165,7 +182,7 @@ class _Search:
             if _key(fault) in known:
                 remaining.append(known[_key(fault)])
             elif fault.cause != UNKNOWN:
-                fault = fault._replace(number=sum(f.cause == fault.cause for f in self._left))
+                fault = fault._replace(number=number_after(self._left, fault.cause))
                 file, line = fault.place or (None, None)
                 self._uncovered[fault] = replace(finding, file=short_path(file), line=line)
                 self._add(fault)
@@ -190,7 +207,8 @@ class _Search:
         return list(zip(evidence.faults, report.findings, strict=True))
 
     def _drop_candidate(self, fault: Fault, flaw: Flaw) -> None:
-        del self._left[fault][0]
+        if not self._moves_far(fault, flaw):
+            del self._left[fault][0]
         if not self._left[fault]:
             raise NoPatchError(
                 f"with the last edit that was tried for {self._name(fault)}, {flaw.words}"

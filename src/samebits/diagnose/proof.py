@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Collection
+from contextlib import suppress
 from typing import NamedTuple
 
 from samebits.causes.clock.edit import makes_a_seed
@@ -19,8 +19,10 @@ from samebits.diagnose.fix import MANY_RUNS
 from samebits.diagnose.ignoring import why_hidden
 from samebits.diagnose.journal import Journal
 from samebits.diagnose.planner import Options, Plan, Planner
+from samebits.edits.change import Change
 from samebits.edits.faults import Fault
-from samebits.edits.patch.applying import Patch
+from samebits.edits.patch.applying import BadChangeError, Patch
+from samebits.edits.seeds.clashes import is_repeated, is_taken, with_own_seeds_marked
 from samebits.edits.syntax.program import Program
 from samebits.probe.places import ANY_SOURCE, Hold, Place
 from samebits.probe.settings import Steering
@@ -42,18 +44,22 @@ class Flaw(NamedTuple):
     behind: tuple[tuple[Fault, Finding], ...] = ()  # what makes them, at the patched lines
 
 
+SEED_IS_TAKEN = Flaw("a new seed would be one that the program gives another generator")
+
+
 class PatchRuns:
     """The runs of one patch. Nothing is pinned, and nothing held but what `--ignore` names."""
 
     def __init__(
         self,
-        patch: Patch,
+        change: Change,
         program: Program,
         conditions: Conditions,
         options: Options,
         journal: Journal,
     ) -> None:
-        self._patch, self._program, self._conditions = patch, program, conditions
+        self._change, self._program, self._conditions = change, program, conditions
+        self._patch = patch = Patch(change, program.sources)
         self._plain: list[Trace] = []
         self.runs = conditions.runs  # that must agree
         self._planner = planner_for(patch, options, journal)
@@ -71,21 +77,15 @@ class PatchRuns:
 
     def find_harm(self, faults: Collection[Fault]) -> Plan[Flaw | None]:
         """Run the program once, to see that no patched line raises and no seed is used twice."""
-        why = "the patch must keep the work, and give no two generators or calls the same stream"
-        copies = tuple(self._patch.watched.items())
-        steering = self._planner.steering._replace(
-            substitutes=copies, patched_lines=self._patch.places()
-        )
         try:
-            run = yield from self._run("watching the patch", why, steering)
+            run = yield from self._watched_run()
         except RunError as error:
             return Flaw(str(error))
-        seeds = Counter(seed for process in run.processes for seed in process.all(Seeded))
+        seeds = [seed for process in run.processes for seed in process.all(Seeded)]
         errors = (error for process in run.processes for error in process.all(PatchError))
         harms = [f"{at(*self._patch.original(Place(*e[:2])))} raises {e.message}" for e in errors]
-        harms += ["the same seed would be used more than once"] * (
-            max(seeds.values(), default=0) > 1
-        )
+        harms += ["the same seed would be used more than once"] * is_repeated(seeds)
+        harms += [SEED_IS_TAKEN.words] * is_taken(seeds)
         if harms:
             self._planner.journal.conclude(harms[0])
         return Flaw(harms[0]) if harms else self._harm_in(run, faults)
@@ -108,6 +108,22 @@ class PatchRuns:
             for fault in faults
             for suspect in sighted(fault.cause, run)
         )
+
+    def _watched_run(self) -> Plan[Trace]:
+        """Record the patch's seeds and errors, and beside any seed those of the program."""
+
+        def run(patch: Patch) -> Plan[Trace]:
+            why = "the patch must keep the work, and give no two generators the same stream"
+            steering = self._planner.steering._replace(
+                substitutes=tuple(patch.watched.items()), patched_lines=self._patch.places()
+            )
+            return self._run("watching the patch", why, steering)
+
+        marked = with_own_seeds_marked(self._change, self._program)
+        if self._patch.watched != self._patch.new and marked != self._change:
+            with suppress(BadChangeError, RunError):  # no mark works in code that is compiled
+                return (yield from run(Patch(marked, self._program.sources)))
+        return (yield from run(self._patch))
 
     def _plain_runs(self, faults: Collection[Fault]) -> Plan[Flaw | None]:
         planner, runs = self._planner, self._plain

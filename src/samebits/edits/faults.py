@@ -30,7 +30,8 @@ class Fault(NamedTuple):
     place: Place | None  # with its real path
     clues: Clues = Clues()
     uses: tuple[Use, ...] = ()  # of its source at every line, in the order of first sight
-    number: int = 0  # of the faults of this cause that come before it
+    number: int = 0  # of the earlier faults that could take the same seed or name
+    seed_offset: int = 0  # added to its new seeds, to keep them from the program's own
 
     @property
     def where(self) -> str:

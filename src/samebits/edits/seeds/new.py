@@ -19,6 +19,7 @@ from samebits.edits.seeding import (
     seedings_of,
     usual_number,
 )
+from samebits.edits.seeds.clashes import GLOBAL
 from samebits.edits.syntax.names import last_name, names_at, qualified, unused_name
 from samebits.edits.syntax.program import Program, loops_around
 from samebits.edits.syntax.source import ancestors, function_of, parent, source_of, span, text_of
@@ -44,7 +45,7 @@ def seeds_for(
     a library's `random_state`, the seed may equal that of another line. It is an integer below
     2**32 wherever no other will do.
     """
-    stream = (family or f"{fault.cause} {fault.number}") if not is_global else f"global {family}"
+    stream = (family or f"{fault.cause} {fault.number}") if not is_global else GLOBAL + family
     for terms, change in _terms(node, fault, program, family, is_global):
         for rank in [[term] for term in rank_terms(node, fault)] or [[]]:
             yield Seed(as_seed(_joined([*terms, *rank], family), stream), change)
@@ -165,7 +166,7 @@ def _unused(base: str, fault: Fault, program: Program, family: str, is_global: b
         taken |= {base, str(usual_number(program))}  # under any name, it is likely the same number
     options = (
         str(int(base) + n) if base.isdecimal() else base + f" + {n}" * bool(n)
-        for n in range(len(taken) + fault.number + 1)
+        for n in range(fault.seed_offset, fault.seed_offset + len(taken) + fault.number + 1)
     )
     return [text for text in options if text not in taken][
         fault.number if family and not is_global else 0
