@@ -42,11 +42,32 @@ UNSEEDED_WORKERS = """
         with multiprocessing.Pool(2) as pool:
             print(pool.map(sample, [1] * 6) + pool.map(sample, [1] * 6))
     """
+SEEDED_BY_INITIALIZER = """
+    import multiprocessing
+    import os
+    import random
+    from concurrent.futures import ProcessPoolExecutor
+
+    def start_worker():
+        random.seed({})
+
+    def sample(scale):
+        return scale * random.random()
+
+    if __name__ == "__main__":
+        with {}(2, initializer=start_worker) as pool:
+            print([*pool.map(sample, [1] * 6), *pool.map(sample, [1] * 6)])
+    """
+PROGRAMS = {
+    "futures": FUTURES,
+    "threads": SHARED_GENERATOR,
+    "workers": UNSEEDED_WORKERS,
+    "process ids": SEEDED_BY_INITIALIZER.format("os.getpid()", "multiprocessing.Pool"),
+    "entropy": SEEDED_BY_INITIALIZER.format("", "ProcessPoolExecutor"),
+}
 
 
-@pytest.mark.parametrize(
-    "source", [FUTURES, SHARED_GENERATOR, UNSEEDED_WORKERS], ids=["futures", "threads", "workers"]
-)
+@pytest.mark.parametrize("source", PROGRAMS.values(), ids=PROGRAMS)
 def test_the_patched_program_repeats_with_twelve_distinct_results(project, source):
     project.write(source)
     done = project.run("samebits", "fix", "--write", "--", "python", "train.py")

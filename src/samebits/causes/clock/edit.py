@@ -9,6 +9,7 @@ from samebits.causes.clock.timers import is_reading, timers_of
 from samebits.edits.change import Change, together
 from samebits.edits.faults import Fault
 from samebits.edits.seeds.entropy import seed_in_place_of
+from samebits.edits.seeds.initializers import in_place_of_worker_seeds
 from samebits.edits.seeds.parts import made_only_from, seed_parts
 from samebits.edits.syntax.program import Program
 from samebits.probe.places import Place
@@ -16,6 +17,7 @@ from samebits.probe.places import Place
 
 def changes(fault: Fault, program: Program) -> Iterator[Change]:
     """Yield candidates, the best first. A time that is itself data has no edit."""
+    yield from in_place_of_worker_seeds(fault, program)
     seeds: list[list[Change]] = []  # for each line, since a finding has all that read one clock
     for place in (fault.place, *fault.clues.also):
         here = fault._replace(place=place, number=fault.number + len(seeds))

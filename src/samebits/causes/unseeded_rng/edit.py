@@ -20,6 +20,7 @@ from samebits.edits.editing import add_arguments, mark_as_seed, remove, replace,
 from samebits.edits.faults import Fault
 from samebits.edits.seeding import GENERATORS, SEEDERS, seed_of, seedings_of
 from samebits.edits.seeds.entropy import seed_in_place_of
+from samebits.edits.seeds.initializers import in_place_of_worker_seeds
 from samebits.edits.seeds.missing import accept_zero, deciding_seeds, give_default
 from samebits.edits.seeds.new import new_generator, seeds_for
 from samebits.edits.seeds.parts import reaches_a_generator
@@ -37,6 +38,7 @@ _IDS = (
 def changes(fault: Fault, program: Program) -> Iterator[Change]:
     """Yield candidates, the best first. What `secrets` draws is never made predictable."""
     source, calls = fault.clues.source, program.calls_at(fault.place)
+    yield from in_place_of_worker_seeds(fault, program) if source != SECRETS else ()
     if source in COMPILED:
         yield from numba_edits.changes(fault, program)
     elif source.startswith(GLOBAL):
