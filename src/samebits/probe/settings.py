@@ -79,6 +79,7 @@ class Noise(NamedTuple):
     phase: Phase
     eps: float = 0.0  # of a coarser precision than the program's own, to imitate in the model
     turns_ties: bool = False  # each choice that is all but a tie is made the other way
+    coarsest: float = 0.0  # the eps of either side, for adapters that cannot reach each operation
 
 
 class Recording(NamedTuple):
