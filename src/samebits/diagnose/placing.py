@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from samebits.compare.alignment import Alignment
+from samebits.compare.sizes.blind_spots import why_updates_mislead
 from samebits.compare.sizes.gaps import Gaps
 from samebits.compare.sizes.judgement import (
     Judgement,
@@ -52,7 +53,9 @@ def place(found: Placed, later: dict[int, RunSizes], alignment: Alignment) -> Pl
     origin = origin_of(shown, gaps.sides, runs, alignment)
     sites = (site for run in runs for site in run.processes[0].sites)
     may_turn = any(run.is_compiled for run in runs) or any(map(makes_a_choice, sites))
-    if not looks_like_a_turn(judgement, measured):
+    if why := why_updates_mislead(shown.gap, gaps):
+        judgement = judgement._replace(kind="unclear", why=why)
+    elif not looks_like_a_turn(judgement, measured):
         judgement = (
             judgement._replace(kind="unclear", why=_TIE) if origin.is_a_choice else judgement
         )
@@ -73,7 +76,8 @@ def uncompiled(sides: Sides, found: Placed) -> Plan[Placed | None]:
         return None
     step, why = proof.gap.step, "to see inside the compiled regions"
     for side, command in enumerate(sides.given):
-        if isinstance(command, CommandLine) and runs[side].is_compiled:
+        ops = (site.op for process in runs[side].processes for site in process.sites)
+        if isinstance(command, CommandLine) and any(op.startswith("torch.compile") for op in ops):
             command = command._replace(variables=(*command.variables, _UNCOMPILED))
             purpose = f"the {NAMES[side]} side without the compiler"
             try:

@@ -121,6 +121,7 @@ def _with_noise(sides: Sides, gaps: Gaps, comparison: Comparison) -> Plan[Placed
     # Without both sides' operations a turned choice cannot be proved, so the noise must have them.
     is_opaque = len(live) < 2 or any(run.is_compiled for run in runs)
     noise = _noise_for(gaps, comparison)._replace(eps=coarser, turns_ties=is_opaque)
+    noise = noise._replace(coarsest=max(run.eps for run in runs))
     purpose, why = f"the {NAMES[noisy]} side with noise", "to see how far rounding alone carries"
     steering = _AGAIN._replace(noise=noise)
     trace = yield from sides.run(sides.given[noisy], purpose, why, steering, _likeliest_step(gaps))

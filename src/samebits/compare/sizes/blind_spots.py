@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from samebits.compare.alignment import site_key
-from samebits.compare.sizes.gaps import Gaps
-from samebits.compare.sizes.judgement import Measured
+from samebits.compare.sizes.gaps import Gap, Gaps
+from samebits.compare.sizes.judgement import LOUD, Measured
 from samebits.compare.sizes.series import RunSizes
 from samebits.probe.sizes import UNSIZED
 from samebits.report.words import count, short_op
@@ -43,6 +43,25 @@ def blind_spots(gaps: Gaps, typical: Measured) -> Iterator[BlindSpot]:
     yield from _unlike_reads(gaps)
     if typical.noise > _COARSE and not gaps.is_split_otherwise:
         yield from _other_options(a.processes[0], b.processes[0], typical.gap.step)
+
+
+def why_updates_mislead(gap: Gap, gaps: Gaps) -> str | None:
+    """Give a reason not to call this gap real that lies in how the steps are taken, if any."""
+    if gap.stage == "initial":
+        return None
+    seen = [gap.step in run.steps_with_gradients for run in gaps.sides]
+    if gap.stage in ("update", "kept") and not all(seen) and (any(seen) or gap.gap < LOUD):
+        return "the updates leave the noise, but the gradients that would tell why are out of sight"
+    is_early = gap.step == 0 and gap.stage in ("data", "output", "loss", "gradient")
+    if is_early and len({_stands_still(run) for run in gaps.sides}) > 1:
+        return "one side's optimizer saves up gradients, so the steps do not line up"
+    return None
+
+
+def _stands_still(run: RunSizes) -> bool:
+    """Tell whether the first step leaves every parameter as it was."""
+    firsts = ((s.first, run.related(s, "parameter").get(0)) for s in run.of_kind("initial"))
+    return all(before.sketch.values == after.sketch.values for before, after in firsts if after)
 
 
 def _has_other_learners(run: RunSizes) -> bool:

@@ -10,6 +10,7 @@ from itertools import pairwise
 from typing import Literal, NamedTuple, get_args
 
 from samebits.compare.sizes.pairing import pair_series
+from samebits.compare.sizes.scales import scales_between
 from samebits.compare.sizes.series import Point, RunSizes, Series
 from samebits.compare.step_losses import apart, whole_losses
 from samebits.trace import sketch
@@ -66,6 +67,7 @@ class Gaps:
     def __init__(self, a: RunSizes, b: RunSizes, noisy: Noisy | None = None) -> None:
         self.sides, self.noisy = (a, b), noisy
         self.pairs = pair_series(a, b)
+        self._scales = scales_between(a, b, self.pairs)
         paired = {series for pair in self.pairs for series in pair}
         self.unpaired = [[s for s in run.series.values() if s not in paired] for run in (a, b)]
         self.unequal_reads: list[tuple[int, Point]] = []  # of other numbers of values
@@ -76,6 +78,11 @@ class Gaps:
         )
         found = [gap for pair in self.pairs for gap in self._of_pair(*pair)]
         found += [*self._of_losses(), *self._of_rates()]
+        if not self.is_split_otherwise:  # then it is the loss that was scaled
+            is_scaled = {step for step, scale in self._scales.items() if scale != 1}
+            found = [
+                g for g in found if g.stage not in ("output", "loss") or g.step not in is_scaled
+            ]
         order = {series.name: n for n, series in enumerate(b.series.values())}
         self.all = sorted(
             found, key=lambda g: (g.step, STAGES.index(g.stage), order.get(g.name, 0))
@@ -152,7 +159,10 @@ class Gaps:
         for step in steps:
             ours, theirs = slopes[0].get(step), slopes[1].get(step)
             if (ours or theirs) and all(step in run.steps_with_gradients for run in self.sides):
-                yield self._gap("gradient", y.name, step, ours, theirs, twins.get(step))
+                twin, scale = twins.get(step), self._scales.get(step, 1.0)
+                if twin and self.noisy and self.noisy.side == 0:
+                    twin = twin.times(scale)
+                yield self._gap("gradient", y.name, step, ours and ours.times(scale), theirs, twin)
         yield from self._of_updates((x, y), values, steps)
 
     def _of_updates(

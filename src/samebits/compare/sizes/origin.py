@@ -28,6 +28,7 @@ _EXACT = 1e-12
 _CHOICES = re.compile(
     r"(threshold|leaky_relu|hardtanh|prelu_kernel|rrelu_with_noise)_backward|.*max_pool.*_backward"
     r"|argmax|argmin|max|min|topk|sort|multinomial|[lg][te]|eq|sign|sgn|round|floor|ceil|trunc"
+    r"|\w*Relu6?|MaxPool\w*|Arg(Max|Min)|Max|Min|Maximum|Minimum|Abs|Sign|Greater|Less|TopKV2"
 )
 
 

@@ -17,7 +17,7 @@ from samebits.trace.reader import Trace
 
 Key = tuple[SketchKind, str, tuple[int, ...]]
 
-_HALVES = {"torch.bfloat16": 2.0**-7, "torch.float16": 2.0**-10}
+_HALVES = {"bfloat16": 2.0**-7, "float16": 2.0**-10}
 
 
 class Point(NamedTuple):
@@ -39,6 +39,11 @@ class Point(NamedTuple):
         if kind == "read":
             name = f"{self.site.op} {self.site.file}:{self.site.line}"
         return kind, name, tuple(shape)
+
+    def times(self, factor: float) -> Point:
+        """Return it with all its values multiplied."""
+        squares, values = self.sketch.squares * factor**2, [x * factor for x in self.sketch.values]
+        return self._replace(sketch=self.sketch._replace(squares=squares, values=values))
 
     def plus(self, part: Sketch) -> Point:
         """Return it with another part added."""
@@ -90,7 +95,11 @@ class RunSizes:
         """The spacing of the coarsest dtype in which its model computes."""
         computed = self.of_kind("output", "prediction", "gradient")
         spacings = [series.first.sketch.eps for series in computed]
-        forms = (form.dtype for process in self.processes[:1] for form in process.forms)
+        forms = (
+            form.dtype.removeprefix("torch.")
+            for process in self.processes[:1]
+            for form in process.forms
+        )
         return max([*spacings, *(_HALVES.get(dtype, 0.0) for dtype in forms)], default=0.0)
 
     @property
