@@ -7,7 +7,8 @@ from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from samebits.frameworks.arrays.content import Content
+from samebits.frameworks.arrays.content import Content, Host
+from samebits.frameworks.arrays.sketches import HALVES, Sketches
 from samebits.probe import sites
 from samebits.probe.recorder import Author, Recorder
 from samebits.probe.session import Session
@@ -74,11 +75,14 @@ class Quiet(threading.local):
 class Provenance:
     """The writer of rows and outcomes, which links each input to the row that made it."""
 
-    def __init__(self, session: Session, content_of: Callable[[Any], Content]) -> None:
+    def __init__(
+        self, session: Session, content_of: Callable[[Any], Content], on_host: Callable[[Any], Host]
+    ) -> None:
         self.session = session
         self.content_of = content_of
         self.has_rows = session.recording.level == "ops"
         self.quiet = Quiet(session)
+        self.sketches = Sketches(session, on_host, self._row_of)
         self._learned_outcomes: deque[int] = deque(maxlen=256)
         self._numpy_has_learned = False
         self._optimizers: dict[object, str] = {}
@@ -102,6 +106,9 @@ class Provenance:
         """Return what the present recorder has noted on the array, if anything."""
         value: Value | None = getattr(array, "_samebits", None)
         return value if value and value.owner is self.session.recorder else None
+
+    def _row_of(self, array: Any) -> int | None:
+        return value.row if self.has_rows and (value := self.known(array)) else None
 
     def read(self, call: Call, array: Any) -> Value:
         """Return the value of an input, and write its row now if no recorded call made it."""
@@ -156,6 +163,8 @@ class Provenance:
             key, found = call.key ^ position, content.digest
             if found is None:
                 found = digest.of_call(key, [value.digest for value in inputs])
+            if content.dtype in HALVES:
+                self.sketches.computes_in([content.dtype])
             form = recorder.form(*content[1:])
             row = recorder.row(call.site, form, key, found, rows, position > 0)
             output._samebits = Value(row, found, learned, where, recorder)
@@ -179,6 +188,8 @@ class Provenance:
                 self._numpy_has_learned |= any(len(getattr(a, "shape", ())) for a in arrays)
             found = digest.of_values([value.digest for value in values])
             recorder.outcome(call.site, found, [value[:2] for value in values], learned=learned)
+            if learned and stand_in is None:
+                self.sketches.read(origin.op, call.site, arrays)
         if origin.op != events.SAVE:
             recorder.stop_if_due()
 

@@ -14,7 +14,7 @@ from jax._src import xla_bridge
 from samebits.frameworks.arrays.rows import Provenance
 from samebits.frameworks.instances import instances_of
 from samebits.frameworks.jax import gradients
-from samebits.frameworks.jax.arrays import content_of, is_array
+from samebits.frameworks.jax.arrays import content_of, is_array, on_host
 from samebits.frameworks.jax.backlog import Backlog
 from samebits.frameworks.jax.calls import Calls
 from samebits.frameworks.jax.reads import Reads
@@ -34,7 +34,7 @@ def attach(session: Session, support: Support) -> None:
         _restore_on_close(session.patches, sys.modules["flax.nnx"].Variable)
     calls = None
     if session.recorder is not None:
-        provenance = Provenance(session, content_of)
+        provenance = Provenance(session, content_of, on_host)
         backlog = Backlog(provenance)
         calls = Calls(provenance, backlog)
         session.outcomes["jax"] = Reads(calls, support)

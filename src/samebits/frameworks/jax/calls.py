@@ -19,10 +19,11 @@ from samebits.frameworks.jax import programs, replay
 from samebits.frameworks.jax.arrays import is_array, on_host, plain
 from samebits.frameworks.jax.backlog import Backlog
 from samebits.frameworks.jax.programs import Program, program_of
+from samebits.frameworks.jax.sizes import Sizes
 from samebits.probe import sites
 from samebits.probe.patches import Function, Patches
 from samebits.probe.recorder import Recorder
-from samebits.trace.events import Phase
+from samebits.trace.events import BY_HAND, Phase
 
 Run = Callable[[Sequence[Any]], Sequence[Any]]  # from a call's flat arguments to its flat results
 Finish = Callable[[Sequence[Any]], None]
@@ -55,6 +56,7 @@ class Calls:
         self.keeps_pace = False  # it spends memory so as not to hold the program back
         self.waits = 0  # times that the program has waited for a result
         self._has_trained = False
+        self._sizes = Sizes(provenance, backlog, self._step_by_hand)
         patches = provenance.session.patches
         leave_fast_path(patches, lambda args: True)
         patches.wrap(pjit, "_pjit_call_impl_python", self._dispatch)
@@ -82,6 +84,11 @@ class Calls:
             write = self._step_writer(recorder, sites.locate(), optimizer, parameters)
             self.backlog.add(parameters, write)
 
+    def _step_by_hand(self, parameters: Sequence[Any], where: sites.Where) -> None:
+        if (recorder := self.provenance.session.recorder) and recorder.active:
+            self.backlog.add(parameters, self._step_writer(recorder, where, BY_HAND, parameters))
+            self.backlog.write_out()
+
     def _apply_updates(self, apply: Function, /, *args: Any, **kwargs: Any) -> Any:
         updated = apply(*args, **kwargs)
         self.step(sites.locate(), jax.tree.leaves(updated))
@@ -97,15 +104,18 @@ class Calls:
             return original(*given, **options | {"donated_invars": (False,) * len(given)})[0]
 
         source = options["jaxpr"], options["name"]
+        given, sized = self._sizes.begin(source, args)
+        args = tuple(given)
         finish = self._prepare(recorder, source, args, donates and not self.keeps_pace, run)
         if donates and self.keeps_pace:
             with self.provenance.quiet:
                 donated = zip(args, options["donated_invars"], strict=True)
                 args = tuple(a.copy() if is_given and is_array(a) else a for a, is_given in donated)
-        result = self.provenance.unwatched(original, *args, **options)
+        results, *rest = self.provenance.unwatched(original, *args, **options)
+        results = sized(results)
         if finish:
-            finish(result[0])
-        return result
+            finish(results)
+        return results, *rest
 
     def _prepare(
         self,
@@ -154,11 +164,17 @@ class Calls:
             positional, named = tree.unflatten(copies)
             return jax.tree.leaves(call(compiled, *positional, **named))
 
-        finish = self._prepare(recorder, source, flat, bool(compiled.donate_argnums), run)
+        given, sized = self._sizes.begin(source, flat)
+        if any(x is not y for x, y in zip(given, flat, strict=True)):
+            args, kwargs = tree.unflatten(given)
+        finish = self._prepare(recorder, source, given, bool(compiled.donate_argnums), run)
         result = self.provenance.unwatched(call, compiled, *args, **kwargs)
+        leaves, structure = jax.tree.flatten(result)
+        results = sized(leaves)
         if finish:
-            finish(jax.tree.leaves(result))
-        return result
+            finish(results)
+        is_same = all(x is y for x, y in zip(results, leaves, strict=True))
+        return result if is_same else structure.unflatten(results)
 
     def _begin(
         self, recorder: Recorder, program: Program, args: Sequence[Any], donates: bool, run: Run
@@ -216,13 +232,14 @@ class Calls:
         self, recorder: Recorder, where: sites.Where, optimizer: object, parameters: Sequence[Any]
     ) -> Callable[[], None]:
         call, author, provenance = step_call(recorder, where), recorder.author(), self.provenance
+        sketch = self._sizes.stepped(parameters, where)
 
         def write() -> None:
             arrays = [plain(parameter) for parameter in parameters if is_array(parameter)]
             values = [provenance.read(call, array)._replace(learned=True) for array in arrays]
             for array, value in zip(arrays, values, strict=True):
                 array._samebits = value
-            provenance.step(call, optimizer, values, author)
+            provenance.step(call, optimizer, values, author, then=sketch)
 
         return write
 

@@ -29,7 +29,7 @@ def attach(provenance: Provenance, backlog: Backlog, zoomer: Zoomer) -> None:
     """Hook `jax.grad`: give concrete gradients to the zoomer, and name traced ones for a replay."""
 
     def transform(original: Function, fun: Function, argnums: Any = 0, *a: Any, **k: Any) -> Any:
-        differentiated, prefix = original(fun, argnums, *a, **k), _argument(fun, argnums)
+        differentiated, prefix = original(fun, argnums, *a, **k), argument_of(fun, argnums)
 
         @functools.wraps(differentiated)
         def run(*args: Any, **kwargs: Any) -> Any:
@@ -60,7 +60,8 @@ def attach(provenance: Provenance, backlog: Backlog, zoomer: Zoomer) -> None:
     provenance.session.patches.set(jax, "value_and_grad", api.value_and_grad)
 
 
-def _argument(function: Function, position: object) -> str:
+def argument_of(function: Function, position: object) -> str:
+    """Return the name of a function's argument."""
     try:
         return list(inspect.signature(function).parameters)[position]  # type: ignore[call-overload]
     except (TypeError, ValueError, IndexError):

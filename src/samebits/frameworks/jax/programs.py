@@ -43,7 +43,7 @@ class Program:
     @cached_property
     def calls_back(self) -> bool:
         """Whether it prints, or runs Python code."""
-        return any(is_callback(part) for e in self.closed.eqns for part in _equations_in(e))
+        return any(is_callback(part) for e in self.closed.eqns for part in equations_in(e))
 
     @property
     def is_repeatable(self) -> bool:
@@ -64,11 +64,11 @@ class Program:
                 gradients.update(equation.outvars)
             elif _trains(equation) or inputs & gradients or inputs & updated:
                 updated.update(equation.outvars)
-        forms = {_form(variable) for variable in jaxpr.invars}
+        forms = {form_of(variable) for variable in jaxpr.invars}
         return [
             position
             for position, atom in enumerate(jaxpr.outvars)
-            if isinstance(atom, core.Var) and atom in updated and _form(atom) in forms
+            if isinstance(atom, core.Var) and atom in updated and form_of(atom) in forms
         ]
 
 
@@ -120,15 +120,16 @@ def module_of(source: Any) -> str | None:
     return "/".join(scopes) or None
 
 
-def _equations_in(equation: Any) -> Iterator[Any]:
+def equations_in(equation: Any) -> Iterator[Any]:
+    """Yield an equation, and all those inside it."""
     yield equation
     for inner in core.jaxprs_in_params(equation.params):
         for part in inner.eqns:
-            yield from _equations_in(part)
+            yield from equations_in(part)
 
 
 def _trains(equation: Any) -> bool:
-    for part in _equations_in(equation):
+    for part in equations_in(equation):
         traceback = part.source_info.traceback
         codes = traceback.raw_frames()[0] if traceback else ()
         if is_backward(part.source_info) or any(code.co_name == _UPDATE for code in codes):
@@ -136,7 +137,8 @@ def _trains(equation: Any) -> bool:
     return False
 
 
-def _form(variable: Any) -> tuple[object, object]:
+def form_of(variable: Any) -> tuple[object, object]:
+    """Return the shape and dtype of a variable or a literal."""
     return getattr(variable.aval, "shape", None), getattr(variable.aval, "dtype", None)
 
 
@@ -150,7 +152,7 @@ def _digest_of(jaxpr: Any, constants: Any = ()) -> int:
 
     return digest.of_values(
         [
-            [(name(variable), _form(variable)) for variable in (*jaxpr.constvars, *jaxpr.invars)],
+            [(name(variable), form_of(variable)) for variable in (*jaxpr.constvars, *jaxpr.invars)],
             [_constant(constant) for constant in constants],
             [(key_of(e), [name(atom) for atom in (*e.invars, *e.outvars)]) for e in jaxpr.eqns],
             [name(atom) for atom in jaxpr.outvars],

@@ -12,9 +12,11 @@ from jax._src import core
 from jax._src.array import ArrayImpl
 
 from samebits.frameworks.arrays import buffers
+from samebits.frameworks.arrays.sketches import dotted
 from samebits.frameworks.jax.arrays import is_array, plain
 from samebits.frameworks.jax.calls import Calls
 from samebits.frameworks.jax.programs import JAX_FOLDER
+from samebits.frameworks.jax.updates import give_name
 from samebits.frameworks.support import Support
 from samebits.probe import sites
 from samebits.probe.patches import Function
@@ -65,6 +67,10 @@ class Reads:
     def step(self, optimizer: object, parameters: Sequence[Any]) -> None:
         """Record these parameters as the outcome of an optimizer's step."""
         self._calls.step(optimizer, parameters)
+
+    def name(self, array: Any, path: str) -> None:
+        """Give the parameter that this array holds the name that Keras has for it."""
+        give_name(array, dotted("model", path))
 
     def _block(self, block: Function, /, *args: Any, **kwargs: Any) -> Any:
         self._calls.waits += 1

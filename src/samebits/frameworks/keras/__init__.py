@@ -52,6 +52,9 @@ class Outcomes:
         optimizer = keras.src.optimizers.base_optimizer.BaseOptimizer
         session.patches.wrap(optimizer, "apply", self._apply)
         session.expect_steps_of(optimizer)
+        trainer = sys.modules.get("keras.src.backend.jax.trainer")
+        if trainer and session.recording.sizing is not None:
+            session.patches.wrap_if_present(trainer.JAXTrainer, "_get_jax_state", self._get_state)
 
     def returned(self, value: Any) -> bool:
         """Record one of the things that a checked function returns, if it is Keras's."""
@@ -75,8 +78,17 @@ class Outcomes:
             return apply(optimizer, grads, trainable_variables)
         with getattr(back_end, "updating", nullcontext)():
             result = apply(optimizer, grads, trainable_variables)
+        if hasattr(back_end, "belongs_to_optimizer"):
+            back_end.belongs_to_optimizer([variable.value for variable in optimizer.variables])
         self.step(optimizer, trainable_variables or optimizer._trainable_variables)
         return result
+
+    def _get_state(self, get: Function, model: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """Name the arrays that JAX's trainer is about to take out of the variables."""
+        if back_end := self._back_end():
+            for variable in model.variables:
+                back_end.name(variable._value, variable.path)
+        return get(model, *args, **kwargs)
 
     def _back_end(self) -> Any:
         """Return the recorder of Keras's back end, if it has one.

@@ -14,9 +14,10 @@ from tensorflow.python.framework.indexed_slices import IndexedSlices
 from tensorflow.python.ops import gradients_util
 
 from samebits.frameworks.arrays.rows import Call
+from samebits.frameworks.arrays.sketches import Named
 from samebits.frameworks.tensorflow import tensors
 from samebits.frameworks.tensorflow.tensors import variable_of
-from samebits.frameworks.tensorflow.tracer import Tracer, name_of
+from samebits.frameworks.tensorflow.tracer import Tracer, name_of, parameters_among
 from samebits.probe import sites
 from samebits.probe.patches import Function
 from samebits.probe.sites import Where
@@ -81,17 +82,27 @@ class Backward:
             gradients = run(tape, targets, sources, **options)
         found = [pair for pair in zip(sources, gradients, strict=True) if pair[1] is not None]
         if not context.executing_eagerly():
-            _note_in_graph(found)
+            _note_in_graph(found, targets)
         elif recorder := self._tracer.provenance.recorder():
             self._tracer.differentiated(source for source, _ in found)
             with self._tracer.provenance.quiet:
                 if len(targets) == 1 and targets[0].shape == () and targets[0].dtype.is_floating:
                     loss = float(tensors.on_host(targets[0]))
                     recorder.with_next(Loss(recorder.mark.steps, loss))
+                self._sketch(targets, found)
                 if self._tracer.zoomer.is_armed:
                     origin = self._tracer.locate("gradient")
                     finish_zoom(self._tracer, Call(recorder, origin), [], named(found))
         return gradients
+
+    def _sketch(self, targets: Sequence[Any], found: list[tuple[Any, Any]]) -> None:
+        sizes, sketches = self._tracer.sizes, self._tracer.provenance.sketches
+        if sketches.is_on and (pairs := [pair for pair in found if parameters_among(pair[:1])]):
+            where = sites.locate()
+            sizes.meet([handle for handle, _ in pairs], where)
+            losses = [Named("", target) for target in targets if target.shape == ()]
+            slopes = (sizes.named(handle)._replace(array=slope) for handle, slope in pairs)
+            sketches.backward(losses, slopes, where)
 
     def _along_graph(self, run: Function, targets: Any, sources: Any, /, *a: Any, **k: Any) -> Any:
         is_outermost = self._tracer.thread.backward_from is None
@@ -101,7 +112,7 @@ class Backward:
         if is_outermost and "src_graph" not in k:
             listed = sources if isinstance(sources, (list, tuple)) else [sources]
             pairs = zip(listed, gradients, strict=False)
-            _note_in_graph([pair for pair in pairs if pair[1] is not None])
+            _note_in_graph([pair for pair in pairs if pair[1] is not None], targets)
         return gradients
 
     def _create_operation(self, create: Function, graph: Any, /, *a: Any, **k: Any) -> Any:
@@ -116,6 +127,11 @@ class Backward:
 def gradients_in(graph: Any) -> list[tuple[Any, Any]]:
     """Return each source that a graph differentiates, with its gradient."""
     return getattr(graph, "_samebits_gradients", [])
+
+
+def losses_in(graph: Any) -> list[Any]:
+    """Return the scalars from which a graph's backward passes start."""
+    return getattr(graph, "_samebits_losses", [])
 
 
 def named(gradients: Sequence[tuple[Any, Any]]) -> list[tuple[str, Any]]:
@@ -136,7 +152,10 @@ def finish_zoom(
     tracer.zoomer.close(call.origin, values, gradients, is_exact)
 
 
-def _note_in_graph(gradients: list[tuple[Any, Any]]) -> None:
+def _note_in_graph(gradients: list[tuple[Any, Any]], targets: Any) -> None:
+    for target in targets if isinstance(targets, (list, tuple)) else [targets]:
+        if isinstance(target, ops.SymbolicTensor) and target.shape.rank == 0:
+            target.graph._samebits_losses = [*losses_in(target.graph), target]
     for source, gradient in gradients:
         if (graph := getattr(gradient, "graph", None)) is not None:
             graph._samebits_gradients = [*gradients_in(graph), (source, gradient)]

@@ -10,15 +10,18 @@ from typing import Any
 from tensorflow.python.eager import context
 from tensorflow.python.eager.polymorphic_function.atomic_function import AtomicFunction
 
-from samebits.frameworks.arrays.rows import Call, Value
+from samebits.frameworks.arrays.rows import Call, Origin, Value
+from samebits.frameworks.arrays.sketches import Named
 from samebits.frameworks.tensorflow import replay, tensors
 from samebits.frameworks.tensorflow.eager import on_copies
 from samebits.frameworks.tensorflow.graphs import Program, is_for_xla, program_of
+from samebits.frameworks.tensorflow.passes import Gradients
 from samebits.frameworks.tensorflow.side_effects import SideEffects
 from samebits.frameworks.tensorflow.tensors import RESOURCE, variable_of
-from samebits.frameworks.tensorflow.tracer import Tracer
+from samebits.frameworks.tensorflow.tracer import Lines, Tracer, parameters_among
 from samebits.probe.patches import Function
 from samebits.probe.recorder import Recorder
+from samebits.probe.sites import Where
 from samebits.trace import events
 
 _DECORATION = re.compile(r"^(__inference_|__forward_|__backward_)+|(_\d+)+$")
@@ -47,8 +50,17 @@ class Functions:
         if program.has_side_effects:
             readable = list(filter(tensors.has_bytes, args))
             self._side_effects.record_inputs(call.origin, program, readable)
-        with self._side_effects.watching_python(call.origin, program):
-            results = provenance.unwatched(call_flat, function, *args)
+        if provenance.sketches.is_on:
+            with provenance.quiet, provenance.sketches.looking():
+                self._sketch_inputs(program, args, call.origin)
+        is_a_pass = program.has_backward or not parameters_among(written)
+        with tracer.shaker.calling(args, is_a_pass) as given:
+            if provenance.sketches.is_due() and program.sources:
+                with provenance.quiet, provenance.sketches.looking():
+                    self._sketch_passes(function, program, given, call.origin)
+            with self._side_effects.watching_python(call.origin, program):
+                results = provenance.unwatched(call_flat, function, *given)
+        lines = _lines_of_writes(program, args) if provenance.sketches.is_on else None
         if provenance.has_rows:
             with provenance.quiet:
                 outputs = [t for t in results or () if t._datatype_enum() != RESOURCE]
@@ -56,13 +68,42 @@ class Functions:
                 provenance.write(call, inputs, [*outputs, *written], learned=True)
         if program.has_backward and tracer.thread.backward_from is None:
             tracer.differentiated(getattr(source, "_handle", source) for source in program.sources)
-            tracer.step(written, call.origin.where)
+            tracer.step(written, call.origin.where, lines)
         elif written:
-            tracer.written(written, call.origin.where)
+            tracer.written(written, call.origin.where, lines)
         if program.saves:
             saved = [tensor for tensor in args if variable_of(tensor)]
             provenance.outcome(call.origin._replace(op=events.SAVE), saved)
         return results
+
+    def _sketch_inputs(self, program: Program, args: Sequence[Any], origin: Origin) -> None:
+        sketches = self._provenance.sketches
+        sketches.computes_in(program.dtypes)
+        if handles := parameters_among(getattr(s, "_handle", s) for s in program.sources):
+            self._tracer.sizes.meet(handles, origin.where)
+            given = args[: len(args) - len(program.graph.internal_captures)]
+            batch = [t for t in given if t.dtype.is_numeric and t.shape.rank]
+            sketches.batch(origin.op.rpartition(":")[2], batch, origin.where)
+
+    def _sketch_passes(
+        self, function: Any, program: Program, args: Sequence[Any], origin: Origin
+    ) -> None:
+        sketches, sizes = self._provenance.sketches, self._tracer.sizes
+        if not parameters_among(getattr(s, "_handle", s) for s in program.sources):
+            return
+        if (gradients := vars(function).get("_samebits_gradients")) is None:
+            gradients = Gradients(program, is_for_xla(function.cached_definition))
+            function._samebits_gradients = gradients
+        if not gradients.is_whole:
+            sketches.miss(f"the gradients inside `{origin.op.rpartition(':')[2]}` are out of sight")
+            return
+        losses, slopes = [], []
+        for handle, value, where in gradients.run(args):
+            if handle is None:
+                losses.append(Named("", value, where))
+            elif parameters_among([handle]):
+                slopes.append(sizes.named(handle, where)._replace(array=value))
+        sketches.backward(losses, slopes, origin.where)
 
     def _begin(
         self,
@@ -92,3 +133,12 @@ class Functions:
         for watcher in tracer.watchers:
             watcher(call, again, partial(replay.take_apart, program, args, origin))
         return call, inputs
+
+
+def _lines_of_writes(program: Program, args: Sequence[Any]) -> Lines:
+    inputs = program.graph.inputs
+    writers = {id(args[n]): program.written[inputs[n].op.name] for n in program.written_inputs}
+    return {
+        key: op._samebits.where if hasattr(op, "_samebits") else Where()
+        for key, op in writers.items()
+    }

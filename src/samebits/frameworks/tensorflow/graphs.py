@@ -98,16 +98,21 @@ class Program:
         return [source for graph in graphs for source, _ in gradients_in(graph)]
 
     @cached_property
-    def written(self) -> set[str]:
-        """The names of the operations that stand for the variables which it may change."""
-        names = set()
+    def dtypes(self) -> set[str]:
+        """The names of the dtypes of its values."""
+        return {dtypes.as_dtype(kind).name for op in self.everything for kind in op._output_types}
+
+    @cached_property
+    def written(self) -> dict[str, Any]:
+        """The last operation that may change each variable, by the name of the variable's own."""
+        names = {}
         for op in self.ops:
             for position in _written_by(op):
                 tensor = op.inputs[position]
                 while tensor.op.type in _PASSERS and tensor.op.inputs:
                     index = tensor.value_index if tensor.op.type in (*LOOPS, "IdentityN") else 0
                     tensor = tensor.op.inputs[index]
-                names.add(tensor.op.name)
+                names[tensor.op.name] = op
         return names
 
     @cached_property

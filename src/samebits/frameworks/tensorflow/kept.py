@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from math import prod
 from typing import Any
 
@@ -29,6 +29,7 @@ class KeptVariables:
         self._handles: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         self._shapes: dict[int, tuple[int, ...]] = {}  # by serial, like the handles
         self._trained: set[int] = set()
+        self._unsketched: set[int] = set()
         self._firsts: dict[int, int] = {}
 
     def add(self, variable: Any) -> None:
@@ -42,14 +43,29 @@ class KeptVariables:
         self._trained.update(serials)
         self._looks.after_step(recorder)
 
+    def leave_unsketched(self, handles: Iterable[Any]) -> None:
+        """Keep these variables out of `to_sketch`."""
+        self._unsketched.update(facts.serial for facts in map(variable_of, handles) if facts)
+
+    def to_sketch(self) -> Iterator[Any]:
+        """Yield the handles of the kept variables."""
+        for serial, handle in self._kept():
+            if serial not in self._unsketched:
+                yield handle
+
+    def _kept(self) -> list[tuple[int, Any]]:
+        shapes = {self._shapes.get(serial) for serial in self._trained}
+        return [
+            (serial, handle)
+            for serial, handle in list(self._handles.items())
+            if serial not in self._trained and self._shapes[serial] in shapes
+        ]
+
     def _find(self, recorder: Recorder) -> list[Found]:
         found, provenance = [], self._provenance
         with provenance.quiet, context.eager_mode():
-            shapes = {self._shapes.get(serial) for serial in self._trained}
             call = Call(recorder, Origin(KEPT, sites.locate(), "optimizer"), kind="outcome")
-            for serial, handle in list(self._handles.items()):
-                if serial in self._trained or self._shapes[serial] not in shapes:
-                    continue
+            for serial, handle in self._kept():
                 content, facts = provenance.content_of(handle), variable_of(handle)
                 assert facts is not None and content.digest is not None
                 has_changed = self._firsts.setdefault(serial, content.digest) != content.digest

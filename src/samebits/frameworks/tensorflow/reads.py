@@ -63,6 +63,10 @@ class Reads:
         if context.executing_eagerly() and not self._tracer.thread.is_updating:
             self._tracer.step([parameter.handle for parameter in parameters], sites.locate())
 
+    def belongs_to_optimizer(self, variables: Sequence[Any]) -> None:
+        """Note that these variables are an optimizer's state, which each keeps in its own way."""
+        self._tracer.kept.leave_unsketched(getattr(each, "_handle", None) for each in variables)
+
     def _to_numpy(self, convert: Function, tensor: Any, /) -> Any:
         result = convert(tensor)
         self._on_read(tensor)

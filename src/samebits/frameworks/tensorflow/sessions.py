@@ -108,6 +108,7 @@ class Sessions:
         if outputs and not is_own_read():
             provenance.outcome(origin._replace(op="Session.run"), outputs)
         if parameters and provenance.recorder():
+            provenance.sketches.end("the steps are taken in a `Session`")
             provenance.step(call, None, after, is_ordered=False)
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from itertools import count
 from typing import Any
 
@@ -18,6 +17,7 @@ from samebits.frameworks.arrays.zoom import Zoomer
 from samebits.frameworks.tensorflow import tensors
 from samebits.frameworks.tensorflow.hazards import Forecast
 from samebits.frameworks.tensorflow.kept import KeptVariables
+from samebits.frameworks.tensorflow.sizes import Shaker, Sizes
 from samebits.frameworks.tensorflow.tensors import Variable, variable_of
 from samebits.probe import sites
 from samebits.probe.patches import Function
@@ -27,6 +27,8 @@ from samebits.trace.events import Phase
 
 _MOST_AWAITED = 16  # sets of variables, since gradients are also taken for their own sake
 _serials = count()
+
+Lines = dict[int, Where]  # at which a compiled call wrote variables, by the ids of their handles
 
 
 class _Thread(threading.local):
@@ -40,7 +42,8 @@ class Tracer:
 
     def __init__(self, session: Session) -> None:
         self.session = session
-        self.provenance = Provenance(session, tensors.content_of)
+        self.provenance = Provenance(session, tensors.content_of, tensors.on_host)
+        self.sizes, self.shaker = Sizes(self.provenance), Shaker(self.provenance)
         self.zoomer = Zoomer(self.provenance, tensors.on_host)
         self.forecast = Forecast()
         self.thread = _Thread()
@@ -50,7 +53,7 @@ class Tracer:
         self._has_trained = False
         # Variables that have had gradients, and the serials of those that have yet to be updated.
         self._awaited: dict[frozenset[int], tuple[list[Any], set[int]]] = {}
-        self._kept = KeptVariables(self.provenance)
+        self.kept = KeptVariables(self.provenance)
         session.patches.wrap(BaseResourceVariable, "__init__", self._create_variable)
 
     def locate(self, op: str, inputs_from: Iterable[Where | None] = ()) -> Origin:
@@ -84,16 +87,16 @@ class Tracer:
             if len(self._awaited) > _MOST_AWAITED:
                 del self._awaited[next(iter(self._awaited))]
 
-    def written(self, handles: Sequence[Any], where: Where) -> None:
+    def written(self, handles: Sequence[Any], where: Where, lines: Lines | None = None) -> None:
         """Note writes to these variables, and record each step that they complete."""
         if self.thread.is_updating:
             return
         for parameters, left in list(self._awaited.values()):
             left.difference_update(map(_serial, handles))
             if not left:
-                self.step(parameters, where)
+                self.step(parameters, where, lines)
 
-    def step(self, handles: Sequence[Any], where: Where) -> None:
+    def step(self, handles: Sequence[Any], where: Where, lines: Lines | None = None) -> None:
         """Record the parameters among these variables as the outcome of a step."""
         handles = sorted(parameters_among(handles), key=_serial)
         serials = frozenset(map(_serial, handles))
@@ -101,10 +104,15 @@ class Tracer:
             self._awaited.pop(awaited, None)
         self._has_trained = True
         if handles and (recorder := self.provenance.recorder()):
+            self.shaker.after_step(handles)
+
+            def look() -> None:
+                self.kept.after_step(serials, recorder)
+                self.sizes.after_step(handles, self.kept.to_sketch(), where, lines or {})
+
             with self.provenance.quiet:
                 call = step_call(recorder, where)
                 values = [self.provenance.reread(call, handle) for handle in handles]
-                look = partial(self._kept.after_step, serials, recorder)
                 # The order in which variables were made is no result.
                 self.provenance.step(call, None, values, is_ordered=False, then=look)
 
@@ -114,7 +122,8 @@ class Tracer:
         create(variable, *args, **kwargs)
         if not variable_of(variable._handle):  # each assignment makes another object for one handle
             tag_variable(variable, sites.locate())
-            self._kept.add(variable)
+            self.kept.add(variable)
+            self.shaker.add(variable._handle)
 
 
 def parameters_among(values: Iterable[Any]) -> list[Any]:
