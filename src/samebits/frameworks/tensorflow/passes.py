@@ -81,8 +81,8 @@ class Gradients:
             found += inner.run([values[tensor.name] for tensor in op.inputs])
         return found
 
-    def _define(self, part: Program, for_xla: bool) -> str:
-        graph, name = self._graph, f"samebits_gradients_{next(_serials)}"
+    def _define(self, part: Program, for_xla: bool) -> bytes:
+        graph, name = self._graph, f"samebits_gradients_{next(_serials)}".encode()
         given = {tensor.op.name for tensor in graph.inputs}
         ops = [op._c_op for op in part.ops if op.name not in given]
         ends = ([t._as_tf_output() for t in side] for side in (graph.inputs, self._outputs))
