@@ -42,7 +42,12 @@ _OPTIONS = (
         "--vary",
         multiple=True,
         metavar="WHAT",
-        help="Also differ in thread-count, fs-order or batch, as another machine or batch would.",
+        help="Also differ in thread-count, fs-order, batch, or a restart from a checkpoint.",
+    ),
+    click.option(
+        "--resume-with",
+        metavar="CMD",
+        help="For --vary restart: the command that resumes, if COMMAND does not.",
     ),
     output.rehearse_option,
     click.option("--before", metavar="CMD", help="Run this shell command before every run."),
@@ -82,9 +87,10 @@ def request_of(arguments: Arguments, save_repro: str | None) -> Request:
     """Turn the arguments into what a workflow takes, or raise SamebitsError."""
     from samebits.arguments import check_repro_folder
     from samebits.diagnose.planner import Options
-    from samebits.probe.settings import Modes
+    from samebits.probe.settings import RESTART, Modes
     from samebits.remedies.pins import parse_place
     from samebits.run.command import Program
+    from samebits.run.command_line import parse
     from samebits.run.launch import resolve
     from samebits.run.launchers import refuse_other_machines
     from samebits.workflows.check import Request
@@ -98,20 +104,23 @@ def request_of(arguments: Arguments, save_repro: str | None) -> Request:
         raise SamebitsError("--seconds must be a number")
     if save_repro is not None:
         check_repro_folder(save_repro)
+    vary, resume_with = _variations(arguments["vary"]), arguments.get("resume_with")
+    if resume_with is not None and RESTART not in vary:
+        raise SamebitsError("--resume-with needs --vary restart")
     chosen = Options(
         tuple(command),
         arguments["runs"],
         tuple(map(parse_place, arguments["ignore"])),
-        _variations(arguments["vary"]),
+        vary,
         Modes(rehearses=arguments["rehearse_cuda"]),
         arguments["quick"],
         ignored_outputs=tuple(arguments["ignore_output"]),
+        resume_with=None if resume_with is None else parse(resume_with),
     )
     refuse_other_machines(command)
     seconds = seconds or (None if full or steps else _SECONDS)
-    return Request(
-        Program(resolve(command), arguments["before"], seconds, steps), chosen, save_repro
-    )
+    program = Program(resolve(command), arguments["before"], seconds, steps, RESTART in vary)
+    return Request(program, chosen, save_repro)
 
 
 def messages(is_verbose: bool) -> Messages:
@@ -130,7 +139,8 @@ def remember(arguments: Arguments, findings: KeptCheck | None) -> bool:
     if "SAMEBITS_PYTEST" in os.environ or (start.current and start.current.checking):
         return False  # the user did not start it
     last_check.forget()
-    words = [*arguments["command"], *(arguments["before"] or "").split()]
+    others = (arguments.get(key) or "" for key in ("before", "resume_with"))
+    words = [*arguments["command"], *" ".join(others).split()]
     if command_without_secrets(words) != words:
         return False
     try:
@@ -175,10 +185,10 @@ def status_with_hazards(status: int, report: Report, request: Request) -> int:
 
 
 def _variations(lists: tuple[str, ...]) -> tuple[str, ...]:
-    from samebits.probe.settings import BATCH
+    from samebits.probe.settings import BATCH, RESTART
     from samebits.registry import CAUSES
 
-    valid = [name for name, cause in CAUSES.items() if cause.can_vary] + [BATCH]
+    valid = [name for name, cause in CAUSES.items() if cause.can_vary] + [BATCH, RESTART]
     chosen = tuple(name.strip() for names in lists for name in names.split(","))
     for name in chosen:
         if name not in valid:

@@ -42,6 +42,7 @@ class Alignment:
     origins: Mapping[Process, int] = field(default_factory=dict)  # steps taken before it began
     shared: Mapping[Process, list[Outcome]] = field(default_factory=dict)  # from that step on
     is_reloaded: bool = True  # all its parameters are known to be the twin's at that step
+    has_outputs: bool = False  # what the two print and write after that step is compared too
 
     @property
     def resumed_at(self) -> int | None:

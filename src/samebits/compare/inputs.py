@@ -19,14 +19,14 @@ class Inputs:
         self._given: dict[tuple[str, str], str] = {}
         self._runs = 0
 
-    def add(self, run: Trace) -> None:
-        """Take in another run."""
+    def add(self, run: Trace, is_launched_alike: bool = True) -> None:
+        """Take in another run. Its arguments and variables count if they ought to be the same."""
         self._runs += 1
         for path, fingerprint in run.manifest.inputs:
             if fingerprint and self.files.setdefault(path, fingerprint) != fingerprint:
                 self.changed[path] = None
         written = [output.name for file in run.outputs for output in file.all(Output)]
-        for key, name, value in _given_to(run):
+        for key, name, value in _given_to(run) if is_launched_alike else ():
             is_changed = self._given.setdefault((key, name), value) != value
             if is_changed and (value.isdecimal() or not any(value in path for path in written)):
                 self.varying.setdefault(name, self._runs)

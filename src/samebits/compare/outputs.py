@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeVar
 
 from samebits.compare.alignment import Alignment, SiteKey, site_key
 from samebits.compare.outcomes import is_cut
-from samebits.trace.events import PRINTED, RETURN, Output, Piece, Site
+from samebits.trace.events import PRINTED, RETURN, SAVE, Output, Piece, Site
 from samebits.trace.process import Process
 from samebits.trace.reader import Trace
 
@@ -85,8 +85,7 @@ class OutputMatcher:
     def __init__(self, a: Trace, b: Trace, alignment: Alignment, ignored: Collection[str]) -> None:
         self.harmless: dict[tuple[str, SiteKey], str] = {}  # by name and site
         self._traces, self._alignment = (a, b), alignment
-        is_comparable = min(a.format, b.format) >= FIRST_FORMAT and not alignment.origins
-        everything = [outputs_of(trace) if is_comparable else [] for trace in (a, b)]
+        everything = comparable_outputs(a, b, alignment)
         self._sides = [[w for w in side if not matches(w, ignored)] for side in everything]
         left_out = [
             sorted(
@@ -269,6 +268,41 @@ def outputs_of(trace: Trace) -> list[Written]:
                 )
     births = {process: n for n, process in enumerate(trace.processes)}
     return sorted(found, key=lambda written: births[written.process])
+
+
+def comparable_outputs(a: Trace, b: Trace, alignment: Alignment) -> list[list[Written]]:
+    """List the outputs of each run that the other ought to have too."""
+    if min(a.format, b.format) < FIRST_FORMAT or (alignment.origins and not alignment.has_outputs):
+        return [[], []]
+    if not alignment.origins:
+        return [outputs_of(a), outputs_of(b)]
+    sides = [list(_after_resuming(trace, alignment)) for trace in (a, b)]
+    ours, theirs = ({(w.name, site_key(w.site)) for w in side} for side in sides)
+    shared = ours & theirs
+    return [[w for w in side if (w.name, site_key(w.site)) in shared] for side in sides]
+
+
+def _after_resuming(trace: Trace, alignment: Alignment) -> Iterator[Written]:
+    """Yield what the training's own lines put out after the step that both runs have first.
+
+    A log that is added to has the killed run's lines, and a checkpoint often holds the arguments.
+    """
+    first = alignment.resumed_at or 0
+    saving = {site[2:4] for p in trace.processes for site in p.sites if site.op == SAVE}
+    for written in outputs_of(trace):
+        output, origin = written.output, alignment.origin_of(written.process)
+        if output.author != "user" or written.process not in alignment.shared:
+            continue
+        if output.form == "stream" and _is_ordered(written):
+            later = [n for n, piece in enumerate(written.pieces) if piece.key + origin > first]
+            pieces = [
+                p._replace(key=p.key + origin) for p in map(written.pieces.__getitem__, later)
+            ]
+            if pieces:
+                yield written._replace(pieces=pieces, order=[written.order[n] for n in later])
+        elif _RANKS[output.form] == 1 and not (output.is_appended or written.site[2:4] in saving):
+            if output.steps + origin > first:
+                yield written._replace(output=output._replace(steps=output.steps + origin))
 
 
 def is_of_a_function(trace: Trace) -> bool:

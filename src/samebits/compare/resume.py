@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice, pairwise
 from typing import NamedTuple
 
-from samebits.compare.alignment import Alignment, SiteKey, site_key
+from samebits.compare.alignment import Alignment, site_key
 from samebits.compare.pairing import pair_processes
 from samebits.errors import TraceError
-from samebits.trace.events import OPTIMIZER, PARAMETERS, SAMPLE, Outcome
+from samebits.trace.events import OPTIMIZER, PARAMETERS, SAMPLE, SAVE, Outcome
 from samebits.trace.process import Process
 from samebits.trace.reader import Trace
 
@@ -22,40 +23,93 @@ class _ResumePoint(NamedTuple):
     is_reloaded: bool  # found by all the parameters, not by a part of the state
 
 
-def line_up(a: Trace, b: Trace, alignment: Alignment) -> Alignment:
-    """Return the alignment with the step at which either run was resumed, if one was."""
+def line_up(a: Trace, b: Trace, alignment: Alignment, expected: int | None = None) -> Alignment:
+    """Return the alignment with the step at which either run was resumed, if one was.
+
+    `expected` is the step of a checkpoint that the second run was given. It stands in where no
+    state tells the step, unless that run simply began again.
+    """
     origins: dict[Process, int] = {}
     shared: dict[Process, list[Outcome]] = {}
     is_reloaded = True
     for one, other in pair_processes(a, b):
         if not (one and other and one.steps and other.steps):
             continue
-        if one.steps[0].digest == other.steps[0].digest:
-            continue  # they began together
-        for whole, resumed in (one, other), (other, one):
-            if point := _resume_point(whole, resumed):
-                origins[resumed] = point.step
-                shared[whole], shared[resumed] = _shared(whole, resumed, point.step)
-                is_reloaded &= point.is_reloaded
-                break
+        whole, resumed, point = one, other, None
+        if one.steps[0].digest != other.steps[0].digest:
+            point = _resume_point(one, other)
+            if not (point or expected) and (point := _resume_point(other, one)):
+                whole, resumed = other, one
+            elif not point and expected:
+                point = _at_step(one, other, expected)
+        elif expected and not (a.cut or b.cut) and len(other.steps) == len(one.steps) - expected:
+            point = _at_step(one, other, expected)  # it got back nothing but the count of steps
+        if point:
+            origins[resumed] = point.step
+            shared[whole], shared[resumed] = _shared(whole, resumed, point.step)
+            is_reloaded &= point.is_reloaded
     return replace(alignment, origins=origins, shared=shared, is_reloaded=is_reloaded)
 
 
 def _shared(whole: Process, resumed: Process, step: int) -> tuple[list[Outcome], list[Outcome]]:
-    """Return each run's outcomes from where both do the same.
+    """Return each run's outcomes from where both do the same, which is after the checkpoint.
 
-    Before that, one is finishing an epoch and the other is starting up.
+    Before that, one is finishing an epoch and the other is starting up, or doing it again.
     """
-    i, j = whole.outcomes.index(whole.steps[step]), resumed.outcomes.index(resumed.steps[0])
-    while i and j and _read_at(whole, i - 1) == _read_at(resumed, j - 1):
+    ours, theirs = ([o for o in p.outcomes if not o.thread] for p in (whole, resumed))
+    if whole.steps[step].thread or resumed.steps[0].thread:
+        ours, theirs = list(whole.outcomes), list(resumed.outcomes)
+    i, j = ours.index(whole.steps[step]), theirs.index(resumed.steps[0])
+    while i and j and _is_same_read(whole, ours[i - 1], resumed, theirs[j - 1]):
         i, j = i - 1, j - 1
+    ours, theirs = ours[i:], theirs[j:]
+    if not (whole.steps[step].thread or resumed.steps[0].thread):
+        aside = _of_side_threads(whole, resumed, step)
+        ours, theirs = ours + aside[0], theirs + aside[1]
     taken = Counter(outcome.optimizer for outcome in whole.steps[:step])
-    later = [o._replace(nth_step=o.nth_step + taken[o.optimizer]) for o in resumed.outcomes[j:]]
-    return whole.outcomes[i:], later
+    # A tensor that was loaded has lost its history, so only the whole run knows what is learned.
+    learned = {key: outcome.learned for key, outcome in _numbered(whole, ours, 0)}
+    return ours, [
+        o._replace(nth_step=o.nth_step + taken[o.optimizer], learned=learned.get(key, o.learned))
+        for key, o in _numbered(resumed, theirs, step)
+    ]
 
 
-def _read_at(process: Process, index: int) -> SiteKey:
-    return site_key(process.sites[process.outcomes[index].site])
+def _is_same_read(one: Process, x: Outcome, other: Process, y: Outcome) -> bool:
+    site = one.sites[x.site]
+    return site.op != SAVE and site_key(site) == site_key(other.sites[y.site])
+
+
+def _of_side_threads(
+    whole: Process, resumed: Process, step: int
+) -> tuple[list[Outcome], list[Outcome]]:
+    """A thread that saves in the background lags, so its outcomes are counted from the end."""
+    ours = [o for o in whole.outcomes if o.thread and o.steps >= step]
+    theirs = [o for o in resumed.outcomes if o.thread and o.steps]
+    if any(process.end is None or process.end.cut for process in (whole, resumed)):
+        return [], []
+    return ours[max(len(ours) - len(theirs), 0) :], theirs
+
+
+def _numbered(
+    process: Process, outcomes: list[Outcome], origin: int
+) -> Iterator[tuple[object, Outcome]]:
+    """Yield each outcome with a key that its twin in the other run has too."""
+    seen: Counter[object] = Counter()
+    for outcome in outcomes:
+        place = None if outcome.thread else outcome.steps + origin
+        seen[key := (place, site_key(process.sites[outcome.site]))] += 1
+        yield (key, seen[key]), outcome
+
+
+def _at_step(whole: Process, resumed: Process, step: int) -> _ResumePoint | None:
+    """Take the resumed run to begin at this step, and tell whether its parameters bear that out."""
+    if step >= len(whole.steps):
+        return None
+    name = resumed.steps[0].optimizer
+    start = next(resumed.states(), {}).get(f"{PARAMETERS}:{name}")
+    last = [each.digest for each in whole.steps[:step] if each.optimizer == name][-1:]
+    return _ResumePoint(step, start is None or not last or start in last)
 
 
 def _resume_point(whole: Process, resumed: Process) -> _ResumePoint | None:

@@ -13,6 +13,7 @@ from samebits.compare.bookkeeping import bookkeeping_lines
 from samebits.compare.outputs import (
     FIRST_FORMAT,
     OutputMismatch,
+    comparable_outputs,
     is_of_a_function,
     is_result,
     is_variable,
@@ -30,6 +31,10 @@ _OLDER = (
     "written by hand were not compared"
 )
 _RESUMED = "printed text and written files are not compared with those of a resumed run"
+_RESTARTED = (
+    "not compared after a restart: files that are added to, what libraries print and write, and "
+    "what a checkpoint holds beside its tensors"
+)
 _NO_TEXT = "the traces hold no text: record with `--keep-text` to see what differs"
 _ONLY_FIXED_TEXT = "warning: only fixed text was there to compare: print or save a result"
 _IF_BOOKKEEPING = "if this is bookkeeping and no result, pass `{}`"
@@ -38,9 +43,8 @@ _IF_NO_RESULT = "all that was printed and written agrees: if `{}` is no result, 
 
 def counts_of(comparison: Comparison) -> tuple[int, int, int]:
     """Count the first run's printed lines, files and variables that hold results."""
-    if comparison.alignment.origins or comparison.b.format < FIRST_FORMAT:
-        return 0, 0, 0
-    results = filter(is_result, outputs_of(comparison.a))
+    outputs, _ = comparable_outputs(comparison.a, comparison.b, comparison.alignment)
+    results = filter(is_result, outputs)
     compared = [written for written in results if not matches(written, comparison.ignored_outputs)]
     streams = [written for written in compared if written.output.form == "stream"]
     variables = sum(is_variable(written) for written in compared)
@@ -93,7 +97,7 @@ def notes_on_outputs(comparison: Comparison) -> Iterator[str]:
     if older and comparison.verdict == "identical":
         yield _OLDER.format("both traces were" if older[1:] else f"{older[0]} was")
     elif comparison.alignment.origins and comparison.verdict == "identical":
-        yield _RESUMED
+        yield _RESTARTED if comparison.alignment.has_outputs else _RESUMED
     for site in bookkeeping_lines("date", a, b):
         yield (
             f"today's date enters a model or a generator at {at(site.file, site.line)}, so another "

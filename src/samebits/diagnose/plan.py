@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 from samebits.causes.findings import Proof
 from samebits.causes.interfaces import Evident, Intermittent, Refusal, Refused
@@ -20,10 +21,11 @@ from samebits.diagnose.inputs import add_changes
 from samebits.diagnose.lines import sharpen, to_the_line
 from samebits.diagnose.planner import InputChangedError, Plan, Planner
 from samebits.diagnose.remainder import Remainder, explain_remainder
+from samebits.diagnose.restart import vary_restart
 from samebits.diagnose.search import Conclusion
 from samebits.diagnose.zoom import zoom
 from samebits.probe.places import Pin
-from samebits.probe.settings import BATCH
+from samebits.probe.settings import BATCH, RESTART
 from samebits.registry import CAUSES
 from samebits.remedies.modes import applied
 from samebits.report.fields import UNKNOWN, Finding, FirstDifference
@@ -57,6 +59,8 @@ def _check(planner: Planner) -> Plan[Report]:
         report = yield from _after_crash(planner, error)
     else:
         report = yield from _diagnose(planner, comparison)
+    if RESTART in planner.options.vary and not planner.steering.substitutes:
+        report = yield from vary_restart(planner, report, partial(_diagnose, planner))
     if BATCH in planner.options.vary and report.verdict != "inconclusive":
         yield from vary_batches(planner, report)
     return report

@@ -7,14 +7,15 @@ from typing import NamedTuple, TypeVar
 
 from samebits.causes.interfaces import Testable, new_explainers
 from samebits.compare import Comparison, compare
-from samebits.compare.alignment import SAME, SiteKey
+from samebits.compare.alignment import SAME, Alignment, SiteKey
 from samebits.compare.difference import Difference
 from samebits.compare.inputs import Inputs
 from samebits.diagnose.journal import Journal
 from samebits.probe.places import Place
-from samebits.probe.settings import Capture, Ignored, Limits, Mark, Modes, Steering
+from samebits.probe.settings import RESTART, Capture, Ignored, Limits, Mark, Modes, Steering
 from samebits.remedies import Remedy
 from samebits.remedies.modes import applied
+from samebits.run.command_line import CommandLine
 from samebits.run.experiment import Experiment, RunError
 from samebits.trace.reader import Trace
 
@@ -35,6 +36,7 @@ class Options(NamedTuple):
     quick: bool = False
     capture: Capture | None = None  # lets batch tests save a script
     ignored_outputs: tuple[str, ...] = ()  # globs
+    resume_with: CommandLine | None = None  # under `--vary restart`, in place of the command
 
 
 class Proposal(NamedTuple):
@@ -92,21 +94,23 @@ class Planner:
         """Ask for any run, and enter it in the journal."""
         steering = experiment.steering._replace(ignored=self.ignored)
         experiment = experiment._replace(steering=steering)
+        if RESTART in self.options.vary:  # or it would resume from an earlier run's checkpoint
+            experiment = experiment._replace(is_fresh=True, describes=True)
         self.journal.begin(experiment, why)
         try:
             trace = yield experiment._replace(capture=experiment.capture or self.options.capture)
         except RunError as error:
             self.journal.conclude(str(error).splitlines()[0])
-            self._check_inputs(error.trace)
+            self._check_inputs(error.trace, experiment)
             raise
         self.journal.ended(trace)
-        self._check_inputs(trace)
+        self._check_inputs(trace, experiment)
         return trace
 
-    def _check_inputs(self, trace: Trace | None) -> None:
+    def _check_inputs(self, trace: Trace | None, experiment: Experiment) -> None:
         before = len(self.inputs.changed)
         if trace is not None:
-            self.inputs.add(trace)
+            self.inputs.add(trace, is_launched_alike=not experiment.resumes)
         if self.first and len(self.inputs.changed) > before:
             raise InputChangedError
 
@@ -115,9 +119,12 @@ class Planner:
         modes, steering = applied(remedies, self.proposal.modes), steering or self.proposal.steering
         self.proposal = self.proposal._replace(modes=modes, steering=steering)
 
-    def compare(self, a: Trace, b: Trace, excused: Collection[SiteKey] = ()) -> Comparison:
+    def compare(
+        self, a: Trace, b: Trace, excused: Collection[SiteKey] = (), alignment: Alignment = SAME
+    ) -> Comparison:
         """Compare two runs, and enter the result in the journal."""
-        comparison = compare(a, b, self.options.ignore, excused, SAME, self.options.ignored_outputs)
+        ignored_outputs = self.options.ignored_outputs
+        comparison = compare(a, b, self.options.ignore, excused, alignment, ignored_outputs)
         self.journal.compared(comparison)
         return comparison
 

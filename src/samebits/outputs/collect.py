@@ -136,6 +136,7 @@ class _Collector:
             "user" if source.is_users else "library" if file.process else "unknown",
             source.is_on_a_timer,
             source.is_on_a_file,
+            file.is_on_main_thread,
             steps=file.steps,
             reads=file.reads,
             is_growing=file.is_growing,

@@ -29,6 +29,7 @@ class File:
     reads: int = 0
     skipped: int = 0  # bytes that were there before the run
     is_growing: bool = False
+    is_on_main_thread: bool = True
 
 
 def results_of(
@@ -48,6 +49,7 @@ def results_of(
                 when = entry.steps, entry.reads
                 writer = notes.writer(entry.stack)
                 files[entry.path] = File(process, writer, *when, skipped, is_growing)
+                files[entry.path].is_on_main_thread = entry.is_on_main_thread
                 if "logging" not in writer.packages:
                     not_only_logs.add(entry.path)
                 if end and end.left_at and (is_open or _is_new(entry.path, end.left_at)):

@@ -68,6 +68,7 @@ class Opened(NamedTuple):
     steps: int
     reads: int
     kept: int  # bytes that were there before, and to which it appends
+    is_on_main_thread: bool = True
 
 
 class Renamed(NamedTuple):
@@ -273,7 +274,8 @@ class Outputs:
         with suppress(OSError, ValueError):  # another thread may have removed it already
             if stat.S_ISREG((status := os.stat(name)).st_mode):
                 path, kept = os.path.realpath(os.fsdecode(name)), status.st_size if appends else 0
-                self._note(Opened(path, self._stack(), *recorder.mark, kept))
+                is_on_main_thread = recorder.on_main_thread()
+                self._note(Opened(path, self._stack(), *recorder.mark, kept, is_on_main_thread))
                 return path
         return None
 

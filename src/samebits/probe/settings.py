@@ -17,6 +17,7 @@ SCRIPT, TENSORS = "repro.py", "repro.safetensors"
 UNSAVED = "unsaved"  # instead of them; holds the reason
 
 BATCH = "batch"  # what can be varied beside the causes
+RESTART = "restart"
 SEED_WATCHER = "__samebits_seed__"  # the builtin through which a patch's seeds are passed
 
 

@@ -26,6 +26,7 @@ class Program(NamedTuple):
     before: str | None = None  # a shell command that goes before every run
     seconds: float | None = None
     steps: int | None = None
+    is_restarted: bool = False  # so no checkpoint of the check's may be left behind
 
 
 class Reach(NamedTuple):
@@ -52,7 +53,9 @@ class CommandRunner:
         control = folder / f"control-{self._runs}"
         for new in trace_folder, control:
             new.mkdir(parents=True)
-        self._run_before(log)
+        if not experiment.resumes:
+            self._workspace.take_back()
+            self._run_before(log)
         leftovers = self._workspace.leftovers()
         recording = Recording(str(trace_folder), experiment.level, self._program.steps)
         recording = recording._replace(
@@ -72,7 +75,8 @@ class CommandRunner:
         environment |= launchers.block_submitting(str(control))
         environment |= substitutes.lay_out(settings)
         allowance, limits = self.reach
-        with self._workspace.protecting(name, hidden.intersection(leftovers)) as protection:
+        hidden, kill = hidden.intersection(leftovers), experiment.kill
+        with self._workspace.protecting(name, hidden, hands_on=kill is not None) as protection:
             limits = experiment.limits or limits or ()
             supervision = Supervision(os.getpid(), limits, protection.addresses, leftovers)
             ending = supervise(
@@ -83,6 +87,7 @@ class CommandRunner:
                 log,
                 allowance.slowed() if experiment.steering.lines else allowance,
                 lambda seconds: self._progress(f"{experiment.purpose} ({seconds:.0f} s)"),
+                kill,
             )
         trace = Trace(trace_folder)
         if problem := ending.given_up or _problem_of(trace) or substitutes.why_unused(settings):

@@ -11,6 +11,12 @@ from samebits.trace.events import Level
 from samebits.trace.reader import Trace
 
 
+class Kill(NamedTuple):
+    """The end of a run whose files stay as it left them, for a run that resumes."""
+
+    waits_for_writers: bool = False  # threads or processes that save in the background
+
+
 class Experiment(NamedTuple):
     """One run of the program."""
 
@@ -20,6 +26,8 @@ class Experiment(NamedTuple):
     level: Level = "ops"
     capture: Capture | None = None
     limits: Limits = ()  # without any, it goes as far as the first run did
+    kill: Kill | None = None  # at its limits
+    resumes: bool = False  # on the files of the run before, which was killed
     statement: str | None = None  # to run as the first line of a checked function
     command: CommandLine | None = None  # in place of the program's own
     is_fresh: bool = False  # it finds nothing that earlier runs created

@@ -13,10 +13,12 @@ from samebits.outputs.collect import collect
 from samebits.probe import signals
 from samebits.probe.settings import Settings
 from samebits.run import launch, logs
+from samebits.run.experiment import Kill
 from samebits.run.processes import ProcessTree, is_running
 from samebits.run.watchdog import killed_if_we_die
 from samebits.trace import frames
 from samebits.workspace.runs import ProtectedRun
+from samebits.workspace.settling import wait_for_writers
 
 _POLL = 0.03
 _LOOK_AROUND = 0.2  # between scans of the process table
@@ -58,6 +60,7 @@ def supervise(
     log: Path,
     allowance: Allowance,
     on_tick: Callable[[float], None],
+    kill: Kill | None = None,
 ) -> Ending:
     """Run the command until it ends, halts or is given up. Then kill it and seal its trace.
 
@@ -80,6 +83,8 @@ def supervise(
             while (status := program.poll()) is None and not watch.is_over():
                 on_tick(watch.seconds)
                 time.sleep(_POLL)
+            if status is None and kill and kill.waits_for_writers:
+                wait_for_writers(protection.guard.written)
             deadline = time.monotonic() + _STRAGGLERS
             while status == 0 and tree.refresh() and time.monotonic() < deadline:
                 time.sleep(_POLL)
@@ -91,7 +96,8 @@ def supervise(
         f"({launch.why_not_loaded(settings)})"
         for pid in tree.framework_users() - watch.traced()
     ]
-    problems += collect(settings, began, status is None, protection.files().written)
+    written = () if kill else protection.files().written  # which would end the protection
+    problems += collect(settings, began, status is None, written)
     launch.seal(command, settings, status, problems, inputs=protection.guard.inputs)
     too_early = watch.why_too_early() if status is None else None
     return Ending(watch.seconds, protection.failure or watch.given_up or too_early)

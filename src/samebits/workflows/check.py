@@ -124,13 +124,16 @@ def with_protection(
         recover(warn)  # the check that was waited for may have been killed
         if warning := warning_of_bulk():
             warn(warning)
-        workspace = Workspace(new_check_folder(), folder, warn)
+        workspace = Workspace(new_check_folder(), folder, warn, program.is_restarted)
         workspace.warn_of(program.command)
         messages.verbose(f"the output of run N goes to {workspace.check / 'run-N.log'}")
         try:
-            result = work(
-                CommandRunner(program, workspace, messages.progress), Journal(messages.verbose)
-            )
+            try:
+                result = work(
+                    CommandRunner(program, workspace, messages.progress), Journal(messages.verbose)
+                )
+            finally:
+                workspace.finish()
             result.report.notes += workspace.summary()
             messages.progress("")
             yield result

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 import stat
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -20,7 +21,7 @@ from samebits.workspace.home import BACKUPS, explaining_write_errors, home, subf
 from samebits.workspace.inputs import Fingerprints
 from samebits.workspace.notes import Notes, name_of
 from samebits.workspace.other_writers import is_open_for_writing
-from samebits.workspace.paths import outermost, status_of
+from samebits.workspace.paths import is_folder, is_within, outermost, status_of
 from samebits.workspace.protocol import Request
 from samebits.workspace.restore import Restoration
 from samebits.workspace.server import Server
@@ -35,6 +36,8 @@ _OTHER_NAMES = (
     "keep what the run wrote"
 )
 _HIDDEN = "{}, which an earlier run created, was taken away for an experiment and then put back"
+_CLEARED = "the runs created {}: so that nothing resumes from that, it is now in {}"
+_CLEARED_FOLDER = "created"  # in a check's
 
 
 class FileUse(NamedTuple):
@@ -51,8 +54,11 @@ class FileUse(NamedTuple):
 class Workspace:
     """Protects the user's files in each run of a check, and remembers what the runs created."""
 
-    def __init__(self, check: Path, project: str, warn: Callable[[str], object]) -> None:
-        self.check, self.project = check, project
+    def __init__(
+        self, check: Path, project: str, warn: Callable[[str], object], clears_away: bool = False
+    ) -> None:
+        """With `clears_away`, what the runs created does not stay for another to resume from."""
+        self.check, self.project, self.clears_away = check, project, clears_away
         self.notes = Notes(check)
         self.own: dict[str, os.stat_result] = {}  # what runs created, as they left it
         self.fingerprints = Fingerprints()
@@ -61,6 +67,8 @@ class Workspace:
         self._warn, self._warned = warn, set[str]()
         self._created: dict[str, None] = {}  # without what is inside a created folder
         self._put_back: dict[str, None] = {}
+        self._run: ProtectedRun | None = None  # whose files have yet to be restored
+        self._handed_on = ExitStack()
         try:
             with explaining_write_errors():
                 self.library = preload.find(subfolder("lib"))
@@ -84,16 +92,42 @@ class Workspace:
         return tuple(self._created)
 
     @contextmanager
-    def protecting(self, name: str, hidden: Collection[str] = ()) -> Iterator[ProtectedRun]:
-        """Protect the files while one run's processes live, and restore them after the block."""
+    def protecting(
+        self, name: str, hidden: Collection[str] = (), hands_on: bool = False
+    ) -> Iterator[ProtectedRun]:
+        """Protect the files while one run's processes live, and restore them after the block.
+
+        With `hands_on` they stay as they are, and protected, unless the block fails. The next block
+        then goes on as part of the same run, or else `take_back` restores them.
+        """
         with ExitStack() as resources:
-            run = ProtectedRun(self, self.check / BACKUPS / name, resources)
-            try:
-                run.start(hidden)
-                yield run
-            finally:
+            resources.push(self._handed_on.pop_all())
+            if self._run is None:
+                self._run = ProtectedRun(self, self.check / BACKUPS / name, resources)
+                resources.callback(self._end_run, self._run)
+                self._run.start(hidden)
+            yield self._run
+            if hands_on:
                 with uninterrupted():
-                    self._restore(run)
+                    self._handed_on = resources.pop_all()
+
+    def take_back(self) -> None:
+        """Restore the files that were handed on, if any were."""
+        self._handed_on.close()
+
+    def finish(self) -> None:
+        """Leave the files as they are to be after the check."""
+        self.take_back()
+        own = {p: left for p, left in self.own.items() if not is_temporary(p, self.project)}
+        if not (own and self.clears_away):
+            return
+        folder = self.check / _CLEARED_FOLDER
+        with uninterrupted():
+            listed = self.notes.listing(outermost(dict.fromkeys(sorted(own))), "cleared.txt")
+            self.notes.add(_CLEARED, listed, str(folder))
+            for path, left in sorted(own.items(), reverse=True):
+                if _if_still_own(path, left):
+                    _move_below(folder, path, self.project)
 
     def summary(self) -> list[str]:
         """Return notes on all that was moved, kept aside or left behind, for the caller to show."""
@@ -110,6 +144,11 @@ class Workspace:
                 + self.why_limited
             )
         return notes
+
+    def _end_run(self, run: ProtectedRun) -> None:
+        with uninterrupted():
+            self._run = None
+            self._restore(run)
 
     def _restore(self, run: ProtectedRun) -> None:
         run.stop()
@@ -172,11 +211,11 @@ class ProtectedRun:
         """Take away the hidden paths, and begin to listen."""
         self.backup.record("scratch", 0, self._scratch)
         for path, left in self._workspace.own.items():
-            now = status_of(path)
-            if now and _is_unchanged(left, now, with_ctime=True) and not _is_shared(path, now):
+            if now := _if_still_own(path, left):
                 self.guard.adopt(path, now)
         for path in hidden:
-            self._workspace.notes.add(_HIDDEN, path)
+            if not self._workspace.clears_away:
+                self._workspace.notes.add(_HIDDEN, path)
             self.guard.hide(path)
         self._earlier = set(self.guard.created)
         socket = os.path.join(self._scratch, "socket")
@@ -250,6 +289,24 @@ class ProtectedRun:
             f"the run was ended before it changed {what} could not be set aside in {home()} "
             f"({why}): SAMEBITS_HOME chooses another folder"
         )
+
+
+def _if_still_own(path: str, left: os.stat_result) -> os.stat_result | None:
+    """Return the status of what a run created, unless someone else has had a hand in it since."""
+    now = status_of(path)
+    is_own = now and _is_unchanged(left, now, with_ctime=True) and not _is_shared(path, now)
+    return now if is_own else None
+
+
+def _move_below(folder: Path, path: str, project: str) -> None:
+    """Move a file to its own path under a folder, or remove an emptied folder. It may stay."""
+    inside = os.path.relpath(path, project if is_within(path, project) else Path(path).anchor)
+    with suppress(OSError):
+        if is_folder(path):
+            os.rmdir(path)
+        else:
+            (folder / inside).parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(path, folder / inside)
 
 
 def _is_still_at(path: str, status: os.stat_result) -> bool:
