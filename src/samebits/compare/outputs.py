@@ -300,9 +300,9 @@ def _after_resuming(trace: Trace, alignment: Alignment) -> Iterator[Written]:
             ]
             if pieces:
                 yield written._replace(pieces=pieces, order=[written.order[n] for n in later])
-        elif _RANKS[output.form] == 1 and not (output.is_appended or written.site[2:4] in saving):
-            if output.steps + origin > first:
-                yield written._replace(output=output._replace(steps=output.steps + origin))
+        is_result_file = _RANKS[output.form] == 1 and written.site[2:4] not in saving
+        if is_result_file and not output.is_appended and output.steps + origin > first:
+            yield written._replace(output=output._replace(steps=output.steps + origin))
 
 
 def is_of_a_function(trace: Trace) -> bool:

@@ -8,11 +8,12 @@ from typing import NamedTuple
 from samebits.causes.findings import finding_at
 from samebits.compare import Comparison
 from samebits.compare.losses import differing_losses
+from samebits.compare.seam import Seam
 from samebits.compare.states import States
 from samebits.remedies import Edit
 from samebits.report.fields import Finding
-from samebits.report.words import short_path
-from samebits.trace.events import BATCH, GENERATOR, OPTIMIZER, RATES, SAMPLE, SCHEDULER
+from samebits.report.words import at, count, short_path
+from samebits.trace.events import BATCH, GENERATOR, OPTIMIZER, RATES, SAMPLE, SCHEDULER, Site
 
 CAUSE = "unrestored-state"
 
@@ -32,6 +33,7 @@ class _Lost(NamedTuple):
     evidence: str
     advice: str
     optimizer: str | None = None  # whose step is the place to show
+    site: Site | None = None  # or else this, if not the first difference
 
 
 _RELOAD = "load `model.state_dict()` in full precision, and look at the keys that loading reports"
@@ -50,6 +52,19 @@ _MODE = _Lost(
     "only the uninterrupted run draws from torch's generator at each step, as dropout does",
     "call `model.train()` after loading",
 )
+_EVALUATION = _Lost(
+    "the resumed run repeats an evaluation, which draws random numbers",
+    "the uninterrupted run did this before its checkpoint, so the restored generator has made "
+    "those draws already",
+    "skip the evaluation at the step that was resumed, or give it a generator of its own",
+)
+_PREFETCHED = _Lost(
+    "a prefetched batch was not restored",
+    "the uninterrupted run made the next step's data here before its checkpoint, and the resumed "
+    "run never has that data",
+    "save the batch with the checkpoint, and restore it and the generator after the first fetch; "
+    "or fetch each batch in the step that uses it",
+)
 
 
 def unrestored(comparison: Comparison, states: States, has_other_cause: bool) -> list[Finding]:
@@ -61,11 +76,23 @@ def unrestored(comparison: Comparison, states: States, has_other_cause: bool) ->
         finding = finding_at(comparison, CAUSE, lost.summary, lost.evidence, Edit(lost.advice))
         assert comparison.difference is not None
         process = comparison.difference.mismatch.either.process
-        if step := next((s for s in process.steps if s.optimizer == lost.optimizer), None):
-            site = process.sites[step.site]
+        step = next((s for s in process.steps if s.optimizer == lost.optimizer), None)
+        if site := process.sites[step.site] if step else lost.site:
             finding.file, finding.line, finding.op = short_path(site.file), site.line, site.op
+            finding.library = site.library
         findings.append(finding)
     return findings
+
+
+def seam_of(comparison: Comparison) -> Seam | None:
+    """Return where the processes that differ were joined, or None unless one of them resumed."""
+    assert comparison.difference is not None
+    mismatch, origin_of = comparison.difference.mismatch, comparison.alignment.origin_of
+    one, other = mismatch.processes
+    if not (one and other and (step := origin_of(one) or origin_of(other))):
+        return None
+    whole, resumed, seen = (other, one, mismatch.b) if origin_of(one) else (one, other, mismatch.a)
+    return Seam(whole, resumed, step, None if comparison.difference.output else seen)
 
 
 def _all_lost(comparison: Comparison, states: States, has_other_cause: bool) -> list[_Lost]:
@@ -74,9 +101,13 @@ def _all_lost(comparison: Comparison, states: States, has_other_cause: bool) -> 
         return [_PARAMETERS]  # and so nothing else can be told from its effects
     updates = list(_of_updates(states))
     is_explained = bool(updates) or has_other_cause
-    inputs = list(_of_inputs(comparison, states, is_explained))
+    if (seam := seam_of(comparison)) is None:
+        return updates
+    inputs = list(_of_inputs(comparison, states, seam, is_explained))
     if not comparison.alignment.is_reloaded and states.last_step == states.first_step:
         return [*inputs, *updates] or [_SOME_PARAMETERS]
+    if not (inputs or is_explained) and (other := _count(comparison, states) or _carried(seam)):
+        return [other]
     if not states.differs(BATCH) and (traced := _traced(comparison, bool(inputs), is_explained)):
         inputs += [traced] * all(lost.summary != traced.summary for lost in inputs)
     return [*inputs, *updates]
@@ -116,8 +147,10 @@ def _of_updates(states: States) -> Iterator[_Lost]:
             )
 
 
-def _of_inputs(comparison: Comparison, states: States, is_explained: bool) -> Iterator[_Lost]:
-    """The loader's indices and the global generators, which the states show."""
+def _of_inputs(
+    comparison: Comparison, states: States, seam: Seam, is_explained: bool
+) -> Iterator[_Lost]:
+    """The loader's indices and the global generators, and what is fetched or drawn at the seam."""
     matter = _is_felt(comparison) or _is_in_inputs(comparison) or not is_explained
     strays = states.stray_generators() if matter else []
     # A state is read at the step, so it also differs if the runs draw more or less before that.
@@ -126,15 +159,58 @@ def _of_inputs(comparison: Comparison, states: States, is_explained: bool) -> It
     assert comparison.difference is not None
     has_parted = comparison.difference.kind == "paths"
     strays = [part for part in strays if part not in one_sided and not has_parted]
-    if batch := states.partings.get(BATCH):
+    restored = {part: site for part in strays if (site := seam.restoring(_name(part)))}
+    strays = [part for part in strays if part not in restored]
+    # Workers fetch ahead too, but a resumed loader makes up for that.
+    has_workers = any(process.role == "loader" for process in comparison.a.processes)
+    prefetched = None if has_workers or states.differs(BATCH) else seam.prefetched
+    evaluation = seam.repeated_evaluation if restored else None
+    if (batch := states.partings.get(BATCH)) and not evaluation:
         evidence = f"at step {batch.step} the loader hands out other samples"
         # A loader draws a seed once an epoch, whether or not it shuffles.
         if idle := [part for part in strays if not states.is_drawn_at_every_step(part)]:
-            names = " and ".join(f"`{part.partition(':')[2]}`" for part in idle)
+            names = " and ".join(f"`{_name(part)}`" for part in idle)
             evidence += f"; the global generator of {names} differs too, and may be what shuffles"
         yield _Lost(_ORDER, evidence, _RESTORE_ORDER)
         strays = [part for part in strays if part not in idle]
-    yield from (_generator(part.partition(":")[2]) for part in strays)
+    yield from (_generator(_name(part), prefetched, seam.repeated_evaluation) for part in strays)
+    if evaluation:
+        yield _EVALUATION._replace(site=evaluation)
+    if prefetched and not strays:
+        yield _PREFETCHED._replace(site=prefetched)
+    if not (evaluation or prefetched):
+        yield from (_out_of_step(_name(part), site, seam) for part, site in restored.items())
+
+
+def _name(part: str) -> str:
+    return part.partition(":")[2]
+
+
+def _count(comparison: Comparison, states: States) -> _Lost | None:
+    """The count of steps, if one run ends where the other goes on, and they agreed until then."""
+    assert comparison.difference is not None
+    alignment, processes = comparison.alignment, comparison.difference.mismatch.processes
+    ends = {
+        bool(alignment.origin_of(p)): alignment.origin_of(p) + len(p.steps) for p in processes if p
+    }
+    if len(set(ends.values())) < 2 or states.last_step < min(ends.values()):
+        return None
+    return _Lost(
+        "the count of steps was not restored",
+        f"the resumed run ends after {count(ends[True], 'step')} in all, and the uninterrupted one "
+        f"after {ends[False]:,}",
+        "go on from the step after the one that was saved, and also save what ends the training, "
+        "such as the patience of early stopping",
+    )
+
+
+def _carried(seam: Seam) -> _Lost | None:
+    return seam.carried and _Lost(
+        "a tensor that is carried from step to step was not restored",
+        "this line made it before the checkpoint, and the resumed run never has its values",
+        "save and restore it, be it an average, a buffer, a hidden state or a running sum",
+        site=seam.carried.site,
+    )
 
 
 def _traced(comparison: Comparison, has_stray_input: bool, is_explained: bool) -> _Lost | None:
@@ -158,7 +234,7 @@ def _traced(comparison: Comparison, has_stray_input: bool, is_explained: bool) -
         return _Lost(
             "the data order, a private generator or a buffer was not restored",
             "the loss differs, from equal parameters",
-            _RESTORE_ORDER,
+            f"{_RESTORE_ORDER}; save any batch that is fetched ahead",
         )
     return None
 
@@ -175,10 +251,40 @@ def _is_in_inputs(comparison: Comparison) -> bool:
     return kind in ("draw", "arrival", "arguments", "choice") and phase != "optimizer"
 
 
-def _generator(name: str) -> _Lost:
+def _generator(name: str, prefetched: Site | None, evaluation: Site | None) -> _Lost:
     get, restore = _ACCESSORS.get(name, (f"{name}.get_rng_state()", f"{name}.set_rng_state"))
+    advice = f"save `{get}`, and call `{restore}` last, after building the model"
+    if prefetched:
+        advice += f"; also save the batch that {_at(prefetched)} fetches ahead"
+    if evaluation:
+        advice += f"; on resuming, do not repeat the evaluation at {_at(evaluation)}"
     return _Lost(
         f"the global generator of `{name}` was not restored",
         "the program draws from it, and its state is not that of the uninterrupted run",
-        f"save `{get}`, and call `{restore}` last, after building the model",
+        advice,
     )
+
+
+def _out_of_step(name: str, restoring: Site, seam: Seam) -> _Lost:
+    evidence = "its state is set here, but is not that of the uninterrupted run by the next step"
+    advice = (
+        "save it last, for each rank, and restore it last: after building the model, and after "
+        "fetching a batch ahead, which must then be saved too"
+    )
+    shift = seam.shift if name.startswith("torch") else None
+    if shift and shift.extra:
+        evidence = (
+            f"after its state is set here, only the resumed run draws at {_at(shift.extra[0])}"
+        )
+        advice = "restore it after that draw, or give that line a generator of its own"
+    elif shift and shift.skipped:
+        evidence = (
+            f"after the checkpoint, only the uninterrupted run draws at {_at(shift.skipped[0])}"
+        )
+        advice = "save it after that draw, or give that line a generator of its own"
+    summary = f"the global generator of `{name}` is restored, but is then out of step"
+    return _Lost(summary, evidence, advice, site=restoring)
+
+
+def _at(site: Site) -> str:
+    return at(site.file, site.line)

@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple, get_args
 STEP, SAVE = "step", "save"  # the operations of outcomes that mean the same in every framework
 EXPORT = "export"  # the outcome of a model that is written as TorchScript or ONNX
 KEPT = "kept"  # the operation of a `Kept` tensor's site
+RESTORE = "restore"  # the operation of a site, without rows, that sets a global generator's state
 BY_HAND = "by hand"  # in place of an optimizer's name
 ZOOM = "zoom"  # the outcome that gathers what a zoom saw
 PRINT, WRITE = "print", "write"  # the operations of outputs

@@ -19,6 +19,7 @@ from torch.utils.data.dataloader import _BaseDataLoaderIter
 from samebits.frameworks.torch import digest
 from samebits.frameworks.torch.cuda.buffer import Digest
 from samebits.frameworks.torch.recording.outcomes import inspecting
+from samebits.frameworks.torch.recording.restores import watch_restores
 from samebits.probe.generators import global_states
 from samebits.probe.patches import Function
 from samebits.probe.recorder import Recorder
@@ -54,6 +55,7 @@ class States:
         session.patches.wrap(_BaseDataLoaderIter, "_next_index", self._next_index)
         for scheduler in lr_scheduler.LRScheduler, lr_scheduler.ReduceLROnPlateau:
             session.patches.wrap(scheduler, "__init__", self._create_scheduler)
+        watch_restores(session)
 
     def before_step(self, optimizer: Optimizer, name: str) -> None:
         """Take the digests of the state that this step starts from."""
