@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import islice
 from typing import NamedTuple
 
@@ -94,20 +94,34 @@ class Seam:
 
     @cached_property
     def _carried(self) -> list[Spot]:
-        """Values from before the checkpoint that the resumed run lacks, in the order of use."""
+        """Values from before the checkpoint that only the whole run goes on with, in that order.
+
+        The resumed run may have loaded one without putting it to use.
+        """
         whole = self._whole
         if not (self._has_rows and self._differing):
             return []
-        is_new = ~Lookup(self._resumed).has(whole.rows.digest) & ~whole.rows_of_kind("generator")
-        pending, uses = [self._differing.outcome.at - 1], dict[int, int]()
+        is_new, used_at = ~Lookup(self._resumed).has(whole.rows.digest), cache(self._used_at)
+        is_value = ~whole.rows_of_kind("generator")
+        pending, found = [self._differing.outcome.at - 1], list[tuple[int, int]]()
+        seen = set(pending)
         while pending:
-            for row in whole.rows.inputs(user := pending.pop()):
-                if is_new[row] and row >= self._saved_at and row not in uses:
+            user = pending.pop()
+            for row in (row for row in whole.rows.inputs(user) if is_value[row]):
+                if row < self._saved_at:
+                    used = used_at(site_key(whole.site_of(user)))
+                    found += [(user, row)] * bool(used and int(whole.rows.digest[row]) not in used)
+                elif is_new[row] and row not in seen:
+                    seen.add(row)
                     pending.append(row)
-                if is_new[row]:
-                    uses[row] = min(user, uses.get(row, user))
-        rows = sorted((user, row) for row, user in uses.items() if row < self._saved_at)
-        return [Spot.at(whole, row) for _, row in rows]
+        return [Spot.at(whole, row) for _, row in sorted(found)]
+
+    def _used_at(self, key: SiteKey) -> set[int]:
+        """Return the digests of all that the resumed run gave to an operation at one line."""
+        rows = self._resumed.rows
+        is_there = np.array([site_key(site) == key for site in self._resumed.sites])[rows.site]
+        given = [row for user in np.flatnonzero(is_there).tolist() for row in rows.inputs(user)]
+        return set(rows.digest[given].tolist())
 
     def _is_of_an_evaluation(self, key: SiteKey, reads: list[Outcome]) -> bool:
         if self._whole.row_count:

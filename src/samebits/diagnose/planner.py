@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 
 from samebits.causes.interfaces import Testable, new_explainers
 from samebits.compare import Comparison, compare
-from samebits.compare.alignment import SAME, Alignment, SiteKey
+from samebits.compare.alignment import SAME, SiteKey
 from samebits.compare.difference import Difference
 from samebits.compare.inputs import Inputs
 from samebits.diagnose.journal import Journal
@@ -119,12 +119,9 @@ class Planner:
         modes, steering = applied(remedies, self.proposal.modes), steering or self.proposal.steering
         self.proposal = self.proposal._replace(modes=modes, steering=steering)
 
-    def compare(
-        self, a: Trace, b: Trace, excused: Collection[SiteKey] = (), alignment: Alignment = SAME
-    ) -> Comparison:
+    def compare(self, a: Trace, b: Trace, excused: Collection[SiteKey] = ()) -> Comparison:
         """Compare two runs, and enter the result in the journal."""
-        ignored_outputs = self.options.ignored_outputs
-        comparison = compare(a, b, self.options.ignore, excused, alignment, ignored_outputs)
+        comparison = compare(a, b, self.options.ignore, excused, SAME, self.options.ignored_outputs)
         self.journal.compared(comparison)
         return comparison
 

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from math import prod
+from typing import NamedTuple
 
 from samebits.causes.findings import finding_at
-from samebits.compare import Comparison, edits, resume
+from samebits.compare import Comparison, compare, edits, resume
 from samebits.compare.alignment import SAME, Alignment
 from samebits.compare.checkpoints import Checkpoint, checkpoints_of, saves_in_the_background
 from samebits.compare.environment import changes_between
@@ -15,7 +17,7 @@ from samebits.diagnose import changes as environment
 from samebits.diagnose.describe import report_of
 from samebits.diagnose.ignoring import why_hidden
 from samebits.diagnose.planner import Plan, Planner
-from samebits.diagnose.unrestored import CAUSE, unrestored
+from samebits.diagnose.unrestored import CAUSE, seam_of, unrestored
 from samebits.errors import TraceError
 from samebits.probe.settings import Limits, Mark
 from samebits.remedies import Edit
@@ -23,6 +25,7 @@ from samebits.report.fields import UNKNOWN, Finding
 from samebits.report.model import Report
 from samebits.report.words import at, count
 from samebits.run.experiment import Experiment, Kill, RunError
+from samebits.trace.events import Site
 from samebits.trace.process import Process
 from samebits.trace.reader import Trace
 
@@ -35,6 +38,16 @@ _NO_STEP = (
     "checkpoint, move that away"
 )
 _GO_FURTHER = "allow it more --seconds or --steps, or have it save sooner"
+_LIBRARYS_SUM = (
+    "a library does not restore a running sum, such as that of the logged loss, so what it reads "
+    "at {} differs and was left out"
+)
+_OF_A_NUMBER = "item", "__float__"  # reads
+
+
+class _Restart(NamedTuple):
+    comparison: Comparison  # of the whole run with the resumed one
+    notes: list[str]
 
 
 class _NotResumedError(Exception):
@@ -61,13 +74,13 @@ def vary_restart(
                 report = yield from diagnose(killed)
                 report.notes += [_NOT_TRIED] * (report.verdict == "diverged")
                 return report
-            comparison = yield from _resume(planner, whole, checkpoint)
+            comparison, notes = yield from _resume(planner, whole, checkpoint)
         except (_NotResumedError, RunError, TraceError) as error:
             failures.append(str(error))
             continue
         planner.deciding = comparison
         restarted = _report_of(planner, comparison, checkpoint)
-        restarted.notes = list(dict.fromkeys(restarted.notes + report.notes))
+        restarted.notes = list(dict.fromkeys(restarted.notes + notes + report.notes))
         return restarted
     report.verdict, report.complete = "inconclusive", False
     # The end of a crashed run's output is the most telling, and has to come last.
@@ -102,7 +115,7 @@ def _kill(planner: Planner, whole: Trace, checkpoint: Checkpoint) -> Plan[Compar
     return planner.compare(whole, killed)
 
 
-def _resume(planner: Planner, whole: Trace, checkpoint: Checkpoint) -> Plan[Comparison]:
+def _resume(planner: Planner, whole: Trace, checkpoint: Checkpoint) -> Plan[_Restart]:
     command = planner.options.resume_with
     experiment = Experiment(
         f"the restart {_after(checkpoint)}",
@@ -122,11 +135,36 @@ def _resume(planner: Planner, whole: Trace, checkpoint: Checkpoint) -> Plan[Comp
     return _compared(planner, whole, resumed, replace(alignment, has_outputs=True))
 
 
-def _compared(planner: Planner, whole: Trace, resumed: Trace, alignment: Alignment) -> Comparison:
-    comparison = planner.compare(whole, resumed, alignment=alignment)
+def _compared(planner: Planner, whole: Trace, resumed: Trace, alignment: Alignment) -> _Restart:
+    """Compare the runs, without the sums that a library keeps for its log and does not save."""
+    options, notes = planner.options, []
+    while True:
+        comparison = compare(whole, resumed, options.ignore, (), alignment, options.ignored_outputs)
+        if (site := _read_of_a_librarys_sum(comparison)) is None:
+            break
+        notes.append(_LIBRARYS_SUM.format(site.library))
+        shared = {
+            process: [o for o in outcomes if o.optimizer or process.sites[o.site][:5] != site[:5]]
+            for process, outcomes in alignment.shared.items()
+        }
+        if shared == alignment.shared:
+            break
+        alignment = replace(alignment, shared=shared)
     if comparison.verdict == "identical" and (reason := why_hidden(comparison)):
-        return replace(comparison, reason=reason)
-    return comparison
+        comparison = replace(comparison, reason=reason)
+    planner.journal.compared(comparison)
+    return _Restart(comparison, notes)
+
+
+def _read_of_a_librarys_sum(comparison: Comparison) -> Site | None:
+    """Return the read that differs, if a library makes it of a number that it keeps by itself."""
+    if (difference := comparison.difference) is None or not (seam := seam_of(comparison)):
+        return None
+    read, root = difference.outcome_site, difference.spot.site
+    if read.op not in _OF_A_NUMBER or not read.library or not (kept := seam.carried):
+        return None
+    is_the_root = kept.site.library is not None and kept.site.library == root.library
+    return read if is_the_root and prod(kept.form.shape) == 1 else None
 
 
 def _trainers(whole: Trace, checkpoint: Checkpoint) -> list[Process]:

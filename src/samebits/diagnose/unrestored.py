@@ -61,7 +61,7 @@ _EVALUATION = _Lost(
 _PREFETCHED = _Lost(
     "a prefetched batch was not restored",
     "the uninterrupted run made the next step's data here before its checkpoint, and the resumed "
-    "run never has that data",
+    "run trains on other data",
     "save the batch with the checkpoint, and restore it and the generator after the first fetch; "
     "or fetch each batch in the step that uses it",
 )
@@ -207,7 +207,7 @@ def _count(comparison: Comparison, states: States) -> _Lost | None:
 def _carried(seam: Seam) -> _Lost | None:
     return seam.carried and _Lost(
         "a tensor that is carried from step to step was not restored",
-        "this line made it before the checkpoint, and the resumed run never has its values",
+        "this line made it before the checkpoint, and the resumed run goes on with other values",
         "save and restore it, be it an average, a buffer, a hidden state or a running sum",
         site=seam.carried.site,
     )

@@ -36,7 +36,7 @@ _OTHER_NAMES = (
     "keep what the run wrote"
 )
 _HIDDEN = "{}, which an earlier run created, was taken away for an experiment and then put back"
-_CLEARED = "the runs created {}: so that nothing resumes from that, it is now in {}"
+_CLEARED = "the runs created {}, which samebits moved to {} so that nothing resumes from it"
 _CLEARED_FOLDER = "created"  # in a check's
 
 
@@ -118,16 +118,20 @@ class Workspace:
     def finish(self) -> None:
         """Leave the files as they are to be after the check."""
         self.take_back()
-        own = {p: left for p, left in self.own.items() if not is_temporary(p, self.project)}
-        if not (own and self.clears_away):
+        created = [path for path in self.leftovers() if not is_temporary(path, self.project)]
+        if not (created and self.clears_away):
             return
         folder = self.check / _CLEARED_FOLDER
         with uninterrupted():
-            listed = self.notes.listing(outermost(dict.fromkeys(sorted(own))), "cleared.txt")
-            self.notes.add(_CLEARED, listed, str(folder))
-            for path, left in sorted(own.items(), reverse=True):
-                if _if_still_own(path, left):
+            self.notes.add(_CLEARED, self.notes.listing(created, "cleared.txt"), str(folder))
+            for path, left in self.own.items():
+                is_listed = not is_temporary(path, self.project)
+                if is_listed and not is_folder(path) and _if_still_own(path, left):
                     _move_below(folder, path, self.project)
+            for path in filter(is_folder, created):
+                for inner, _, _ in os.walk(path, topdown=False):
+                    with suppress(OSError):  # something in it is not the runs'
+                        os.rmdir(inner)
 
     def summary(self) -> list[str]:
         """Return notes on all that was moved, kept aside or left behind, for the caller to show."""
@@ -299,14 +303,11 @@ def _if_still_own(path: str, left: os.stat_result) -> os.stat_result | None:
 
 
 def _move_below(folder: Path, path: str, project: str) -> None:
-    """Move a file to its own path under a folder, or remove an emptied folder. It may stay."""
+    """Move a file to its own path under a folder, if that can be done."""
     inside = os.path.relpath(path, project if is_within(path, project) else Path(path).anchor)
     with suppress(OSError):
-        if is_folder(path):
-            os.rmdir(path)
-        else:
-            (folder / inside).parent.mkdir(parents=True, exist_ok=True)
-            shutil.move(path, folder / inside)
+        (folder / inside).parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(path, folder / inside)
 
 
 def _is_still_at(path: str, status: os.stat_result) -> bool:
