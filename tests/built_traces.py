@@ -8,6 +8,7 @@ from samebits.trace import frames
 from samebits.trace.digest import of_values
 from samebits.trace.events import (
     LEARNED,
+    SAVE,
     STEP,
     End,
     Form,
@@ -68,11 +69,15 @@ class Process:
 
     def step(self, line, parameters):
         self.steps, self._reads = self.steps + 1, 0
-        self._outcome(STEP, line, parameters, "SGD #1", self.steps, True)
+        self._outcome(STEP, line, parameters, "SGD #1", self.steps - 1, True)
 
     def read(self, line, value, learned=True):
         self._reads += 1
         self._outcome("item", line, value, None, 0, learned)
+
+    def save(self, line, value, learned=True):
+        self._reads += 1
+        self._outcome(SAVE, line, value, None, 0, learned)
 
     def sight(self, cause, source, line, value=None, detail="", is_early=False):
         site = self.site(cause, "arrival", line)

@@ -16,6 +16,8 @@ from variants import exhaustive
         ("check --full --steps 3 python", "cannot be combined"),
         ("check --ignore train.py python", "FILE:LINE"),
         ("check --vary weather python", "fs-order, thread-count"),
+        ("check --resume-with python python", "--resume-with needs --vary restart"),
+        ("check --vary restart --resume-with no-such-program python", "command not found"),
         ("check --json no/such/folder.json python", "cannot write the report"),
         ("check --before false python", "--before command exited with status 1"),
         ("check python -c pass", "used no tensors"),
