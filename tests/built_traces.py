@@ -45,8 +45,8 @@ class Process:
     def event(self, event):
         self._writer.event(event)
 
-    def site(self, op, kind, line, phase="forward"):
-        return self._number(Site(op, kind, FILE, line, None, None, phase, True))
+    def site(self, op, kind, line, phase="forward", module=None):
+        return self._number(Site(op, kind, FILE, line, None, module, phase, True))
 
     def data(self, line, content):
         """Values from outside the framework."""
@@ -58,9 +58,13 @@ class Process:
         digest = of_values((key, [value.digest for value in inputs], race))
         return self._row(f"aten::{name}", kind, line, key, digest, inputs, phase)
 
-    def draw(self, line, state):
+    def load(self, line, saved):
+        """A value that another process had."""
+        return self._row("aten::set_", "op", line, 0, saved.digest, [])
+
+    def draw(self, line, state, phase="forward"):
         generator = self._row("aten::randn", "generator", line, 0, of_values(state), [])
-        return self.op("randn", line, generator)
+        return self.op("randn", line, generator, phase=phase)
 
     def all_reduce(self, line, ticket, part, result, ranks=2, learned=True):
         form = Form(LEARNED if learned else "", (ranks,), "")

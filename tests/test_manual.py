@@ -48,7 +48,7 @@ def test_links_lead_somewhere(page):
 def test_commands_name_only_what_exists(page):
     targets = set(re.findall(r"^([\w-]+):", (ROOT / "Makefile").read_text(), re.MULTILINE))
     for line in commands(page):
-        for part in line.split(" -- "):
+        for part in re.sub(r'"[^"]*"', "", line).split(" -- "):  # a quoted command is the user's
             if called := re.search(r"\bsamebits ([a-z]+)(.*)", part):
                 assert options_in(called[2]) <= options_of(called[1]), line
         if line.startswith("make "):

@@ -15,18 +15,20 @@ from samebits.workspace.runs import Workspace
 
 
 class Protected:
-    def __init__(self, folder, is_preloaded=True):
+    def __init__(self, folder, is_preloaded=True, clears_away=False):
         self.folder, self.warnings = folder, []
-        self.workspace = Workspace(new_check_folder(), str(folder), self.warnings.append)
+        self.workspace = Workspace(
+            new_check_folder(), str(folder), self.warnings.append, clears_away
+        )
         assert self.workspace.library, "the library was not built"
         if not is_preloaded:
             self.workspace.library = None
         self._numbers = itertools.count(1)
 
     @contextmanager
-    def start(self, *command, hidden=(), env=None):
+    def start(self, *command, hidden=(), env=None, hands_on=False):
         """Gives the process and its protection. The files are restored after the block."""
-        with self.workspace.protecting(f"run-{next(self._numbers)}", hidden) as run:
+        with self.workspace.protecting(f"run-{next(self._numbers)}", hidden, hands_on) as run:
             control = tempfile.mkdtemp(dir=self.workspace.check)
             with launch.start(
                 list(map(os.fspath, command)),

@@ -25,7 +25,7 @@ from samebits.report.fields import UNKNOWN, Finding
 from samebits.report.model import Report
 from samebits.report.words import at, count
 from samebits.run.experiment import Experiment, Kill, RunError
-from samebits.trace.events import Site
+from samebits.trace.events import BY_HAND, Site
 from samebits.trace.process import Process
 from samebits.trace.reader import Trace
 
@@ -41,6 +41,10 @@ _GO_FURTHER = "allow it more --seconds or --steps, or have it save sooner"
 _LIBRARYS_SUM = (
     "a library does not restore a running sum, such as that of the logged loss, so what it reads "
     "at {} differs and was left out"
+)
+_CUT_ELSEWHERE = (
+    "warning: the runs were cut at different steps, so buffers and averaged weights may not have "
+    "been compared: use --full"
 )
 _OF_A_NUMBER = "item", "__float__"  # reads
 
@@ -100,8 +104,10 @@ def _why_none(whole: Trace, found: list[Checkpoint]) -> str:
 
 
 def _kill(planner: Planner, whole: Trace, checkpoint: Checkpoint) -> Plan[Comparison]:
-    """Run until the step after the checkpoint, by which all its files are written."""
-    mark = Mark(checkpoint.step + 1, 0)
+    """Run into the step after the checkpoint, by which all its files are written."""
+    # An update by hand is noticed late, so that run halts at the backward pass before it.
+    is_by_hand = checkpoint.process.steps[checkpoint.step].optimizer == BY_HAND
+    mark = Mark(checkpoint.step + (not is_by_hand), 0)
     experiment = Experiment(
         f"killing a run after its checkpoint at step {checkpoint.step}",
         planner.modes,
@@ -204,6 +210,8 @@ def _report_of(planner: Planner, comparison: Comparison, checkpoint: Checkpoint)
     )
     if comparison.difference:
         report.findings = _findings(comparison)
+    elif comparison.a.cut and report.resumed_at != checkpoint.step:
+        report.notes.append(_CUT_ELSEWHERE)
     return report
 
 

@@ -227,6 +227,11 @@ class Recorder:
         if self.active and self._stopper.is_due(self.mark):
             self._stopper.stop(lambda: self.finish(cut=True))
 
+    def stop_after_read(self) -> None:
+        """Do as `stop_if_due` does, unless it matters that the read may be part of a checkpoint."""
+        if self._stopper.halts_at_reads:
+            self.stop_if_due()
+
     def event(self, event: events.Event) -> None:
         """Write an event at once, since the process may be killed without warning."""
         with self._lock:

@@ -112,6 +112,7 @@ class Supervision(NamedTuple):
     limits: Limits = ()
     guards: tuple[str, ...] = ()  # addresses at which to announce changes to files
     leftovers: tuple[str, ...] = ()  # what earlier runs created
+    halts_at_reads: bool = True  # else only at a step or a backward pass, where nothing is saved
     restores_existing_models: bool = False  # a function is checked, in the process that has them
 
 

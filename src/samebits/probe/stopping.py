@@ -20,6 +20,7 @@ class Stopper:
 
     def __init__(self, control: str, name: str, supervision: Supervision, steps: int | None):
         self._control, self._name, self._checker = control, name, supervision.checker
+        self.halts_at_reads = supervision.halts_at_reads
         self._limit = dict(supervision.limits).get(name)
         if self._limit is None and steps is not None:
             self._limit = Mark(steps, 0)

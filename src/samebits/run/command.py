@@ -79,6 +79,7 @@ class CommandRunner:
         with self._workspace.protecting(name, hidden, hands_on=kill is not None) as protection:
             limits = experiment.limits or limits or ()
             supervision = Supervision(os.getpid(), limits, protection.addresses, leftovers)
+            supervision = supervision._replace(halts_at_reads=kill is None)
             ending = supervise(
                 list(command.words),
                 settings._replace(supervision=supervision),

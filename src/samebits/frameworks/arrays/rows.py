@@ -180,7 +180,7 @@ class Provenance:
             found = digest.of_values([value.digest for value in values])
             recorder.outcome(call.site, found, [value[:2] for value in values], learned=learned)
         if origin.op != events.SAVE:
-            recorder.stop_if_due()
+            recorder.stop_after_read()
 
     def step(
         self,

@@ -60,7 +60,7 @@ class Reads:
         kind = events.SAVE if name == _PICKLE else name
         self._outcomes.record(kind, [tensor], as_array=name in _SHARES_OUT)
         if name != _PICKLE and (recorder := self._outcomes.recorder()):
-            recorder.stop_if_due()
+            recorder.stop_after_read()
         return result
 
     def _share(self, tensor: Tensor) -> bool:

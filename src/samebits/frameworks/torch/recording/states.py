@@ -71,7 +71,7 @@ class States:
             if sample is not None:
                 watched.digests[named(events.SAMPLE)] = [digest.of_tensor(sample)]
             watched.digests[named(events.OPTIMIZER)] = _state_of(optimizer, trained)
-            watched.known = {named(events.RATES): _rates(optimizer), **_generators()}
+            watched.known = {named(events.RATES): _rates(optimizer), **generator_states()}
             if schedulers := [s for ref in watched.schedulers if (s := ref()) is not None]:
                 progress = [_number(vars(s).get(key)) for s in schedulers for key in _PROGRESS]
                 watched.known[named(events.SCHEDULER)] = of_values(progress)
@@ -140,7 +140,8 @@ def _rates(optimizer: Optimizer) -> str:
     return ", ".join(dict.fromkeys(repr(float(r)) for r in rates if isinstance(r, (int, float))))
 
 
-def _generators() -> dict[str, int]:
+def generator_states() -> dict[str, int]:
+    """Return a digest of each global generator's state, by its name in a `State`."""
     states = global_states()
     states[f"{events.GENERATOR}:torch"] = digest.of_state(torch.default_generator)
     if torch.cuda.is_initialized():

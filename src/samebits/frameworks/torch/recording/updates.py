@@ -20,6 +20,7 @@ from torch.nn import Parameter
 from samebits.frameworks.torch import digest
 from samebits.frameworks.torch.recording import descent
 from samebits.frameworks.torch.recording.outcomes import Outcomes, inspecting
+from samebits.frameworks.torch.recording.states import generator_states
 from samebits.probe import sites
 from samebits.probe.recorder import Recorder
 from samebits.probe.session import Session
@@ -97,7 +98,7 @@ class HandUpdates:
         with inspecting(self._session):
             is_over = torch._C._current_graph_task_id() == -1 and all(self._changes())
         if is_over and self._record_update() and may_stop:
-            recorder.stop_if_due()
+            recorder.stop_after_read()
 
     def _own_recorder(self) -> Recorder | None:
         recorder = self._outcomes.recorder()
@@ -133,7 +134,8 @@ class HandUpdates:
                 is_rebound = self._is_rebound(trained)
         if is_rebound:
             self._record(trained)
-        if is_rebound or (has_changed and self._record_update()):
+        has_stepped = is_rebound or (has_changed and self._record_update())
+        if has_stepped or not self._session.supervision.halts_at_reads:
             recorder.stop_if_due()
         # Gradients accumulate in a model, but each pass may have another input.
         self._awaited = {n: a for n, a in self._awaited.items() if type(a.tensor()) is Parameter}
@@ -190,7 +192,9 @@ class HandUpdates:
         if self._session.recording.describes:  # by this `diff` finds where a run was resumed
             start = of_values(sorted(awaited.digest for awaited in self._awaited.values()))
             parts: dict[str, int | str] = {f"{events.PARAMETERS}:{events.BY_HAND}": start}
-            recorder.with_next(events.State(recorder.mark.steps, {} if self._steps else parts))
+            with inspecting(self._session):
+                parts = ({} if self._steps else parts) | generator_states()
+            recorder.with_next(events.State(recorder.mark.steps, parts))
         self._awaited, self._alive, self._steps = {}, [], self._steps + 1
         with torch._C._DisableFuncTorch():
             self._outcomes.record_update(tensors, self._steps - 1, self._series[0], self._rows)
