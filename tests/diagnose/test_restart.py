@@ -28,6 +28,7 @@ class Training:
     forgets: set = field(default_factory=set)
     cut_at: int | None = None
     odd_run: int | None = None  # whose data differs
+    edited_from: int = 99  # the run from which on the source is another
     experiments: list = field(default_factory=list)
     _checkpoint: dict | None = None
 
@@ -45,7 +46,8 @@ class Training:
         limit = next((mark.steps for _, mark in experiment.limits), self.cut_at)
         is_cut = self._train(saved, limit)
         self._process.end = End(None, is_cut)
-        return run.finish(None if is_cut else 0)
+        source = FILE, 1 + (len(self.experiments) >= self.edited_from)
+        return run.finish(None if is_cut else 0, inputs=[source])
 
     def _draw(self, line):
         self._drawn += 1
@@ -168,6 +170,8 @@ def test_weights_that_no_restart_loads_are_passed_over(tmp_path):
         ({"forgets": {"the file"}}, "FileNotFoundError"),
         ({"saves_at": ()}, "saves no checkpoint during any of its 9 steps"),
         ({"saves_at": (9,)}, "saves its state only after the last"),
+        ({"edited_from": 3}, "train.py changed between the runs"),
+        ({"edited_from": 4}, "train.py changed between the runs"),
         ({"cut_at": 2}, "no checkpoint came within 2 steps: allow it more"),
     ],
 )

@@ -16,7 +16,7 @@ from samebits.compare.states import States
 from samebits.diagnose import changes as environment
 from samebits.diagnose.describe import report_of
 from samebits.diagnose.ignoring import why_hidden
-from samebits.diagnose.planner import Plan, Planner
+from samebits.diagnose.planner import InputChangedError, Plan, Planner
 from samebits.diagnose.unrestored import CAUSE, seam_of, unrestored
 from samebits.errors import TraceError
 from samebits.probe.settings import Limits, Mark
@@ -82,6 +82,8 @@ def vary_restart(
         except (_NotResumedError, RunError, TraceError) as error:
             failures.append(str(error))
             continue
+        except InputChangedError:  # the caller names the file
+            return Report()
         planner.deciding = comparison
         restarted = _report_of(planner, comparison, checkpoint)
         restarted.notes = list(dict.fromkeys(restarted.notes + notes + report.notes))
