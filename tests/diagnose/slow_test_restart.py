@@ -38,7 +38,7 @@ torch.manual_seed(1 + rank)
 optimizer = torch.optim.AdamW(net.parameters(), 0.01)
 parts = {"optimizer": optimizer, "average": average, "scaler": torch.amp.GradScaler("cpu")}
 parts["scheduler"] = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 12)
-step, losses, log = 0, [], open(f"log-{rank}.txt", "a")
+step, losses, best, log = 0, [], 99, open(f"log-{rank}.txt", "a")
 if os.path.exists(folder := f"checkpoint-{rank}"):
     net.load_state_dict(load_file(f"{folder}/model.safetensors"))
     saved = torch.load(f"{folder}/state.pt")
@@ -70,6 +70,9 @@ for epoch in range(step // 4, 3):
         step += 1
         losses.append(loss.item())
         print(step, losses[-1], file=log, flush=True)
+        if "best" in how and losses[-1] + step < best:  # which is never restored
+            best = losses[-1] + step
+            torch.save(net.state_dict(), f"best-{rank}.pt")
         if step % 5 == 0:
             state = {name: part.state_dict() for name, part in parts.items()}
             state |= {"step": step, "losses": losses, "generator": torch.get_rng_state()}
@@ -93,6 +96,7 @@ if "RANK" in os.environ:
         ("workers", None),
         ("background", None),
         ("average", "a tensor that is carried from step to step was not restored"),
+        ("best", "something that this line depends on was not restored"),
         *exhaustive(("losses", "something that this line depends on was not restored")),
     ],
 )

@@ -276,33 +276,45 @@ def comparable_outputs(a: Trace, b: Trace, alignment: Alignment) -> list[list[Wr
         return [[], []]
     if not alignment.origins:
         return [outputs_of(a), outputs_of(b)]
-    sides = [list(_after_resuming(trace, alignment)) for trace in (a, b)]
-    ours, theirs = ({(w.name, site_key(w.site)) for w in side} for side in sides)
-    shared = ours & theirs
-    return [[w for w in side if (w.name, site_key(w.site)) in shared] for side in sides]
+    first, sides = alignment.resumed_at or 0, list[list[Written]]([[], []])
+    ours, theirs = (_of_the_training(trace, alignment) for trace in (a, b))
+    for pair in ((ours[key], theirs[key]) for key in ours if key in theirs):
+        last = max(written.output.steps for written in pair)
+        for side, written in zip(sides, pair, strict=True):
+            if written.output.form == "stream":
+                later = [n for n, piece in enumerate(written.pieces) if piece.key > first]
+                pieces, order = (
+                    [written.pieces[n] for n in later],
+                    [written.order[n] for n in later],
+                )
+                side.append(written._replace(pieces=pieces, order=order))
+            elif last > first:  # it counts as it is at the end, whenever either run wrote it
+                side.append(written._replace(output=written.output._replace(steps=last, reads=0)))
+    return sides
 
 
-def _after_resuming(trace: Trace, alignment: Alignment) -> Iterator[Written]:
-    """Yield what the training's own lines put out after the step that both runs have first.
+def _of_the_training(trace: Trace, alignment: Alignment) -> dict[Hashable, Written]:
+    """Return what the user's lines put out around a resume, with the steps of a whole run.
 
-    A log that is added to has the killed run's lines, and a checkpoint often holds the arguments.
+    A file that is added to has the killed run's lines, so it is left out. A checkpoint often holds
+    the arguments and its tensors are outcomes, so it counts only by the step at which it was saved.
     """
-    first = alignment.resumed_at or 0
     saving = {site[2:4] for p in trace.processes for site in p.sites if site.op == SAVE}
+    found: dict[Hashable, Written] = {}
     for written in outputs_of(trace):
         output, origin = written.output, alignment.origin_of(written.process)
-        if output.author != "user" or written.process not in alignment.shared:
+        is_steady = _is_sure(written) and _is_ordered(written) and not output.is_appended
+        if not is_steady or is_variable(written) or written.process not in alignment.shared:
             continue
-        if output.form == "stream" and _is_ordered(written):
-            later = [n for n, piece in enumerate(written.pieces) if piece.key + origin > first]
-            pieces = [
-                p._replace(key=p.key + origin) for p in map(written.pieces.__getitem__, later)
-            ]
-            if pieces:
-                yield written._replace(pieces=pieces, order=[written.order[n] for n in later])
-        is_result_file = _RANKS[output.form] == 1 and written.site[2:4] not in saving
-        if is_result_file and not output.is_appended and output.steps + origin > first:
-            yield written._replace(output=output._replace(steps=output.steps + origin))
+        output, pieces = output._replace(steps=output.steps + origin), written.pieces
+        if output.form == "stream":
+            pieces = [piece._replace(key=piece.key + origin) for piece in pieces]
+        elif written.site[2:4] in saving:
+            step, output = output.steps, output._replace(form="keys")
+            pieces = [Piece(0, 0, step + 1, step + 1, 0, "its last save", f"after step {step}")]
+        key = written.name, site_key(written.site), written.process.rank
+        found[key] = written._replace(output=output, pieces=pieces)
+    return found
 
 
 def is_of_a_function(trace: Trace) -> bool:

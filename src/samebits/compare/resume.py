@@ -56,16 +56,15 @@ def _shared(whole: Process, resumed: Process, step: int) -> tuple[list[Outcome],
 
     Before that, one is finishing an epoch and the other is starting up, or doing it again.
     """
-    ours, theirs = ([o for o in p.outcomes if not o.thread] for p in (whole, resumed))
-    if whole.steps[step].thread or resumed.steps[0].thread:
-        ours, theirs = list(whole.outcomes), list(resumed.outcomes)
+    (ours, our_saves), (theirs, their_saves) = map(_apart_from_background_saves, (whole, resumed))
     i, j = ours.index(whole.steps[step]), theirs.index(resumed.steps[0])
     while i and j and _is_same_read(whole, ours[i - 1], resumed, theirs[j - 1]):
         i, j = i - 1, j - 1
     ours, theirs = ours[i:], theirs[j:]
-    if not (whole.steps[step].thread or resumed.steps[0].thread):
-        aside = _of_side_threads(whole, resumed, step)
-        ours, theirs = ours + aside[0], theirs + aside[1]
+    # A thread that saves lags behind the steps, so its saves can only be paired from the end.
+    if all(process.end and not process.end.cut for process in (whole, resumed)):
+        theirs += (later := [outcome for outcome in their_saves if outcome.steps])
+        ours += our_saves[max(len(our_saves) - len(later), 0) :]
     taken = Counter(outcome.optimizer for outcome in whole.steps[:step])
     # A tensor that was loaded has lost its history, so only the whole run knows what is learned.
     learned = {key: outcome.learned for key, outcome in _numbered(whole, ours, 0)}
@@ -80,15 +79,12 @@ def _is_same_read(one: Process, x: Outcome, other: Process, y: Outcome) -> bool:
     return site.op != SAVE and site_key(site) == site_key(other.sites[y.site])
 
 
-def _of_side_threads(
-    whole: Process, resumed: Process, step: int
-) -> tuple[list[Outcome], list[Outcome]]:
-    """A thread that saves in the background lags, so its outcomes are counted from the end."""
-    ours = [o for o in whole.outcomes if o.thread and o.steps >= step]
-    theirs = [o for o in resumed.outcomes if o.thread and o.steps]
-    if any(process.end is None or process.end.cut for process in (whole, resumed)):
-        return [], []
-    return ours[max(len(ours) - len(theirs), 0) :], theirs
+def _apart_from_background_saves(process: Process) -> tuple[list[Outcome], list[Outcome]]:
+    """Return the other outcomes, and what side threads saved."""
+    parts: tuple[list[Outcome], list[Outcome]] = [], []
+    for outcome in process.outcomes:
+        parts[bool(outcome.thread) and process.sites[outcome.site].op == SAVE].append(outcome)
+    return parts
 
 
 def _numbered(

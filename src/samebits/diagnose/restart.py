@@ -140,7 +140,8 @@ def _resume(planner: Planner, whole: Trace, checkpoint: Checkpoint) -> Plan[_Res
     if not alignment.origins:
         planner.journal.conclude("it did not resume")
         raise _NotResumedError(_why_not_resumed(planner, resumed, checkpoint))
-    return _compared(planner, whole, resumed, replace(alignment, has_outputs=True))
+    ends_alike = not whole.cut or alignment.resumed_at == checkpoint.step
+    return _compared(planner, whole, resumed, replace(alignment, has_outputs=ends_alike))
 
 
 def _compared(planner: Planner, whole: Trace, resumed: Trace, alignment: Alignment) -> _Restart:
@@ -212,7 +213,7 @@ def _report_of(planner: Planner, comparison: Comparison, checkpoint: Checkpoint)
     )
     if comparison.difference:
         report.findings = _findings(comparison)
-    elif comparison.a.cut and report.resumed_at != checkpoint.step:
+    elif not comparison.alignment.has_outputs:
         report.notes.append(_CUT_ELSEWHERE)
     return report
 
@@ -231,5 +232,5 @@ def _findings(comparison: Comparison) -> list[Finding]:
         advice = "see whether loading changes a setting, or the layout of a tensor in memory"
         return [finding_at(comparison, UNKNOWN, summary, evidence, Edit(advice))]
     summary = "something that this line depends on was not restored"
-    advice = "save and restore what it uses, such as a counter, a running sum or a generator"
+    advice = "save and restore what it uses, such as a counter, a best score or a generator"
     return [finding_at(comparison, CAUSE, summary, evidence, Edit(advice))]
