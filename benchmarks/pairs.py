@@ -81,6 +81,8 @@ if __name__ == "__main__":
         counts = ", ".join(f"{count} {answer}" for answer, count in answers.most_common())
         print(f"of {answers.total()} pairs whose truth is {kind}: {counts or 'none'}")
     print(f"bugs placed at their step and a fair line: {sum(fair for *_, fair in results)}")
-    missed = sum(truth == "real" and said in ("rounding", "identical") for truth, said, _ in results)
+    missed = sum(
+        truth == "real" and said in ("rounding", "identical") for truth, said, _ in results
+    )
     print(f"bugs called rounding or identical: {missed}")
     sys.exit(missed > 0)

@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeVar
 
 from samebits.compare.alignment import Alignment, SiteKey, site_key
 from samebits.compare.outcomes import is_cut
-from samebits.trace.events import PRINTED, RETURN, Output, Piece, Site
+from samebits.trace.events import PRINTED, RETURN, SAVE, Output, Piece, Site
 from samebits.trace.process import Process
 from samebits.trace.reader import Trace
 
@@ -85,8 +85,7 @@ class OutputMatcher:
     def __init__(self, a: Trace, b: Trace, alignment: Alignment, ignored: Collection[str]) -> None:
         self.harmless: dict[tuple[str, SiteKey], str] = {}  # by name and site
         self._traces, self._alignment = (a, b), alignment
-        is_comparable = min(a.format, b.format) >= FIRST_FORMAT and not alignment.origins
-        everything = [outputs_of(trace) if is_comparable else [] for trace in (a, b)]
+        everything = comparable_outputs(a, b, alignment)
         self._sides = [[w for w in side if not matches(w, ignored)] for side in everything]
         left_out = [
             sorted(
@@ -269,6 +268,53 @@ def outputs_of(trace: Trace) -> list[Written]:
                 )
     births = {process: n for n, process in enumerate(trace.processes)}
     return sorted(found, key=lambda written: births[written.process])
+
+
+def comparable_outputs(a: Trace, b: Trace, alignment: Alignment) -> list[list[Written]]:
+    """List the outputs of each run that the other ought to have too."""
+    if min(a.format, b.format) < FIRST_FORMAT or (alignment.origins and not alignment.has_outputs):
+        return [[], []]
+    if not alignment.origins:
+        return [outputs_of(a), outputs_of(b)]
+    first, sides = alignment.resumed_at or 0, list[list[Written]]([[], []])
+    ours, theirs = (_of_the_training(trace, alignment) for trace in (a, b))
+    for pair in ((ours[key], theirs[key]) for key in ours if key in theirs):
+        last = max(written.output.steps for written in pair)
+        for side, written in zip(sides, pair, strict=True):
+            if written.output.form == "stream":
+                later = [n for n, piece in enumerate(written.pieces) if piece.key > first]
+                pieces, order = (
+                    [written.pieces[n] for n in later],
+                    [written.order[n] for n in later],
+                )
+                side.append(written._replace(pieces=pieces, order=order))
+            elif last > first:  # it counts as it is at the end, whenever either run wrote it
+                side.append(written._replace(output=written.output._replace(steps=last, reads=0)))
+    return sides
+
+
+def _of_the_training(trace: Trace, alignment: Alignment) -> dict[Hashable, Written]:
+    """Return what the user's lines put out around a resume, with the steps of a whole run.
+
+    A file that is added to has the killed run's lines, so it is left out. A checkpoint often holds
+    the arguments and its tensors are outcomes, so it counts only by the step at which it was saved.
+    """
+    saving = {site[2:4] for p in trace.processes for site in p.sites if site.op == SAVE}
+    found: dict[Hashable, Written] = {}
+    for written in outputs_of(trace):
+        output, origin = written.output, alignment.origin_of(written.process)
+        is_steady = _is_sure(written) and _is_ordered(written) and not output.is_appended
+        if not is_steady or is_variable(written) or written.process not in alignment.shared:
+            continue
+        output, pieces = output._replace(steps=output.steps + origin), written.pieces
+        if output.form == "stream":
+            pieces = [piece._replace(key=piece.key + origin) for piece in pieces]
+        elif written.site[2:4] in saving:
+            step, output = output.steps, output._replace(form="keys")
+            pieces = [Piece(0, 0, step + 1, step + 1, 0, "its last save", f"after step {step}")]
+        key = written.name, site_key(written.site), written.process.rank
+        found[key] = written._replace(output=output, pieces=pieces)
+    return found
 
 
 def is_of_a_function(trace: Trace) -> bool:

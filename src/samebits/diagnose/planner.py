@@ -13,10 +13,10 @@ from samebits.compare.difference import Difference
 from samebits.compare.inputs import Inputs
 from samebits.diagnose.journal import Journal
 from samebits.probe.places import Place
-from samebits.probe.settings import Capture, Ignored, Limits, Mark, Modes, Steering
+from samebits.probe.settings import RESTART, Capture, Ignored, Limits, Mark, Modes, Steering
 from samebits.remedies import Remedy
 from samebits.remedies.modes import applied
-from samebits.run.experiment import Experiment, RunError
+from samebits.run.experiment import CommandLine, Experiment, RunError
 from samebits.trace.reader import Trace
 
 T = TypeVar("T")
@@ -36,6 +36,7 @@ class Options(NamedTuple):
     quick: bool = False
     capture: Capture | None = None  # lets batch tests save a script
     ignored_outputs: tuple[str, ...] = ()  # globs
+    resume_with: CommandLine | None = None  # under `--vary restart`, in place of the command
 
 
 class Proposal(NamedTuple):
@@ -98,21 +99,23 @@ class Planner:
         """Ask for any run, and enter it in the journal."""
         steering = experiment.steering._replace(ignored=self.ignored)
         experiment = experiment._replace(steering=steering)
+        if RESTART in self.options.vary:  # or it would resume from an earlier run's checkpoint
+            experiment = experiment._replace(is_fresh=True, describes=True)
         self.journal.begin(experiment, why)
         try:
             trace = yield experiment._replace(capture=experiment.capture or self.options.capture)
         except RunError as error:
             self.journal.conclude(str(error).splitlines()[0])
-            self._check_inputs(error.trace)
+            self._check_inputs(error.trace, experiment)
             raise
         self.journal.ended(trace)
-        self._check_inputs(trace)
+        self._check_inputs(trace, experiment)
         return trace
 
-    def _check_inputs(self, trace: Trace | None) -> None:
+    def _check_inputs(self, trace: Trace | None, experiment: Experiment) -> None:
         before = len(self.inputs.changed)
         if trace is not None:
-            self.inputs.add(trace)
+            self.inputs.add(trace, is_launched_alike=not experiment.resumes)
         if self.first and len(self.inputs.changed) > before:
             raise InputChangedError
 

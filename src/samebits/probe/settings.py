@@ -17,6 +17,7 @@ SCRIPT, TENSORS = "repro.py", "repro.safetensors"
 UNSAVED = "unsaved"  # instead of them; holds the reason
 
 BATCH = "batch"  # what can be varied beside the causes
+RESTART = "restart"
 SEED_WATCHER = "__samebits_seed__"  # the builtin through which a patch's seeds are passed
 
 
@@ -131,6 +132,7 @@ class Supervision(NamedTuple):
     limits: Limits = ()
     guards: tuple[str, ...] = ()  # addresses at which to announce changes to files
     leftovers: tuple[str, ...] = ()  # what earlier runs created
+    halts_at_reads: bool = True  # else only at a step or a backward pass, where nothing is saved
     restores_existing_models: bool = False  # a function is checked, in the process that has them
 
 

@@ -27,6 +27,7 @@ class Program(NamedTuple):
     before: str | None = None  # a shell command that goes before every run
     seconds: float | None = None
     steps: int | None = None
+    is_restarted: bool = False  # so no checkpoint of the check's may be left behind
 
 
 class Reach(NamedTuple):
@@ -53,7 +54,9 @@ class CommandRunner:
         control = folder / f"control-{self._runs}"
         for new in trace_folder, control:
             new.mkdir(parents=True)
-        self._run_before(log)
+        if not experiment.resumes:
+            self._workspace.take_back()
+            self._run_before(log)
         leftovers = self._workspace.leftovers()
         steps = experiment.steps or self._program.steps
         recording = Recording(str(trace_folder), experiment.level, steps, experiment.is_portable)
@@ -79,9 +82,11 @@ class CommandRunner:
         allowance, limits = self.reach
         if experiment.may_be_slower and limits is not None:
             allowance = Allowance(work=self._program.seconds and _SLOWER * self._program.seconds)
-        with self._workspace.protecting(name, hidden.intersection(leftovers)) as protection:
+        hidden, kill = hidden.intersection(leftovers), experiment.kill
+        with self._workspace.protecting(name, hidden, hands_on=kill is not None) as protection:
             limits = () if experiment.steps else experiment.limits or limits or ()
             supervision = Supervision(os.getpid(), limits, protection.addresses, leftovers)
+            supervision = supervision._replace(halts_at_reads=kill is None)
             ending = supervise(
                 list(command.words),
                 settings._replace(supervision=supervision),
@@ -90,6 +95,7 @@ class CommandRunner:
                 log,
                 allowance.slowed() if experiment.steering.lines else allowance,
                 lambda seconds: self._progress(f"{experiment.purpose} ({seconds:.0f} s)"),
+                kill,
             )
         trace = Trace(trace_folder)
         if problem := ending.given_up or _problem_of(trace) or substitutes.why_unused(settings):

@@ -14,6 +14,7 @@ from samebits.trace.sketch import Summary
 STEP, SAVE = "step", "save"  # the operations of outcomes that mean the same in every framework
 EXPORT = "export"  # the outcome of a model that is written as TorchScript or ONNX
 KEPT = "kept"  # the operation of a `Kept` tensor's site
+RESTORE = "restore"  # the operation of a site, without rows, that sets a global generator's state
 BY_HAND = "by hand"  # in place of an optimizer's name
 PASSES = "passes"  # the operation of a sketch that adds up raw gradients, not yet scaled or clipped
 LOSS = "loss"  # the name of an output, where no module's is seen

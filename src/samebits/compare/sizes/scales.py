@@ -29,7 +29,9 @@ def scales_between(a: RunSizes, b: RunSizes, pairs: Sequence[Pair]) -> dict[int,
             if PASSES in (p.site.op, q.site.op) and all(lengths):
                 found[step].append((lengths[1] / lengths[0], q.sketch.elements / p.sketch.elements))
     may_scale = _FLOAT16 in (a.eps, b.eps)
-    return {step: _nearest(*sorted(each)[len(each) // 2], may_scale) for step, each in found.items()}
+    return {
+        step: _nearest(*sorted(each)[len(each) // 2], may_scale) for step, each in found.items()
+    }
 
 
 def _nearest(ratio: float, passes: float, may_scale: bool) -> float:

@@ -191,7 +191,7 @@ class Provenance:
             if learned and stand_in is None:
                 self.sketches.read(origin.op, call.site, arrays)
         if origin.op != events.SAVE:
-            recorder.stop_if_due()
+            recorder.stop_after_read()
 
     def step(
         self,
