@@ -64,7 +64,7 @@ class Sketches:
         scale: Any = None,
         group: Mapping[str, Any] | None = None,
     ) -> None:
-        """Sketch these parameters' gradients, or those that are `given`, under an optimizer's group."""
+        """Sketch the gradients of these parameters of a `group`, or those that are `given`."""
         if due := self._due():
             with self._looking():
                 if new := [p for p in parameters if not self._name_of(p)]:
