@@ -35,7 +35,6 @@ _OTHER_NAMES = (
     "warning: a run rewrote {} and then removed it. It is put back, but its other hard links may "
     "keep what the run wrote"
 )
-_HIDDEN = "{}, which an earlier run created, was taken away for an experiment and then put back"
 _CLEARED = "the runs created {}, which samebits moved to {} so that nothing resumes from it"
 _CLEARED_FOLDER = "created"  # in a check's
 
@@ -218,8 +217,6 @@ class ProtectedRun:
             if now := _if_still_own(path, left):
                 self.guard.adopt(path, now)
         for path in hidden:
-            if not self._workspace.clears_away:
-                self._workspace.notes.add(_HIDDEN, path)
             self.guard.hide(path)
         self._earlier = set(self.guard.created)
         socket = os.path.join(self._scratch, "socket")

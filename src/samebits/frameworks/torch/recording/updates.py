@@ -142,8 +142,9 @@ class HandUpdates:
                 is_rebound = self._is_rebound(trained)
         if is_rebound:
             self._record(trained)
-        has_stepped = is_rebound or (has_changed and self._record_update())
-        if has_stepped or not self._session.supervision.halts_at_reads:
+        elif has_changed:
+            self._record_update()
+        if self._steps:  # the last may have been recorded where halting was not allowed
             recorder.stop_if_due()
         # Gradients accumulate in a model, but each pass may have another input.
         self._awaited = {n: a for n, a in self._awaited.items() if type(a.tensor()) is Parameter}
