@@ -1,7 +1,7 @@
 """`samebits compare` on TensorFlow, Keras and JAX, by their gradients and updates."""
 
 import pytest
-from training_loops import FIT, JAX, TAPE
+from frameworks.training_loops import FIT, JAX, TAPE
 
 PROGRAMS = {"jax": JAX, "tape": TAPE, "fit": FIT, "fit-on-jax": FIT}
 
