@@ -297,3 +297,41 @@ def test_each_mend_brings_the_next_cause(
                 assert finding.summary.startswith(words)
             lines = [shared_project.line(marker) for marker in ("evaluation", "fetch")]
             assert mended != "generator" or [f.line for f in report.findings] == lines[: len(named)]
+
+
+SHORT = """
+import os, sys, torch
+torch.manual_seed(0)
+model, x, first, best = torch.nn.Linear(4, 1), torch.randn(8, 4), 0, None
+optimizer = torch.optim.SGD(model.parameters(), 0.1)
+scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 10 if "schedule" in sys.argv else 99)
+if os.path.exists("last.pt"):
+    first, weights = torch.load("last.pt")
+    model.load_state_dict(weights)
+    print("resumed")
+for step in range(first, 12):
+    optimizer.zero_grad()
+    (loss := model(x).square().mean()).backward()
+    optimizer.step(), scheduler.step()
+    value = loss.item()
+    best = value if step == 1 else best
+    if step % 3 == 2:
+        torch.save((step + 1, model.state_dict()), "last.pt")
+if best and "file" in sys.argv:
+    open("best.txt", "w").write(str(best))  # file
+if best and "line" in sys.argv:
+    print("best", best)  # line
+"""
+
+
+@pytest.mark.parametrize("output", ["file", "line"])
+def test_a_result_that_the_resumed_run_never_puts_out(project, output):
+    project.write(SHORT)
+    report = project.check(*RESTART, command=("python", "train.py", output))
+    assert report["first_difference"]["line"] == project.line(output), report
+
+
+def test_a_cut_does_not_hide_a_scheduler_that_begins_anew(project):
+    project.write(SHORT)
+    report = project.check(*RESTART, "--steps", "8", command=("python", "train.py", "schedule"))
+    assert (report["verdict"], "scheduler" in report["reason"]) == ("inconclusive", True)

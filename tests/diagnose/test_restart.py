@@ -7,8 +7,7 @@ from built_traces import FILE, Run
 
 from samebits.diagnose.journal import Journal
 from samebits.diagnose.planner import Options
-from samebits.run.command_line import CommandLine
-from samebits.run.experiment import RunError
+from samebits.run.experiment import CommandLine, RunError
 from samebits.trace.digest import of_values
 from samebits.trace.events import RESTORE, End, State
 from samebits.workflows.check import check

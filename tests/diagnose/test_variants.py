@@ -112,9 +112,9 @@ class Runner:
 
 @pytest.fixture
 def compare(tmp_path):
-    def run(a, b, program=train):
+    def run(a, b, program=train, steps=None):
         sides = (CommandLine(("train", *s.split())) if isinstance(s, str) else s for s in (a, b))
-        plan = plan_comparison(Sides(*sides, Options(), Journal()))
+        plan = plan_comparison(Sides(*sides, Options(steps), Journal()))
         run.answer = follow(plan, Runner(program, tmp_path))
         return run.answer.report
 
@@ -209,6 +209,44 @@ def test_a_decay_that_is_too_small_to_measure_is_still_named(compare):
     found = compare("", "decay", slowly).magnitude
     assert found.kind == "unclear"
     assert "`weight_decay` for `weight` is 0 on the first side and 0.01 on" in found.summary
+
+
+def small(words):
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Linear(8, 16), nn.Tanh(), nn.Linear(16, 16), nn.Linear(16, 4))
+    average = copy.deepcopy(model).requires_grad_(False)
+    model[2].requires_grad_("frozen" not in words)
+    optimizer = torch.optim.SGD([p for p in model.parameters() if p.requires_grad], 0.01)
+    for x in torch.randn(6, 8, 8):
+        optimizer.zero_grad()
+        with torch.autocast("cpu", torch.bfloat16, enabled="half" in words):
+            y = model(x).float()
+        ((y * 1.1).square().mean() / 1.21 if "round" in words else y.square().mean()).backward()
+        optimizer.step()
+        with torch.no_grad():
+            for mean, now in zip(average.parameters(), model.parameters(), strict=True):
+                mean.lerp_(now, 0.1 * ("still" not in words))
+            empty = y[0] * 0
+            (empty / empty if "nan" in words else empty).tolist()
+            if "total" in words:
+                float(y.abs().sum())
+            else:
+                y.abs().mean().item()
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "kind"),
+    [
+        ("", "round", "rounding"),
+        ("", "round still", "unclear"),
+        ("", "round nan", "real"),
+        ("", "round total", "unclear"),
+        ("half frozen", "half", "real"),
+        ("half", "half frozen", "real"),
+    ],
+)
+def test_what_has_no_like_in_the_other_side_is_not_rounding(compare, a, b, kind):
+    assert compare(a, b, small, steps=5).magnitude.kind == kind
 
 
 def test_both_parts_are_named_when_both_are_needed(compare):

@@ -51,7 +51,7 @@ def test_rounding(compare, program, first, second):
         ("tape", "", "tanh", 0, None),
         ("tape", "function", "schedule", 3, "optimizer"),
         rare("tape", "function", "data", 0, "data"),
-        ("fit", "", "momentum", 0, "optimizer"),
+        ("fit", "dropout", "momentum", 0, "optimizer"),
         rare("fit", "", "tanh", 0, None),
         rare("fit", "", "seed", 0, "setup"),
         ("fit-on-jax", "", "decay", 0, "optimizer"),

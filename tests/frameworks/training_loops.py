@@ -100,7 +100,7 @@ model = keras.Sequential([
     layers.Dense(32, name="first"),
     layers.BatchNormalization(momentum=0.9 if on("momentum") else 0.99, name="norm"),
     layers.Activation(lambda h: keras.activations.gelu(h, approximate=on("tanh"))),
-    layers.Dropout(0.1),
+    layers.Dropout(0.1 * on("dropout")),
     layers.Dense(4, name="last", dtype="float32"),
 ])
 adam = keras.optimizers.AdamW(

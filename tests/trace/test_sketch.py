@@ -56,3 +56,15 @@ def test_a_sparser_choice_of_steps_is_part_of_a_denser_one():
     )
     assert set(range(8)) < sparse < dense
     assert len(sparse) < 30
+
+
+def test_what_is_no_number_is_far_from_zero():
+    x = torch.tensor([1.0, 0.0])
+    assert between(of_tensors.of_whole(x), of_tensors.of_whole(x / x)) == 1
+
+
+def test_a_sparse_or_transposed_table_is_sketched_in_pieces(monkeypatch):
+    monkeypatch.setattr(sketch, "_PIECE", 100)
+    x = torch.randn(30, 20, generator=torch.Generator().manual_seed(0)).relu()
+    for table in x.to_sparse(1), x.T.contiguous().T:
+        assert between(of_tensors.of_whole(table), of_tensors.of_whole(x)) < 1e-13

@@ -77,3 +77,11 @@ def test_a_kill_waits_for_a_file_that_is_open(tmp_path, monkeypatch):
     settling.wait_for_writers({file.name})
     assert (tmp_path / "last").read_bytes() == b"whole"
     writer.join()
+
+
+def test_a_checkpoint_in_the_temporary_folder_is_moved_away_too(project, home, tmp_path_factory):
+    last = tmp_path_factory.mktemp("scratch") / "last"
+    protected = Protected(project.folder, clears_away=True)
+    protected.run("touch", str(last))
+    protected.workspace.finish()
+    assert not last.exists()

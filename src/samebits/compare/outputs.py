@@ -101,7 +101,7 @@ class OutputMatcher:
         names = [{_kind_of(w) for w in side if _RANKS[w.output.form] == 1} for side in everything]
         self._is_of_a_function = is_of_a_function(a)
         self._is_cut = _was_cut(a) or _was_cut(b)
-        self._has_cache = names[0] != names[1] and not self._is_cut
+        self._has_cache = names[0] != names[1] and not (self._is_cut or alignment.origins)
 
     @property
     def has_results(self) -> bool:
@@ -203,7 +203,7 @@ class OutputMatcher:
             # A line that writes nothing in the other run has most likely filled a cache.
             is_one_more = any(site_key(other.site) == site_key(written.site) for other in others)
             if (
-                is_one_more
+                (is_one_more or self._alignment.origins)
                 and not self._is_cut
                 and _is_sure(written)
                 and not written.output.is_optional
@@ -290,17 +290,30 @@ def comparable_outputs(a: Trace, b: Trace, alignment: Alignment) -> list[list[Wr
                 side.append(written._replace(pieces=pieces, order=order))
             elif last > first:  # it counts as it is at the end, whenever either run wrote it
                 side.append(written._replace(output=written.output._replace(steps=last, reads=0)))
+    # What the whole run alone puts out later is lost, unless another script does the resuming.
+    files = {site.file for process in b.processes for site in process.sites}
+    places = {key[1:] for key in theirs}
+    sides[0] += [
+        written
+        for key, written in ours.items()
+        if key[1:] not in places and written.site.file in files and _began(written) > first + 1
+    ]
     return sides
 
 
-def _of_the_training(trace: Trace, alignment: Alignment) -> dict[Hashable, Written]:
+def _began(written: Written) -> int:
+    is_stream = written.output.form == "stream" and written.pieces
+    return written.pieces[0].key if is_stream else written.output.steps
+
+
+def _of_the_training(trace: Trace, alignment: Alignment) -> dict[tuple[Hashable, ...], Written]:
     """Return what the user's lines put out around a resume, with the steps of a whole run.
 
     A file that is added to has the killed run's lines, so it is left out. A checkpoint often holds
     the arguments and its tensors are outcomes, so it counts only by the step at which it was saved.
     """
     saving = {site[2:4] for p in trace.processes for site in p.sites if site.op == SAVE}
-    found: dict[Hashable, Written] = {}
+    found: dict[tuple[Hashable, ...], Written] = {}
     for written in outputs_of(trace):
         output, origin = written.output, alignment.origin_of(written.process)
         is_steady = _is_sure(written) and _is_ordered(written) and not output.is_appended

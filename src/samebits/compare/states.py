@@ -7,7 +7,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from samebits.compare import Comparison
-from samebits.trace.events import GENERATOR
+from samebits.trace.events import GENERATOR, SCHEDULER
 
 _STEPS_BEYOND = 20_000  # a schedule may part long after the first difference
 
@@ -19,6 +19,17 @@ class Parting(NamedTuple):
     a: int | str
     b: int | str
     is_at_once: bool  # the runs never agreed on it
+
+
+def has_lost_a_schedule(comparison: Comparison) -> bool:
+    """Tell whether a resumed run's scheduler begins elsewhere than the whole run's was then."""
+    for resumed, origin in comparison.alignment.origins.items():
+        theirs = next(resumed.states(), {})
+        for whole in comparison.a.ranks.get(resumed.rank, ()):
+            ours = next(islice(whole.states(), origin, None), {})
+            if any(ours[p] != theirs.get(p, ours[p]) for p in ours if p.startswith(SCHEDULER)):
+                return True
+    return False
 
 
 class States:

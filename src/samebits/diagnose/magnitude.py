@@ -10,7 +10,7 @@ from samebits.compare.sizes.origin import Origin, origin_of
 from samebits.compare.sizes.series import RunSizes
 from samebits.report.fields import Magnitude
 from samebits.report.words import short_op, short_path, some
-from samebits.trace.events import Phase, Site
+from samebits.trace.events import LOSS, Phase, Site
 
 _PHASES: dict[Stage, Phase] = {
     "initial": "setup",
@@ -20,6 +20,7 @@ _PHASES: dict[Stage, Phase] = {
     "update": "optimizer",
     "kept": "optimizer",
 }
+_NOT_BY_SITE = "initial", "update", "kept"  # code written by hand for these looks like any other
 _NOUNS: dict[Stage, str] = {
     "initial": "the initial values of `{}`",
     "data": "the input of `{}`",
@@ -35,7 +36,7 @@ _NOUNS: dict[Stage, str] = {
 _NO_SIZES = "{} holds no sizes of values, as an older samebits recorded none: record it again"
 
 
-def judged(
+def described(
     judgement: Judgement, gaps: Gaps, comparison: Comparison, origin: Origin | None
 ) -> Magnitude:
     """Describe a judgement. `origin` is where closer runs have placed its gap."""
@@ -49,20 +50,17 @@ def judged(
         else:
             magnitude = _at_first_difference("rounding", comparison, None)
             magnitude.summary = judgement.why or "the sides differ by no more than rounding does"
-            magnitude.evidence = _sizes(shown)
+            magnitude.evidence, magnitude.judged_until = _sizes(shown), judgement.judged_until
         magnitude.gap, magnitude.noise = shown.gap.gap, shown.noise
         return magnitude
     if judgement.why == NOT_BY_ENOUGH:  # which is no ground for a place of its own
         magnitude = unclear(judgement.why, comparison)
-        magnitude.gap, magnitude.noise, magnitude.evidence = (
-            shown.gap.gap,
-            shown.noise,
-            _sizes(shown),
-        )
+        magnitude.gap, magnitude.noise = shown.gap.gap, shown.noise
+        magnitude.evidence = _sizes(shown)
         return magnitude
     origin = origin or origin_of(shown, gaps.sides, gaps.sides, comparison.alignment)
     gap, site = shown.gap, origin.site
-    phase = site.phase if site.kind == "op" and gap.stage not in ("initial", "kept") else None
+    phase = site.phase if site.kind == "op" and gap.stage not in _NOT_BY_SITE else None
     phase = phase or _PHASES.get(gap.stage, "forward")
     module = site.module if site.kind == "op" and site.module else gap.module
     place = (
@@ -87,7 +85,7 @@ def unmeasured(comparison: Comparison) -> Magnitude | None:
     if comparison.alignment.origins:
         return unclear("one run was resumed", comparison)
     gaps = Gaps(RunSizes(comparison.a), RunSizes(comparison.b))
-    return judged(without_noise(gaps), gaps, comparison, None)
+    return described(without_noise(gaps), gaps, comparison, None)
 
 
 def unclear(why: str, comparison: Comparison, site: Site | None = None) -> Magnitude:
@@ -165,7 +163,7 @@ def _sizes(shown: Measured) -> str:
 
 
 def _noun(gap: Gap) -> str:
-    return _NOUNS[gap.stage].format(gap.label)
+    return _NOUNS["loss" if gap.name == LOSS else gap.stage].format(gap.label)
 
 
 def _number(value: float) -> str:

@@ -12,7 +12,7 @@ from samebits.compare import Comparison, compare, edits, resume
 from samebits.compare.alignment import SAME, Alignment
 from samebits.compare.checkpoints import Checkpoint, checkpoints_of, saves_in_the_background
 from samebits.compare.environment import changes_between
-from samebits.compare.states import States
+from samebits.compare.states import States, has_lost_a_schedule
 from samebits.diagnose import changes as environment
 from samebits.diagnose.describe import report_of
 from samebits.diagnose.ignoring import why_hidden
@@ -45,6 +45,10 @@ _LIBRARYS_SUM = (
 _CUT_ELSEWHERE = (
     "warning: the runs were cut at different steps, so buffers and averaged weights may not have "
     "been compared: use --full"
+)
+_SCHEDULE = (
+    "the learning-rate scheduler does not go on where it was, and the runs were cut before that "
+    "could show: save and load `scheduler.state_dict()`, or use --full"
 )
 _OF_A_NUMBER = "item", "__float__"  # reads
 
@@ -159,8 +163,9 @@ def _compared(planner: Planner, whole: Trace, resumed: Trace, alignment: Alignme
         if shared == alignment.shared:
             break
         alignment = replace(alignment, shared=shared)
-    if comparison.verdict == "identical" and (reason := why_hidden(comparison)):
-        comparison = replace(comparison, reason=reason)
+    if comparison.verdict == "identical":
+        is_early = whole.cut and has_lost_a_schedule(comparison)
+        comparison = replace(comparison, reason=_SCHEDULE if is_early else why_hidden(comparison))
     planner.journal.compared(comparison)
     return _Restart(comparison, notes)
 

@@ -106,7 +106,7 @@ def _compare(sides: Sides) -> Plan[Answer]:
     else:
         found = place(first, (yield from _later_runs(sides, first, answer)), comparison.alignment)
     judgement = found.judgement
-    report.magnitude = magnitude.judged(judgement, found.gaps, comparison, found.origin)
+    report.magnitude = magnitude.described(judgement, found.gaps, comparison, found.origin)
     report.notes[:0] = magnitude.notes_on(judgement, found.gaps)
     proof = judgement.proof if judgement.kind == "real" else None
     report.findings = yield from blame(sides, report, found.gaps, proof)

@@ -131,6 +131,7 @@ class Magnitude(_Fields):
     noise: float | None  # the gap that rounding alone gives there
     summary: str
     evidence: str
+    judged_until: int | None = None  # the step from which a change could go unseen
 
 
 class Clues(NamedTuple):

@@ -75,6 +75,7 @@ class CommandRunner:
             self._of_plain_runs = leftovers if self._of_plain_runs is None else self._of_plain_runs
             hidden |= set(leftovers).difference(self._of_plain_runs)
         command = experiment.command or CommandLine(tuple(self._program.command))
+        self._workspace.warn_of(command.words)
         environment = dict(command.variables) | {"PYTHONUNBUFFERED": "1"}
         environment |= offline_environment(str(folder))
         environment |= launchers.block_submitting(str(control))

@@ -304,12 +304,13 @@ class Sketch(NamedTuple):
     elements: int = 0
     squares: float = 0.0
     values: Sequence[float] = ()
+    unbounded: int = 0
     settings: dict[str, float] | None = None  # of a gradient: its optimizer's, for this parameter
 
     @property
     def summary(self) -> Summary:
         """Its numbers alone."""
-        return Summary(self.elements, self.squares, self.values)
+        return Summary(self.elements, self.squares, self.values, self.unbounded)
 
 
 class Note(NamedTuple):

@@ -11,6 +11,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 SIZE = 16
+HALVES = {"bfloat16": 2.0**-7, "float16": 2.0**-10}  # the spacing of each at 1
 _BLOCK = 1021  # a prime, so that no shape lines up with it
 _PIECE = 1 << 20  # the most values that are worked on at once
 _HUGE = 1e30  # masks are filled with such values, each library with another
@@ -24,11 +25,18 @@ class Summary(NamedTuple):
     elements: int
     squares: float
     values: Sequence[float]
+    unbounded: int = 0  # how many were huge or no number, and were taken as 0
 
     def plus(self, other: "Summary") -> "Summary":
         """Return the summary of both parts together."""
         values = [x + y for x, y in zip(self.values, other.values, strict=True)]
-        return Summary(self.elements + other.elements, self.squares + other.squares, values)
+        elements, squares = self.elements + other.elements, self.squares + other.squares
+        return Summary(elements, squares, values, self.unbounded + other.unbounded)
+
+    def times(self, factor: float) -> "Summary":
+        """Return the summary of the values times a factor."""
+        values = [x * factor for x in self.values]
+        return self._replace(squares=self.squares * factor**2, values=values)
 
 
 EMPTY = Summary(0, 0.0, [0.0] * SIZE)
@@ -36,8 +44,8 @@ EMPTY = Summary(0, 0.0, [0.0] * SIZE)
 
 def of_values(xp: Any, flat: Any, offset: int = 0) -> Summary:
     """Sketch values whose order matters. They are part of a whole, from `offset` on."""
-    flat, squares = _bounded(xp, flat)
-    return Summary(len(flat), squares, _project(xp, flat[None], offset)[0].tolist())
+    flat, squares, unbounded = _bounded(xp, flat)
+    return Summary(len(flat), squares, _project(xp, flat[None], offset)[0].tolist(), unbounded)
 
 
 def of_rows(xp: Any, rows: Any) -> Summary:
@@ -46,11 +54,16 @@ def of_rows(xp: Any, rows: Any) -> Summary:
     A plain sum would see only their mean. So each row gets signs that follow from its own values,
     smoothly enough for a small change to stay small.
     """
-    rows, squares = _bounded(xp, rows)
+    rows, squares, unbounded = _bounded(xp, rows)
     projected = _project(xp, rows, 0)
     phases = _table(xp, getattr(rows, "device", "cpu"))[3]
     signed = projected * xp.cos(_FREQUENCY * xp.log(abs(projected) + 1e-300) + phases)
-    return Summary(math.prod(rows.shape), squares, (signed.sum(0) / _GAIN).tolist())
+    return Summary(math.prod(rows.shape), squares, (signed.sum(0) / _GAIN).tolist(), unbounded)
+
+
+def width_of(shape: Sequence[int]) -> int:
+    """Return the length of the rows that a batch is taken to consist of: images, or vectors."""
+    return math.prod(shape[1:]) if len(shape) > 3 else shape[-1] if len(shape) > 1 else 1
 
 
 def pieces(rows: int, width: int) -> list[slice]:
@@ -64,13 +77,14 @@ def length(values: Sequence[float]) -> float:
     return math.hypot(*values) / math.sqrt(SIZE)
 
 
-def _bounded(xp: Any, values: Any) -> tuple[Any, float]:
-    """Put zeros for what is huge or no number, and return that with the sum of squares."""
+def _bounded(xp: Any, values: Any) -> tuple[Any, float, int]:
+    """Put zeros for what is huge or no number. Return that, its sum of squares, and their count."""
     squares = float(xp.einsum("i,i", values.reshape(-1), values.reshape(-1)))
     if squares < _HUGE**2:
-        return values, squares
-    values = xp.where(abs(values) < _HUGE, values, 0.0)
-    return values, float((values * values).sum())
+        return values, squares, 0
+    is_bounded = abs(values) < _HUGE
+    values = xp.where(is_bounded, values, 0.0)
+    return values, float((values * values).sum()), int((~is_bounded).sum())
 
 
 def _project(xp: Any, rows: Any, offset: int) -> Any:

@@ -127,7 +127,6 @@ def with_protection(
         if warning := warning_of_bulk():
             warn(warning)
         workspace = Workspace(new_check_folder(), folder, warn, program.is_restarted)
-        workspace.warn_of(program.command)
         messages.verbose(f"the output of run N goes to {workspace.check / 'run-N.log'}")
         try:
             try:

@@ -8,6 +8,7 @@ import stat
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
+from itertools import filterfalse
 from pathlib import Path
 from typing import NamedTuple
 
@@ -117,20 +118,23 @@ class Workspace:
     def finish(self) -> None:
         """Leave the files as they are to be after the check."""
         self.take_back()
-        created = [path for path in self.leftovers() if not is_temporary(path, self.project)]
-        if not (created and self.clears_away):
+        if not self.clears_away:
             return
         folder = self.check / _CLEARED_FOLDER
         with uninterrupted():
-            self.notes.add(_CLEARED, self.notes.listing(created, "cleared.txt"), str(folder))
+            created = self.leftovers()
             for path, left in self.own.items():
-                is_listed = not is_temporary(path, self.project)
-                if is_listed and not is_folder(path) and _if_still_own(path, left):
-                    _move_below(folder, path, self.project)
+                if not is_folder(path) and _if_still_own(path, left):
+                    with suppress(OSError):  # it is then listed as left in place
+                        _move_below(folder, path, self.project)
             for path in filter(is_folder, created):
                 for inner, _, _ in os.walk(path, topdown=False):
                     with suppress(OSError):  # something in it is not the runs'
                         os.rmdir(inner)
+            gone = dict.fromkeys(filterfalse(os.path.lexists, [*created, *self.own]))
+            if gone:
+                listed = self.notes.listing(outermost(gone), "cleared.txt")
+                self.notes.add(_CLEARED, listed, str(folder))
 
     def summary(self) -> list[str]:
         """Return notes on all that was moved, kept aside or left behind, for the caller to show."""
@@ -300,11 +304,10 @@ def _if_still_own(path: str, left: os.stat_result) -> os.stat_result | None:
 
 
 def _move_below(folder: Path, path: str, project: str) -> None:
-    """Move a file to its own path under a folder, if that can be done."""
+    """Move a file to its own path under a folder."""
     inside = os.path.relpath(path, project if is_within(path, project) else Path(path).anchor)
-    with suppress(OSError):
-        (folder / inside).parent.mkdir(parents=True, exist_ok=True)
-        shutil.move(path, folder / inside)
+    (folder / inside).parent.mkdir(parents=True, exist_ok=True)
+    shutil.move(path, folder / inside)
 
 
 def _is_still_at(path: str, status: os.stat_result) -> bool:

@@ -11,8 +11,9 @@ from samebits.compare.sizes.gaps import Gap, Gaps
 from samebits.compare.sizes.judgement import LOUD, Measured
 from samebits.compare.sizes.series import RunSizes
 from samebits.probe.sizes import UNSIZED
+from samebits.registry import is_compiled
 from samebits.report.words import count, short_op
-from samebits.trace.events import Note, Site
+from samebits.trace.events import Kept, Note, Site
 from samebits.trace.process import Process
 
 _COARSE = 1e-3  # noise that can hide another rate of decay, or the like
@@ -43,6 +44,7 @@ def blind_spots(gaps: Gaps, typical: Measured) -> Iterator[BlindSpot]:
     for gap, words in gaps.other_settings():
         why = f"the optimizer's {words}, but what that does is within the noise"
         yield BlindSpot(why, gap.b and gap.b.site)
+    yield from _kept_by_one_side(gaps)
     yield from _unlike_reads(gaps)
     if typical.noise > _COARSE and not gaps.is_split_otherwise:
         yield from _other_options(a.processes[0], b.processes[0], typical.gap.step)
@@ -72,6 +74,19 @@ def _has_other_learners(run: RunSizes) -> bool:
     return any(p.steps or any(site.module for site in p.sites if p.outcomes) for p in others)
 
 
+def _kept_by_one_side(gaps: Gaps) -> Iterator[BlindSpot]:
+    """Find averaged weights and the like that only one side updates."""
+    alone = [[series for series in side if series.kind == "kept"] for side in gaps.unpaired]
+    # An optimizer that is written out keeps its moments in plain sight.
+    one, other = ({step.optimizer for step in run.processes[0].steps} for run in gaps.sides)
+    for side, name in enumerate(("first", "second")):
+        process = gaps.sides[1 - side].processes[0]
+        idle = {process.sites[kept.site].module for kept in process.all(Kept)}
+        for series in alone[side] if not alone[1 - side] else ():
+            if one == other or series.name in idle:
+                yield BlindSpot(f"only the {name} side updates `{series.name}`", series.first.site)
+
+
 def _unlike_reads(gaps: Gaps) -> Iterator[BlindSpot]:
     a, b = gaps.sides
     is_cut = a.trace.was_cut_short or b.trace.was_cut_short
@@ -80,8 +95,11 @@ def _unlike_reads(gaps: Gaps) -> Iterator[BlindSpot]:
     for step, point in gaps.unequal_reads:
         if step != last and step not in predicted and not gaps.is_split_otherwise:
             yield BlindSpot("the sides read other numbers of values here", point.site)
-    ours, theirs = ([s for s in side if s.kind == "read"] for side in gaps.unpaired)
-    if ours and theirs and last is None and not gaps.is_split_otherwise:
+    ours, theirs = (
+        [s for s in side if s.kind == "read" and (last is None or s.first.sketch.step < last)]
+        for side in gaps.unpaired
+    )
+    if ours and theirs and not gaps.is_split_otherwise:
         yield BlindSpot(
             "each side reads a result that the other has no like of", theirs[0].first.site
         )
@@ -103,6 +121,7 @@ def _options_by_call(process: Process, step: int) -> dict[object, tuple[Site, se
     for row in range(*ends[step : step + 2]) if process.row_count else ():
         site, form = process.site_of(row), process.form_of(row)
         is_computed = site.kind == "op" and not any(word in site.op for word in _ONLY_MOVE)
+        is_computed &= not is_compiled(site.op)  # its options are its whole graph
         if is_computed and "float" in form.dtype and site.phase in ("forward", "optimizer"):
             call = site_key(site), site.library, site.module, tuple(form.shape)
             found[call].add(int(process.rows.key[row]))

@@ -14,6 +14,7 @@ from samebits.compare.sizes.scales import scales_between
 from samebits.compare.sizes.series import Point, RunSizes, Series
 from samebits.compare.step_losses import apart, whole_losses
 from samebits.trace import sketch
+from samebits.trace.events import LOSS
 from samebits.trace.sketch import EMPTY, Summary
 
 # In the order in which they come in a step.
@@ -51,7 +52,7 @@ class Gap(NamedTuple):
         """The module that it belongs to."""
         if self.stage in ("initial", "gradient", "update"):
             return self.label.rpartition(".")[0] or None
-        return self.label if self.stage in ("output", "prediction") else None
+        return self.label if self.stage in ("output", "prediction") and self.name != LOSS else None
 
 
 class Noisy(NamedTuple):
@@ -141,11 +142,11 @@ class Gaps:
         twin: Point | None,
     ) -> Gap:
         summaries = [point.sketch.summary if point else EMPTY for point in (a, b)]
-        size = math.sqrt(max(summary.squares for summary in summaries))
+        squares = max(summary.squares for summary in summaries)
         noise = None
         if self.noisy and twin and twin.sketch.elements == summaries[self.noisy.side].elements:
-            noise = relative(summaries[self.noisy.side].values, twin.sketch.values, size)
-        gap = relative(summaries[0].values, summaries[1].values, size)
+            noise = between(summaries[self.noisy.side], twin.sketch.summary, squares)
+        gap = between(summaries[0], summaries[1])
         least = max(_OF_SKETCHES / 10, *(point.sketch.eps / 2 for point in (a, b) if point))
         return Gap(stage, name, step, gap, noise, least, a, b)
 
@@ -219,9 +220,10 @@ def relative(x: Sequence[float], y: Sequence[float], size: float) -> float:
     return sketch.length([p - q for p, q in zip(x, y, strict=True)]) / size if size else 0.0
 
 
-def between(x: Summary, y: Summary) -> float:
-    """Estimate the relative gap between two arrays."""
-    return relative(x.values, y.values, math.sqrt(max(x.squares, y.squares)))
+def between(x: Summary, y: Summary, squares: float = 0.0) -> float:
+    """Estimate the relative gap between two arrays. It is at least 1 if one has more NaNs."""
+    gap = relative(x.values, y.values, math.sqrt(max(x.squares, y.squares, squares)))
+    return max(gap, float(x.unbounded != y.unbounded))
 
 
 def _move(before: Point, after: Point) -> list[float]:

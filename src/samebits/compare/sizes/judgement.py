@@ -8,7 +8,7 @@ place.
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from itertools import groupby
+from itertools import accumulate, groupby
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -23,6 +23,7 @@ _BEYOND = 2
 _TURNED, _MOST_OF_A_TURN = 1e-4, 0.2  # what one ReLU that switches does to a gradient
 _QUIETER = 10
 _NOTHING = "the difference is in no value whose size was recorded"
+_LEAP = "the gap leaps here, but the sides have been apart since a ReLU switched in step {}"
 _DECISIVE: tuple[Stage, ...] = "read", "gradient", "rate", "update", "kept"
 _GIVEN: tuple[Stage, ...] = "initial", "data"
 
@@ -78,13 +79,15 @@ def measure(gaps: Iterable[Gap], eps: float) -> list[Measured]:
     of_model = 0.0
     slopes: dict[str, tuple[float, float]] = {}  # the largest gap and noise of each gradient so far
     for (_, stage), group in groupby(gaps, lambda gap: (gap.step, gap.stage)):
-        if not (known := [gap for gap in group if gap.noise is not None]):
+        every = list(group)
+        if not (known := [gap for gap in every if gap.noise is not None]):
             continue
         usual = float(np.median([gap.noise or 0.0 for gap in known]))
         of_model = usual if stage in ("output", "prediction") else of_model
         floor = of_model if stage in ("read", "loss") else 0.0 if stage in _GIVEN else usual
         limits = _OF_READS if stage == "read" else _OF_HALVES if eps > 1e-4 else _FINE
-        for gap in known:
+        # What the side with noise does not train has no noise of its own.
+        for gap in every if stage in ("gradient", "update") else known:
             noise = max(gap.noise or 0.0, gap.least, floor)
             apart, of_noise = slopes.get(gap.name, (0.0, 0.0))
             if stage == "gradient":
@@ -150,9 +153,20 @@ def judge_past_a_turn(measured: Sequence[Measured], turned: Measured) -> Judgeme
             if each.gap.step < step or each.gap.stage == "rate" or each.gap.step in fed
         ]
     )
+    if judgement.kind != "real" and (leap := _leap_after(measured, step)):
+        return Judgement("unclear", leap, why=_LEAP.format(step))
     if judgement.shown is None:
         judgement = Judgement("rounding", turned, why="a last bit switches a ReLU or the like")
     return judgement._replace(judged_until=step)
+
+
+def _leap_after(measured: Sequence[Measured], turned: int) -> Measured | None:
+    """Return a later gradient whose gap has grown at once, by more than another switch gives."""
+    slopes = (each for each in measured if each.gap.stage == "gradient" and each.gap.step >= turned)
+    typical = [_typical(list(group)) for _, group in groupby(slopes, lambda each: each.gap.step)]
+    largest = accumulate((each.gap.gap for each in typical), max)
+    leaps = zip(largest, typical[1:], strict=False)
+    return next((m for before, m in leaps if m.gap.gap > max(10 * before, _MOST_OF_A_TURN)), None)
 
 
 def without_noise(gaps: Gaps) -> Judgement:

@@ -15,8 +15,6 @@ from samebits.compare.sizes.series import RunSizes
 from samebits.trace import sketch
 from samebits.trace.events import PASSES
 
-_FLOAT16 = 2.0**-10
-
 
 def scales_between(a: RunSizes, b: RunSizes, pairs: Sequence[Pair]) -> dict[int, float]:
     """Return the factor that takes the first run's gradients to the second's, by step."""
@@ -28,7 +26,7 @@ def scales_between(a: RunSizes, b: RunSizes, pairs: Sequence[Pair]) -> dict[int,
             lengths = sketch.length(p.sketch.values), sketch.length(q.sketch.values)
             if PASSES in (p.site.op, q.site.op) and all(lengths):
                 found[step].append((lengths[1] / lengths[0], q.sketch.elements / p.sketch.elements))
-    may_scale = _FLOAT16 in (a.eps, b.eps)
+    may_scale = sketch.HALVES["float16"] in (a.eps, b.eps)
     return {
         step: _nearest(*sorted(each)[len(each) // 2], may_scale) for step, each in found.items()
     }

@@ -17,8 +17,6 @@ from samebits.trace.reader import Trace
 
 Key = tuple[SketchKind, str, tuple[int, ...]]
 
-_HALVES = {"bfloat16": 2.0**-7, "float16": 2.0**-10}
-
 
 class Point(NamedTuple):
     """A series in one step, as the first rank that has it recorded it."""
@@ -42,8 +40,8 @@ class Point(NamedTuple):
 
     def times(self, factor: float) -> Point:
         """Return it with all its values multiplied."""
-        squares, values = self.sketch.squares * factor**2, [x * factor for x in self.sketch.values]
-        return self._replace(sketch=self.sketch._replace(squares=squares, values=values))
+        scaled = self.sketch.summary.times(factor)
+        return self._replace(sketch=self.sketch._replace(**scaled._asdict()))
 
     def plus(self, part: Sketch) -> Point:
         """Return it with another part added."""
@@ -100,7 +98,7 @@ class RunSizes:
             for process in self.processes[:1]
             for form in process.forms
         )
-        return max([*spacings, *(_HALVES.get(dtype, 0.0) for dtype in forms)], default=0.0)
+        return max([*spacings, *(sketch.HALVES.get(dtype, 0.0) for dtype in forms)], default=0.0)
 
     @property
     def is_compiled(self) -> bool:

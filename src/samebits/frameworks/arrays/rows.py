@@ -8,13 +8,14 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from samebits.frameworks.arrays.content import Content, Host
-from samebits.frameworks.arrays.sketches import HALVES, Sketches
+from samebits.frameworks.arrays.sketches import Sketches
 from samebits.probe import sites
 from samebits.probe.recorder import Author, Recorder
 from samebits.probe.session import Session
 from samebits.probe.sites import Where
 from samebits.trace import digest, events
 from samebits.trace.events import Phase, RowKind
+from samebits.trace.sketch import HALVES
 
 
 class Origin(NamedTuple):

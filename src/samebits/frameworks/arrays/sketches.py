@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -19,9 +18,8 @@ from samebits.probe.sites import Where
 from samebits.probe.sizes import UNSIZED, Sizes
 from samebits.trace import sketch
 from samebits.trace.events import LOSS, PASSES, SAVE, Note, Phase, Sketch, SketchKind
-from samebits.trace.sketch import EMPTY, Summary
+from samebits.trace.sketch import EMPTY, HALVES, Summary
 
-HALVES = {"bfloat16": 2.0**-7, "float16": 2.0**-10}
 _SPACINGS = HALVES | {"float32": 2.0**-23, "float64": 2.0**-52}
 _SPACINGS |= {"complex64": 2.0**-23, "complex128": 2.0**-52}
 _MOST_PASSES = 1024  # in one step; a program may take gradients and never a step
@@ -91,7 +89,7 @@ class Sketches:
             for position, array in enumerate(arrays[::-1][:_BATCHES] if self._allows(0) else ()):
                 if (values := self._on_host(array)).size and _is_numeric(values):
                     rows = _real(values)
-                    rows = rows.reshape(-1, _width_of(rows.shape))
+                    rows = rows.reshape(-1, sketch.width_of(rows.shape))
                     each = Named(f"{function}:{position}", array)
                     self._add("data", each, where, values, rows.shape[1:], _of_batch(rows))
 
@@ -240,11 +238,6 @@ def _is_numeric(values: Host) -> bool:
 
 def _real(values: Host) -> Host:
     return np.stack([values.real, values.imag], -1) if values.dtype.kind == "c" else values
-
-
-def _width_of(shape: tuple[int, ...]) -> int:
-    """Return the length of the rows that a batch is taken to consist of: images, or vectors."""
-    return math.prod(shape[1:]) if len(shape) > 3 else shape[-1] if len(shape) > 1 else 1
 
 
 def _of_batch(rows: Host) -> Summary:

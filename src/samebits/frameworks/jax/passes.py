@@ -70,7 +70,9 @@ class Gradients:
 
     def _trace(self, *args: Any) -> list[Any]:
         results: list[tuple[Found, Any]] = []
+        self._values: dict[Any, Any] = {}  # by variable; a loop's body may name an outer one
         self._walk(self._closed, args, {id(x): (n, x) for n, x in enumerate(args)}, results)
+        del self._values
         self.found = [found for found, _ in results]
         return [value for _, value in results]
 
@@ -82,8 +84,8 @@ class Gradients:
         results: list[tuple[Found, Any]],
     ) -> list[Any]:
         """Evaluate a jaxpr. `given` has the outermost arguments and their casts, by id."""
-        jaxpr, lines = closed.jaxpr, {}
-        values = dict(zip((*jaxpr.constvars, *jaxpr.invars), (*closed.consts, *args), strict=True))
+        jaxpr, values, lines = closed.jaxpr, self._values, {}
+        values.update(zip((*jaxpr.constvars, *jaxpr.invars), (*closed.consts, *args), strict=True))
 
         def read(atom: Any) -> Any:
             return atom.val if isinstance(atom, core.Literal) else values[atom]

@@ -87,11 +87,11 @@ class Sizes:
         flow, parameters = plan.flow, self._named(plan.parameters, args)
         if parameters:
             self._before_pass(list(parameters.values()))
-            if self._sketches.is_due(self._ahead):
-                self._sketch_pass(program, plan, args, parameters)
         if not program.is_operation and self._is_noisy():
             for n in flow.feeds or range(0 if program.updates else len(args)):
                 given[n] = self._shaken(args[n], n in parameters or n not in flow.heirs)
+        if parameters and self._sketches.is_due(self._ahead):
+            self._sketch_pass(program, plan, args, given, parameters)
         # Its arguments may be donated.
         moved = {
             n: (np.array(given[n]), np.array(args[n]))
@@ -154,14 +154,19 @@ class Sizes:
             self._backlog.add((), functools.partial(self._sketches.meet, new, sites.locate()))
 
     def _sketch_pass(
-        self, program: Program, plan: _Plan, args: Sequence[Any], parameters: dict[int, Named]
+        self,
+        program: Program,
+        plan: _Plan,
+        args: Sequence[Any],
+        noisy: Sequence[Any],
+        parameters: dict[int, Named],
     ) -> None:
         others = [n for n in plan.flow.feeds if n not in parameters and n not in plan.flow.heirs]
         function, losses, slopes = program.op.rpartition(":")[2], [], []
         if plan.gradients is None:
             self._sketches.miss(f"the gradients inside `{function}` are out of sight")
         else:
-            for found, value in zip(plan.gradients.found, plan.gradients.run(*args), strict=True):
+            for found, value in zip(plan.gradients.found, plan.gradients.run(*noisy), strict=True):
                 if found.position is None:
                     losses.append(Named("", value, found.where))
                 elif found.position in parameters:

@@ -52,9 +52,8 @@ class Outcomes:
         optimizer = keras.src.optimizers.base_optimizer.BaseOptimizer
         session.patches.wrap(optimizer, "apply", self._apply)
         session.expect_steps_of(optimizer)
-        trainer = sys.modules.get("keras.src.backend.jax.trainer")
-        if trainer and session.recording.sizing is not None:
-            session.patches.wrap_if_present(trainer.JAXTrainer, "_get_jax_state", self._get_state)
+        if session.recording.sizing is not None:
+            session.patches.wrap_if_present(keras.Model, "_get_jax_state", self._get_state)
 
     def returned(self, value: Any) -> bool:
         """Record one of the things that a checked function returns, if it is Keras's."""

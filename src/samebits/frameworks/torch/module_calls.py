@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from functools import partial
 from typing import Any
 
@@ -9,6 +10,8 @@ from torch.nn import Module
 
 from samebits.frameworks.torch import compiler
 from samebits.probe.patches import Function, Patches
+
+_USUAL_DEPTH = 16  # of calls within calls
 
 
 class ModuleCalls:
@@ -21,6 +24,7 @@ class ModuleCalls:
         self.has_ended = False
         self._watchers: list[Function] = []
         self._own = Patches()
+        self._depth, self._deepest = 0, _USUAL_DEPTH
         patches.on_close(self._end)
         patches.wrap(Module, "compile", self._compile)
         compiler.before_each_frame(self._end, patches)
@@ -37,7 +41,14 @@ class ModuleCalls:
     def _call(self, run: Function, /, *args: Any, **kwargs: Any) -> Any:
         for watcher in self._watchers:
             run = partial(watcher, run)
-        return run(*args, **kwargs)
+        self._depth += 1
+        if self._depth > self._deepest:  # a module that calls itself must get as far as ever
+            self._deepest = self._depth
+            sys.setrecursionlimit(sys.getrecursionlimit() + 2 + 2 * len(self._watchers))
+        try:
+            return run(*args, **kwargs)
+        finally:
+            self._depth -= 1
 
     def _compile(self, original: Function, /, *args: Any, **kwargs: Any) -> Any:
         self._end()  # it takes hold of the method as it is now

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
+from collections.abc import Iterator
 from functools import reduce
 from typing import Any
 
@@ -39,8 +40,7 @@ def eps_of(tensor: Tensor) -> float:
 
 def width_of(tensor: Tensor) -> int:
     """Return the length of the rows that a batch is taken to consist of: images, or vectors."""
-    shape = digest.local_part(tensor).shape
-    return math.prod(shape[1:]) if len(shape) > 3 else shape[-1] if len(shape) > 1 else 1
+    return sketch.width_of(digest.local_part(tensor).shape)
 
 
 def of_batch(tensor: Tensor) -> Summary:
@@ -57,12 +57,23 @@ def of_whole(tensor: Tensor, offset: int = 0) -> Summary:
     """Sketch a tensor whose order matters. The parts of a sharded one add up to the whole."""
     if is_sharded(tensor):
         return _of_shard(tensor)
-    flat = _real(digest.local_part(tensor)).reshape(-1)
-    parts = (
-        sketch.of_values(*_doubles(flat[part]), offset + part.start)
-        for part in sketch.pieces(len(flat), 1)
-    )
-    return reduce(Summary.plus, parts, EMPTY)
+    whole = EMPTY
+    for piece in _flat_pieces(digest.local_part(tensor).detach()):
+        whole = whole.plus(sketch.of_values(*_doubles(piece), offset + whole.elements))
+    return whole
+
+
+def _flat_pieces(tensor: Tensor) -> Iterator[Tensor]:
+    """Yield the values in order. A sparse or transposed table is never copied whole."""
+    if tensor.dim() and tensor.numel() and (tensor.is_sparse or not tensor.is_contiguous()):
+        rows = len(tensor)
+        for part in sketch.pieces(rows, tensor.numel() // rows):
+            narrow = tensor.narrow_copy if tensor.is_sparse else tensor.narrow
+            some = narrow(0, part.start, min(part.stop, rows) - part.start)
+            yield from _flat_pieces(some.to_dense().contiguous())
+    else:
+        flat = _real(tensor).reshape(-1)
+        yield from (flat[part] for part in sketch.pieces(len(flat), 1))
 
 
 def _of_shard(tensor: Any) -> Summary:

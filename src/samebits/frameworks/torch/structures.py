@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from collections import UserDict
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
 from dataclasses import fields, is_dataclass
 from typing import Any
 
@@ -30,6 +31,22 @@ def tensors_of(value: Any, path: Path = ()) -> Iterator[tuple[Path, Tensor]]:
         yield path, value
     for key, part in parts_of(value) or ():
         yield from tensors_of(part, (*path, key))
+
+
+def stored_tensors(value: Any) -> Iterator[Tensor]:
+    """Like `tensors_of`, but run none of the program's code, such as a lazy mapping's."""
+    kind = type(value)
+    parts: Iterable[Any] = ()
+    if issubclass(kind, Tensor):
+        yield value
+    elif issubclass(kind, dict):
+        parts = list(dict.values(value))
+    elif issubclass(kind, (list, tuple)):
+        parts = (list if issubclass(kind, list) else tuple).__iter__(value)
+    elif issubclass(kind, UserDict) or is_dataclass(kind):
+        parts = [getattr(value, "__dict__", None)]
+    for part in parts:
+        yield from stored_tensors(part)
 
 
 def rebuilt(value: Any, replace: Callable[[Path, Tensor], Tensor], path: Path = ()) -> Any:

@@ -20,7 +20,7 @@ from samebits.frameworks.torch.recording.call import Call
 from samebits.frameworks.torch.recording.context import Context
 from samebits.frameworks.torch.recording.memory import Provenance
 from samebits.frameworks.torch.recording.module_names import Names
-from samebits.frameworks.torch.structures import tensors_of
+from samebits.frameworks.torch.structures import stored_tensors
 from samebits.frameworks.torch.unobserved import unobserved
 from samebits.probe import sites
 from samebits.probe.patches import Function
@@ -28,7 +28,6 @@ from samebits.probe.recorder import Recorder
 from samebits.probe.session import Session
 from samebits.probe.sizes import UNSIZED, Sizes
 from samebits.trace.events import SAVE, Note, Phase, Sketch, SketchKind
-from samebits.trace.sketch import Summary
 
 # In one step, of each. Two runs compare only as far as they keep to the same limits.
 _INNER_CALLS, _OUTER_CALLS, _OPERATIONS = 64, 1024, 50_000
@@ -168,7 +167,7 @@ class Sketches:
         name += "" if torch.is_grad_enabled() else " (no grad)"
         if not sizes.allows(step, (kind, name), _OUTER_CALLS if is_outer else _INNER_CALLS):
             return
-        found = (t for _, t in tensors_of(value) if sketch.is_readable(t) and not t.is_sparse)
+        found = (t for t in stored_tensors(value) if sketch.is_readable(t) and not t.is_sparse)
         site = self._site("call", name, "data" if kind == "data" else "forward")
         for position, tensor in enumerate(islice(found, _RESULTS)):
             if kind == "data" and tensor.grad_fn is not None:  # it comes from another module
@@ -217,10 +216,8 @@ class Sketches:
         phases: dict[SketchKind, Phase] = {"initial": "setup", "gradient": "backward"}
         site = self._site(kind, None, phases.get(kind, "optimizer"))
         form = tuple(tensor.shape), sketch.eps_of(tensor), sketch.is_sharded(tensor)
-        elements, squares, values = sketch.of_whole(tensor)
-        scaled = Summary(elements, squares * factor**2, [x * factor for x in values])
         key = Sketch(kind, name, step, site, *form, self._rows_of(tensor), settings=settings)
-        active[1].put(key, scaled)
+        active[1].put(key, sketch.of_whole(tensor).times(factor))
 
     def _site(self, op: str, module: str | None, phase: Phase) -> int:
         assert self._session.recorder is not None
