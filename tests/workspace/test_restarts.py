@@ -64,6 +64,16 @@ def test_what_the_runs_created_is_moved_away_unless_someone_else_touched_it(
     assert str(moved) in protected.notes()
 
 
+def test_a_folder_that_a_resumed_run_makes_anew_is_still_hidden_from_the_next(protected):
+    saving, workspace = "mkdir out; echo a > out/last", protected.workspace
+    protected.run("sh", "-c", saving)
+    with protected.start("true", hidden=workspace.leftovers(), hands_on=True) as (process, _):
+        process.wait()
+    workspace.leftovers()
+    protected.run("sh", "-c", saving)
+    assert protected.run("ls", hidden=workspace.leftovers())[0] == ""
+
+
 def test_a_kill_waits_for_a_file_that_is_open(tmp_path, monkeypatch):
     monkeypatch.setattr(settling, "_QUIET", 0.0)
     file = (tmp_path / "last").open("wb")

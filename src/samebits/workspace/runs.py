@@ -88,7 +88,8 @@ class Workspace:
 
     def leftovers(self) -> tuple[str, ...]:
         """Return what earlier runs created and is still there. A folder stands for all in it."""
-        self._created = dict.fromkeys(filter(os.path.lexists, self._created))
+        if self._run is None:  # or else some may be hidden
+            self._created = dict.fromkeys(filter(os.path.lexists, self._created))
         return tuple(self._created)
 
     @contextmanager
