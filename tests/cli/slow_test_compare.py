@@ -75,7 +75,8 @@ def test_one_process_against_two_ranks(compare, project, two, wrapper):
 
 def test_ranks_that_never_share_their_gradients(compare, two):
     found = compare(ONE, two)["magnitude"]
-    assert (found["kind"], found["step"]) == ("real", 0)
+    assert (found["kind"], found["step"], found["phase"]) == ("real", 0, "backward")
+    assert found["summary"].startswith("the second side's ranks do not average the gradient")
 
 
 def test_a_compiled_model(compare, project):

@@ -146,11 +146,13 @@ def _summary(gap: Gap, origin: Origin, gaps: Gaps) -> str:
         settings = (words for each, words in gaps.other_settings() if each.step == gap.step)
         words = next(settings, None)
         return "the sides make other updates from the same gradients" + f": {words}" * bool(words)
+    side = ("first", "second")[origin.side]
+    if origin.is_unshared:
+        return f"the {side} side's ranks do not average the gradient of `{gap.label}`"
     if gap.stage == "gradient" and not (gap.a and gap.b):
         return f"only the {'first' if gap.a else 'second'} side gives `{gap.label}` a gradient"
     if origin.site.kind != "op" or not origin.is_exact:
         return f"{_noun(gap)} differs by more than rounding"
-    side = ("first", "second")[origin.side]
     return f"the gap leaves the noise at `{short_op(origin.site.op)}`, on the {side} side"
 
 

@@ -16,7 +16,7 @@ import numpy as np
 
 from samebits.compare.alignment import Alignment, site_key
 from samebits.compare.lookup import Lookup
-from samebits.compare.sizes.gaps import between
+from samebits.compare.sizes.gaps import Gap, between
 from samebits.compare.sizes.judgement import Measured
 from samebits.compare.sizes.series import Point, RunSizes
 from samebits.compare.spot import Spot
@@ -40,6 +40,7 @@ class Origin(NamedTuple):
     is_exact: bool = False  # both sides had a sketch of each operation
     is_drawn: bool = False  # its values are random numbers
     is_a_choice: bool = False  # both sides make it, and a last bit can turn it
+    is_unshared: bool = False  # only this side's ranks have a gradient each
 
 
 def origin_of(
@@ -50,6 +51,8 @@ def origin_of(
 ) -> Origin:
     """Place a gap. `closer` has a run of each side with sketched operations, or else the side."""
     gap = shown.gap
+    if unshared := _unshared(gap, sides):
+        return unshared
     found = [_Walk(shown, side, sides, closer, alignment).candidate() for side in (1, 0)]
     if ranked := [each for each in found if each]:
         return max(ranked, key=lambda each: each[0])[1]
@@ -64,6 +67,20 @@ def origin_of(
 def makes_a_choice(site: Site) -> bool:
     """Tell whether a last bit of an operation's input can change its result by far."""
     return bool(_CHOICES.fullmatch(site.op.rpartition(":")[2].strip("_")))
+
+
+def _unshared(gap: Gap, sides: Sequence[RunSizes]) -> Origin | None:
+    """Return the backward pass of the one side whose ranks disagree on this gradient, if any."""
+    apart = [
+        (side, point)
+        for side, point in enumerate((gap.a, gap.b))
+        if point and (point.sketch.name, gap.step) in sides[side].unshared
+    ]
+    if gap.stage != "gradient" or len(apart) != 1:
+        return None
+    ((side, point),) = apart
+    passes = (site for site in point.process.sites if site.phase == "backward")
+    return Origin(side, next(passes, point.site), is_unshared=True)
 
 
 class _Walk:

@@ -71,6 +71,7 @@ class RunSizes:
         self.trace = trace
         self.series: dict[Key, Series] = {}
         self.operations: dict[int, list[Point]] = defaultdict(list)  # by step
+        self.unshared: set[tuple[str, int]] = set()  # gradients and steps in which ranks disagree
         self.processes = [_trainer_among(rank) for _, rank in sorted(trace.ranks.items())]
         for process in self.processes:
             for each in filter(lambda s: _is_sound(s, process), process.stream(Sketch)):
@@ -134,6 +135,8 @@ class RunSizes:
             points[step] = known.plus(point.sketch) if is_summed else point
         elif point.sketch.is_part:
             points[step] = known.plus(point.sketch)
+        elif kind == "gradient" and point.sketch.values != known.sketch.values:
+            self.unshared.add((point.sketch.name, step))
 
 
 def _trainer_among(processes: list[Process]) -> Process:
