@@ -91,6 +91,24 @@ def test_a_compiled_model(compare, project):
     assert project.run("samebits", "record", "-o", "t", *ONE.split(), "in-place").returncode == 0
 
 
+GENERATE = """
+    import sys, torch
+    from transformers import GPT2Config, GPT2LMHeadModel
+
+    torch.manual_seed(0)
+    model = GPT2LMHeadModel(GPT2Config(n_layer=2, n_embd=32, n_head=2)).eval()
+    prompts = torch.randint(99, (2, 6))
+    tokens = model.generate(prompts, max_new_tokens=5, use_cache="cache" in sys.argv).tolist()
+    print(tokens[::-1] if "reversed" in sys.argv else tokens)
+"""
+
+
+@pytest.mark.parametrize(("change", "kind"), [("cache", "rounding"), ("cache reversed", "unclear")])
+def test_the_same_tokens_from_other_last_bits(compare, project, change, kind):
+    project.write(GENERATE)
+    assert compare(ONE, f"{ONE} {change}")["magnitude"]["kind"] == kind
+
+
 def test_neither_side_finds_the_files_of_the_other(compare, project):
     project.write(
         textwrap.dedent(TRAIN) + "assert not os.path.exists('last.pt')\n"

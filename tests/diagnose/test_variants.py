@@ -297,7 +297,8 @@ def switching(words):
         edge = torch.zeros(32, 64)
         edge[0, 0] = (1e-8 if "other" in words else -1e-8) * (step == 2)
         hidden = hidden - (hidden * (edge != 0)).detach() + edge
-        last(hidden.relu()).square().mean().backward()
+        slope = torch.tensor(3.0 if step == 4 and "leap" in words else 1.0)
+        last(hidden.relu()).square().mean().backward(slope)
         optimizer.param_groups[0]["lr"] *= 0.5 if step == 4 and "late" in words else 1
         optimizer.step()
 
@@ -308,6 +309,11 @@ def test_a_switched_relu_is_no_bug_and_hides_no_schedule(compare):
     assert "from step 2 on" in report.notes[0]
     found = compare("", "other late", switching).magnitude
     assert (found.kind, found.step) == ("real", 4)
+
+
+def test_a_leap_after_a_switched_relu_is_unclear(compare):
+    found = compare("", "other leap", switching).magnitude
+    assert (found.kind, found.step) == ("unclear", 4)
 
 
 def by_hand(words):

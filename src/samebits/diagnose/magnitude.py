@@ -44,7 +44,7 @@ def described(
     if shown is None:
         return unclear(_why_nothing(gaps) or judgement.why, comparison)
     if judgement.kind == "rounding":
-        if blind := next(blind_spots(gaps, shown), None):
+        if blind := next(blind_spots(gaps, shown, comparison), None):
             magnitude = unclear(blind.why, comparison, blind.site)
             magnitude.evidence = f"all that was measured is within the noise: {_sizes(shown)}"
         else:

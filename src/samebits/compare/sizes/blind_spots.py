@@ -6,9 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from samebits.compare import Comparison
 from samebits.compare.alignment import site_key
+from samebits.compare.outputs import OutputMatcher
 from samebits.compare.sizes.gaps import Gap, Gaps
-from samebits.compare.sizes.judgement import LOUD, Measured
+from samebits.compare.sizes.judgement import LOUD, NOTHING, Measured
 from samebits.compare.sizes.series import RunSizes
 from samebits.probe.sizes import UNSIZED
 from samebits.registry import is_compiled
@@ -27,7 +29,7 @@ class BlindSpot(NamedTuple):
     site: Site | None = None
 
 
-def blind_spots(gaps: Gaps, typical: Measured) -> Iterator[BlindSpot]:
+def blind_spots(gaps: Gaps, typical: Measured, comparison: Comparison) -> Iterator[BlindSpot]:
     """Yield each of them."""
     a, b = gaps.sides
     for run in a, b:
@@ -46,6 +48,8 @@ def blind_spots(gaps: Gaps, typical: Measured) -> Iterator[BlindSpot]:
         yield BlindSpot(why, gap.b and gap.b.site)
     yield from _kept_by_one_side(gaps)
     yield from _unlike_reads(gaps)
+    if typical.gap.stage == "prediction" and _has_other_results(gaps, comparison):
+        yield BlindSpot(NOTHING)  # no rounding reached what was read, so none explains them
     if typical.noise > _COARSE and not gaps.is_split_otherwise:
         yield from _other_options(a.processes[0], b.processes[0], typical.gap.step)
 
@@ -72,6 +76,15 @@ def _stands_still(run: RunSizes) -> bool:
 def _has_other_learners(run: RunSizes) -> bool:
     others = (p for p in run.trace.processes if p not in run.processes and p.role != "loader")
     return any(p.steps or any(site.module for site in p.sites if p.outcomes) for p in others)
+
+
+def _has_other_results(gaps: Gaps, comparison: Comparison) -> bool:
+    reads = [point for _, point in gaps.unequal_reads]
+    reads += [series.first for side in gaps.unpaired for series in side if series.kind == "read"]
+    outputs = OutputMatcher(
+        comparison.a, comparison.b, comparison.alignment, comparison.ignored_outputs
+    )
+    return any(not point.site.library for point in reads) or bool(outputs.mismatches())
 
 
 def _kept_by_one_side(gaps: Gaps) -> Iterator[BlindSpot]:

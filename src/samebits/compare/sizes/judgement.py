@@ -22,7 +22,7 @@ NOT_BY_ENOUGH = "the gap is more than rounding gave, but not by enough to be sur
 _BEYOND = 2
 _TURNED, _MOST_OF_A_TURN = 1e-4, 0.2  # what one ReLU that switches does to a gradient
 _QUIETER = 10
-_NOTHING = "the difference is in no value whose size was recorded"
+NOTHING = "the difference is in no value whose size was recorded"
 _LEAP = "the gap leaps here, but the sides have been apart since a ReLU switched in step {}"
 _DECISIVE: tuple[Stage, ...] = "read", "gradient", "rate", "update", "kept"
 _GIVEN: tuple[Stage, ...] = "initial", "data"
@@ -121,8 +121,11 @@ def judge(measured: Sequence[Measured]) -> Judgement:
                 loud_from = step
     if doubt:
         return doubt
+    if first is None:  # as when the same tokens are picked from other last bits
+        moved = (each for each in measured if each.gap.stage == "prediction" and each.gap.gap)
+        first = next(moved, None)
     if first is None:
-        return Judgement("unclear", why=_NOTHING)
+        return Judgement("unclear", why=NOTHING)
     if loud_from == first.gap.step:
         return Judgement("unclear", first, why="rounding alone moves the results too far to tell")
     return Judgement("rounding", first, judged_until=loud_from)
@@ -173,7 +176,7 @@ def without_noise(gaps: Gaps) -> Judgement:
     """Find the first gap. It is real only where the sides were given something else altogether."""
     first = [Measured(gap, gap.least, _FINE) for gap in gaps.unequal()]
     if not (first := [each for each in first if each.gap.step == first[0].gap.step]):
-        return Judgement("unclear", why=_NOTHING)
+        return Judgement("unclear", why=NOTHING)
     results = [each for each in first if each.gap.stage in _DECISIVE] or first
     typical = _typical([each for each in results if each.gap.stage == _most_telling(results)])
     given = [each for each in first if each.gap.stage in _GIVEN and each.gap.gap > LOUD]
