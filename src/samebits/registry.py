@@ -58,6 +58,11 @@ FRAMEWORKS = {
 _TORCH_COMPILE = Framework(
     "torch.compile", "torch", switch="call `samebits.deterministic()` before anything is compiled"
 )
+_FLASH_ATTENTION = Framework(
+    "flash-attn",
+    "flash_attn",
+    switch="pass `deterministic=True`; with Transformers, set `FLASH_ATTENTION_DETERMINISTIC=1`",
+)
 
 # Where nothing else tells suspects apart, they are tried in this order.
 CAUSES = {
@@ -67,6 +72,13 @@ CAUSES = {
         True,
         "samebits.deterministic()",
         script_trial="repeat",
+        is_in_a_kernel=True,
+    ),
+    "autotuning": Cause(
+        ("everywhere",),
+        True,
+        "samebits.deterministic()",
+        needs_fresh_process=True,
         is_in_a_kernel=True,
     ),
     "unseeded-rng": Cause(("everywhere", "at a line"), True, "samebits.deterministic(seed=0)"),
@@ -87,6 +99,8 @@ CAUSES = {
 def framework_of(op: str) -> Framework | None:
     """Find whose operation this is. An extension's operation and an outcome have none."""
     namespace = op.partition("::")[0].partition(".")[0]
+    if namespace.startswith("flash_attn"):  # each of its versions has its own
+        return _FLASH_ATTENTION
     known = *FRAMEWORKS.values(), _TORCH_COMPILE
     return next((found for found in known if found.namespace == namespace), None)
 

@@ -9,11 +9,11 @@ from samebits.probe.places import Pin
 from samebits.probe.settings import Modes
 from samebits.registry import CAUSES
 from samebits.remedies import CUDNN, INVARIANT, KERNELS, Call, Remedy
-from samebits.remedies.pins import KERNEL_PINS, as_text, parse_pins
+from samebits.remedies.pins import as_text, parse_pins
 
 _EFFECTS = {
-    KERNELS: Modes(pins=KERNEL_PINS),
-    CUDNN: Modes(pins=KERNEL_PINS),
+    KERNELS: Modes(pins=(Pin("racy-kernel"),)),
+    CUDNN: Modes(pins=(Pin("racy-kernel"),)),
     INVARIANT: Modes(is_batch_invariant=True),
 }
 

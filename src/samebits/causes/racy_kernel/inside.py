@@ -48,8 +48,8 @@ class Repeats(NamedTuple):
 
 
 _SUSPECT = Repeats(20, 2000, 15.0)
-_SUSPECT_SITE = Repeats(20, 200, 2.0)
-_BYSTANDER = Repeats(5, 5, 0.5)
+SUSPECT_SITE = Repeats(20, 200, 2.0)
+BYSTANDER = Repeats(5, 5, 0.5)
 
 
 class Inside:
@@ -72,7 +72,7 @@ class Inside:
         if self._suspect and op == self._suspect[0] and key() == self._suspect[1]:
             self._suspect = None
             return _SUSPECT
-        return _BYSTANDER if is_pure and self.is_first_at(site) else None
+        return BYSTANDER if is_pure and self.is_first_at(site) else None
 
     def repeats_at(self, op: str, site: int) -> Repeats | None:
         """Do as `repeats_for` does, but know the suspect by its operation alone.
@@ -82,8 +82,8 @@ class Inside:
         if self.suspects(op):
             self._calls[site] += 1
             nth = self._calls[site]  # the 1st, 2nd, 4th..., since a race may need later data
-            return None if nth & (nth - 1) else _SUSPECT_SITE
-        return _BYSTANDER if self.is_first_at(site) else None
+            return None if nth & (nth - 1) else SUSPECT_SITE
+        return BYSTANDER if self.is_first_at(site) else None
 
     def suspects(self, op: str) -> bool:
         """Tell whether this is the operation that the experiment is to repeat."""

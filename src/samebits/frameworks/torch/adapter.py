@@ -11,6 +11,7 @@ from samebits.frameworks.torch.module_calls import ModuleCalls
 from samebits.frameworks.torch.recording import existing_models, exports, graphs, regions, roles
 from samebits.frameworks.torch.recording.context import Context
 from samebits.frameworks.torch.recording.forecast import Forecast
+from samebits.frameworks.torch.recording.foreign import ForeignKernels
 from samebits.frameworks.torch.recording.kept import KeptTensors
 from samebits.frameworks.torch.recording.memory import Provenance
 from samebits.frameworks.torch.recording.outcomes import Outcomes
@@ -42,6 +43,7 @@ def attach(session: Session) -> None:
         if session.recording.level == "ops":
             tracer = Tracer(session, context, provenance, outcomes)
             regions.follow(tracer, session.patches)
+            ForeignKernels(session, tracer, provenance)
     if session.modes.rehearses:
         rehearsal.begin(session.patches)
     session.attach_hooks(__package__, tracer)

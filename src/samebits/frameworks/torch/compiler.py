@@ -15,7 +15,7 @@ from samebits.trace.events import Note
 
 _NOTE = (
     "the program uses torch.compile: a compiled region is recorded at its boundary, so a "
-    "difference is traced to the region and not into it"
+    "difference is traced into it only if a check sees it race"
 )
 
 

@@ -94,7 +94,7 @@ def _rounds(operator: Operator) -> bool:
 
 
 def _chooses(operator: Operator) -> bool:
-    words = _words(operator)
+    words = _words(operator) if operator.is_builtin else set()
     return bool(words & (_BY_SIGN | _BY_RANK)) and not words & {"backward", "foreach", "clamp"}
 
 

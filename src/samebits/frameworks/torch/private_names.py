@@ -13,7 +13,7 @@ from samebits.frameworks.support import first_missing
 from samebits.probe.patches import Patches
 
 AT_START = {
-    "torch": "_convert_indices_from_csr_to_coo",
+    "torch": "_TorchCompileInductorWrapper _convert_indices_from_csr_to_coo",
     "torch:Generator": "_cdata",
     "torch:Tensor": "_indices _is_zerotensor _values _version",
     "torch:UntypedStorage": "_cdata",
@@ -52,7 +52,7 @@ AT_START = {
     "torch.multiprocessing.spawn": "_wrap",
     "torch.nn": "Module._call_impl Module._wrapped_call_impl modules.batchnorm._NormBase",
     "torch.optim:Optimizer": "profile_hook_step",
-    "torch.utils._python_dispatch": "TorchDispatchMode",
+    "torch.utils._python_dispatch": "TorchDispatchMode _disable_current_modes",
     "torch.utils._pytree": "tree_leaves tree_map_only",
     "torch.utils.data._utils.worker": "_worker_loop",
     "torch.utils.data.dataloader": "_BaseDataLoaderIter._next_index _DatasetKind.create_fetcher",

@@ -265,6 +265,11 @@ def attention(call: Arguments) -> Assessment:
     return True if call.query.is_nested or call.key.shape[-2] > 2 * _KEYS_A_BLOCK else "possibly"
 
 
+def flash_attention(call: Arguments) -> Assessment:
+    """Say "possibly" unless flash-attn is known to have been asked for a fixed order."""
+    return None if call.deterministic else "possibly"
+
+
 def under_the_switch(call: Arguments) -> Assessment:
     """Say "possibly" if PyTorch's switch is on, strictly or not."""
     return "possibly" if flag.level() else None

@@ -53,6 +53,11 @@ HARMLESS = {
     "torchvision::roi_align",
     "torchvision::roi_pool",
 }
+_FLASH_BACKWARD = {
+    "flash_attn": ("_flash_attn_backward", "_flash_attn_varlen_backward"),
+    "flash_attn_2_cuda": ("bwd", "varlen_bwd"),
+    "flash_attn_3": ("_flash_attn_backward", "bwd"),
+}
 OWN_NAMESPACES = {
     "aten",
     "prim",
@@ -359,6 +364,7 @@ def _libraries() -> Iterator[Hazard]:
         convolutions,
         "cudnn.benchmark picks another algorithm in each process",
         conditions.timed_convolution,
+        reorder.chosen_by_timing,
     ).silent()
     yield Hazard(
         "backward of a convolution; transposed convolution",
@@ -419,6 +425,20 @@ def _libraries() -> Iterator[Hazard]:
     )
     yield nccl.fixed() if TORCH >= (2, 9) else nccl.silent(replaced=False)
     yield COMPILED
+    yield Hazard(
+        "a kernel under `triton.autotune`",
+        ("triton_autotuned::*",),
+        "timing picks another configuration, or the kernel adds atomically",
+        conditions.possibly,
+    ).silent(replaced=False)
+    yield Hazard(
+        "flash-attn's backward pass",
+        tuple(
+            f"{namespace}::{name}" for namespace, names in _FLASH_BACKWARD.items() for name in names
+        ),
+        "it is not given `deterministic=True`",
+        conditions.flash_attention,
+    ).silent()
 
     for name in "roi_align", "roi_pool", "ps_roi_align", "ps_roi_pool":
         row = _backward(
@@ -444,8 +464,9 @@ HAZARDS = (*_images(), *_pooling(), *_indexing(), *_reductions(), *_libraries())
 
 def hazards_of(family: str) -> list[Hazard]:
     """Return the rows that name an operation, or `UNKNOWN` for one of an unknown extension."""
-    rows = [row for row in HAZARDS if family in row.ops]
-    is_known = (family.rpartition("::")[0] or "aten") in OWN_NAMESPACES or family in HARMLESS
+    namespace = family.rpartition("::")[0] or "aten"
+    rows = [row for row in HAZARDS if family in row.ops or f"{namespace}::*" in row.ops]
+    is_known = namespace in OWN_NAMESPACES or namespace in _FLASH_BACKWARD or family in HARMLESS
     return rows or ([] if is_known else [UNKNOWN])
 
 

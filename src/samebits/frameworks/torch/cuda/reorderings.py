@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import _random
 from collections.abc import Callable
+from functools import cache
 from math import inf, isqrt
 from typing import Any
 
@@ -49,6 +50,27 @@ def split_gradient(op: Op, native: Function, call: Arguments) -> Any:
     if isinstance(one, Tensor):
         return deliver(op, call, one.add_(other))
     return deliver(op, call, (one[0].add_(other[0]), *native(call)[1:]))
+
+
+def chosen_by_timing(op: Op, native: Function, call: Arguments) -> Any:
+    """Take a convolution's input channels in an order that each process draws once for its shape.
+
+    The backward pass, which cuDNN times too, is left as it is.
+    """
+    if call.output_mask or call.transposed:
+        return native(call)
+    within = _timed_order(call.weight.shape, call.input.shape)
+    starts = torch.arange(call.groups, device="cpu")[:, None] * len(within)
+    inputs, weight = (
+        torch.empty_like(tensor).copy_(tensor.index_select(1, order))  # in the same layout
+        for tensor, order in ((call.input, (starts + within).flatten()), (call.weight, within))
+    )
+    return native(call.but(input=inputs, weight=weight))
+
+
+@cache
+def _timed_order(of_weight: torch.Size, of_input: torch.Size) -> Tensor:
+    return _shuffled(of_weight[1])
 
 
 def split_source(op: Op, native: Function, call: Arguments) -> Any:

@@ -10,13 +10,16 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
-from samebits.causes.racy_kernel.inside import CAUSE, Inside
+from samebits.causes.racy_kernel.inside import BYSTANDER, CAUSE, SUSPECT_SITE, Inside
 from samebits.frameworks.torch import digest, kernels
+from samebits.frameworks.torch.kernels import flash_attention
+from samebits.frameworks.torch.recording import replay
 from samebits.frameworks.torch.recording.call import Call
 from samebits.frameworks.torch.recording.operators import Operator, copy_of, tensors_in
 from samebits.frameworks.torch.recording.tracer import Run, Tracer
 from samebits.probe.session import Session
 from samebits.registry import is_compiled
+from samebits.trace.events import Note
 from samebits.trace.gap import Flat, Gap, gap_between
 
 _INTEGERS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
@@ -26,6 +29,8 @@ def attach(inside: Inside, session: Session, tracer: Tracer | None) -> None:
     """Use deterministic kernels where they are pinned or held, and repeat the calls asked for."""
     if inside.holds_all_of("torch"):  # what is compiled can only be held all at once
         kernels.use(session.patches)
+    elif inside.holds_all_of("flash_attn"):
+        flash_attention.hold(session.patches)
     if tracer is None:
         return
 
@@ -37,14 +42,30 @@ def attach(inside: Inside, session: Session, tracer: Tracer | None) -> None:
         site = call.site("op")
         if plan := inside.repeats_for(call.name, call.identity, site, operator.is_builtin):
             again = partial(_run_on_copies, operator, call)
-            call.recorder.event(plan.run(site, again(), again, _digest, _gap))
+            call.recorder.event(found := plan.run(site, again(), again, _digest, _gap))
+            if found.distinct > 1 and is_compiled(call.name):
+                repeat_parts(call)
         return run(call)
+
+    def repeat_parts(region: Call) -> None:
+        recorder = region.recorder
+        try:
+            for part in replay.parts_of(region.kwargs["graph"], region.args):
+                name = f"torch::{part.name.rpartition(':')[2].strip('_')}"  # as Inductor runs it
+                site = recorder.site(name, "op", part.where, None, region.phase())
+                if part.where.file and inside.is_first_at(site):
+                    plan, again = SUSPECT_SITE if part.scatters else BYSTANDER, part.runner()
+                    recorder.event(plan.run(site, again(), again, _digest, _gap))
+        except Exception as error:  # the region as a whole is blamed instead
+            recorder.once(Note(f"a compiled region could not be taken apart: {error!r}"))
 
     if session.may_hold(CAUSE):
         kernels.register(session.patches)
         tracer.add_hook(lambda op: op.is_repeatable and not is_compiled(op.name), hold)
     if session.steering.repeat is not None:
         tracer.add_hook(lambda op: op.is_repeatable, repeat)
+        if is_compiled(session.steering.repeat[0]):
+            replay.keep_graphs(session.patches)
 
 
 def _run_on_copies(operator: Operator, call: Call) -> list[Tensor]:

@@ -18,6 +18,7 @@ from samebits.frameworks.torch.kernels import (  # noqa: F401  (each registers i
     decompositions,
     deformable,
     flag,
+    flash_attention,
     grid_sample,
     indexing,
     interpolation,
@@ -56,6 +57,7 @@ def _put_in_force(patches: Patches) -> None:
         decompositions.avoid(patches)
         compiled.fall_back(patches, "+samebits")
     flag.hold_on(patches)
+    flash_attention.hold(patches)
 
 
 _in_force = Shared(_put_in_force)

@@ -37,6 +37,7 @@ class Block:
         "inherited",
         "last",
         "learned",
+        "lent",
         "owner",
         "views",
     )
@@ -47,6 +48,7 @@ class Block:
         self.views: dict[Geometry, Value] = {}
         self.last: Value | None = None  # stands for every write so far
         self.exposed = False  # can change without an operation
+        self.lent = False  # the program took its pointer
         self.learned = False  # derives from a parameter
         self.blank = False  # allocated and not yet written
         self.inherited: dict[Geometry, Value] | None = None

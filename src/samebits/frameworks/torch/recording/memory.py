@@ -82,7 +82,9 @@ class Provenance:
             is_numpys = not tensor.untyped_storage().resizable()
             if content in self._read_out or (is_numpys and self._numpy_has_learned):
                 block.learned = call.learned = True
-            before = [block.last[0]] if block.last else []
+            # A kernel that was given the pointer has filled it, whatever it held.
+            is_filled, block.blank = block.blank and block.lent, block.blank and not block.lent
+            before = [block.last[0]] if block.last and not is_filled else []
             value = call.row("arrival", call.form_of(tensor), 0, content, before)
             block.exposed |= block.last is None
         if block.last is None or tensor.nbytes >= tensor.untyped_storage().nbytes():
@@ -162,6 +164,16 @@ class Provenance:
                     whole = torch._C._VariableFunctions.empty(0, dtype=dtype, device=tensor.device)
                     whole.set_(storage, offset, shape, strides)
                 self.write(whole, block, collective, collective.key, "received")
+
+    def unless_blank(self, tensor: Tensor) -> Tensor | None:
+        """Return a dense tensor, or None if its memory was never written."""
+        return None if self.block(tensor).blank else tensor
+
+    def lend(self, tensor: Tensor) -> None:
+        """Note that the program took the tensor's pointer, through which anything may write."""
+        if digest.is_dense(tensor):
+            block = self.block(tensor)
+            block.exposed = block.lent = True
 
     def expose(self, tensor: Tensor, may_be_learned: bool = False) -> None:
         """Note that the tensor's memory can change without an operation, so reads check it."""

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._python_dispatch import _disable_current_modes
+from torch.utils._pytree import tree_map_only
 
 from samebits.frameworks.torch import digest
 from samebits.frameworks.torch.kernels.modes import is_composite
@@ -56,6 +59,9 @@ _SCRATCH = {
     "_scaled_dot_product_efficient_attention": (2, 3),
     "_scaled_dot_product_flash_attention": (6, 7),
     "cudnn_batch_norm": (3,),
+    "flash_attn::_flash_attn_forward": (2, 3),
+    "flash_attn::_flash_attn_varlen_forward": (2, 3),
+    "flash_attn_3::_flash_attn_forward": (2, 3),
     "mkldnn_rnn_layer": (3,),
 }
 _COMPARISONS = {"equal", "allclose"}  # they give the program a result without a method of Tensor
@@ -87,7 +93,7 @@ class Operator:
 
         self.allocates = short in _ALLOCATORS and not any(a.is_out for a in arguments)
         self.resizes = short in _RESIZERS
-        self.scratch = _SCRATCH.get(short, ())
+        self.scratch = _SCRATCH.get(short or self.name, ())
         self.may_copy_later = short in ("_to_copy", "copy_")
         self.is_composite = schema is not None and is_composite(function)
         self.adopts = short == "set_"
@@ -200,6 +206,15 @@ def copy_of(tensor: Tensor) -> Tensor:
     if not digest.is_dense(tensor) or 0 in tensor.stride():
         return tensor.clone()
     return tensor.new_empty_strided(tensor.shape, tensor.stride()).copy_(tensor)
+
+
+@contextmanager
+def on_copies(values: Any) -> Iterator[Any]:
+    """Give copies of the tensors in some values, and undo the block's draws afterwards."""
+    devices = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
+    with _disable_current_modes(), torch.random.fork_rng(devices):
+        # Memory that is expanded cannot be written, and must keep its strides.
+        yield tree_map_only(Tensor, lambda t: t if 0 in t.stride() else copy_of(t), values)
 
 
 def tensors_in(value: object) -> list[Tensor]:

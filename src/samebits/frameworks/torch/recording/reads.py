@@ -35,8 +35,7 @@ class Reads:
         for name in (*_COPIES_OUT, *_SHARES_OUT, _PICKLE):
             patches.wrap(Tensor, name, partial(self._read_out, name))
         if self._follows_memory:
-            for name in "data_ptr", "share_memory_":
-                patches.wrap(Tensor, name, self._expose)
+            patches.wrap(Tensor, "share_memory_", self._expose)
         patches.on_import("safetensors.torch", self._hook_safetensors)
 
     def _read_out(

@@ -7,11 +7,8 @@ import weakref
 from collections.abc import Sequence
 from typing import Any
 
-import torch
-from torch import Tensor
-
 from samebits.frameworks.torch.private_names import on_import
-from samebits.frameworks.torch.recording.operators import Operator, copy_of
+from samebits.frameworks.torch.recording.operators import Operator, on_copies
 from samebits.frameworks.torch.recording.tracer import Tracer
 from samebits.probe.patches import Function, Patches
 
@@ -23,14 +20,12 @@ class Region(Operator):
         is_backward = graph.fx_kwargs.get("is_backward")
         mutated = sorted(graph.mutated_input_idxs)
 
-        def on_copies(*args: Any, graph: Any) -> list[Any]:
-            """For a repeat. A graph may use any of its inputs as scratch space, and may draw."""
-            devices = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
-            with torch._C._DisableTorchDispatch(), torch.random.fork_rng(devices):
-                copies = [_scratch_copy(value) for value in args]
+        def repeat(*args: Any, graph: Any) -> list[Any]:
+            """A graph may use any of its inputs as scratch space, and may draw."""
+            with on_copies(args) as copies:
                 return [run(graph, list(copies)), [copies[position] for position in mutated]]
 
-        super().__init__(on_copies, f"torch.compile::{'backward' if is_backward else 'forward'}")
+        super().__init__(repeat, f"torch.compile::{'backward' if is_backward else 'forward'}")
         self.written = [(position, "") for position in mutated]
         self.is_repeatable = not re.search(r"ops\._?c10d", graph.source_code)
         # The graph empties the list that it is given, to free each input as soon as it can.
@@ -53,8 +48,3 @@ def follow(tracer: Tracer, patches: Patches) -> None:
         patches.wrap(module.CompiledFxGraph, "__call__", call)
 
     on_import(patches, "torch._inductor.output_code", wrap)
-
-
-def _scratch_copy(value: Any) -> Any:
-    """Memory that is expanded cannot be written, and must keep its strides."""
-    return copy_of(value) if isinstance(value, Tensor) and 0 not in value.stride() else value

@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_map_only
 
 from samebits.frameworks.torch import digest
 from samebits.frameworks.torch.geometry import geometry_of
@@ -63,7 +64,7 @@ class Tracer(Mode):
         self._is_sized = sizing is not None and sizing.operations_at is not None
         self._operators: dict[int, Operator] = {}
         self._collectives = Collectives(provenance)
-        self._regions: dict[int, Call] = {}  # the compiled one that each thread is in
+        self._regions: dict[int, Call] = {}  # the compiled or foreign call that each thread is in
         self._hooks: list[tuple[Callable[[Operator], bool], Hook]] = []
         self.add_hook(lambda operator: operator.draws, _note_generator)
 
@@ -194,8 +195,12 @@ class Tracer(Mode):
     def is_watching(self) -> bool:
         """Tell whether an operation that ran here and now would be recorded."""
         recorder = self._session.recorder
-        is_busy = self._context.is_capturing or get_ident() in self._regions
+        is_busy = self._context.is_capturing or self.is_in_a_region()
         return bool(recorder and recorder.active and self.is_entered() and not is_busy)
+
+    def is_in_a_region(self) -> bool:
+        """Tell whether this thread is inside a call that is recorded as a whole."""
+        return get_ident() in self._regions
 
     def record_region(self, operator: Operator, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         """Run a compiled region, and record only its inputs and outputs.
@@ -209,14 +214,39 @@ class Tracer(Mode):
         with inspecting(self._session):
             self._before(operator, call)
             targets = operator.targets(args, kwargs)
-        self._regions[get_ident()] = call
-        try:
-            result = operator.run(call)
-        finally:
-            del self._regions[get_ident()]
+        result = self._run_as_a_whole(operator, call)
         with inspecting(self._session):
             self._write(operator, call, targets, result)
         return result
+
+    def record_foreign(
+        self, operator: Operator, args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> Any:
+        """Run a kernel that has no schema. The arguments that it changes are among its outputs."""
+        recorder = self._session.recorder
+        assert recorder is not None
+        call, before = Call(recorder, self._context, operator.name), []
+        with inspecting(self._session):
+            # Memory that was never written is there to be filled.
+            inputs = tree_map_only(Tensor, self._provenance.unless_blank, (args, kwargs))
+            call.args, call.kwargs = inputs
+            self._read_arguments(operator, call, call.args)
+            given = {id(t): t for t in tensors_in([args, list(kwargs.values())])}.values()
+            # On a device all count as changed, since asking would wait for it.
+            before = [(t, digest.of_dense(t) if t.is_cpu else None) for t in given]
+        call.args, call.kwargs = args, kwargs
+        result = self._run_as_a_whole(operator, call)
+        with inspecting(self._session):
+            changed = [t for t, old in before if old is None or digest.of_dense(t) != old]
+            self._write(operator, call, changed, result)
+        return result
+
+    def _run_as_a_whole(self, operator: Operator, call: Call) -> Any:
+        self._regions[get_ident()] = call
+        try:
+            return operator.run(call)
+        finally:
+            del self._regions[get_ident()]
 
     def _add_to_region(self, region: Call, operator: Operator, call: Call) -> None:
         """What a region draws or receives as it runs counts among its inputs."""
