@@ -109,6 +109,17 @@ def test_the_same_tokens_from_other_last_bits(compare, project, change, kind):
     assert compare(ONE, f"{ONE} {change}")["magnitude"]["kind"] == kind
 
 
+def test_labels_that_numpy_gets_wrong_do_not_hide_behind_rounding(compare, project):
+    project.write(
+        textwrap.dedent(TRAIN).replace("fused=False", "fused='fused' in sys.argv")
+        + "scores = model(x).detach().numpy()\n"
+        + "print((-scores if 'wrong' in sys.argv else scores).argmax(1))  # labels\n"
+    )
+    assert compare(ONE, f"{ONE} fused")["magnitude"]["kind"] == "rounding"
+    found = compare(f"{ONE} wrong", f"{ONE} fused")["magnitude"]
+    assert (found["kind"], found["line"]) == ("unclear", project.line("labels"))
+
+
 def test_neither_side_finds_the_files_of_the_other(compare, project):
     project.write(
         textwrap.dedent(TRAIN) + "assert not os.path.exists('last.pt')\n"

@@ -106,6 +106,7 @@ def test_a_folder_that_is_saved_in_the_middle_of_an_epoch(project, how, named):
     assert (report["verdict"], report["resumed_at"]) == ("diverged" if named else "identical", 5)
     assert summaries(report) == [named] * bool(named)
     assert names(project) == ["train.py"]
+    assert not any("something else" in note for note in report["notes"])
 
 
 @pytest.mark.exhaustive
@@ -115,6 +116,46 @@ def test_one_rank_that_forgets_its_generator(project):
     report = project.check(*RESTART, command=command)
     assert (report["resumed_at"], report["first_difference"]["rank"]) == (5, 1)
     assert summaries(report) == ["the global generator of `torch` was not restored"]
+
+
+PYTHON_STATE = """
+import os, random, sys
+import numpy as np
+import torch
+
+torch.manual_seed(0), random.seed(0)
+model, lost = torch.nn.Linear(4, 1), sys.argv[1]
+optimizer = torch.optim.SGD(model.parameters(), 0.05)
+loader = torch.utils.data.DataLoader(torch.randn(24, 4), 8)
+state = {"epoch": 0, "count": 0, "mixing": np.random.default_rng(0), "seen": []}
+if os.path.exists("last.pt"):
+    weights, saved, chance = torch.load("last.pt", weights_only=False)
+    model.load_state_dict(weights), random.setstate(chance)
+    state |= {name: value for name, value in saved.items() if name != lost}
+while state["epoch"] < 3:
+    for x in loader:
+        state["count"] += 1
+        state["seen"].append(x * float(state["mixing"].beta(1, 1)) + state["count"])
+        batch = torch.cat(state["seen"][-3:])
+        optimizer.zero_grad()
+        (model(batch).square().mean() / 99).backward()
+        optimizer.step()
+    state["epoch"] += 1
+    torch.save((model.state_dict(), state, random.getstate()), "last.pt")
+"""
+
+
+@pytest.mark.parametrize(
+    ("lost", "named"),
+    [
+        ("count", "something that this line depends on was not restored"),
+        ("mixing", "something that this line depends on was not restored"),
+        ("seen", "data that was gathered in earlier steps was not restored"),
+    ],
+)
+def test_python_state_is_not_blamed_on_a_loader(project, lost, named):
+    project.write(PYTHON_STATE)
+    assert summaries(project.check(*RESTART, command=("python", "train.py", lost))) == [named]
 
 
 BY_HAND = """

@@ -347,6 +347,34 @@ def test_a_model_that_only_predicts(compare, line_of):
     assert (found.kind, found.line) == ("real", line_of("gelu"))
 
 
+@torch.no_grad()
+def folded(words):
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Linear(6, 8), nn.BatchNorm1d(8), nn.Linear(8, 4)).eval()
+    model[1].running_var.fill_(2)
+    if "fused" in words:
+        model[0], model[1] = nn.utils.fuse_linear_bn_eval(*model[:2]), nn.Identity()
+    model(torch.randn(12, 6)).softmax(0 if "axis" in words else 1).numpy()  # folded
+
+
+def test_other_weights_that_predict_the_same_are_not_blamed(compare, line_of):
+    found = compare("", "fused axis", folded).magnitude
+    assert (found.kind, found.line) == ("real", line_of("folded"))
+
+
+def test_half_of_a_harmless_change_is_not_blamed_for_its_rounding(compare):
+    def split(words):
+        torch.manual_seed(0)
+        model, x = nn.Linear(6, 4), torch.randn(16, 6)
+        optimizer, parts = torch.optim.SGD(model.parameters(), 0.1), 1 + ("twice" in words)
+        for batch in x.split(4 if "small" in words else 8)[:parts]:
+            (model(batch).square().mean() / parts).backward()
+        optimizer.step()
+
+    report = compare("", CommandLine(("train", "small"), (("twice", "1"),)), split)
+    assert report.findings[0].summary == "the gap comes with `twice=1` and `small`"
+
+
 def test_the_page_plots_the_gap_by_step_and_by_layer(compare):
     compare("", "tanh")
     report, comparison, sizes = compare.answer

@@ -77,15 +77,27 @@ class Seam:
     @cached_property
     def prefetched(self) -> Site | None:
         """The line that makes each step's data a step ahead, so that the resumed run lacks it."""
-        steps = self._whole.steps
-        recent = steps[self._step - 2].end if self._step > 1 else 0
-        span = slice(self._saved_at, steps[min(self._step + 1, len(steps) - 1)].end)
-        for spot in self._carried:
-            rows = spot.process.rows
-            is_data = spot.site.phase in _OF_DATA and spot.row >= recent
-            if is_data and rows.site[spot.row] in rows.site[span]:
-                return spot.site
-        return None
+        return next((spot.site for spot in self._carried_data if not self.gathered), None)
+
+    @cached_property
+    def gathered(self) -> Site | None:
+        """The line whose data of earlier steps only the whole run has, as in a replay buffer."""
+        recent = self._whole.steps[self._step - 2].end if self._step > 1 else 0
+        return next((spot.site for spot in self._carried_data if spot.row < recent), None)
+
+    def draws_only_seeds(self) -> bool:
+        """Tell whether torch's generator gave the whole run nothing but a loader's seeds."""
+        if not (self._has_rows and self._differing):
+            return False
+        draws = _draws(self._whole, self._saved_at, self._differing.outcome.at)
+        return all((s.site.op, s.site.phase) == ("aten::random_", "data") for s in draws)
+
+    @cached_property
+    def _carried_data(self) -> list[Spot]:
+        """Those of the carried values that are data, from a line that goes on making more."""
+        steps, sites = self._whole.steps, self._whole.rows.site
+        later = sites[self._saved_at : steps[min(self._step + 1, len(steps) - 1)].end]
+        return [s for s in self._carried if s.site.phase in _OF_DATA and sites[s.row] in later]
 
     @cached_property
     def carried(self) -> Spot | None:

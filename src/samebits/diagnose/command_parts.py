@@ -20,6 +20,11 @@ class Part(NamedTuple):
     b: Words
     variable: str | None = None
 
+    @property
+    def is_a_script(self) -> bool:
+        """Whether it is the program itself, which to blame would say nothing."""
+        return all(len(words) == 1 and words[0].endswith(".py") for words in (self.a, self.b))
+
     def __str__(self) -> str:
         first, second = (
             f"`{self.variable}={words[0]}`" if self.variable and words else f"`{shlex.join(words)}`"

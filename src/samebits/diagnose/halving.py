@@ -18,9 +18,10 @@ from samebits.run.experiment import CommandLine, RunError
 
 Trial = Callable[[list[Part]], Plan[bool]]
 
+_LIKE = 100  # times as large a gap is still taken for the same rounding
 _ADVICE = {
     "real": "if the sides should compute the same, look for a bug in what that turns on",
-    "rounding": "nothing needs mending; to get the same bits, make this the same on both sides",
+    "rounding": "to get the same bits, make this the same on both sides",
 }
 
 
@@ -31,7 +32,7 @@ def blame(sides: Sides, report: Report, gaps: Gaps, proof: Measured | None) -> P
     if not (isinstance(a, CommandLine) and isinstance(b, CommandLine)):
         return []
     parts = Parts(a, b)
-    if magnitude.kind == "unclear" or not parts.differing:
+    if magnitude.kind == "unclear" or all(part.is_a_script for part in parts.differing):
         return []
     step = proof.gap.step if proof else next(gaps.unequal(), gaps.all[0]).step
 
@@ -39,7 +40,7 @@ def blame(sides: Sides, report: Report, gaps: Gaps, proof: Measured | None) -> P
         purpose = f"the first side with {' and '.join(map(str, chosen))}"
         command, why = parts.mixed(chosen), "to see which difference matters"
         trace = yield from sides.run(command, purpose, why, operations_at=None, steps=step + 1)
-        is_there = _has_the_gap(Gaps(gaps.sides[0], RunSizes(trace)), proof)
+        is_there = _has_the_gap(Gaps(gaps.sides[0], RunSizes(trace)), proof, gaps)
         sides.journal.conclude("the gap is there" if is_there else "the gap is not there")
         return is_there
 
@@ -72,9 +73,12 @@ def _needed(parts: list[Part], kept: list[Part], brings_it: Trial) -> Plan[list[
     return first + (yield from _needed(second, kept + first, brings_it))
 
 
-def _has_the_gap(mixed: Gaps, proof: Measured | None) -> bool:
+def _has_the_gap(mixed: Gaps, proof: Measured | None, whole: Gaps) -> bool:
     if proof is None:
-        return any(mixed.unequal())
+        # Half of a harmless change, such as a smaller batch without more of them, is a real one.
+        found = list(mixed.unequal())
+        usual = (gap.gap for gap in whole.all if found and gap.step <= found[-1].step)
+        return 0 < max((gap.gap for gap in found), default=0) < _LIKE * max(usual, default=0)
     wanted = proof.gap
     # Another part may bring rounding that is coarser than this noise, but not a gap of this size.
     least = max(math.sqrt(wanted.gap * proof.noise), wanted.gap / 4)

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from samebits.compare import Comparison
+from samebits.compare.outputs import is_variable
 from samebits.compare.sizes.blind_spots import blind_spots
 from samebits.compare.sizes.gaps import Gap, Gaps, Stage
 from samebits.compare.sizes.judgement import NOT_BY_ENOUGH, Judgement, Measured, without_noise
 from samebits.compare.sizes.origin import Origin, origin_of
 from samebits.compare.sizes.series import RunSizes
+from samebits.compare.sizes.unsized import differing_outputs
 from samebits.report.fields import Magnitude
 from samebits.report.words import short_op, short_path, some
-from samebits.trace.events import LOSS, Phase, Site
+from samebits.trace.events import LOSS, PRINTED, Phase, Site
 
 _PHASES: dict[Stage, Phase] = {
     "initial": "setup",
@@ -95,7 +97,7 @@ def unclear(why: str, comparison: Comparison, site: Site | None = None) -> Magni
     return magnitude
 
 
-def notes_on(judgement: Judgement, gaps: Gaps) -> list[str]:
+def notes_on(judgement: Judgement, gaps: Gaps, comparison: Comparison) -> list[str]:
     """Say how far the judgement reaches."""
     notes = []
     for side, name in enumerate(("first", "second")):
@@ -109,6 +111,13 @@ def notes_on(judgement: Judgement, gaps: Gaps) -> list[str]:
         notes.append(f"it may begin from step {since} on: the trace has no sizes in between")
     if judgement.kind != "real" and min(run.eps for run in gaps.sides) > 1e-4:
         notes.append("half precision can hide a small change: float32 tells a thousand times more")
+    differing = differing_outputs(comparison) if judgement.kind == "rounding" else []
+    if written := [each.either[0] for each in differing if not is_variable(each.either[0])]:
+        names = dict.fromkeys("the printed text" if w.name == PRINTED else w.name for w in written)
+        notes.append(
+            f"different too, but not judged: {some(list(names))}. A mistake that is made after "
+            "values have left the framework can hide there"
+        )
     if judgement.kind == "rounding" and judgement.judged_until is not None:
         notes.append(
             f"warning: from step {judgement.judged_until} on, rounding alone carries the runs so "

@@ -65,6 +65,12 @@ _PREFETCHED = _Lost(
     "save the batch with the checkpoint, and restore it and the generator after the first fetch; "
     "or fetch each batch in the step that uses it",
 )
+_GATHERED = _Lost(
+    "data that was gathered in earlier steps was not restored",
+    "this line made it before the checkpoint, and only the uninterrupted run still trains on it",
+    "save and restore what holds it, such as a replay buffer or a queue",
+)
+_PICKS = "index", "select", "slice", "gather"  # words in the names of operations
 
 
 def unrestored(comparison: Comparison, states: States, has_other_cause: bool) -> list[Finding]:
@@ -153,6 +159,9 @@ def _of_inputs(
     """The loader's indices and the global generators, and what is fetched or drawn at the seam."""
     matter = _is_felt(comparison) or _is_in_inputs(comparison) or not is_explained
     strays = states.stray_generators() if matter else []
+    has_workers = any(process.role == "loader" for process in comparison.a.processes)
+    if not (has_workers or states.differs(BATCH)) and seam.draws_only_seeds():
+        strays = [part for part in strays if _name(part) != "torch"]
     # A state is read at the step, so it also differs if the runs draw more or less before that.
     one_sided = [part for part in strays if states.is_drawn_by_one_run(part)]
     yield from [_MODE] * any(part.startswith(f"{GENERATOR}:torch") for part in one_sided)
@@ -162,7 +171,6 @@ def _of_inputs(
     restored = {part: site for part in strays if (site := seam.restoring(_name(part)))}
     strays = [part for part in strays if part not in restored]
     # Workers fetch ahead too, but a resumed loader makes up for that.
-    has_workers = any(process.role == "loader" for process in comparison.a.processes)
     prefetched = None if has_workers or states.differs(BATCH) else seam.prefetched
     evaluation = seam.repeated_evaluation if restored else None
     if (batch := states.partings.get(BATCH)) and not evaluation:
@@ -178,6 +186,8 @@ def _of_inputs(
         yield _EVALUATION._replace(site=evaluation)
     if prefetched and not strays:
         yield _PREFETCHED._replace(site=prefetched)
+    if seam.gathered and not (strays or batch):
+        yield _GATHERED._replace(site=seam.gathered)
     if not (evaluation or prefetched):
         yield from (_out_of_step(_name(part), site, seam) for part, site in restored.items())
 
@@ -228,7 +238,8 @@ def _traced(comparison: Comparison, has_stray_input: bool, is_explained: bool) -
             "this draw starts from another state, and the global ones are in step",
             "save its `get_state()`, and restore it with `set_state`",
         )
-    if _is_in_inputs(comparison) and site.phase in ("setup", "data"):
+    is_a_number = kind == "arguments" and not any(word in site.op for word in _PICKS)
+    if _is_in_inputs(comparison) and site.phase in ("setup", "data") and not is_a_number:
         return shuffled
     if kind == "outcome" and _is_felt(comparison) and not is_explained:
         return _Lost(

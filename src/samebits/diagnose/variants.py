@@ -107,7 +107,7 @@ def _compare(sides: Sides) -> Plan[Answer]:
         found = place(first, (yield from _later_runs(sides, first, answer)), comparison.alignment)
     judgement = found.judgement
     report.magnitude = magnitude.described(judgement, found.gaps, comparison, found.origin)
-    report.notes[:0] = magnitude.notes_on(judgement, found.gaps)
+    report.notes[:0] = magnitude.notes_on(judgement, found.gaps, comparison)
     proof = judgement.proof if judgement.kind == "real" else None
     report.findings = yield from blame(sides, report, found.gaps, proof)
     return answer._replace(sizes=judgement.shown and sizes_of(found.measured, judgement.shown))

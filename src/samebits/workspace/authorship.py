@@ -8,6 +8,7 @@ from enum import Enum
 
 from samebits.workspace import content
 from samebits.workspace.authors import Authors
+from samebits.workspace.backup import Original
 from samebits.workspace.other_writers import OtherWriters
 
 
@@ -19,7 +20,7 @@ class Author(Enum):
     OTHER = "someone else"  # it stays
 
 
-def author_of(path: str, original_size: int, authors: Authors, others: OtherWriters) -> Author:
+def author_of(path: str, original: Original, authors: Authors, others: OtherWriters) -> Author:
     """Decide who wrote what is at the path."""
     authors.catch_up()
     status = os.lstat(path)
@@ -32,8 +33,9 @@ def author_of(path: str, original_size: int, authors: Authors, others: OtherWrit
         return Author.RUN
     if is_settled and version.is_fully_seen and others.are_ruled_out(path):
         return Author.RUN
-    if others.furthest(path) > original_size:  # it has added to the file
+    if others.furthest(path) > original.size:  # it has added to the file
         return Author.OTHER
     # Keeping each run's checkpoint would fill the disk, and nobody else adds to one.
-    is_checkpoint = is_settled and version.is_whole and content.is_large(status)
+    is_checkpoint = is_settled and version.is_whole
+    is_checkpoint &= original.is_hidden or content.is_large(status)  # an earlier run's name
     return Author.RUN if is_checkpoint else Author.UNSURE

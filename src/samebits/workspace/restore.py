@@ -360,7 +360,7 @@ class Restoration:
         return False
 
     def _author(self, path: str, original: Original) -> Author:
-        return author_of(path, original.size, self._authors, self._others)
+        return author_of(path, original, self._authors, self._others)
 
     def _displace(self, path: str, name: str) -> None:
         """Keep a copy for good, unless the check has the very same already."""

@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 from samebits.compare import Comparison
 from samebits.compare.alignment import site_key
-from samebits.compare.outputs import OutputMatcher
 from samebits.compare.sizes.gaps import Gap, Gaps
 from samebits.compare.sizes.judgement import LOUD, NOTHING, Measured
 from samebits.compare.sizes.series import RunSizes
+from samebits.compare.sizes.unsized import differing_outputs, unmoved_by_noise
 from samebits.probe.sizes import UNSIZED
 from samebits.registry import is_compiled
 from samebits.report.words import count, short_op
-from samebits.trace.events import Kept, Note, Site
+from samebits.trace.events import PRINTED, Kept, Note, Site
 from samebits.trace.process import Process
 
 _COARSE = 1e-3  # noise that can hide another rate of decay, or the like
@@ -50,6 +50,10 @@ def blind_spots(gaps: Gaps, typical: Measured, comparison: Comparison) -> Iterat
     yield from _unlike_reads(gaps)
     if typical.gap.stage == "prediction" and _has_other_results(gaps, comparison):
         yield BlindSpot(NOTHING)  # no rounding reached what was read, so none explains them
+    if written := unmoved_by_noise(gaps, comparison):
+        what = "what this line prints" if written.name == PRINTED else f"`{written.name}`"
+        why = f"{what} differs, though rounding alone leaves it as it is"
+        yield BlindSpot(f"{why}: if that is meant, leave it out with --ignore-output", written.site)
     if typical.noise > _COARSE and not gaps.is_split_otherwise:
         yield from _other_options(a.processes[0], b.processes[0], typical.gap.step)
 
@@ -81,10 +85,7 @@ def _has_other_learners(run: RunSizes) -> bool:
 def _has_other_results(gaps: Gaps, comparison: Comparison) -> bool:
     reads = [point for _, point in gaps.unequal_reads]
     reads += [series.first for side in gaps.unpaired for series in side if series.kind == "read"]
-    outputs = OutputMatcher(
-        comparison.a, comparison.b, comparison.alignment, comparison.ignored_outputs
-    )
-    return any(not point.site.library for point in reads) or bool(outputs.mismatches())
+    return any(not point.site.library for point in reads) or bool(differing_outputs(comparison))
 
 
 def _kept_by_one_side(gaps: Gaps) -> Iterator[BlindSpot]:
@@ -107,7 +108,7 @@ def _unlike_reads(gaps: Gaps) -> Iterator[BlindSpot]:
     predicted = {gap.step for gap in gaps.all if gap.stage == "prediction"}
     for step, point in gaps.unequal_reads:
         if step != last and step not in predicted and not gaps.is_split_otherwise:
-            yield BlindSpot("the sides read other numbers of values here", point.site)
+            yield BlindSpot("one side reads more values here, so none was judged", point.site)
     ours, theirs = (
         [s for s in side if s.kind == "read" and (last is None or s.first.sketch.step < last)]
         for side in gaps.unpaired

@@ -111,6 +111,8 @@ def judge(measured: Sequence[Measured]) -> Judgement:
         levels = {stage: _level_of(group) for stage, group in stages.items()}
         if proof := _proof(stages, levels):
             places = [*given, *(each for group in stages.values() for each in group)]
+            if proof.gap.stage == "read" and levels.get("prediction") == 0:
+                places = stages["read"]  # other weights that predict the same, as fused ones do
             return Judgement("real", _first_beyond(places, proof), proof)
         doubt = doubt or _doubt(stages, levels)
         results = [each for s in _DECISIVE for each in stages.get(s, ()) if each.gap.gap]
