@@ -44,6 +44,11 @@ $(OTHERS)/torch/ready: $(OTHERS)/ready
 		--target $(@D) torch
 	touch $@
 
+$(OTHERS)/trackers/ready: $(OTHERS)/ready
+	$(OTHERS)/bin/python -m pip install --quiet --upgrade --target $(@D)/site-packages \
+		mlflow-skinny wandb
+	touch $@
+
 .venv-torch-%/ready: pyproject.toml
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet --editable '.[test]' torch==$*
@@ -68,7 +73,7 @@ test-slow: $(READY)
 	$(BIN)/python -m compileall -q src
 	$(BIN)/python $(PYTEST) -o 'python_files=slow_test_*.py'
 
-test-frameworks: $(OTHERS)/torch/ready
+test-frameworks: $(OTHERS)/torch/ready $(OTHERS)/trackers/ready
 	$(OTHERS)/bin/python -m compileall -q src
 	$(OTHERS)/bin/python $(PYTEST) -o 'python_files=others_test_*.py'
 

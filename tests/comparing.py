@@ -73,3 +73,11 @@ def bits(tensors):
         t.to_dense().cpu().flatten().contiguous().view(torch.uint8).numpy().tobytes()
         for t in tensors
     )
+
+
+def randn(*shape):
+    return torch.randn(shape, requires_grad=True)
+
+
+def randint(high, *shape):
+    return torch.randint(high, shape)

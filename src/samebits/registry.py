@@ -58,6 +58,13 @@ FRAMEWORKS = {
 _TORCH_COMPILE = Framework(
     "torch.compile", "torch", switch="call `samebits.deterministic()` before anything is compiled"
 )
+# Its backward kernel has no fixed order, so the forward pass has to choose another.
+_CUDNN_ATTENTION = Framework(
+    "PyTorch",
+    "torch",
+    switch="call `samebits.deterministic()`, or `torch.use_deterministic_algorithms(True)` without "
+    "`warn_only`, and allow attention another kernel than cuDNN's",
+)
 _FLASH_ATTENTION = Framework(
     "flash-attn",
     "flash_attn",
@@ -101,6 +108,8 @@ def framework_of(op: str) -> Framework | None:
     namespace = op.partition("::")[0].partition(".")[0]
     if namespace.startswith("flash_attn"):  # each of its versions has its own
         return _FLASH_ATTENTION
+    if namespace == "aten" and op.endswith("cudnn_attention_backward"):
+        return _CUDNN_ATTENTION
     known = *FRAMEWORKS.values(), _TORCH_COMPILE
     return next((found for found in known if found.namespace == namespace), None)
 

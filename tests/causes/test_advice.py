@@ -7,8 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from comparing import bits, values_and_gradients
-from hazard_samples import MAKERS, randint, randn, sample
+from comparing import bits, randint, randn, values_and_gradients
 from manual import PAGES
 from torch.nn import functional as F
 
@@ -17,6 +16,7 @@ from samebits.api.modes import applying
 from samebits.causes.racy_kernel.advice import remedies_for
 from samebits.compare.hazards import hazards_of
 from samebits.frameworks.torch.cuda.hazards import HAZARDS
+from samebits.frameworks.torch.cuda.samples import MAKERS, sample
 from samebits.probe.places import Unit
 from samebits.remedies import Call, Edit
 from samebits.run.experiment import Experiment

@@ -101,7 +101,8 @@ def test_an_extra_turn_of_a_loop_is_a_parting(line_of):
     assert (first.line, first.other_run.line) == (line_of("done"), line_of("again"))
 
 
-def test_a_step_that_a_scaler_skips_in_one_run_is_followed_to_the_overflow(line_of):
+@pytest.mark.parametrize("clips", [False, True])
+def test_a_step_that_a_scaler_skips_in_one_run_is_followed_to_the_overflow(line_of, clips):
     def program(run):
         weight = torch.ones(3, requires_grad=True)
         optimizer, scaler = torch.optim.SGD([weight], lr=0.1), torch.amp.GradScaler("cpu")
@@ -109,6 +110,9 @@ def test_a_step_that_a_scaler_skips_in_one_run_is_followed_to_the_overflow(line_
             x = torch.full((3,), 1e38 if run % 2 and step == 1 else 1.0)  # overflows
             optimizer.zero_grad()
             scaler.scale((weight * x).mean()).backward()
+            if clips:
+                scaler.unscale_(optimizer)
+                torch.nn.utils.clip_grad_norm_([weight], 1.0)
             scaler.step(optimizer)
             scaler.update()
 

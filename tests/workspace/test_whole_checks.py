@@ -147,6 +147,11 @@ def test_nothing_is_uploaded(project):
         import os, huggingface_hub as hub, torch
         name = hub.create_repo("someone/model", token="none").repo_id
         hub.HfApi().upload_file(path_or_fileobj=b"x", path_in_repo="x", repo_id=name, token="none")
+        hub.move_repo(name, "someone/else", token="none")
+        hub.delete_file("x", name, token="none")
+        bucket = hub.create_bucket("someone/runs", token="none").bucket_id
+        hub.batch_bucket_files(bucket, add=[(b"x", "x")], delete=["y"], token="none")
+        hub.delete_bucket(bucket, token="none")
         assert os.environ["WANDB_MODE"] == "offline"
         print(torch.ones(1).item())
     """)
@@ -158,7 +163,7 @@ def test_nothing_is_uploaded(project):
     try:
         report = project.check(env=env)
         assert (report["verdict"], requests) == ("identical", [])
-        assert "uploads to the Hugging Face Hub were skipped" in report["notes"]
+        assert "uploads and other changes to the Hugging Face Hub were skipped" in report["notes"]
         project.run("python", "train.py", env=env)
         assert requests == ["/api/repos/create"]
     finally:

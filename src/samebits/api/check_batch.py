@@ -47,7 +47,7 @@ def check_batch(
         except Exception as error:
             return Report(reason=f"the model raised {error!r}\n{traceback.format_exc().strip()}")
     report = Report(verdict="identical", complete=True, runs_launched=test.calls)
-    report.compared.processes = 1
+    report.compared.processes, report.simulated = 1, diagnosis.rehearsal.is_on()
     report.compared.devices = sorted({str(row.device) for row in inputs.samples[0].values()})
     add_findings(report, [test])
     report.fix = Fix(None, "; ".join(test.fix), test.is_verified) if test.fix else None

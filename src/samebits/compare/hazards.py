@@ -16,11 +16,14 @@ def hazards_of(run: Trace, with_cured: bool = False) -> list[GpuHazard]:
     `with_cured` is for a run that had a pin which the user has yet to add.
     """
     lines: dict[tuple[str, str | None, int | None], list[Hazard]] = defaultdict(list)
+    modules: dict[object, dict[str, None]] = defaultdict(dict)
     for process in run.processes:
         for event in process.all(Hazard):
             site = process.sites[event.site]
             if not event.is_cured or (with_cured and event.under_flag != "fixed"):
-                lines[site.op, short_path(site.file), site.line].append(event)
+                lines[line := (site.op, short_path(site.file), site.line)].append(event)
+                if site.module and any(_severity(event)):
+                    modules[line][site.module] = None
     worst = {line: max(events, key=_severity) for line, events in lines.items()}
     return [
         GpuHazard(
@@ -30,6 +33,7 @@ def hazards_of(run: Trace, with_cured: bool = False) -> list[GpuHazard]:
             event.under_flag,
             event.replaced,
             event.when,
+            list(modules[line]),
         )
         for line, event in sorted(worst.items(), key=lambda item: -sum(_severity(item[1])))
         if any(_severity(event))

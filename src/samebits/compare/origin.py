@@ -223,13 +223,16 @@ class Walker:
         self, one: Process, other: Process, step: int
     ) -> tuple[Spot | None, Spot | None] | None:
         """Find the first operations at which the main threads differ, in this step."""
-        last = None
+        last: tuple[Spot, Spot] | None = None
+        overflow: Pair | None = None
         for a, b in zip_longest(self._lookup(one).path(step), self._lookup(other).path(step)):
             if a is None or b is None or site_key(a.site) != site_key(b.site):
-                if last and (decider := _differing_flag(*last)):
+                if decider := overflow or (last and _differing_flag(*last)):
                     self._deciders[a, b] = decider
                 return a, b
             last = a, b
+            if "non_finite_check" in a.site.op:  # gradients are often clipped before that decides
+                overflow = overflow or _differing_flag(a, b)
         return None
 
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import re
+import sys
 from functools import partial
 from typing import Any
 
@@ -10,19 +12,16 @@ from samebits.probe.patches import Function
 from samebits.probe.session import Session
 from samebits.trace.events import Note
 
-_HUB_WRITES = (
-    "create_branch",
-    "create_commit",
-    "create_repo",
-    "create_tag",
-    "delete_branch",
-    "delete_repo",
-    "delete_tag",
-    "preupload_lfs_files",
-    "super_squash_history",
-    "upload_file",
-    "upload_folder",
-    "upload_large_folder",
+# The first words of the Hub's calls that change anything there, or that start paid work.
+_HUB_WRITES = re.compile(
+    r"(accept|add|batch|cancel|change|comment|copy|create|delete|disable|duplicate|edit|enable|"
+    r"grant|hide|merge|move|pause|permanently|preupload|reject|rename|request|rerun|restart|resume|"
+    r"run(?!_as_future)|scale|set|super|suspend|trigger|update|upload)_.*|unlike"
+)
+_MLFLOW_ADDRESSES = (
+    ("_tracking_service", "get_tracking_uri"),
+    ("_tracking_service", "_resolve_tracking_uri"),
+    ("_model_registry", "_resolve_registry_uri"),
 )
 
 
@@ -35,7 +34,8 @@ def offline_environment(scratch: str) -> dict[str, str]:
         "COMET_START_ONLINE": "0",
         "COMET_OFFLINE_DIRECTORY": scratch,
         "CLEARML_OFFLINE_MODE": "1",
-        "MLFLOW_TRACKING_URI": "sqlite:///" + os.path.join(scratch, "mlflow.db"),
+        "MLFLOW_TRACKING_URI": "file:" + os.path.join(scratch, "mlruns"),  # needs no SQL packages
+        "MLFLOW_ALLOW_FILE_STORE": "true",
     }
     return {name: value for name, value in variables.items() if os.environ.get(name) != "disabled"}
 
@@ -49,15 +49,32 @@ def block(session: Session) -> None:
         is_disabled = "disabled" in (kwargs.get("mode"), os.environ.get("WANDB_MODE"))
         return init(*args, **kwargs | {"mode": "disabled" if is_disabled else "offline"})
 
-    def choose_store(choose: Function, /, uri: object) -> Any:
-        return choose(local_store)
+    def use_artifact(use: Function, run: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """An offline run refuses this. Fetch the artifact, without recording that it was used."""
+        if not run.offline:
+            return use(run, *args, **kwargs)
+        given = dict(zip(("artifact_or_name", "type"), args, strict=False)) | kwargs
+        if not isinstance(wanted := given["artifact_or_name"], str):
+            return wanted
+        own = {"entity": run.entity, "project": run.project}
+        api = sys.modules["wandb"].Api({name: value for name, value in own.items() if value})
+        return api.artifact(wanted, given.get("type"))
+
+    def keep_local(name: str, module: Any) -> None:
+        patches.wrap_if_present(module, name, lambda *args, **kwargs: local_store)
 
     def skip(hub: Any, name: str, original: Function, /, *args: Any, **kwargs: Any) -> Any:
         if session.recorder is not None:
-            session.recorder.once(Note("uploads to the Hugging Face Hub were skipped"))
-        if name == "create_repo":  # callers go on to use the repository's name
-            repository = kwargs.get("repo_id") or next(arg for arg in args if isinstance(arg, str))
-            return hub.RepoUrl(repository if "/" in repository else f"offline/{repository}")
+            session.recorder.once(
+                Note("uploads and other changes to the Hugging Face Hub were skipped")
+            )
+        if name in ("create_repo", "create_bucket"):  # callers go on to use its name
+            given = [kwargs.get("repo_id"), kwargs.get("bucket_id"), *args]
+            made = next(arg for arg in given if isinstance(arg, str))
+            made = made if "/" in made else f"offline/{made}"
+            if name == "create_repo":
+                return hub.RepoUrl(made)
+            return sys.modules["huggingface_hub"].BucketUrl(f"buckets/{made}")
         commit = hub.CommitInfo(f"{hub.constants.ENDPOINT}/offline/skipped/commit/0", "", "", "0")
         if not kwargs.get("run_as_future"):
             return commit
@@ -67,11 +84,14 @@ def block(session: Session) -> None:
 
     def hook_hub(hub: Any) -> None:
         for owner in hub.HfApi, hub:  # the module's functions are bound methods made at import
-            for name in _HUB_WRITES:
+            for name in filter(_HUB_WRITES.fullmatch, dir(hub.HfApi)):
                 patches.wrap_if_present(owner, name, partial(skip, hub, name))
 
     patches.on_import("wandb", lambda wandb: patches.wrap_if_present(wandb, "init", start_wandb))
     patches.on_import(
-        "mlflow", lambda mlflow: patches.wrap_if_present(mlflow, "set_tracking_uri", choose_store)
+        "wandb.sdk.wandb_run", lambda module: patches.wrap(module.Run, "use_artifact", use_artifact)
     )
+    # Every client of MLflow's asks these where to go, whatever address it was given.
+    for module, name in _MLFLOW_ADDRESSES:
+        patches.on_import(f"mlflow.tracking.{module}.utils", partial(keep_local, name))
     patches.on_import("huggingface_hub.hf_api", hook_hub)

@@ -189,6 +189,7 @@ class GpuHazard(_Fields):
     under_framework_flag: UnderFlag
     replaced: bool
     varies_when: str
+    modules: list[str] = field(default_factory=list)
 
 
 @dataclass

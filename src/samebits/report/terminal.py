@@ -9,7 +9,7 @@ from rich.text import Text
 
 from samebits.report import phrases
 from samebits.report.fields import UNKNOWN, Finding, FirstDifference, Fix, Magnitude, Results
-from samebits.report.words import at, printable, short_op, source_lines
+from samebits.report.words import at, printable, short_op, some, source_lines
 
 _ROWS_SHOWN = 8
 _HEADLINE = {"identical": "bold green", "diverged": "bold red", "inconclusive": "bold yellow"}
@@ -148,11 +148,12 @@ def _hazards(report: Results) -> Text | None:
             hazard.varies,
             hazard.under_framework_flag,
             "replaces it" if hazard.replaced else "-",
+            some(hazard.modules) if hazard.modules else "",
         )
         for hazard in report.gpu_hazards
     ]
     headings = "on CUDA:", "operation", "calls", "varies", "framework's flag", "samebits"
-    return _table(headings, rows)
+    return _table((*headings, "layers" * any(row[-1] for row in rows)), rows)
 
 
 def _table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> Text | None:

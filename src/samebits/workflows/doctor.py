@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import platform
 import shutil
@@ -53,8 +54,8 @@ class Line(NamedTuple):
     is_fault: bool = False
 
 
-def examine() -> Iterator[Line]:
-    """Yield the versions, how files are protected, and which hooks work in each framework."""
+def examine(rehearses: bool = False) -> Iterator[Line]:
+    """Yield the versions, how files are protected, which hooks work, and what a GPU does."""
     versions = ", ".join(f"{name} {metadata.version(name)}" for name in _DEPENDENCIES)
     yield Line("samebits", "version", f"{__version__}, in {Path(__file__).parents[1]}")
     yield Line("samebits", "python", f"{platform.python_version()}, at {sys.executable}")
@@ -73,6 +74,21 @@ def examine() -> Iterator[Line]:
             for name in FRAMEWORKS:
                 if (_TRIALS / f"{name}_trial.py").exists():
                     yield from _hooks(name, python, Path(tempfile.mkdtemp(dir=scratch)))
+        yield from _gpu(next(iter(pythons.values())), rehearses, Path(scratch))
+
+
+def _gpu(python: str, rehearses: bool, folder: Path) -> Iterator[Line]:
+    """Try the table of hazards, the kernels and the digest, if PyTorch has a CUDA device."""
+    trial = str(shutil.copy(_TRIALS / "gpu_trial.py", folder))
+    command = [python, trial, "cpu" if rehearses else "cuda"]
+    with (log := folder / "gpu.log").open("wb") as errors:
+        settings = Settings(tempfile.mkdtemp(dir=folder))  # so that any Python finds samebits
+        with launch.start(command, settings, {}, stdout=subprocess.PIPE, stderr=errors) as program:
+            for line in filter(lambda line: line.startswith(b"["), program.stdout or ()):
+                yield Line("GPU", *json.loads(line))
+    if program.returncode and "No module named 'torch'" not in log.read_text(errors="replace"):
+        failure = f"ended with status {program.returncode}{logs.last_lines(log)}"
+        yield Line("GPU", "the trial", failure, is_fault=True)
 
 
 def _protection(folder: Path) -> Iterator[Line]:

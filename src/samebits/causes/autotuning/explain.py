@@ -14,7 +14,7 @@ from samebits.trace.reader import Trace
 
 SLOWER = "kernels that are not chosen by timing can be slower"
 _SUMMARIES = {
-    CUDNN: "`cudnn.benchmark` has each process time cuDNN's algorithms, and they add in other orders",
+    CUDNN: "`cudnn.benchmark` picks cuDNN's algorithms by timing, and each gives its own bits",
     TRITON: "this Triton kernel's configuration is chosen by timing, and each gives its own bits",
     INDUCTOR: "the compiler chooses among kernels by timing them whenever its cache is empty",
 }

@@ -2,18 +2,12 @@
 
 from __future__ import annotations
 
-import re
-
 from samebits.causes.findings import finding_at
 from samebits.causes.interfaces import Evident
+from samebits.causes.memory_pressure import OUT_OF_MEMORY
 from samebits.compare import Comparison
 from samebits.remedies import Edit
 from samebits.report.fields import Finding
-
-_OUT_OF_MEMORY = re.compile(
-    r"out ?of ?memory|MemoryError|(can't|cannot|failed to) allocate|not enough memory|bad_alloc",
-    re.I,
-)
 
 
 class MemoryPressure(Evident):
@@ -22,7 +16,7 @@ class MemoryPressure(Evident):
     def evident(self, comparison: Comparison) -> Finding | None:
         """Report runs that part where one of them ran out of memory."""
         raised = comparison.difference.raised if comparison.difference else None
-        if raised is None or not _OUT_OF_MEMORY.search(f"{raised.error} {raised.message}"):
+        if raised is None or not OUT_OF_MEMORY.search(f"{raised.error} {raised.message}"):
             return None
         return finding_at(
             comparison,

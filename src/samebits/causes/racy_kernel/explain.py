@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from dataclasses import replace
 
 from samebits.causes.findings import Proof, Wording, finding_at, finding_for
@@ -22,6 +23,7 @@ from samebits.trace.process import Process
 from samebits.trace.reader import Trace
 
 _REFUSES = "does not have a deterministic implementation"
+_NO_ROOM = "there was not enough memory to repeat it on the same inputs"
 _VARIES = "`{}` gave different results from identical inputs"
 
 
@@ -33,6 +35,7 @@ class RacyKernel(Testable, Measured, Evident, LastResort, Refused):
     def __init__(self) -> None:
         self._races: dict[Unit, Repeat] = {}
         self._phases: dict[Unit, Phase] = {}
+        self._layers: dict[Unit, dict[str, None]] = defaultdict(dict)  # in which it varied
         self._taken_apart: set[Unit] = set()  # compiled calls, for the race of one operation inside
 
     def measurement(self, case: Case) -> tuple[str, str, Steering] | None:
@@ -45,18 +48,26 @@ class RacyKernel(Testable, Measured, Evident, LastResort, Refused):
         return "repeating the operation", why, case.steering._replace(repeat=call)
 
     def learn(self, case: Case, run: Trace | None) -> str:
-        """Keep each operation that varied, with its longest series of repeats."""
+        """Keep each operation that varied, with its longest series of repeats.
+
+        The one that differed stays a suspect if there was no memory to repeat it.
+        """
         races, differing = self._races, _at_difference(case).unit
         for process in run.processes if run else ():
-            for repeat in (repeat for repeat in process.all(Repeat) if repeat.distinct > 1):
+            for repeat in (repeat for repeat in process.all(Repeat) if repeat.distinct != 1):
                 site = process.sites[repeat.site]
                 unit = Unit(CAUSE, site.op, site.file, site.line)
+                if not repeat.repeats and unit != differing:
+                    continue
+                self._layers[unit] |= {site.module: None} if site.module else {}
                 if unit not in races or repeat.repeats > races[unit].repeats:
                     races[unit], self._phases[unit] = repeat, site.phase
         has_inner = any(advice.switch_of(u.source) and not is_compiled(u.source) for u in races)
         if has_inner and is_compiled(differing.source):
             races.pop(differing, None)
             self._taken_apart.add(differing)
+        if differing in races and not races[differing].repeats:
+            return _NO_ROOM
         return some([f"{short_op(unit.source)} varies" for unit in races]) or "it did not vary"
 
     def sources(self, case: Case) -> set[str]:
@@ -117,16 +128,19 @@ class RacyKernel(Testable, Measured, Evident, LastResort, Refused):
         if case.difference.kind != "kernel" or suspect.unit not in self._races:
             return None
         words = self.word(suspect, case)
-        if framework := framework_of(suspect.unit.source):
+        if (framework := framework_of(suspect.unit.source)) and self._races[suspect.unit].repeats:
             mode = f"{framework.title}'s deterministic mode"
             edit = Edit(f"{mode} does not cure it: compute this another way")
             words = words._replace(remedies=[edit])
-        return self._finding(suspect, case, Proof("confirmed", ""), words)
+        return self._finding(suspect, case, Proof("likely", _NO_ROOM), words)
 
     def _finding(self, suspect: Suspect, case: Case, proof: Proof, words: Wording) -> Finding:
-        if race := self._races.get(suspect.unit):
+        if (race := self._races.get(suspect.unit)) and race.repeats:
             proof = Proof("confirmed", _evidence(race))
+        if len(layers := list(self._layers[suspect.unit])) > 1:
+            proof = proof.adding(f"; it varies in the layers {some(layers)}")
         finding = finding_for(suspect, case.difference, proof, words)
+        finding.module = next(iter(layers), None)
         finding.op = suspect.unit.source
         return finding
 

@@ -5,9 +5,9 @@ import torch
 from comparing import as_cuda, bits, values_and_gradients
 from frameworks.torch.cuda.test_rehearsal import EXACT
 from frameworks.torch.recording.test_forecast import CALLS, ROWS
-from hazard_samples import MAKERS, sample
 
 import samebits
+from samebits.frameworks.torch.cuda.samples import MAKERS, sample
 
 
 def on_gpu(function, *args):

@@ -4,7 +4,6 @@ import threading
 
 import pytest
 import torch
-from hazard_samples import HAS_FAKE_CUDA
 from helpers import train
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -14,6 +13,7 @@ import samebits
 from samebits.frameworks.torch import digest
 from samebits.frameworks.torch.cuda import buffer, portable
 from samebits.frameworks.torch.cuda.buffer import Buffer
+from samebits.frameworks.torch.cuda.samples import HAS_FAKE_CUDA
 
 
 def digest_of(tensor):

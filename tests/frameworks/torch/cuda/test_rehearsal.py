@@ -4,12 +4,12 @@ import warnings
 import numpy as np
 import pytest
 import torch
-from comparing import as_cuda, assert_alike, bits, values_and_gradients
-from hazard_samples import MAKERS, randint, randn, sample
+from comparing import as_cuda, assert_alike, bits, randint, randn, values_and_gradients
 from torch.nn import functional as F
 
 import samebits
 from samebits.frameworks.torch.cuda.hazards import HAZARDS
+from samebits.frameworks.torch.cuda.samples import MAKERS, sample
 from samebits.frameworks.torch.kernels import flag
 
 ROWS = {row.call: row for row in HAZARDS}

@@ -3,10 +3,10 @@
 import pytest
 import torch
 from comparing import as_cuda, assert_alike, bits, replaced, values_and_gradients
-from hazard_samples import MAKERS, sample
 
 import samebits
 from samebits.frameworks.torch.cuda.hazards import HAZARDS
+from samebits.frameworks.torch.cuda.samples import MAKERS, sample
 from samebits.frameworks.torch.kernels import catalogue
 
 # Dynamo takes no sparse tensor, and attention has no kernel of ours.

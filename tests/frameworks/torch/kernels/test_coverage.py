@@ -5,13 +5,13 @@ from contextlib import nullcontext
 import pytest
 import torch
 from comparing import as_cuda, assert_alike, bits, replaced, values_and_gradients
-from hazard_samples import HAS_FAKE_CUDA, MAKERS, SINCE_2_11, sample
 from torch._subclasses import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 import samebits
 from samebits.frameworks.torch.cuda.hazards import HAZARDS, assess, hazards_of
+from samebits.frameworks.torch.cuda.samples import HAS_FAKE_CUDA, MAKERS, SINCE_2_11, sample
 from samebits.frameworks.torch.kernels import flag, overrides
 from samebits.frameworks.torch.kernels.catalogue import REPLACEMENTS, DeclinedError
 from samebits.frameworks.torch.kernels.overrides import Arguments, family_of

@@ -7,11 +7,11 @@ from math import inf, nan
 import pytest
 import torch
 from comparing import assert_alike, replaced, values_and_gradients
-from hazard_samples import MAKERS, sample
 from torch.nn import functional as F
 from torch.utils._pytree import tree_map_only
 
 from samebits.frameworks.torch.cuda.hazards import HAZARDS
+from samebits.frameworks.torch.cuda.samples import MAKERS, sample
 from samebits.frameworks.torch.kernels import sampling, statistics, tensors
 from samebits.frameworks.torch.kernels.overrides import TORCH
 

@@ -7,12 +7,12 @@ import pytest
 import torch
 import torch._inductor.config
 from comparing import as_cuda, bits, replaced, values_and_gradients
-from hazard_samples import sample
 from torch._subclasses import FakeTensorMode
 from torch.nn import functional as F
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import samebits
+from samebits.frameworks.torch.cuda.samples import sample
 from samebits.frameworks.torch.kernels import flag
 from samebits.frameworks.torch.kernels.overrides import TORCH
 

@@ -4,14 +4,14 @@ from pathlib import Path
 
 import pytest
 import torch
-from comparing import values_and_gradients
-from hazard_samples import MAKERS, randint, randn, sample
+from comparing import randint, randn, values_and_gradients
 from helpers import wobble
 from torch import nn
 from torch.nn import functional as F
 
 import samebits
 from samebits.frameworks.torch.cuda.hazards import HAZARDS
+from samebits.frameworks.torch.cuda.samples import MAKERS, sample
 from samebits.frameworks.torch.kernels import flag
 from samebits.frameworks.torch.kernels.overrides import TORCH
 from samebits.frameworks.torch.recording import forecast
@@ -229,15 +229,37 @@ def test_a_hazard_can_fail_a_check_whose_runs_agree(project):
     assert re.search(r"train.py:1 +median", done.stdout)
 
 
+def test_the_layers_behind_one_line_are_named():
+    def work():
+        torch.manual_seed(0)
+        pads = [nn.ReflectionPad2d(n) for n in (3, 0, 3)]
+        x = randn(2, 4, 9, 9)
+        y = nn.Sequential(*pads)(x)
+        return torch.autograd.grad(y, x, torch.randn_like(y))
+
+    (hazard,) = samebits.check(work).gpu_hazards
+    assert hazard.modules == ["2", "0"]
+    with samebits.rehearse_cuda():
+        (finding,) = samebits.check(work).findings
+    assert finding.module == "2" and finding.evidence.endswith("in the layers 2, 0")
+
+
 def test_the_docs_hold_the_table():
     page = (Path(__file__).parents[4] / "docs" / "gpu-hazards.md").read_text()
     words = {True: "yes", False: "no"}
     rows = [
-        (r.call, r.when, r.under_flag, words[bool(r.reordering)], words[r.replaced])
+        (
+            r.call,
+            r.when,
+            r.under_flag,
+            words[bool(r.reordering)],
+            words[r.replaced],
+            r.seen_on or "read",
+        )
         for r in HAZARDS
     ]
     table = "".join(f"| {' | '.join(row)} |\n" for row in rows)
     if TORCH >= (2, 13):
-        assert f"|---|---|---|---|---|\n{table}\n" in page, table
+        assert f"|---|---|---|---|---|---|\n{table}\n" in page, table
     else:  # the flag did less
         assert all(f"| {call} | {when} |" in page for call, when, *_ in rows)

@@ -22,6 +22,7 @@ from samebits.frameworks.torch.batch.locate import Culprit, locate
 from samebits.frameworks.torch.batch.repro import repro_of
 from samebits.frameworks.torch.batch.saved_state import SavedState
 from samebits.frameworks.torch.batch.trials import POSITION, RACE, RANDOM, SIZE, Failure, Trials
+from samebits.frameworks.torch.cuda import by_shape, rehearsal
 from samebits.frameworks.torch.repro.script import Repro
 from samebits.frameworks.torch.structures import name_of
 from samebits.probe.patches import Patches
@@ -78,8 +79,10 @@ def diagnose(model: Callable[..., Any], inputs: Inputs, allows_dropout: bool = F
     With `allows_dropout`, all modules but the normalisations are tested out of training mode.
     """
     saved_state = SavedState()
-    trials = Trials(model, inputs, saved_state)
+    trials, rehearsed = Trials(model, inputs, saved_state), Patches()
     try:
+        if rehearsal.is_on():
+            by_shape.rehearse(rehearsed)
         _save_modules(model, trials, saved_state)
         with warnings.catch_warnings(record=True) as caught:
             warnings.filterwarnings("always", "samebits cannot vouch")
@@ -89,6 +92,7 @@ def diagnose(model: Callable[..., Any], inputs: Inputs, allows_dropout: bool = F
         )
         return diagnosis
     finally:
+        rehearsed.close()
         saved_state.restore_all()
 
 
@@ -116,6 +120,7 @@ def _diagnose(trials: Trials, remedies: Remedies, base: list[str]) -> Diagnosis:
     with remedies.applied(base):
         failures = trials.failures()
         notes, reason = list(_notes(trials)), None if failures else _why_untested(trials)
+        notes += [] if failures or reason else _forecast(trials)
     cures = [_cure(trials, remedies, base, failure) for failure in failures]
     culprits: list[Culprit | None] = []
     repro: Repro | str = "no operation was found guilty"
@@ -134,6 +139,16 @@ def _diagnose(trials: Trials, remedies: Remedies, base: list[str]) -> Diagnosis:
         notes.append(f"after `{'; '.join(fix)}`, {wording.summary(left[0])}; `{cure}` removes that")
         fix.append(cure)
     return Diagnosis(BatchTest(findings, fix, not left, reason, trials.calls, notes), repro)
+
+
+def _forecast(trials: Trials) -> list[str]:
+    """Say where a model that passed on a CPU would depend on its batch on CUDA."""
+    on_cpu = all(row.is_cpu for row in trials.inputs.samples[0].values())
+    if not on_cpu or invariant.is_on():
+        return []
+    steps = trials.observe(trials.inputs.samples, lambda spot, tensor: None)[1].steps
+    spots = [step.spot for step in steps if step.spot.op in by_shape.LIBRARIES]
+    return [wording.forecast(spots)] if spots else []
 
 
 def _is_leak(failure: Failure, cure: str | None) -> bool:

@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+import os
+from collections.abc import Sequence
+
 from samebits.frameworks.torch.batch.locate import Culprit
+from samebits.frameworks.torch.batch.observer import Spot
 from samebits.frameworks.torch.batch.trials import MIXING, POSITION, RACE, RANDOM, SIZE, Failure
+from samebits.frameworks.torch.cuda.by_shape import LIBRARIES
 from samebits.probe.sites import Where
 from samebits.remedies import INVARIANT
 from samebits.trace.events import BatchFinding
@@ -55,6 +60,19 @@ def finding(failure: Failure, culprit: Culprit | None, cure: str | None) -> Batc
         gap.largest if gap else None,
         failure.gap.largest,
         bool(culprit and culprit.is_exact),
+    )
+
+
+def forecast(spots: Sequence[Spot]) -> str:
+    """Warn of the calls whose kernels CUDA's libraries choose by shape."""
+    op, (file, line, _), module, _ = spots[0]
+    libraries = " and ".join(sorted({LIBRARIES[spot.op] for spot in spots}))
+    place = f" in `{module}`" if module else ""
+    place += f" at {os.path.basename(file)}:{line}" if file else ""
+    return (
+        f"on CUDA a sample may depend on its batch from `{op.removeprefix('aten::')}`{place} on, "
+        f"since the kernels of {libraries} are chosen by shape, and some round to TF32. "
+        f"`{INVARIANT}` is the remedy, and the rehearsal tries it"
     )
 
 

@@ -32,6 +32,7 @@ class Hazard(NamedTuple):
     under_flag: UnderFlag = "raises"
     replaced: bool = True  # by `samebits.deterministic()`
     cpu_kernels: tuple[str, ...] | None = None  # what the rehearsal overrides, if not `ops`
+    seen_on: str | None = None  # the GPU on which `samebits doctor` saw it vary
 
     def fixed(self, since: tuple[int, int] = (0, 0), replaced: bool = False) -> Hazard:
         """Mark the row as one that PyTorch's switch makes repeat, from the version `since` on."""
@@ -53,6 +54,17 @@ HARMLESS = {
     "torchvision::roi_align",
     "torchvision::roi_pool",
 }
+_REDUCTIONS = (
+    "c10d::allreduce",
+    "c10d::allreduce_coalesced",
+    "c10d::reduce_scatter",
+    "c10d::_reduce_scatter_base",
+    "c10d::reduce_scatter_tensor_coalesced",
+    "_c10d_functional::all_reduce",
+    "_c10d_functional::all_reduce_coalesced",
+    "_c10d_functional::reduce_scatter_tensor",
+    "_c10d_functional::reduce_scatter_tensor_coalesced",
+)
 _FLASH_BACKWARD = {
     "flash_attn": ("_flash_attn_backward", "_flash_attn_varlen_backward"),
     "flash_attn_2_cuda": ("bwd", "varlen_bwd"),
@@ -392,7 +404,7 @@ def _libraries() -> Iterator[Hazard]:
     )
     yield Hazard(
         "attention that is allowed only cuDNN's kernel",
-        (fused[2],),
+        (fused[2], "_cudnn_attention_backward"),
         "always, as far as is known",
         conditions.under_the_switch,
     ).silent(replaced=False)
@@ -400,6 +412,12 @@ def _libraries() -> Iterator[Hazard]:
         call=f"{attention.call} under `warn_only`", condition=conditions.attention_under_warning
     ).silent()
     yield attention.fixed(replaced=True)
+    yield Hazard(
+        "attention on nested tensors",
+        ("_flash_attention_backward", "_efficient_attention_backward", "_cudnn_attention_backward"),
+        "the keys span three or more blocks",
+        conditions.possibly,
+    ).fixed(replaced=True)
 
     products = "mm", "addmm", "_sparse_addmm", "mv", "addmv"
     yield Hazard(
@@ -419,9 +437,11 @@ def _libraries() -> Iterator[Hazard]:
         "never, but the switch demands `CUBLAS_WORKSPACE_CONFIG`",
         conditions.without_workspace,
     )
-    reductions = "c10d::allreduce", "_c10d_functional::all_reduce"
     nccl = Hazard(
-        "`all_reduce`, as in DDP", reductions, "NCCL picks its NVLS algorithm", conditions.possibly
+        "`all_reduce` and `reduce_scatter`, as in DDP and FSDP",
+        _REDUCTIONS,
+        "NCCL picks its NVLS algorithm",
+        conditions.possibly,
     )
     yield nccl.fixed() if TORCH >= (2, 9) else nccl.silent(replaced=False)
     yield COMPILED

@@ -59,13 +59,17 @@ def chosen_by_timing(op: Op, native: Function, call: Arguments) -> Any:
     """
     if call.output_mask or call.transposed:
         return native(call)
-    within = _timed_order(call.weight.shape, call.input.shape)
+    return native(in_order_of_channels(call, _timed_order(call.weight.shape, call.input.shape)))
+
+
+def in_order_of_channels(call: Arguments, within: Tensor) -> Arguments:
+    """Return a convolution's arguments, with each group's input channels in this order."""
     starts = torch.arange(call.groups, device="cpu")[:, None] * len(within)
     inputs, weight = (
         torch.empty_like(tensor).copy_(tensor.index_select(1, order))  # in the same layout
         for tensor, order in ((call.input, (starts + within).flatten()), (call.weight, within))
     )
-    return native(call.but(input=inputs, weight=weight))
+    return call.but(input=inputs, weight=weight)
 
 
 @cache

@@ -15,6 +15,8 @@ from samebits.frameworks.torch.kernels.overrides import TORCH, Arguments, Op
 from samebits.probe import sites
 from samebits.probe.patches import Function, Patches
 
+# Autograd's keys for the devices whose own kernels do not show what CUDA would run.
+WITHOUT_CUDA = ["AutogradCPU", *["AutogradMPS"] * torch.backends.mps.is_built()]
 _MARK = "_samebits_takes_other_route"
 _CUDNN_LONGEST_TARGET = 255
 _WITH_INDICES = torch.nn.functional.max_pool3d_with_indices.__code__
@@ -24,7 +26,8 @@ def watch(patches: Patches) -> None:
     """Mark the forward calls of `ctc_loss` and `max_pool3d` until `patches` is closed."""
     for family, handler in ("ctc_loss", _ctc), ("max_pool3d_with_indices", _max_pool3d):
         for op in overrides.overloads_of(family):
-            overrides.add(op, "AutogradCPU", handler, patches)
+            for key in WITHOUT_CUDA:
+                overrides.add(op, key, handler, patches)
 
 
 def takes_other_route(tensor: Tensor) -> bool:

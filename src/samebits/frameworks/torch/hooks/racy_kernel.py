@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
+from samebits.causes.memory_pressure import OUT_OF_MEMORY
 from samebits.causes.racy_kernel.inside import BYSTANDER, CAUSE, SUSPECT_SITE, Inside
 from samebits.frameworks.torch import digest, kernels
 from samebits.frameworks.torch.kernels import flash_attention
@@ -19,7 +20,7 @@ from samebits.frameworks.torch.recording.operators import Operator, copy_of, ten
 from samebits.frameworks.torch.recording.tracer import Run, Tracer
 from samebits.probe.session import Session
 from samebits.registry import is_compiled
-from samebits.trace.events import Note
+from samebits.trace.events import Note, Repeat
 from samebits.trace.gap import Flat, Gap, gap_between
 
 _INTEGERS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
@@ -42,7 +43,13 @@ def attach(inside: Inside, session: Session, tracer: Tracer | None) -> None:
         site = call.site("op")
         if plan := inside.repeats_for(call.name, call.identity, site, operator.is_builtin):
             again = partial(_run_on_copies, operator, call)
-            call.recorder.event(found := plan.run(site, again(), again, _digest, _gap))
+            try:
+                found = plan.run(site, again(), again, _digest, _gap)
+            except RuntimeError as error:
+                if not OUT_OF_MEMORY.search(str(error)):
+                    raise
+                found = Repeat(site, 0, 0, *Gap())
+            call.recorder.event(found)
             if found.distinct > 1 and is_compiled(call.name):
                 repeat_parts(call)
         return run(call)

@@ -57,7 +57,7 @@ class Forecast:
     def __init__(self, session: Session, tracer: Tracer) -> None:
         self._session = session
         self._owner: Recorder | None = None
-        self._lines: dict[tuple[str, Where, str, bool], _Line] = {}
+        self._lines: dict[object, _Line] = {}
         self._varying: dict[
             object, hazards.Hazard
         ] = {}  # examining data costs, so one "yes" is enough
@@ -73,19 +73,20 @@ class Forecast:
         routes.watch(patches)
         for family in hazards.ABOVE_AUTOGRAD:
             for op in overrides.overloads_of(family):
-                overrides.add(op, "AutogradCPU", self._examine_above_autograd, patches)
+                for key in routes.WITHOUT_CUDA:
+                    overrides.add(op, key, self._examine_above_autograd, patches)
 
     def _examine(self, operator: Operator, run: Run, call: Call) -> Any:
-        kind = call.where, call.key  # the key covers the operation and all its plain arguments
+        kind = call.where, call.module, call.key  # the key covers the plain arguments
         try:
             if row := self._varying.get(kind):
-                self._count(call.name, call.where, row, True)
+                self._count(call.name, call.where, row, True, call.module)
             elif (
                 not call.is_loading_data
                 and not _stays_on_host(call.args)
                 and (found := _assess(operator, call))
             ):
-                is_sure = self._count(call.name, call.where, *found)
+                is_sure = self._count(call.name, call.where, *found, call.module)
                 if is_sure and len(self._varying) < _MOST_REMEMBERED:
                     self._varying[kind] = found[0]
         except Exception as error:
@@ -115,7 +116,14 @@ class Forecast:
     def _count_compiled(self) -> None:
         self._count("torch.compile", sites.locate(), hazards.COMPILED, "possibly")
 
-    def _count(self, op: str, where: Where, row: hazards.Hazard, assessment: Assessment) -> bool:
+    def _count(
+        self,
+        op: str,
+        where: Where,
+        row: hazards.Hazard,
+        assessment: Assessment,
+        module: str | None = None,
+    ) -> bool:
         """Count one call, and tell whether its line is now known to vary."""
         recorder = self._session.recorder
         if recorder is None or not recorder.active or recorder.role.role == "loader":
@@ -124,9 +132,10 @@ class Forecast:
             self._owner, self._lines = recorder, {}
             recorder.closing_events.append(self._totals)
         is_cured = hazards.is_cured(row)
-        key = op, where, row.call, is_cured
+        key = op, where, module, row.call, is_cured
         if (line := self._lines.get(key)) is None:
-            line = self._lines[key] = _Line(recorder.site(op, "arrival", where), row, is_cured)
+            site = recorder.site(op, "arrival", where, module)
+            line = self._lines[key] = _Line(site, row, is_cured)
         line.calls += 1
         line.unwritten += 1
         varies = _worst([_answer_now(assessment, line), _later_answers(line)])

@@ -144,6 +144,5 @@ class ForeignKernels:
 
 
 def _address_in(value: object) -> int:
-    return (
-        (value.value or 0) if type(value) is ctypes.c_void_p else value if type(value) is int else 0
-    )
+    address = value.value if type(value) is ctypes.c_void_p else value
+    return address if type(address) is int else 0

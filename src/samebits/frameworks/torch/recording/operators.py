@@ -44,6 +44,9 @@ _OVERWRITERS = {
 # These update running statistics without saying so in their schemas.
 _NORMALISERS = {
     "batch_norm",
+    "batch_norm_gather_stats",  # these three are SyncBatchNorm's
+    "batch_norm_gather_stats_with_counts",
+    "batch_norm_update_stats",
     "cudnn_batch_norm",
     "instance_norm",
     "miopen_batch_norm",

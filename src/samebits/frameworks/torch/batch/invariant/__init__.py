@@ -56,6 +56,11 @@ def begin(patches: Patches) -> None:
         _active[0].enter_this_thread(patches)
 
 
+def is_on() -> bool:
+    """Tell whether the mode is in force in this process."""
+    return _shared.users > 0
+
+
 def _set_up(patches: Patches) -> None:
     mode = Invariant()
     _active.append(mode)
