@@ -30,6 +30,7 @@ def offline_environment(scratch: str) -> dict[str, str]:
     variables = {
         "WANDB_MODE": "offline",
         "WANDB_DIR": scratch,
+        "WANDB_SILENT": "true",  # its lines hold the run's random name
         "NEPTUNE_MODE": "offline",
         "COMET_START_ONLINE": "0",
         "COMET_OFFLINE_DIRECTORY": scratch,
