@@ -18,6 +18,7 @@ class KnownSource(NamedTuple):
     is_invasive: bool = False  # holding it may stall the program
     is_likely: bool = False
     is_serial_when_held: bool = False
+    can_be_pinned: bool = True  # if not, only a recording can hold it
 
 
 @cache

@@ -101,9 +101,10 @@ class SchedulingOrder(Testable, LastResort, Intermittent):
         """Use the words of the suspect's source."""
         known = self._known[suspect.unit.source]
         cost = f"the pin runs the jobs of {at(suspect.unit.file, suspect.unit.line)} one at a time"
+        pins = [Pin(inside.CAUSE, suspect.place)] if known.can_be_pinned else []
         return Wording(
             known.summary.format(suspect.detail),
-            [Edit(library_advice(suspect) or known.edit), Pin(inside.CAUSE, suspect.place)],
+            [Edit(library_advice(suspect) or known.edit), *pins],
             cost if known.is_serial_when_held else None,
         )
 
@@ -126,7 +127,8 @@ class SchedulingOrder(Testable, LastResort, Intermittent):
         """Warn of the first source that is known to race only now and then."""
         for suspect in sighted(inside.CAUSE, run):
             if doubt := self._known[suspect.unit.source].doubt:
-                return f"{at(*suspect.unit[2:])} {doubt}; these runs agreed, but others may not"
+                what = doubt.format(suspect.detail)
+                return f"{at(*suspect.unit[2:])} {what}; these runs agreed, but others may not"
         return None
 
     def last_resort(self, case: Case) -> Finding | None:

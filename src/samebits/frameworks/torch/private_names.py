@@ -26,7 +26,8 @@ AT_START = {
         _AutoDispatchBelowADInplaceOrView _DisableAutocast _DisableFuncTorch
         _DisablePythonDispatcher _DisableTorchDispatch _ExcludeDispatchKeyGuard
         _FunctionBase._sequence_nr _SetExcludeDispatchKeyGuard _TorchDispatchModeKey.FAKE
-        _VariableFunctions.empty _autograd._get_sequence_nr _current_autograd_node
+        _VariableFunctions.empty _activate_gpu_trace _autograd._get_sequence_nr
+        _current_autograd_node _get_accelerator
         _current_graph_task_id _disabled_torch_function_impl _dispatch_has_kernel
         _dispatch_has_kernel_for_dispatch_key _dispatch_tls_set_dispatch_key_excluded
         _get_cudnn_benchmark _get_cudnn_deterministic _get_cudnn_enabled

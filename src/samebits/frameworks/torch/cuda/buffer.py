@@ -14,7 +14,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from samebits.frameworks.torch.cuda import portable
+from samebits.frameworks.torch.cuda import devices, portable
 
 Adder = Callable[[Tensor, Tensor, int], None]
 
@@ -48,7 +48,8 @@ class _Page:
         self.waiting: list[tuple[Later, int]] = []
 
     def read(self) -> None:
-        with torch.cuda.stream(self.stream) if self.stream else nullcontext():
+        module = devices.module_of(self.sums.device)
+        with devices.own_wait(), module.stream(self.stream) if module else nullcontext():
             sums = torch._C.TensorBase.tolist(self.sums[: len(self.waiting)])
         for (later, header), value in zip(self.waiting, sums, strict=True):
             later.value = header ^ value % 2**64
@@ -70,10 +71,10 @@ class Buffer:
     def add(self, tensor: Tensor, header: int) -> Later:
         """Start digesting a tensor without waiting. The result will be XORed with `header`."""
         device = tensor.device
-        is_cuda = tensor.is_cuda and torch.cuda.is_initialized()
-        key = device, torch.cuda.current_stream(device) if is_cuda else None
+        module = devices.module_of(device)
+        key = device, module.current_stream(device) if module else None
         later = Later(self)
-        with self._lock, torch.cuda.device(device) if is_cuda else nullcontext():
+        with self._lock, module.device(device) if module else nullcontext():
             page = self._pages.get(key) or self._pages.setdefault(key, _Page(*key))
             trouble = self._launch(portable.words_of(tensor), page)
             page.waiting.append((later, header))

@@ -13,6 +13,7 @@ from torch.utils._pytree import tree_map_only
 from samebits.causes.memory_pressure import OUT_OF_MEMORY
 from samebits.causes.racy_kernel.inside import BYSTANDER, CAUSE, SUSPECT_SITE, Inside
 from samebits.frameworks.torch import digest, kernels
+from samebits.frameworks.torch.cuda import devices
 from samebits.frameworks.torch.kernels import flash_attention
 from samebits.frameworks.torch.recording import replay
 from samebits.frameworks.torch.recording.call import Call
@@ -42,6 +43,10 @@ def attach(inside: Inside, session: Session, tracer: Tracer | None) -> None:
     def repeat(operator: Operator, run: Run, call: Call) -> Any:
         site = call.site("op")
         if plan := inside.repeats_for(call.name, call.identity, site, operator.is_builtin):
+            for device in {tensor.device for tensor in tensors_in(call.args)}:
+                devices.finish(
+                    device
+                )  # an input that is still being written is not the kernel's fault
             again = partial(_run_on_copies, operator, call)
             try:
                 found = plan.run(site, again(), again, _digest, _gap)

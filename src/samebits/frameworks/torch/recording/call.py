@@ -75,6 +75,7 @@ class Call:
         "name",
         "needs_grad",
         "recorder",
+        "time",
         "where",
     )
 
@@ -91,6 +92,7 @@ class Call:
         # Gradients and a model's buffers count as its parameters do.
         self.learned = self.module is not None or self._phase == "backward"
         self.needs_grad = False  # one of its inputs does
+        self.time = 0  # in the order of launches on devices
         self.drew = False  # it used random numbers
         self.bytes_before: int | None = None  # of the storage that it resizes
         self._context = context

@@ -12,6 +12,7 @@ from samebits.frameworks.torch import digest
 from samebits.frameworks.torch.cuda.buffer import Digest
 from samebits.frameworks.torch.geometry import Geometry, geometry_of, span_of
 from samebits.frameworks.torch.recording.call import Block, Call, Value
+from samebits.frameworks.torch.recording.streams import Streams
 from samebits.probe.session import Session
 from samebits.trace.digest import of_values
 from samebits.trace.events import RowKind
@@ -26,6 +27,7 @@ class Provenance:
 
     def __init__(self, session: Session) -> None:
         self._session = session
+        self.streams: Streams | None = None  # in a check, once there may be a device
         self._read_out: deque[int] = deque(maxlen=256)
         self._numpy_has_learned = False
 
@@ -101,6 +103,7 @@ class Provenance:
         # tensor that differs elsewhere.
         is_part = tensor.numel() < size_before
         is_read = is_part or (block.exposed and _is_worth_rechecking(tensor))
+        is_read = is_read and not (self.streams and self.streams.is_unfinished(tensor))
         content = digest.of_dense(tensor) if is_read else digest.of_call(key, call.digests)
         _remember(block, geometry, call.output("view", call.form_of(tensor), key, content))
 

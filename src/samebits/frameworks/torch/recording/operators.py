@@ -121,9 +121,9 @@ class Operator:
         self.outs = {argument.name for argument in arguments if argument.is_out}
         returns = [str(result.type) for result in schema.returns] if schema else ["Tensor"]
         has_result = self.written or self.compares or any("Tensor" in r for r in returns)
-        self.is_ignored = (
-            namespace == "profiler" or is_idle or not (has_result or self.is_collective)
-        )
+        self.keeps_memory = short == "record_stream"  # whose schema says that it writes
+        is_aside = namespace == "profiler" or is_idle or self.keeps_memory
+        self.is_ignored = is_aside or not (has_result or self.is_collective)
         is_passive = self.is_view or self.allocates or self.only_reshapes or self.compares
         self.is_repeatable = not (
             is_passive or self.draws or self.is_listwise or self.is_collective
@@ -156,9 +156,8 @@ class Operator:
     def unreadable(self, call: Call, result: Any) -> list[Tensor]:
         """Return the results whose bytes mean nothing, or have yet to come from a device."""
         if self.may_copy_later and result.is_cpu:
-            is_awaited = call.kwargs.get("non_blocking") or call.args[2:] == (True,)
-            is_from_device = is_awaited and not all(t.is_cpu for t in tensors_in(call.args))
-            return [result] if is_from_device else []
+            is_from_device = not all(t.is_cpu for t in tensors_in(call.args))
+            return [result] if is_from_device and is_non_blocking(call) else []
         return [result[position] for position in self.scratch]
 
     def without_scratch(self, result: Any) -> Any:
@@ -180,6 +179,11 @@ class Operator:
             index = torch.cuda.current_device() if device.index is None else device.index
             return torch.cuda.default_generators[index]
         return None
+
+
+def is_non_blocking(call: Call) -> bool:
+    """Tell whether a copy was asked to return before it is done."""
+    return bool(call.kwargs.get("non_blocking")) or call.args[2:] == (True,)
 
 
 def _has_number(value: Any) -> bool:

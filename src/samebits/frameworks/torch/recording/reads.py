@@ -43,6 +43,7 @@ class Reads:
     ) -> Any:
         if getattr(self._thread, "is_reading", False):  # one of these methods calls another
             return method(tensor, *args, **kwargs)
+        is_racing = name != _PICKLE and self._is_racing(tensor)
         self._thread.is_reading = True
         try:
             result = method(tensor, *args, **kwargs)
@@ -52,8 +53,8 @@ class Reads:
         is_blank = name in _SHARES_OUT and self._follows_memory and self._share(tensor)
         if is_own_read(sites.direct_caller().f_code.co_filename, name == _PICKLE):
             return result
-        if is_blank and name != "__dlpack__":
-            # NumPy is probably about to fill it, so look when NumPy is done with it.
+        if (is_blank or is_racing) and name in _SHARES_OUT and name != "__dlpack__":
+            # NumPy or a device has yet to fill it, so look when NumPy is done with it.
             weakref.finalize(result, self._outcomes.record, name, [tensor])
             return result
         kind = events.SAVE if name == _PICKLE else name
@@ -61,6 +62,12 @@ class Reads:
         if name != _PICKLE and (recorder := self._outcomes.recorder()):
             recorder.stop_after_read()
         return result
+
+    def _is_racing(self, tensor: Tensor) -> bool:
+        if streams := self._provenance.streams:
+            with inspecting(self._session):
+                return streams.before_read(unwrapped(tensor))
+        return False
 
     def _share(self, tensor: Tensor) -> bool:
         """Mark memory that can now change unseen. Tells whether it was never written."""

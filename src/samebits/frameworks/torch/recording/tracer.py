@@ -23,6 +23,7 @@ from samebits.frameworks.torch.recording.context import Context
 from samebits.frameworks.torch.recording.memory import Provenance
 from samebits.frameworks.torch.recording.operators import PLAIN_TYPES, Operator, tensors_in
 from samebits.frameworks.torch.recording.outcomes import Outcomes, inspecting
+from samebits.frameworks.torch.recording.streams import Streams
 from samebits.frameworks.torch.unobserved import reaching_the_trace, shape_of, untraced
 from samebits.probe.patches import Function
 from samebits.probe.session import Session
@@ -123,6 +124,8 @@ class Tracer(Mode):
                 return func(*args, **kwargs)
             region = self._regions.get(get_ident()) if self._regions else None
             if operator.is_ignored and not (region and operator.waits):
+                if operator.keeps_memory and self._provenance.streams:
+                    self._provenance.streams.keep(args[0])
                 return func(*args, **kwargs)
             if self._context.is_capturing:
                 return self._captured(operator, args, kwargs)
@@ -157,6 +160,7 @@ class Tracer(Mode):
         result = _run(operator, call)
         try:
             self._after(operator, call, result, elements)
+            self._launched(operator, call, result)
             if not call.recorder.on_main_thread():
                 self._context.follow(tensors_in(result))
         except Exception as error:
@@ -217,6 +221,7 @@ class Tracer(Mode):
         result = self._run_as_a_whole(operator, call)
         with inspecting(self._session):
             self._write(operator, call, targets, result)
+            self._launched(operator, call, result)
         return result
 
     def record_foreign(
@@ -230,7 +235,7 @@ class Tracer(Mode):
             # Memory that was never written is there to be filled.
             inputs = tree_map_only(Tensor, self._provenance.unless_blank, (args, kwargs))
             call.args, call.kwargs = inputs
-            self._read_arguments(operator, call, call.args)
+            self._before(operator, call)
             given = {id(t): t for t in tensors_in([args, list(kwargs.values())])}.values()
             # On a device all count as changed, since asking would wait for it.
             before = [(t, digest.of_dense(t) if t.is_cpu else None) for t in given]
@@ -239,6 +244,7 @@ class Tracer(Mode):
         with inspecting(self._session):
             changed = [t for t, old in before if old is None or digest.of_dense(t) != old]
             self._write(operator, call, changed, result)
+            self._launched(operator, call, result)
         return result
 
     def _run_as_a_whole(self, operator: Operator, call: Call) -> Any:
@@ -262,6 +268,9 @@ class Tracer(Mode):
         return result
 
     def _learn(self, function: Any) -> Operator:
+        has_device = torch._C._get_accelerator().type != "cpu"  # a plug-in adds its own later
+        if has_device and self._session.checking and not self._provenance.streams:
+            self._provenance.streams = Streams(self._session)
         return self._operators.setdefault(id(function), self.hooked(Operator(function)))
 
     def hooked(self, operator: Operator) -> Operator:
@@ -273,6 +282,8 @@ class Tracer(Mode):
 
     def _before(self, operator: Operator, call: Call) -> list[tuple[int, list[int]]]:
         """Read the inputs. A listwise operator counts as one call, with its own key, an element."""
+        if streams := self._provenance.streams:
+            streams.before(operator, call)
         if operator.resizes and digest.is_dense(call.args[0]):
             call.bytes_before = call.args[0].untyped_storage().nbytes()
         if not operator.is_listwise:
@@ -325,6 +336,10 @@ class Tracer(Mode):
         else:
             targets = operator.targets(call.args, call.kwargs) if operator.written else []
             self._write(operator, call, targets, result)
+
+    def _launched(self, operator: Operator, call: Call, result: Any) -> None:
+        if streams := self._provenance.streams:
+            streams.after(operator, call, tensors_in(result))
 
     def _after_reshape(self, operator: Operator, call: Call) -> None:
         tensor = call.args[0]
