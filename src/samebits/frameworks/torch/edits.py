@@ -6,14 +6,24 @@ import ast
 from collections.abc import Iterator
 
 from samebits.edits.change import Change, as_seed, imported
-from samebits.edits.editing import argument, remove, remove_argument, replace, set_keywords
+from samebits.edits.editing import (
+    argument,
+    insert_after,
+    insert_before,
+    remove,
+    remove_argument,
+    replace,
+    set_keywords,
+)
 from samebits.edits.faults import Editor, Fault
 from samebits.edits.seeding import seedings_of
 from samebits.edits.seeds.new import seeds_for
 from samebits.edits.syntax.names import last_name, qualified
 from samebits.edits.syntax.program import Program
 from samebits.edits.syntax.source import parent, text_of
-from samebits.frameworks.torch.sources import RESEEDING, UNORDERED_LOADER
+from samebits.frameworks.torch.sources import EARLY_REUSE, MISSING_WAIT, RESEEDING, UNORDERED_LOADER
+
+_ALL_STREAMS = "this waits for every stream; `wait_stream` or `record_stream` keeps more overlap"
 
 
 def _ordered_loader(fault: Fault, program: Program) -> Iterator[Change]:
@@ -52,4 +62,17 @@ def _seeded(fault: Fault, program: Program) -> Iterator[Change]:
             yield replace(call, f"{seeder}({seed.text}){result}") + seed.change
 
 
-EDITORS: dict[str, Editor] = {UNORDERED_LOADER.name: _ordered_loader, RESEEDING.name: _seeded}
+def _waiting(fault: Fault, program: Program) -> Iterator[Change]:
+    """The trace tells at which line to wait, but not what the program calls its streams."""
+    insert = insert_before if fault.clues.source == MISSING_WAIT.name else insert_after
+    for statement in program.statements_at(fault.place)[:1]:
+        wait = f"{imported('torch')}.accelerator.synchronize()"
+        yield insert(statement, wait).noting(_ALL_STREAMS)
+
+
+EDITORS: dict[str, Editor] = {
+    UNORDERED_LOADER.name: _ordered_loader,
+    RESEEDING.name: _seeded,
+    MISSING_WAIT.name: _waiting,
+    EARLY_REUSE.name: _waiting,
+}

@@ -114,3 +114,10 @@ def test_an_ordinary_fault_is_found_and_fixed_on_a_device(check):
     report = check(TRAIN, "seed")
     assert [cause for cause, _ in causes(report)] == ["unseeded-rng"]
     assert report["fix"]["verified"]
+
+
+def test_the_patch_waits_before_the_line(project, packages):
+    project.write(TRAIN)
+    env = {"PYTHONPATH": str(packages)}
+    done = project.run("samebits", "fix", "--", "python", "train.py", "wait", env=env)
+    assert "+    torch.accelerator.synchronize()\n     scaled = " in done.stdout, done.stderr
