@@ -12,15 +12,22 @@ OTHERS := .venv-others
 PRELOAD := $(wildcard src/samebits/workspace/preload/*.[ch])
 # ALL=1 adds the slowest variants of tests.
 PYTEST := -m pytest -n 2 --dist worksteal $(if $(ALL),--exhaustive)
-# A suite is a prefix of the files' names. These two also take some files of other suites.
+# A suite is a prefix of the files' names. This one also takes some files of other suites.
 CUDA_BUILD_FILES := cuda_build_test_*.py kernels/test_coverage.py cuda/test_device_digest.py
-GPU_FILES := gpu_test_*.py cuda_build_test_*.py kernels/test_*.py batch/test_*.py \
-	kernels/slow_test_compiled.py kernels/slow_test_opinfo.py
+# The parts of `test-gpu`, the most telling first. REHEARSE=1 tries their set-up without a GPU.
+GPU_PARTS := $(addprefix test-gpu-,doctor demos overhead programs table kernels compiled speed)
+GPU := .venv-gpu
+GPU_DEVICE := $(if $(REHEARSE),cpu,cuda)
+GPU_PYTEST := $(GPU)/bin/python -m pytest -n auto --maxprocesses 8 --device $(GPU_DEVICE) \
+	$(if $(ALL),--exhaustive)
+GPU_PYTHON ?= 3.12
+GPU_PLATFORMS ?= manylinux_2_28_x86_64 manylinux2014_x86_64
+WHEELS := .wheels
 # The oldest and the newest PyTorch that are tested. Each takes 6 GB.
 VERSIONS := 2.9.1 2.14.1
 
 .PHONY: demo test test-sample test-all test-slow test-frameworks test-cuda-build \
-	test-versions test-gpu lint bench rates
+	test-versions gpu-wheels has-gpu test-gpu $(GPU_PARTS) lint bench rates
 
 $(READY): pyproject.toml constraints.txt $(PRELOAD)
 	$(PYTHON) -m venv .venv
@@ -84,12 +91,52 @@ test-versions: $(READY) $(VERSIONS:%=.venv-torch-%/ready)
 	$(BIN)/python $(PYTEST) -o 'python_files=versions_test_*.py'
 	for version in $(VERSIONS); do .venv-torch-$$version/bin/python $(PYTEST) || exit; done
 
-# With the machine's own PyTorch, in an environment that has `pip install -e '.[test]'`.
+# Run this where there is a network, and take the folder to the machine with the GPU.
+gpu-wheels:
+	$(PYTHON) -m pip download --quiet --dest $(WHEELS) --only-binary :all: \
+		--python-version $(GPU_PYTHON) $(GPU_PLATFORMS:%=--platform %) '.[gpu-test]' editables hatchling
+
+# It borrows the machine's own PyTorch, which may itself lie in a virtual environment.
+$(GPU)/ready: pyproject.toml $(PRELOAD)
+	$(PYTHON) -m venv --without-pip $(GPU)
+	$(PYTHON) -c 'import torch; print(torch.__path__[0] + "/..")' \
+		> $$(echo $(GPU)/lib/python*/site-packages)/machine.pth
+	$(PYTHON) -m pip --python $(GPU)/bin/python install --quiet \
+		$(if $(wildcard $(WHEELS)),--no-index --find-links $(WHEELS)) --editable '.[gpu-test]'
+	touch $@
+
 test-gpu:
-	$(PYTHON) -c 'import sys, torch; torch.cuda.is_available() or sys.exit("no CUDA device")'
-	$(PYTHON) -m pytest --exhaustive --device cuda -o 'python_files=$(GPU_FILES)'
-	$(PYTHON) benchmarks/overhead.py --device cuda resnet50
-	$(PYTHON) benchmarks/kernel_speed.py --device cuda
+	$(MAKE) --keep-going $(GPU_PARTS)
+
+$(GPU_PARTS): has-gpu
+
+has-gpu: $(GPU)/ready
+	$(GPU)/bin/python -c 'import torch; torch.empty(1, device="$(GPU_DEVICE)")'
+
+test-gpu-doctor:
+	$(GPU)/bin/samebits doctor $(if $(REHEARSE),--rehearse-cuda)
+
+test-gpu-demos:
+	$(GPU_PYTEST) -o 'python_files=gpu_test_demos.py'
+
+test-gpu-overhead:
+	$(GPU)/bin/python benchmarks/overhead.py --device $(GPU_DEVICE) --sets 1 \
+		$(if $(REHEARSE),mlp,resnet50 large_transformer)
+
+test-gpu-programs:
+	$(GPU_PYTEST) -o 'python_files=gpu_test_programs.py gpu_test_recording.py'
+
+test-gpu-table:
+	$(GPU_PYTEST) -o 'python_files=gpu_test_hazards.py cuda_build_test_*.py'
+
+test-gpu-kernels:
+	$(GPU_PYTEST) -o 'python_files=kernels/test_*.py batch/test_*.py'
+
+test-gpu-compiled:
+	$(GPU_PYTEST) -o 'python_files=kernels/slow_test_compiled.py kernels/slow_test_opinfo.py'
+
+test-gpu-speed:
+	$(GPU)/bin/python benchmarks/kernel_speed.py --device $(GPU_DEVICE)
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -14,7 +14,8 @@ from pathlib import Path
 
 WORKLOAD = Path(__file__).with_name("workload.py")
 OTHERS = "tf-compiled", "tf-eager", "jax-compiled", "jax-eager"
-STEPS = {"mlp": 500, "cnn": 20, "transformer": 20, **dict.fromkeys(OTHERS, 20), "resnet50": 20}
+FOR_GPUS = "resnet50", "large_transformer"
+STEPS = {"mlp": 500, "cnn": 20, "transformer": 20, **dict.fromkeys([*OTHERS, *FOR_GPUS], 20)}
 WARM_UP = 3
 
 
@@ -38,7 +39,7 @@ def variants(folder, workload, device):
             for level in ("ops", "steps")
         },
         "run": [*samebits, "run", *plain],
-        **({} if workload in OTHERS else peers),
+        **({} if workload in (*OTHERS, *FOR_GPUS) else peers),  # each copy takes a GPU's memory
     }
 
 

@@ -31,6 +31,13 @@ def transformer():
     return layers, torch.randn(8, 64, 256)
 
 
+def large_transformer():
+    """As large as GPT-2, for a GPU."""
+    layer = nn.TransformerEncoderLayer(768, 12, 3072, batch_first=True)
+    layers = [nn.TransformerEncoder(layer, 12), nn.Flatten(), nn.Linear(512 * 768, 10)]
+    return layers, torch.randn(16, 512, 768)
+
+
 def resnet50():
     layers, channels = [*block(3, 64, 7, 2), nn.ReLU(), nn.MaxPool2d(3, 2, 1)], 64
     for width, count in (64, 3), (128, 4), (256, 6), (512, 3):
@@ -61,7 +68,8 @@ class Bottleneck(nn.Module):
 def training_step(name, device):
     torch.set_num_threads(1)
     torch.manual_seed(0)
-    layers, batch = {make.__name__: make for make in (mlp, cnn, transformer, resnet50)}[name]()
+    makers = mlp, cnn, transformer, large_transformer, resnet50
+    layers, batch = {make.__name__: make for make in makers}[name]()
     model, batch = nn.Sequential(*layers).to(device), batch.to(device)
     labels = torch.randint(10, (len(batch),), device=device)
     optimizer = torch.optim.AdamW(model.parameters())

@@ -1,7 +1,5 @@
 """Whole programs on a GPU, through the real check."""
 
-from importlib import resources
-
 import pytest
 from helpers import causes
 
@@ -110,6 +108,16 @@ model = nn.Sequential(nn.Linear(64, 64), nn.GELU(), nn.Linear(64, 1)).cuda()
 train(torch.compile(model), lambda: torch.randn(32, 64, device="cuda"))
 """,
 }
+STREAMS = """
+torch.manual_seed(0)
+side, noise = torch.cuda.Stream(), torch.randn(4096, 4096, device="cuda") / 64
+def batch():
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
+        x = noise @ noise
+    return x.clone()  # guilty
+train(nn.Linear(4096, 8).cuda(), batch)
+"""
 
 
 @pytest.mark.parametrize("name", FAULTY)
@@ -137,12 +145,8 @@ def test_the_saved_script_shows_the_race_by_itself(project):
     assert "DIFFERENT" in done.stdout, done
 
 
-def test_a_texture_that_repeats_on_a_cpu_is_fixed_on_the_gpu(project):
-    example = (resources.files("samebits") / "examples" / "texture.py").read_text()
-    seed = "torch.manual_seed(0)"
-    project.write(example.replace(seed, f"{seed}; torch.set_default_device('cuda')"))
-    report = project.check()
-    lines = example.splitlines()
-    assert any("bicubic" in lines[line - 1] for _, line in causes(report)), report
-    assert {cause for cause, _ in causes(report)} == {"racy-kernel"}
-    assert report["fix"]["verified"] and not report["simulated"]
+def test_a_stream_that_does_not_wait_is_named_whether_or_not_it_shows(project):
+    project.write(HEAD + STREAMS)
+    report, line = project.check(), project.line("guilty")
+    is_noted = f"train.py:{line} uses a tensor without waiting" in str(report["notes"])
+    assert is_noted or causes(report) == [("scheduling-order", line)], report
