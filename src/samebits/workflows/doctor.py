@@ -30,6 +30,7 @@ from samebits.workspace.home import home, new_check_folder, remove_traces
 from samebits.workspace.runs import Workspace
 
 _TRIALS = Path(__file__).parents[1] / "examples" / "doctor"
+_ABSENT = "not installed"
 _DEPENDENCIES = "click", "filelock", "jinja2", "msgspec", "numpy", "psutil", "rich", "xxhash"
 _EMPTY_FILES = """import subprocess, sys
 open(sys.argv[1], "w").close()
@@ -70,11 +71,14 @@ def examine(rehearses: bool = False) -> Iterator[Line]:
             yield Line("files", "protection", str(error), is_fault=True)
         # A program often runs on another Python than samebits does.
         pythons = {os.path.dirname(p): p for p in (shutil.which("python"), sys.executable) if p}
+        with_torch = []
         for python in pythons.values():
-            for name in FRAMEWORKS:
-                if (_TRIALS / f"{name}_trial.py").exists():
-                    yield from _hooks(name, python, Path(tempfile.mkdtemp(dir=scratch)))
-        yield from _gpu(next(iter(pythons.values())), rehearses, Path(scratch))
+            for name in (name for name in FRAMEWORKS if (_TRIALS / f"{name}_trial.py").exists()):
+                for line in _hooks(name, python, Path(tempfile.mkdtemp(dir=scratch))):
+                    with_torch += [python] * (name == "torch" and line.value != _ABSENT)
+                    yield line
+        if with_torch:
+            yield from _gpu(with_torch[0], rehearses, Path(scratch))
 
 
 def _gpu(python: str, rehearses: bool, folder: Path) -> Iterator[Line]:
@@ -86,7 +90,7 @@ def _gpu(python: str, rehearses: bool, folder: Path) -> Iterator[Line]:
         with launch.start(command, settings, {}, stdout=subprocess.PIPE, stderr=errors) as program:
             for line in filter(lambda line: line.startswith(b"["), program.stdout or ()):
                 yield Line("GPU", *json.loads(line))
-    if program.returncode and "No module named 'torch'" not in log.read_text(errors="replace"):
+    if program.returncode:
         failure = f"ended with status {program.returncode}{logs.last_lines(log)}"
         yield Line("GPU", "the trial", failure, is_fault=True)
 
@@ -122,7 +126,7 @@ def _hooks(name: str, python: str, folder: Path) -> Iterator[Line]:
         program = launch.start(command, settings, {}, stdout=subprocess.PIPE, stderr=errors)
         done = program.communicate()[0].decode(errors="replace").splitlines()
     if program.returncode and f"No module named '{name}'" in log.read_text(errors="replace"):
-        yield Line(section, "version", "not installed")
+        yield Line(section, "version", _ABSENT)
         return
     launch.seal(command, settings, program.returncode)
     trace = Trace(trace_folder)

@@ -17,7 +17,7 @@ from samebits.frameworks.torch.kernels import flag, scans
 from samebits.frameworks.torch.kernels.overrides import TORCH, Arguments
 from samebits.trace.events import UnderFlag
 
-INSPECTED = (2, 5), (2, 7), (2, 9), (2, 10), (2, 13), (2, 14)
+INSPECTED = (2, 5), (2, 7), (2, 9), (2, 10), (2, 11), (2, 13), (2, 14)
 
 
 class Hazard(NamedTuple):
@@ -132,7 +132,7 @@ def _images() -> Iterator[Hazard]:
     by_cudnn = by_cudnn._replace(
         ops=("cudnn_grid_sampler_backward", *by_cudnn.ops), cpu_kernels=by_cudnn.ops
     )
-    yield by_cudnn if TORCH >= (2, 11) else by_cudnn.silent()
+    yield by_cudnn if TORCH >= (2, 12) else by_cudnn.silent()
     for n in 2, 3:
         yield _backward(
             f"`grid_sample`, {n}-D", f"grid_sampler_{n}d_backward", _TAPS, conditions.sampling
@@ -176,7 +176,7 @@ def _pooling() -> Iterator[Hazard]:
     op = "max_pool3d_with_indices_backward"
     yield _backward(
         "`max_pool3d` with `return_indices`", op, _MAXIMUM, conditions.sliding_maximum_with_indices
-    ).fixed(replaced=True)
+    ).fixed((2, 12), replaced=True)
     yield _backward("`max_pool3d`", op, _MAXIMUM, conditions.sliding_maximum)
     for n in 2, 3:
         yield _backward(
