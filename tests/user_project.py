@@ -28,6 +28,7 @@ class Project:
         self.env = os.environ | {
             "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
             "SAMEBITS_HOME": str(home),
+            "IPYTHONDIR": f"{home}-ipython",  # or a machine's first notebook would get a note
         }
         self.env.pop("PYTHONHASHSEED", None)
 
