@@ -152,6 +152,7 @@ def test_nothing_is_uploaded(project):
         bucket = hub.create_bucket("someone/runs", token="none").bucket_id
         hub.batch_bucket_files(bucket, add=[(b"x", "x")], delete=["y"], token="none")
         hub.delete_bucket(bucket, token="none")
+        print(hub.create_collection("runs", token="none").slug)
         assert os.environ["WANDB_MODE"] == "offline"
         print(torch.ones(1).item())
     """)

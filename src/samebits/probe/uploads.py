@@ -14,15 +14,27 @@ from samebits.trace.events import Note
 
 # The first words of the Hub's calls that change anything there, or that start paid work.
 _HUB_WRITES = re.compile(
-    r"(accept|add|batch|cancel|change|comment|copy|create|delete|disable|duplicate|edit|enable|"
-    r"grant|hide|merge|move|pause|permanently|preupload|reject|rename|request|rerun|restart|resume|"
-    r"run(?!_as_future)|scale|set|super|suspend|trigger|update|upload)_.*|unlike"
+    r"(accept|add|(un)?assign|batch|cancel|change|comment|copy|create|delete|disable|duplicate|"
+    r"edit|enable|grant|hide|merge|move|pause|permanently|preupload|reject|rename|request|rerun|"
+    r"restart|resume|run(?!_as_future)|scale|set|super|suspend|trigger|update|upload)_.*|unlike"
 )
 _MLFLOW_ADDRESSES = (
     ("_tracking_service", "get_tracking_uri"),
     ("_tracking_service", "_resolve_tracking_uri"),
     ("_model_registry", "_resolve_registry_uri"),
 )
+
+
+class _Skipped(str):
+    """The result of a skipped call: empty text, whose attributes and calls give the same."""
+
+    def __getattr__(self, name: str) -> _Skipped:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return self
+
+    def __call__(self, *args: Any, **kwargs: Any) -> _Skipped:
+        return self
 
 
 def offline_environment(scratch: str) -> dict[str, str]:
@@ -76,6 +88,8 @@ def block(session: Session) -> None:
             if name == "create_repo":
                 return hub.RepoUrl(made)
             return sys.modules["huggingface_hub"].BucketUrl(f"buckets/{made}")
+        if "CommitInfo" not in str(original.__annotations__.get("return")):
+            return _Skipped()
         commit = hub.CommitInfo(f"{hub.constants.ENDPOINT}/offline/skipped/commit/0", "", "", "0")
         if not kwargs.get("run_as_future"):
             return commit

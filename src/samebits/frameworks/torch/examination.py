@@ -37,9 +37,10 @@ def examine(device: str) -> Iterator[Result]:
         if device == "cpu":
             rehearsal.begin(patches)
         yield _attempt("the digest", lambda: _try_digest(device))
-        tried = [row for row in HAZARDS if row.call in samples.MAKERS]
+        tried = [row for row in HAZARDS if row.call in samples.MAKERS | samples.OF_CUDNN]
         yield from (_attempt(row.call, lambda row=row: _try_row(row, device)) for row in tried)  # type: ignore[misc]
-        yield Result("rows with no trial", f"{len(HAZARDS) - len(tried)} of {len(HAZARDS)}")
+        rest = [row.call for row in HAZARDS if row not in tried]
+        yield Result("rows with no trial", f"{len(rest)} of {len(HAZARDS)}: {'; '.join(rest)}")
 
 
 def _attempt(name: str, trial: Callable[[], tuple[list[str], list[str]]]) -> Result:

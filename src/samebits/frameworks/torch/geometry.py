@@ -5,7 +5,8 @@ from __future__ import annotations
 from functools import lru_cache
 from typing import Any
 
-from torch import Tensor
+import torch
+from torch import Tensor, UntypedStorage
 
 from samebits.frameworks.torch.unobserved import shape_of
 
@@ -15,6 +16,14 @@ Geometry = tuple[Any, ...]
 def geometry_of(tensor: Tensor) -> Geometry:
     """Return what tells one view of a storage from another: offset, shape, strides and dtype."""
     return tensor.storage_offset(), shape_of(tensor), tensor.stride(), tensor.dtype
+
+
+def view_of(storage: UntypedStorage, geometry: Geometry) -> Tensor:
+    """Return the tensor that lies so in a storage. No dispatch mode sees it being made."""
+    offset, shape, strides, dtype = geometry
+    with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction():
+        empty = torch._C._VariableFunctions.empty(0, dtype=dtype, device=storage.device)
+        return empty.set_(storage, offset, shape, strides)
 
 
 @lru_cache(maxsize=4096)

@@ -1,5 +1,7 @@
 """Whole checks of programs on a simulated device, whose streams really run late."""
 
+import json
+
 import pytest
 import simulated_device
 from helpers import causes
@@ -89,11 +91,10 @@ def test_a_program_that_waits_is_identical_with_no_warning(check):
     ("source", "forgets", "advice"),
     [
         (TRAIN, "wait", "wait_stream"),
-        (TRAIN, "download", "synchronize"),
         (UNBROKEN, "upload", "synchronize"),
         (UNBROKEN, "record", "record_stream"),
     ],
-    ids=["wait", "download", "upload", "record"],
+    ids=["wait", "upload", "record"],
 )
 def test_a_race_is_confirmed_at_its_line(check, source, forgets, advice):
     report = check(source, forgets)
@@ -102,10 +103,12 @@ def test_a_race_is_confirmed_at_its_line(check, source, forgets, advice):
     assert advice in report["findings"][0]["advice"]
 
 
-def test_a_race_that_does_not_show_is_reported_all_the_same(check):
-    report = check(TRAIN, "wait", lag=1)
+# One stream is always in time, and the other is always late.
+@pytest.mark.parametrize(("forgets", "lag"), [("wait", 1), ("download", 4000)])
+def test_a_race_that_does_not_show_is_reported_all_the_same(check, forgets, lag):
+    report = check(TRAIN, forgets, lag=lag)
     assert report["verdict"] == "identical"
-    assert f"train.py:{line_in(TRAIN, 'wait')} uses a tensor without waiting" in str(
+    assert f"train.py:{line_in(TRAIN, forgets)} uses a tensor without waiting" in str(
         report["notes"]
     )
 
@@ -121,3 +124,13 @@ def test_the_patch_waits_before_the_line(project, packages):
     env = {"PYTHONPATH": str(packages)}
     done = project.run("samebits", "fix", "--", "python", "train.py", "wait", env=env)
     assert "+    torch.accelerator.synchronize()\n     scaled = " in done.stdout, done.stderr
+
+
+def test_two_variants_are_sized_on_a_device(project, packages):
+    project.write(TRAIN)
+    project.write(TRAIN.replace("first_rows * 2", "first_rows * 2.1"), "other.py")
+    env = {"PYTHONPATH": str(packages), "SIMULATED_LAG": "1"}
+    sides = "python train.py", "python other.py"
+    done = project.run("samebits", "compare", "--json", "-", *sides, env=env)
+    size = json.loads(done.stdout)["magnitude"]
+    assert (size["kind"], size["step"]) == ("real", 0), done.stderr

@@ -1,5 +1,6 @@
 """What `deterministic()` does beside replacing kernels."""
 
+import pickle
 import threading
 import warnings
 
@@ -121,3 +122,8 @@ def test_compiling_for_cuda_meets_no_refusal():
             (4,),
             (5,),
         ]
+
+
+def test_a_compiled_model_that_is_pickled_holds_nothing_of_ours():
+    with samebits.deterministic():
+        assert b"samebits" not in pickle.dumps(torch.compile(torch.nn.Linear(2, 2)))

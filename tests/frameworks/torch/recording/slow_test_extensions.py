@@ -39,6 +39,7 @@ import flash_attn_2_cuda
 class FlashAttnFunc(torch.autograd.Function):
     @staticmethod
     def forward(ctx, x, deterministic):
+        ctx.save_for_backward(x)
         ctx.deterministic = deterministic
         return x.clone()
 
@@ -81,3 +82,20 @@ def test_a_racy_call_is_named_and_its_switch_is_the_fix(built):
 
 def test_a_call_that_repeats_is_identical(built):
     assert built.check(command=("python", "train.py", "steady"))["verdict"] == "identical"
+
+
+def test_a_head_too_wide_for_the_deterministic_pass_is_not_forced(built):
+    built.write(
+        """
+        import samebits, torch
+        from flash_attn_interface import FlashAttnFunc
+        samebits.deterministic()
+        for width in 192, 256:
+            y = FlashAttnFunc.apply(torch.ones(2, width, requires_grad=True), False)
+            print(y.grad_fn.deterministic)
+        """,
+        "wide.py",
+    )
+    done = built.run("python", "wide.py")
+    assert done.stdout.split() == ["True", "False"]
+    assert "no deterministic backward pass" in done.stderr

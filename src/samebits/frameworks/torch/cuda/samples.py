@@ -92,6 +92,11 @@ def _attention() -> Sample:
     return F.scaled_dot_product_attention, *(_randn(1, 2, 400, 16) for _ in range(3))
 
 
+def _lstm(x: Tensor, *weights: Tensor) -> Any:
+    state = [x.new_zeros(1, 16, 8)] * 2
+    return torch.lstm(x, state, [w / 8 for w in weights], False, 1, 0.0, True, False, False)
+
+
 def _without_gradients(function: Any, *args: Tensor) -> Sample:
     return function, *(arg.detach() for arg in args)
 
@@ -173,6 +178,15 @@ MAKERS: dict[str, Callable[[], Sample]] = {
         _randn(20, 8),
     ),
 }
+# These vary only if cuDNN so chooses, so the rehearsal has no counterpart.
+OF_CUDNN: dict[str, Callable[[], Sample]] = {
+    "backward of a convolution; transposed convolution": lambda: (
+        partial(F.conv2d, padding=1),
+        _randn(16, 8, 32, 32),
+        _randn(8, 8, 3, 3),
+    ),
+    "`LSTM`, `GRU`, `RNN`": lambda: (_lstm, _randn(50, 16, 8), _randn(32, 8), _randn(32, 8)),
+}
 # Of these, any of several values is a right result.
 WITH_TIES = {"`scatter`", "`x[index] = values`", "`index_copy`"}
 WITH_TIES |= {call for call in MAKERS if "median" in call or "unpool" in call}
@@ -186,7 +200,7 @@ HAS_FAKE_CUDA = torch.backends.cuda.is_built() and TORCH >= (2, 10)
 def sample(call: str, device: str = "cpu", dtype: torch.dtype = torch.float32) -> Sample:
     """Return the function and the arguments for one row."""
     torch.manual_seed(0)
-    function, *args = MAKERS[call]()
+    function, *args = (MAKERS | OF_CUDNN)[call]()
     return function, *(
         arg.detach()
         .to(device, dtype if arg.is_floating_point() else None)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from typing import Any
 
 import torch
@@ -19,13 +20,15 @@ _TUNERS = *_OF_CHOICES, "max_autotune_pointwise", "coordinate_descent_tuning"
 
 def attach(inside: Inside, session: Session, tracer: Tracer | None) -> None:
     """Hook `cudnn.benchmark` and `torch.compile`."""
+    made_at: dict[int, sites.Where] = {}  # not on the compiler, which is pickled with its model
 
     def set_benchmark(original: Function, is_on: bool, /) -> None:
         original(is_on and not inside.holds(CUDNN, sites.locate()))
 
     def create(original: Function, compiler: Any, /, *args: Any, **kwargs: Any) -> None:
         original(compiler, *args, **kwargs)
-        compiler._samebits_where = sites.locate()
+        made_at[id(compiler)] = sites.locate()
+        weakref.finalize(compiler, made_at.pop, id(compiler), None)
 
     def compile_graph(
         original: Function, compiler: Any, graph: Any, inputs: Any, /, **kwargs: Any
@@ -47,7 +50,7 @@ def attach(inside: Inside, session: Session, tracer: Tracer | None) -> None:
         is_timed = any(map(is_on, _TUNERS)) or not all(t.is_cpu for t in tensors_in(inputs))
         if is_on("deterministic") or not is_timed:
             return {}
-        if inside.holds(INDUCTOR, getattr(compiler, "_samebits_where", None) or sites.locate()):
+        if inside.holds(INDUCTOR, made_at.get(id(compiler)) or sites.locate()):
             has_switch = hasattr(config, "deterministic")  # from torch 2.10
             return {"deterministic": True} if has_switch else dict.fromkeys(_TUNERS, False)
         # A choice from a cache would hide the timing. The kernels themselves stay cached.

@@ -13,13 +13,14 @@ from collections.abc import Callable
 from functools import partial
 from importlib.machinery import EXTENSION_SUFFIXES, ExtensionFileLoader
 from types import BuiltinFunctionType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, UntypedStorage
 from torch.utils._pytree import tree_map_only
 
 from samebits.frameworks.torch import digest
+from samebits.frameworks.torch.geometry import Geometry, geometry_of, span_of, view_of
 from samebits.frameworks.torch.recording.memory import Provenance
 from samebits.frameworks.torch.recording.operators import Operator, on_copies, tensors_in
 from samebits.frameworks.torch.recording.outcomes import inspecting
@@ -43,12 +44,35 @@ class Foreign(Operator):
 
     def __init__(self, name: str) -> None:
         def repeat(*args: Any, _run: Function, **kwargs: Any) -> Any:
-            with on_copies((args, kwargs)) as (args, kwargs):
+            with on_copies((args, kwargs), partial(_in_copied_storage, {})) as (args, kwargs):
                 return [_run(*args, **kwargs), args, list(kwargs.values())]
 
         super().__init__(repeat, name)
         self.draws = True  # as an attention with dropout does
         self.run = lambda call: _run_with(*call.args, **call.kwargs)
+
+
+def _in_copied_storage(copies: dict[int, UntypedStorage], tensor: Tensor) -> Tensor:
+    """A kernel may go beyond the view whose pointer it is given."""
+    storage = tensor.untyped_storage()
+    if storage._cdata not in copies:
+        copies[storage._cdata] = storage.clone()
+    return view_of(copies[storage._cdata], geometry_of(tensor))
+
+
+class _Pointer(NamedTuple):
+    """A pointer that the program took. The tensor may have been a temporary, as `x.data` is."""
+
+    address: int
+    storage: weakref.ref[UntypedStorage]
+    geometry: Geometry
+
+    def tensor(self) -> Tensor | None:
+        storage, span = self.storage(), span_of(self.geometry)
+        if storage is None or span.stop > storage.nbytes():
+            return None
+        has_moved = storage.data_ptr() + span.start != self.address
+        return None if has_moved else view_of(storage, self.geometry)
 
 
 def _run_with(*args: Any, _run: Function, **kwargs: Any) -> Any:
@@ -62,7 +86,7 @@ class ForeignKernels:
         self._session, self._tracer, self._provenance = session, tracer, provenance
         self._patches = patches = session.patches
         self._operators: dict[str, Operator] = {}
-        self._pointers: deque[tuple[int, weakref.ref[Tensor]]] = deque(maxlen=_RECENT_POINTERS)
+        self._pointers: deque[_Pointer] = deque(maxlen=_RECENT_POINTERS)
         self._c_types: weakref.WeakSet[type] = weakref.WeakSet()
         for module, launchers in _LAUNCHERS.items():
             patches.on_import(module, partial(self._follow_triton, launchers))
@@ -116,8 +140,10 @@ class ForeignKernels:
             return pointer
         with inspecting(self._session):
             self._provenance.lend(tensor)
-            if sites.owner_of(sites.direct_caller()) is not sites.FRAMEWORK:
-                self._pointers.append((pointer, weakref.ref(tensor)))
+            is_theirs = sites.owner_of(sites.direct_caller()) is not sites.FRAMEWORK
+            if is_theirs and pointer and digest.is_dense(tensor):
+                storage = weakref.ref(tensor.untyped_storage())
+                self._pointers.append(_Pointer(pointer, storage, geometry_of(tensor)))
                 self._follow_ctypes()
         return pointer
 
@@ -129,8 +155,8 @@ class ForeignKernels:
                 self._patches.wrap(kind, "__call__", self._call_c)
 
     def _call_c(self, call: Function, function: Any, /, *args: Any) -> Any:
-        lent = {pointer: tensor() for pointer, tensor in list(self._pointers) if pointer}
-        tensors = [lent.get(_address_in(value)) for value in args]
+        lent = {pointer.address: pointer for pointer in list(self._pointers)}
+        tensors = [lent[a].tensor() if a in lent else None for a in map(_address_in, args)]
         if all(tensor is None for tensor in tensors):
             return call(function, *args)
 

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from samebits.frameworks.torch import digest
 from samebits.frameworks.torch.cuda.buffer import Digest
-from samebits.frameworks.torch.geometry import Geometry, geometry_of, span_of
+from samebits.frameworks.torch.geometry import Geometry, geometry_of, span_of, view_of
 from samebits.frameworks.torch.recording.call import Block, Call, Value
 from samebits.frameworks.torch.recording.streams import Streams
 from samebits.probe.session import Session
@@ -161,11 +161,8 @@ class Provenance:
     def _receive(self, tensor: Tensor, block: Block) -> None:
         storage = tensor.untyped_storage()
         for geometry, collective in _take_awaited(block, geometry_of(tensor)):
-            offset, shape, strides, dtype = geometry
             if span_of(geometry).stop <= storage.nbytes():
-                with torch._C._DisableTorchDispatch():
-                    whole = torch._C._VariableFunctions.empty(0, dtype=dtype, device=tensor.device)
-                    whole.set_(storage, offset, shape, strides)
+                whole = view_of(storage, geometry)
                 self.write(whole, block, collective, collective.key, "received")
 
     def unless_blank(self, tensor: Tensor) -> Tensor | None:
@@ -173,7 +170,7 @@ class Provenance:
         return None if self.block(tensor).blank else tensor
 
     def lend(self, tensor: Tensor) -> None:
-        """Note that the program took the tensor's pointer, through which anything may write."""
+        """Note that the program took the tensor's pointer or array, through which it may write."""
         if digest.is_dense(tensor):
             block = self.block(tensor)
             block.exposed = block.lent = True

@@ -215,13 +215,17 @@ def copy_of(tensor: Tensor) -> Tensor:
     return tensor.new_empty_strided(tensor.shape, tensor.stride()).copy_(tensor)
 
 
+def _unless_expanded(tensor: Tensor) -> Tensor:
+    """Memory that is expanded cannot be written, and must keep its strides."""
+    return tensor if 0 in tensor.stride() else copy_of(tensor)
+
+
 @contextmanager
-def on_copies(values: Any) -> Iterator[Any]:
+def on_copies(values: Any, copy: Callable[[Tensor], Tensor] = _unless_expanded) -> Iterator[Any]:
     """Give copies of the tensors in some values, and undo the block's draws afterwards."""
     devices = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
     with _disable_current_modes(), torch.random.fork_rng(devices):
-        # Memory that is expanded cannot be written, and must keep its strides.
-        yield tree_map_only(Tensor, lambda t: t if 0 in t.stride() else copy_of(t), values)
+        yield tree_map_only(Tensor, copy, values)
 
 
 def tensors_in(value: object) -> list[Tensor]:

@@ -21,11 +21,13 @@ from samebits.probe import sites
 from samebits.probe.recorder import Recorder
 from samebits.probe.session import Session
 from samebits.probe.sites import Where
+from samebits.trace import sketch
 from samebits.trace.digest import of_values
 from samebits.trace.events import BY_HAND, EXPORT, SAVE, STEP, Failure
 
 _TORCH_FOLDER = os.path.dirname(os.path.realpath(torch.__file__)) + os.sep
 _ADAPTER_FOLDER = os.path.dirname(os.path.realpath(digest.__file__)) + os.sep
+_SKETCHES = os.path.realpath(sketch.__file__)  # which on a device are made of tensors
 # Where one check runs inside another, its wrappers pass on the program's reads.
 _WRAPPERS = os.path.join(_ADAPTER_FOLDER, "recording", "reads.py")
 # The parts of PyTorch that hand values on to the user rather than read them for themselves.
@@ -37,7 +39,7 @@ _OBJECT_COLLECTIVES = "distributed_c10d.py"  # they carry run names and the like
 def is_own_read(filename: str, is_pickling: bool = False) -> bool:
     """Tell whether code in this file reads tensors for PyTorch or samebits, not for the user."""
     owner, path = sites.owners[filename]
-    if path.startswith(_ADAPTER_FOLDER):
+    if path.startswith(_ADAPTER_FOLDER) or path == _SKETCHES:
         return path != _WRAPPERS
     if owner is not sites.FRAMEWORK or not path.startswith(_TORCH_FOLDER):
         return False

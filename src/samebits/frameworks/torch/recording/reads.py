@@ -72,7 +72,7 @@ class Reads:
     def _share(self, tensor: Tensor) -> bool:
         """Mark memory that can now change unseen. Tells whether it was never written."""
         with inspecting(self._session):
-            self._provenance.expose(tensor)
+            self._provenance.lend(tensor)
             return digest.is_dense(tensor) and self._provenance.block(tensor).blank
         return False
 

@@ -6,7 +6,7 @@ The rule goes by the program's waits and not by timing, so it also finds a race 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from importlib import import_module
 from typing import Any, NamedTuple
@@ -74,12 +74,17 @@ class Streams:
             for tensor, writes in _arguments(operator, call):
                 self._check(tensor, _copier(operator, call), writes, call.where)
 
-    def after(self, operator: Operator, call: Call, results: list[Tensor]) -> None:
-        """Remember what a call that was just launched reads and writes."""
+    def after(
+        self, operator: Operator, call: Call, results: list[Tensor], filled: Sequence[Tensor]
+    ) -> None:
+        """Remember what a call that was just launched reads and writes.
+
+        `filled` are the arguments that it writes although no schema says so.
+        """
         if operator.is_view or operator.only_reshapes:
             return
         copier = _copier(operator, call)
-        arguments = _arguments(operator, call)
+        arguments = _arguments(operator, call) + [(tensor, True) for tensor in filled]
         fresh = [t for t in results if digest.is_dense(t) and not _shares(t, arguments)]
         for tensor, writes in [*arguments, *((t, True) for t in fresh)]:
             if tensor.is_cpu and not (copier and is_non_blocking(call) and tensor.is_pinned()):

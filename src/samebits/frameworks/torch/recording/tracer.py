@@ -230,13 +230,14 @@ class Tracer(Mode):
         """Run a kernel that has no schema. The arguments that it changes are among its outputs."""
         recorder = self._session.recorder
         assert recorder is not None
-        call, before = Call(recorder, self._context, operator.name), []
+        call, before, blank = Call(recorder, self._context, operator.name), [], []
         with inspecting(self._session):
             # Memory that was never written is there to be filled.
             inputs = tree_map_only(Tensor, self._provenance.unless_blank, (args, kwargs))
             call.args, call.kwargs = inputs
             self._before(operator, call)
             given = {id(t): t for t in tensors_in([args, list(kwargs.values())])}.values()
+            blank = [t for t in given if self._provenance.block(t).blank]
             # On a device all count as changed, since asking would wait for it.
             before = [(t, digest.of_dense(t) if t.is_cpu else None) for t in given]
         call.args, call.kwargs = args, kwargs
@@ -244,7 +245,7 @@ class Tracer(Mode):
         with inspecting(self._session):
             changed = [t for t, old in before if old is None or digest.of_dense(t) != old]
             self._write(operator, call, changed, result)
-            self._launched(operator, call, result)
+            self._launched(operator, call, result, blank)
         return result
 
     def _run_as_a_whole(self, operator: Operator, call: Call) -> Any:
@@ -337,9 +338,11 @@ class Tracer(Mode):
             targets = operator.targets(call.args, call.kwargs) if operator.written else []
             self._write(operator, call, targets, result)
 
-    def _launched(self, operator: Operator, call: Call, result: Any) -> None:
+    def _launched(
+        self, operator: Operator, call: Call, result: Any, filled: Sequence[Tensor] = ()
+    ) -> None:
         if streams := self._provenance.streams:
-            streams.after(operator, call, tensors_in(result))
+            streams.after(operator, call, tensors_in(result), filled)
 
     def _after_reshape(self, operator: Operator, call: Call) -> None:
         tensor = call.args[0]
