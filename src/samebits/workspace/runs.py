@@ -72,7 +72,7 @@ class Workspace:
         try:
             with explaining_write_errors():
                 self.library = preload.find(subfolder("lib"))
-        except preload.UnavailableError as error:
+        except UnavailableError as error:
             self.why_limited = str(error)
 
     def warn_of(self, command: Sequence[str]) -> None:
