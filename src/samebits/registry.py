@@ -71,10 +71,11 @@ _FLASH_ATTENTION = Framework(
     switch="pass `deterministic=True`; with Transformers, set `FLASH_ATTENTION_DETERMINISTIC=1`",
 )
 
+RACY_KERNEL = "racy-kernel"  # whose pin replaces kernels
 # Where nothing else tells suspects apart, they are tried in this order.
 CAUSES = {
     "persistent-state": Cause(needs_fresh_process=True, has_edits=False),
-    "racy-kernel": Cause(
+    RACY_KERNEL: Cause(
         ("everywhere",),
         True,
         "samebits.deterministic()",

@@ -24,7 +24,7 @@ from variants import exhaustive
         ("check python -I -c pass", "probe did not load"),
         ("check python -S -c pass", "probe did not load"),
         ("check true", "probe did not load"),
-        ("run --pin luck python", "racy-kernel, unseeded-rng"),
+        ("run --pin luck python", "racy-kernel, autotuning"),
         ("run --pin clock python", "clock@FILE:LINE"),
         ("run --pin persistent-state python", "unknown pin"),
         ("run --seed -1 python", "from 0 to 4294967295"),

@@ -7,13 +7,13 @@ from itertools import pairwise
 
 from samebits.probe.places import Pin
 from samebits.probe.settings import Modes
-from samebits.registry import CAUSES
+from samebits.registry import CAUSES, RACY_KERNEL
 from samebits.remedies import CUDNN, INVARIANT, KERNELS, Call, Remedy
 from samebits.remedies.pins import as_text, parse_pins
 
 _EFFECTS = {
-    KERNELS: Modes(pins=(Pin("racy-kernel"),)),
-    CUDNN: Modes(pins=(Pin("racy-kernel"),)),
+    KERNELS: Modes(pins=(Pin(RACY_KERNEL),)),
+    CUDNN: Modes(pins=(Pin(RACY_KERNEL),)),
     INVARIANT: Modes(is_batch_invariant=True),
 }
 

@@ -74,9 +74,10 @@ def examine(rehearses: bool = False) -> Iterator[Line]:
         with_torch = []
         for python in pythons.values():
             for name in (name for name in FRAMEWORKS if (_TRIALS / f"{name}_trial.py").exists()):
-                for line in _hooks(name, python, Path(tempfile.mkdtemp(dir=scratch))):
-                    with_torch += [python] * (name == "torch" and line.value != _ABSENT)
-                    yield line
+                lines = list(_hooks(name, python, Path(tempfile.mkdtemp(dir=scratch))))
+                yield from lines
+                if name == "torch" and lines[0].value != _ABSENT and not lines[0].is_fault:
+                    with_torch.append(python)
         if with_torch:
             yield from _gpu(with_torch[0], rehearses, Path(scratch))
 

@@ -71,6 +71,8 @@ ON_IMPORT = {
     "torch._dynamo.convert_frame": "_compile",
     "torch._dynamo.trace_rules": "SKIP_DIRS add",
     "torch._dynamo.variables.user_defined": "UserDefinedObjectVariable",
+    "torch._inductor": "compile",
+    "torch._inductor.config": "patch",
     "torch._inductor.cudagraph_trees": "_use_cuda_memory_pool_manager",
     "torch._inductor.output_code": "CompiledFxGraph.__call__",
 }

@@ -36,11 +36,13 @@ def test_every_row_that_raises_or_is_silent_is_replaced():
     assert left == {
         "`resize_` of a quantized tensor",
         "`LSTM`, `GRU`, `RNN`",
+        "a kernel under `triton.autotune`",
         "an extension's operation",
         "attention that is allowed only cuDNN's kernel",
     }
     untried = {row.call for row in HAZARDS if row.replaced} - set(MAKERS) - SINCE_2_11
-    elsewhere = "torchvision", "before torch", "`cudnn.benchmark`", "`warn_only`"  # have own tests
+    # These have tests of their own, but for nested tensors, whose kernels need a GPU.
+    elsewhere = "torchvision", "before torch", "`cudnn.benchmark`", "`warn_only`", "flash", "nested"
     assert [call for call in untried if not any(word in call for word in elsewhere)] == []
 
 
