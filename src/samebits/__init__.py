@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from samebits.api.check import check
     from samebits.api.check_batch import check_batch
     from samebits.api.diff import diff
-    from samebits.api.modes import batch_invariant, deterministic, rehearse_cuda
+    from samebits.api.modes import batch_invariant, deterministic, hardware_invariant, rehearse_cuda
     from samebits.errors import SamebitsError
     from samebits.report.model import Report
 
@@ -23,6 +23,7 @@ __all__ = [
     "check_batch",
     "deterministic",
     "diff",
+    "hardware_invariant",
     "rehearse_cuda",
 ]
 __version__ = "0.1.0"
@@ -35,6 +36,7 @@ _HOMES = {
     "check": "samebits.api.check",
     "deterministic": "samebits.api.modes",
     "diff": "samebits.api.diff",
+    "hardware_invariant": "samebits.api.modes",
     "rehearse_cuda": "samebits.api.modes",
 }
 

@@ -122,3 +122,10 @@ def batch_invariant() -> Scope:
     scope = Scope()
     scope._apply(Modes(is_batch_invariant=True))
     return scope
+
+
+def hardware_invariant() -> Scope:
+    """Make PyTorch give the same bits on every processor, and at any number of threads."""
+    scope = Scope()
+    scope._apply(Modes(is_hardware_invariant=True))
+    return scope

@@ -8,7 +8,7 @@ from typing import Literal
 import click
 
 from samebits.cli.output import TAKES_A_COMMAND, command_argument, rehearse_option, warn
-from samebits.cli.run import end_as_it_did, invariant_option, pin_option, seed_option, tick_option
+from samebits.cli.run import end_as_it_did, hardware_option, invariant_option, pin_option, seed_option, tick_option
 from samebits.errors import SamebitsError
 
 
@@ -53,6 +53,7 @@ from samebits.errors import SamebitsError
 @pin_option
 @tick_option
 @invariant_option
+@hardware_option
 @rehearse_option
 @command_argument
 def record(
@@ -70,6 +71,7 @@ def record(
     portable: bool,
     keep_text: bool,
     batch_invariant: bool,
+    hardware_invariant: bool,
     rehearse_cuda: bool,
 ) -> int:
     """Run COMMAND and write a trace for `samebits diff`.
@@ -88,7 +90,7 @@ def record(
     pins = parse_pins(pin) or (() if seed is None else DEFAULT_PINS)
     status, messages = record(
         command,
-        Modes(check_seed(seed or 0), pins, rehearse_cuda, batch_invariant, clock_tick),
+        Modes(check_seed(seed or 0), pins, rehearse_cuda, batch_invariant, clock_tick, hardware_invariant),
         Recording(None, level, steps, portable, keeps_text=keep_text),
         Destination(output, force, job, (save_repro, call) if save_repro and call else None),
     )

@@ -16,6 +16,9 @@ seed_option = click.option(
 invariant_option = click.option(
     "--batch-invariant", is_flag=True, help="Make a sample's result the same in every batch."
 )
+hardware_option = click.option(
+    "--hardware-invariant", is_flag=True, help="Give the same bits on every processor."
+)
 tick_option = click.option(
     "--clock-tick",
     type=click.FloatRange(1e-9, 86400),
@@ -36,6 +39,7 @@ pin_option = click.option(
 @pin_option
 @tick_option
 @invariant_option
+@hardware_option
 @rehearse_option
 @command_argument
 def run(
@@ -44,6 +48,7 @@ def run(
     pin: tuple[str, ...],
     clock_tick: float | None,
     batch_invariant: bool,
+    hardware_invariant: bool,
     rehearse_cuda: bool,
 ) -> int:
     """Run COMMAND with causes pinned; without --pin, all that are safe everywhere."""
@@ -54,7 +59,7 @@ def run(
     from samebits.run.launch import resolve
 
     pins = parse_pins(pin) or DEFAULT_PINS
-    modes = Modes(check_seed(seed or 0), pins, rehearse_cuda, batch_invariant, clock_tick)
+    modes = Modes(check_seed(seed or 0), pins, rehearse_cuda, batch_invariant, clock_tick, hardware_invariant)
     status, warnings = foreground.run(resolve(command), Settings(modes=modes))
     for warning in warnings:
         warn(f"warning: {warning}")

@@ -63,6 +63,7 @@ class Modes(NamedTuple):
     rehearses: bool = False  # CUDA, on the CPU
     is_batch_invariant: bool = False
     clock_tick: float | None = None  # seconds that a pinned clock advances at each reading
+    is_hardware_invariant: bool = False
 
 
 class Sizing(NamedTuple):

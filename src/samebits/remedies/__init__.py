@@ -9,6 +9,8 @@ from samebits.probe.places import Pin
 EVAL, CUDNN = "model.eval()", "torch.backends.cudnn.deterministic = True"
 KERNELS, INVARIANT = "samebits.deterministic()", "samebits.batch_invariant()"
 
+ANY_HARDWARE = "samebits.hardware_invariant()"
+
 
 class Call(NamedTuple):
     """A statement to add to the program."""

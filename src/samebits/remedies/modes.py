@@ -8,13 +8,14 @@ from itertools import pairwise
 from samebits.probe.places import Pin
 from samebits.probe.settings import Modes
 from samebits.registry import CAUSES, RACY_KERNEL
-from samebits.remedies import CUDNN, INVARIANT, KERNELS, Call, Remedy
+from samebits.remedies import ANY_HARDWARE, CUDNN, INVARIANT, KERNELS, Call, Remedy
 from samebits.remedies.pins import as_text, parse_pins
 
 _EFFECTS = {
     KERNELS: Modes(pins=(Pin(RACY_KERNEL),)),
     CUDNN: Modes(pins=(Pin(RACY_KERNEL),)),
     INVARIANT: Modes(is_batch_invariant=True),
+    ANY_HARDWARE: Modes(is_hardware_invariant=True),
 }
 
 
@@ -31,6 +32,7 @@ def applied(remedies: Iterable[Remedy], modes: Modes) -> Modes:
         modes = modes._replace(
             pins=tuple(dict.fromkeys(modes.pins + effect.pins)),
             is_batch_invariant=modes.is_batch_invariant or effect.is_batch_invariant,
+            is_hardware_invariant=modes.is_hardware_invariant or effect.is_hardware_invariant,
         )
     return modes
 
@@ -42,6 +44,7 @@ def as_options(modes: Modes) -> list[str]:
         *["--seed", str(modes.seed)] * bool(modes.seed),
         *["--clock-tick", str(modes.clock_tick)] * bool(modes.clock_tick),
         *["--batch-invariant"] * modes.is_batch_invariant,
+        *["--hardware-invariant"] * modes.is_hardware_invariant,
         *["--rehearse-cuda"] * modes.rehearses,
     ]
 
@@ -55,6 +58,7 @@ def of_options(options: Sequence[str]) -> Modes:
         "--rehearse-cuda" in options,
         "--batch-invariant" in options,
         float(values.get("--clock-tick", 0)) or None,
+        "--hardware-invariant" in options,
     )
 
 
@@ -64,4 +68,5 @@ def as_python(modes: Modes) -> str | None:
     if not all(calls):
         return None
     longest = sorted(map(str, calls), key=len)[-1:]  # which does all that the shorter ones do
-    return "; ".join(longest + [INVARIANT] * modes.is_batch_invariant)
+    invariant = [INVARIANT] * modes.is_batch_invariant + [ANY_HARDWARE] * modes.is_hardware_invariant
+    return "; ".join(longest + invariant)

@@ -23,7 +23,8 @@ def python_can_reach(modes: Modes, run: Trace) -> bool:
     if len({process.rank for process in first}) < len(first):
         return False  # several scripts, as in a shell's job
     causes = {pin.cause for pin in modes.pins}
-    changes_kernels = modes.is_batch_invariant or any(CAUSES[c].is_in_a_kernel for c in causes)
+    is_invariant = modes.is_batch_invariant or modes.is_hardware_invariant
+    changes_kernels = is_invariant or any(CAUSES[c].is_in_a_kernel for c in causes)
     for process in run.processes:
         seen = [sighting for sighting in process.all(Sighting) if sighting.cause in causes]
         if process in own and any(sighting.is_early for sighting in seen):

@@ -34,6 +34,7 @@ def run(command: list[str], settings: Settings) -> tuple[int, list[str]]:
                 outer.modes.rehearses or own.rehearses,
                 outer.modes.is_batch_invariant or own.is_batch_invariant,
                 own.clock_tick or outer.modes.clock_tick,
+                outer.modes.is_hardware_invariant or own.is_hardware_invariant,
             )
             both = Settings(
                 outer.control, modes, outer.recording, outer.steering, outer.supervision

@@ -57,6 +57,10 @@ def attach(session: Session) -> None:
         Forecast(session, tracer)  # last, so that it sees the program's own settings
         tracer.start()
     # Imported only when they are wanted, since this runs in every program.
+    if session.modes.is_hardware_invariant:
+        from samebits.frameworks.torch.arithmetic import mode
+
+        mode.begin(session.patches)
     if session.modes.is_batch_invariant:
         from samebits.frameworks.torch.batch import invariant
 
