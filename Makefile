@@ -9,7 +9,7 @@ CUDA_READY := .venv-cuda/ready
 # tests that mix them.
 OTHERS := .venv-others
 # Installing compiles these.
-PRELOAD := $(wildcard src/samebits/workspace/preload/*.[ch])
+C_SOURCES := $(wildcard src/samebits/workspace/preload/*.[ch] src/samebits/frameworks/torch/arithmetic/c/*.[ch])
 # ALL=1 adds the slowest variants of tests.
 PYTEST := -m pytest -n 2 --dist worksteal $(if $(ALL),--exhaustive)
 # A suite is a prefix of the files' names. This one also takes some files of other suites.
@@ -29,7 +29,7 @@ VERSIONS := 2.9.1 2.14.1
 .PHONY: demo test test-sample test-all test-slow test-frameworks test-cuda-build \
 	test-versions gpu-wheels has-gpu test-gpu $(GPU_PARTS) lint bench rates
 
-$(READY): pyproject.toml constraints.txt $(PRELOAD)
+$(READY): pyproject.toml constraints.txt $(C_SOURCES)
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[torch,dev]'
 	touch $@
@@ -39,7 +39,7 @@ $(CUDA_READY): pyproject.toml
 	$(CUDA_BIN)/python -m pip install --quiet --editable '.[test]' torch==2.14.1 torchvision==0.29.1
 	touch $@
 
-$(OTHERS)/ready: pyproject.toml constraints.txt $(PRELOAD)
+$(OTHERS)/ready: pyproject.toml constraints.txt $(C_SOURCES)
 	$(PYTHON) -m venv $(OTHERS)
 	$(OTHERS)/bin/python -m pip install --quiet --constraint constraints.txt --editable . \
 		flax jax keras optax pytest pytest-xdist tensorflow-cpu \
@@ -97,7 +97,7 @@ gpu-wheels:
 		--python-version $(GPU_PYTHON) $(GPU_PLATFORMS:%=--platform %) '.[gpu-test]' editables hatchling
 
 # It borrows the machine's own PyTorch, which may itself lie in a virtual environment.
-$(GPU)/ready: pyproject.toml $(PRELOAD)
+$(GPU)/ready: pyproject.toml $(C_SOURCES)
 	$(PYTHON) -m venv --without-pip $(GPU)
 	$(PYTHON) -c 'import torch; print(torch.__path__[0] + "/..")' \
 		> $$(echo $(GPU)/lib/python*/site-packages)/machine.pth

@@ -31,7 +31,9 @@ def replaced(device="cpu", strict=False):
         yield
 
 
-def values_and_gradients(function, *args, poison=None, precision=torch.float32, **kwargs):
+def values_and_gradients(
+    function, *args, poison=None, precision=torch.float32, draw=torch.randn, **kwargs
+):
     """The outputs, then the gradient of each input that wants one, for a fixed output gradient."""
 
     def fresh(tensor):
@@ -43,7 +45,7 @@ def values_and_gradients(function, *args, poison=None, precision=torch.float32, 
     if not (roots := [t for t in outputs if t.requires_grad]):
         return outputs
     generator = torch.Generator().manual_seed(0)
-    seeds = [torch.randn(t.shape, generator=generator).to(precision).to(t) for t in roots]
+    seeds = [draw(t.shape, generator=generator).to(precision).to(t) for t in roots]
     if poison is not None and roots[0].numel():
         seeds[0].view(-1)[torch.randint(roots[0].numel(), (2,), generator=generator)] = poison
     found = torch.autograd.grad(roots, inputs, seeds, allow_unused=True)

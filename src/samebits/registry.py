@@ -96,6 +96,7 @@ CAUSES = {
     "thread-count": Cause(
         ("everywhere",), can_vary=True, needs_fresh_process=True, script_trial="threads"
     ),
+    "hardware": Cause(can_vary=True, needs_fresh_process=True, is_watched=False),
     "scheduling-order": Cause(("everywhere", "at a line"), True),
     "clock": Cause(("at a line",)),
     "environment": Cause(needs_fresh_process=True, has_edits=False),

@@ -8,7 +8,14 @@ from typing import Literal
 import click
 
 from samebits.cli.output import TAKES_A_COMMAND, command_argument, rehearse_option, warn
-from samebits.cli.run import end_as_it_did, hardware_option, invariant_option, pin_option, seed_option, tick_option
+from samebits.cli.run import (
+    end_as_it_did,
+    hardware_option,
+    invariant_option,
+    pin_option,
+    seed_option,
+    tick_option,
+)
 from samebits.errors import SamebitsError
 
 
@@ -90,7 +97,14 @@ def record(
     pins = parse_pins(pin) or (() if seed is None else DEFAULT_PINS)
     status, messages = record(
         command,
-        Modes(check_seed(seed or 0), pins, rehearse_cuda, batch_invariant, clock_tick, hardware_invariant),
+        Modes(
+            check_seed(seed or 0),
+            pins,
+            rehearse_cuda,
+            batch_invariant,
+            clock_tick,
+            hardware_invariant,
+        ),
         Recording(None, level, steps, portable, keeps_text=keep_text),
         Destination(output, force, job, (save_repro, call) if save_repro and call else None),
     )

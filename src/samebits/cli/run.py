@@ -59,7 +59,9 @@ def run(
     from samebits.run.launch import resolve
 
     pins = parse_pins(pin) or DEFAULT_PINS
-    modes = Modes(check_seed(seed or 0), pins, rehearse_cuda, batch_invariant, clock_tick, hardware_invariant)
+    modes = Modes(
+        check_seed(seed or 0), pins, rehearse_cuda, batch_invariant, clock_tick, hardware_invariant
+    )
     status, warnings = foreground.run(resolve(command), Settings(modes=modes))
     for warning in warnings:
         warn(f"warning: {warning}")

@@ -13,10 +13,10 @@ from samebits.compare.environment import ARGUMENTS, Change
 from samebits.compare.losses import differing_losses
 from samebits.compare.states import States
 from samebits.registry import is_compiled
-from samebits.remedies import Edit
+from samebits.remedies import ANY_HARDWARE, Edit
 from samebits.report.fields import Finding
 from samebits.report.words import some
-from samebits.trace.events import GENERATOR, Hazard, Scope
+from samebits.trace.events import GENERATOR, Fact, Hazard, Scope
 
 _ROUNDING = 1e-3
 _UNTESTED = "diff runs no experiment"
@@ -25,6 +25,11 @@ _SETS = {
     "MKL_NUM_THREADS": "threads",
     "ATEN_CPU_CAPABILITY": "instruction set",
 }
+_OF_PROCESSOR = "processor", "platform", "instruction set", "MKL_CBWR", "ONEDNN_MAX_CPU_ISA"
+_TRY_THE_MODE = (
+    "these runs had different processors or instruction sets. PyTorch gives the same bits on all "
+    f"of them under `--hardware-invariant`, or after `{ANY_HARDWARE}`"
+)
 _ORDER: tuple[Scope, ...] = "framework", "setting", "cpu", "gpu", "program", "library", "background"
 
 
@@ -68,6 +73,18 @@ def finding(changes: list[Change], comparison: Comparison, states: States) -> Fi
     if difference.kind == "kernel" and _may_race(comparison):
         advice += ". This operation can also race, which `samebits check` would show"
     return finding_at(comparison, CAUSE, summary, f"{evidence}; {_UNTESTED}", Edit(advice))
+
+
+def notes_on(changes: list[Change], comparison: Comparison) -> list[str]:
+    """Recommend hardware invariance if PyTorch ran without it on two kinds of processor."""
+    facts = {
+        (fact.name, fact.value)
+        for process in comparison.a.processes + comparison.b.processes
+        for fact in process.all(Fact)
+    }
+    is_native = ("arithmetic", "native") in facts and ("GPU", "none in use") in facts
+    is_moved = any(change.name in _OF_PROCESSOR for change in changes)
+    return [_TRY_THE_MODE] if comparison.difference and is_native and is_moved else []
 
 
 def _edited_lines(name: str, comparison: Comparison) -> str:

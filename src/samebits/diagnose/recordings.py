@@ -37,6 +37,7 @@ def explain_recordings(
     report = report_of(comparison)
     changes = environment.ranked(changes, comparison)
     report.environment_changes = [EnvironmentChange(*change[:3]) for change in changes]
+    report.notes += environment.notes_on(changes, comparison)
     if (difference := comparison.difference) is None:
         return report, comparison
 
@@ -76,6 +77,7 @@ def compare_recordings(
         c for c in environment.ranked(changes, comparison) if c.name not in (OPTIONS, COMMIT)
     ]
     report.environment_changes = [EnvironmentChange(*change[:3]) for change in changes]
+    report.notes += environment.notes_on(changes, comparison)
     report.cleared, report.also_differing, report.gpu_hazards = {}, [], []
     return report, comparison
 

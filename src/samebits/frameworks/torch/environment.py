@@ -9,6 +9,7 @@ from functools import cache, reduce
 
 import torch
 
+from samebits.frameworks.torch import arithmetic
 from samebits.frameworks.torch.kernels.overrides import TORCH
 from samebits.probe import signals
 from samebits.probe.session import Session
@@ -79,6 +80,8 @@ def _settings() -> Iterator[Fact]:
     yield Fact("threads", str(torch.get_num_threads()), "cpu")
     is_deterministic = torch.are_deterministic_algorithms_enabled()
     yield Fact("deterministic algorithms", str(is_deterministic), "setting")
+    invariant = f"hardware-invariant, version {arithmetic.VERSION}"
+    yield Fact("arithmetic", invariant if arithmetic.is_on else "native", "setting")
     yield Fact("default dtype", str(torch.get_default_dtype()), "setting")
     for path, value in switches().items():
         yield Fact(f"torch.backends.{path}", str(value), SWITCHES[path])

@@ -44,7 +44,9 @@ def product(a: Tensor, b: Tensor, bias: Tensor | None = None, out: Tensor | None
 
 
 @lru_cache(maxsize=4096)
-def _plan(library: ctypes.CDLL, batch_dims: int, k_dims: int, *layouts: _Layout) -> tuple[bytes, bool]:
+def _plan(
+    library: ctypes.CDLL, batch_dims: int, k_dims: int, *layouts: _Layout
+) -> tuple[bytes, bool]:
     (a, in_a, _), (b, in_b, _), (out, in_out, _), (_, in_bias, _) = layouts
     a_end, b_end = len(a) - k_dims, len(b) - k_dims  # where k begins
     only_if(len({dtype for *_, dtype in layouts}) == 1 and min(a_end, b_end) >= batch_dims)
@@ -53,7 +55,10 @@ def _plan(library: ctypes.CDLL, batch_dims: int, k_dims: int, *layouts: _Layout)
     shift = a_end - batch_dims
     batch = [(a[d], (in_a[d], in_b[d], in_out[d], in_bias[d])) for d in range(batch_dims)]
     m = [(a[d], (in_a[d], 0, in_out[d], in_bias[d])) for d in range(batch_dims, a_end)]
-    n = [(b[d], (0, in_b[d], in_out[d + shift], in_bias[d + shift])) for d in range(batch_dims, b_end)]
+    n = [
+        (b[d], (0, in_b[d], in_out[d + shift], in_bias[d + shift]))
+        for d in range(batch_dims, b_end)
+    ]
     k = [(a[d], (in_a[d], in_b[d], 0, 0)) for d in range(-k_dims, 0)]
     straight = [_merged(axes) for axes in (batch, m, n, k)]
     swapped = [[(size, (s[1], s[0], *s[2:])) for size, s in straight[i]] for i in (0, 2, 1, 3)]

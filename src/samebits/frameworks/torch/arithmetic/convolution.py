@@ -41,7 +41,9 @@ def _windows(x: Tensor, groups: int, axes: Sequence[_Axis]) -> Tensor:
     """View images as [group, batch, *windows, channel, *taps]. They are padded already."""
     (batch, channels, *sizes), (in_batch, in_channels, *steps) = x.shape, x.stride()
     pairs = list(zip(axes, steps, strict=True))
-    only_if(all(a.start >= 0 and (a.end() <= n or not a.taps) for a, n in zip(axes, sizes, strict=True)))
+    only_if(
+        all(a.start >= 0 and (a.end() <= n or not a.taps) for a, n in zip(axes, sizes, strict=True))
+    )
     per_group = channels // groups
     return x.as_strided(
         (groups, batch, *[a.windows for a in axes], per_group, *[a.taps for a in axes]),
@@ -73,14 +75,18 @@ class _Convolution(NamedTuple):
     def windows(self, wide: Tensor, narrow: Tensor, weight: Tensor) -> Tensor:
         columns = narrow.shape[2:], self.stride, weight.shape[2:], self.dilation
         axes = [_Axis(0, *column) for column in zip(*columns, strict=True)]
-        after = [a.end() - n - p for a, n, p in zip(axes, wide.shape[2:], self.padding, strict=True)]
+        after = [
+            a.end() - n - p for a, n, p in zip(axes, wide.shape[2:], self.padding, strict=True)
+        ]
         return _windows(_padded(wide, self.padding, after), self.groups, axes)
 
     def gather(self, narrow: Tensor, wide: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         """Fill the narrow side."""
         groups, dims = self.groups, len(self.stride)
         operands = weight.unflatten(0, (groups, -1)), self.windows(wide, narrow, weight)
-        contract(_by_group(narrow, groups), *operands, 1, dims + 1, _bias_by_group(bias, groups, dims))
+        contract(
+            _by_group(narrow, groups), *operands, 1, dims + 1, _bias_by_group(bias, groups, dims)
+        )
         return narrow
 
     def correlate(self, weight: Tensor, wide: Tensor, narrow: Tensor) -> Tensor:
@@ -98,7 +104,9 @@ class _Convolution(NamedTuple):
         phases = [_phases(*column) for column in zip(*columns, strict=True)]
         before = [max(0, *(-a.start for *_, a in along)) for along in phases]
         ends = [max(a.end() for *_, a in along) for along in phases]
-        padded = _padded(narrow, before, [e - n for e, n in zip(ends, narrow.shape[2:], strict=True)])
+        padded = _padded(
+            narrow, before, [e - n for e, n in zip(ends, narrow.shape[2:], strict=True)]
+        )
         flipped = weight.flip(list(range(2, dims + 2))).unflatten(0, (groups, -1)).transpose(1, 2)
         out, bias = _by_group(wide, groups), _bias_by_group(bias, groups, dims)
         for phase in product(*phases):
@@ -109,7 +117,9 @@ class _Convolution(NamedTuple):
         return wide
 
 
-def _phases(size: int, taps: int, stride: int, padding: int, dilation: int) -> list[tuple[slice, slice, _Axis]]:
+def _phases(
+    size: int, taps: int, stride: int, padding: int, dilation: int
+) -> list[tuple[slice, slice, _Axis]]:
     """List each phase's cells, its taps of the flipped weight, and where they read."""
     reach, common, phases = dilation * (taps - 1) - padding, gcd(stride, dilation), []
     for cell in range(min(stride, size)):
@@ -153,7 +163,9 @@ def _convolution(
     inputs, outputs = (inputs, outputs) if transposed else (outputs, inputs)
     only_if(x.dim() == weight.dim() and x.shape[1] == inputs)
     only_if(bias is None or bias.shape == (outputs,))
-    columns = list(zip(x.shape[2:], weight.shape[2:], stride, padding, dilation, extra, strict=True))
+    columns = list(
+        zip(x.shape[2:], weight.shape[2:], stride, padding, dilation, extra, strict=True)
+    )
     if transposed:
         only_if(all(e < max(s, d) for _, _, s, _, d, e in columns))
         sizes = [(n - 1) * s - 2 * p + d * (k - 1) + e + 1 for n, k, s, p, d, e in columns]

@@ -125,7 +125,9 @@ def by_kernel(kernel: Function, op: Op, native: Function, arguments: Arguments) 
             given[name].copy_(wider[name])
     # A normalisation's statistics and the weights' gradients have the precision of its weights.
     weights = next((given[n] for n in ("weight", *_UPDATED) if given.get(n) is not None), None)
-    return deliver(op, arguments, _rounded(result, dtype, dtype if weights is None else weights.dtype))
+    return deliver(
+        op, arguments, _rounded(result, dtype, dtype if weights is None else weights.dtype)
+    )
 
 
 def _rounded(result: Any, dtype: torch.dtype, of_others: torch.dtype) -> Any:
@@ -145,5 +147,3 @@ def promoted(*operands: Any) -> torch.dtype:
         return torch.empty((0,) * dims, dtype=torch.result_type(a, b), device="cpu")
 
     return torch.result_type(first := reduce(both, operands), first)
-
-

@@ -33,7 +33,9 @@ def _uniform(op: Op, native: Function, arguments: Arguments) -> Tensor:
     only_if(x.dtype in FLOATS and 0 <= high - low <= torch.finfo(x.dtype).max)
     if (low, high) == (0, 1) and x.dtype is wide(x.dtype):
         return native(arguments)
-    draws = native(arguments.but(**{"self": torch.empty_like(x, dtype=wide(x.dtype)), "from": 0.0, "to": 1.0}))
+    draws = native(
+        arguments.but(**{"self": torch.empty_like(x, dtype=wide(x.dtype)), "from": 0.0, "to": 1.0})
+    )
     ends = draws.new_tensor([low, high])
     values = apply("addcmul", ends[0], draws, ends[1] - ends[0], p=1).to(x.dtype)
     return x.copy_(values.masked_fill_(values == ends[1].to(x.dtype), low))
@@ -52,10 +54,15 @@ def _in_groups(draws: Tensor) -> Tensor:
 
 def _in_pairs(like: Tensor, generator: torch.Generator | None) -> Tensor:
     """Return normal numbers in float64, and leave an odd one over in the generator."""
-    generator, out = generator or torch.default_generator, torch.empty_like(like, dtype=torch.float64)
+    generator, out = (
+        generator or torch.default_generator,
+        torch.empty_like(like, dtype=torch.float64),
+    )
     if not (count := out.numel()):
         return out
-    spare, has_spare = _SPARE.unpack(bytes(generator.get_state()[_SPARE_AT:][: _SPARE.size].tolist()))
+    spare, has_spare = _SPARE.unpack(
+        bytes(generator.get_state()[_SPARE_AT:][: _SPARE.size].tolist())
+    )
     draws = out.new_empty((count - has_spare + 1) // 2, 2).uniform_(generator=generator)
     radius, angle = (-2 * (-draws[:, 1]).log1p()).sqrt(), draws[:, 0] * (2 * pi)
     pairs = torch.stack([radius * angle.cos(), radius * angle.sin()], 1).flatten()
@@ -67,7 +74,9 @@ def _in_pairs(like: Tensor, generator: torch.Generator | None) -> Tensor:
     return out
 
 
-def _fill_normally(x: Tensor, mean: float, deviation: float, generator: torch.Generator | None) -> Tensor:
+def _fill_normally(
+    x: Tensor, mean: float, deviation: float, generator: torch.Generator | None
+) -> Tensor:
     only_if(x.dtype in FLOATS and deviation >= 0)
     if (count := x.numel()) < _GROUP or not x.is_contiguous():
         values = _in_pairs(x, generator)
@@ -149,7 +158,7 @@ def _spaced(op: Op, native: Function, arguments: Arguments) -> Tensor:
     if arguments.step is not None:
         values = apply("scale_and_shift", places, start, p=arguments.step)
     else:  # each half is counted from its own end, so that both ends are exact
-        if not out.is_floating_point() and arguments.base is None:
+        if not out.is_floating_point():
             start, end = int(start), int(end)
         step = (end - start) / max(count - 1, 1)
         is_first = places < max(count // 2, 1)

@@ -22,7 +22,9 @@ def _index_add(op: Op, native: Function, arguments: Arguments) -> Any:
     return exact_serially(op, native, arguments)
 
 
-def _table_of(terms: Tensor, indices: Tensor, rows: int, padding: int, by_frequency: bool) -> Tensor:
+def _table_of(
+    terms: Tensor, indices: Tensor, rows: int, padding: int, by_frequency: bool
+) -> Tensor:
     if by_frequency:
         terms = terms / indices.bincount()[indices, None]
     table = terms.new_zeros(rows, terms.shape[1]).index_add_(0, indices.long(), terms)
@@ -37,7 +39,10 @@ def _embedding_backward(grad: Tensor, indices: Tensor, *options: Any) -> Tensor:
 
 
 def _bags_of(indices: Tensor, offsets: Tensor) -> Tensor:
-    return torch.searchsorted(offsets.contiguous(), torch.arange(len(indices)).to(offsets), right=True) - 1
+    return (
+        torch.searchsorted(offsets.contiguous(), torch.arange(len(indices)).to(offsets), right=True)
+        - 1
+    )
 
 
 @replaces("_embedding_bag", "_embedding_bag_forward_only", table=HANDLERS)
@@ -79,7 +84,13 @@ def _bag_backward(
 
 @replaces("_embedding_bag_per_sample_weights_backward")
 def _factors_backward(
-    grad: Tensor, weight: Tensor, indices: Tensor, offsets: Tensor, bags: Tensor, mode: int, padding: int
+    grad: Tensor,
+    weight: Tensor,
+    indices: Tensor,
+    offsets: Tensor,
+    bags: Tensor,
+    mode: int,
+    padding: int,
 ) -> Tensor:
     sums = (grad[_bags_of(indices, offsets).clamp(max=len(grad) - 1)] * weight[indices]).sum(1)
     return sums.masked_fill_(indices == padding, 0)

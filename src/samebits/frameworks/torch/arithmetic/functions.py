@@ -112,7 +112,9 @@ _COMPOSED: dict[str, Callable[..., Tensor]] = {
 _LOOPS = "atan2 cos erf erfc erfinv exp expm1 log log10 log1p log2 sin tanh".split()  # noqa: SIM905
 ELEMENTWISE.update({name: _in_float64(function) for name, function in _COMPOSED.items()})
 ELEMENTWISE.update({name: loop_of(name) for name in _LOOPS})
-MAKE_FLOATS.update(_COMPOSED.keys() - {"hypot", "logaddexp", "logaddexp2"}, _LOOPS, ["logit", "polygamma"])
+MAKE_FLOATS.update(
+    _COMPOSED.keys() - {"hypot", "logaddexp", "logaddexp2"}, _LOOPS, ["logit", "polygamma"]
+)
 
 
 @formula("polygamma")
@@ -177,7 +179,10 @@ def _softshrink(x: Tensor, size: float) -> Tensor:
 
 
 ELEMENTWISE.update(
-    {name: loop_of(name) for name in ("silu", "sigmoid_backward", "silu_backward", "tanh_backward")},
+    {
+        name: loop_of(name)
+        for name in ("silu", "sigmoid_backward", "silu_backward", "tanh_backward")
+    },
     elu=lambda x, alpha, scale, by: where(x <= 0, (x * by).expm1() * (alpha * scale), x * scale),
     elu_backward=_elu_backward,
     gelu=_gelu(""),

@@ -92,7 +92,9 @@ def _plan(*operands: tuple[torch.Size, tuple[int, ...], torch.dtype] | None) -> 
         else:
             axes.append([shape[dim], *here])
     axes = axes or [[1] + [0] * _MOST_OPERANDS]
-    layout = array("q", [prod(shape), len(operands), len(axes), *(n for axis in axes for n in axis)])
+    layout = array(
+        "q", [prod(shape), len(operands), len(axes), *(n for axis in axes for n in axis)]
+    )
     fits_first = layouts[0][0] == shape and operands[0] is not None
     fits_first &= all(n == 1 or a == b for n, a, b in zip(shape, steps[0], strides, strict=True))
     last = [sum((n - 1) * step for n, step in zip(shape, own, strict=True)) for own in steps]

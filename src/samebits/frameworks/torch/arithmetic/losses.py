@@ -39,9 +39,13 @@ def _nll_loss(op: Op, native: Function, arguments: Arguments) -> Any:
     if arguments.reduction == NONE or scores.dim() == 1 or not target.numel():
         return serially(native, arguments)
     only_if(not outs_of(op))
-    losses, _ = serially(native, arguments.but(self=widened(scores), weight=widened(weight), reduction=NONE))
+    losses, _ = serially(
+        native, arguments.but(self=widened(scores), weight=widened(weight), reduction=NONE)
+    )
     counts = target != arguments.ignore_index
-    weights = counts if weight is None else where(counts, weight[where(counts, target, 0).long()], 0)
+    weights = (
+        counts if weight is None else where(counts, weight[where(counts, target, 0).long()], 0)
+    )
     loss, weight = (total(x.to(losses.dtype).flatten(), [0])[0] for x in (losses, weights))
     loss = loss / weight if arguments.reduction == MEAN else loss
     return deliver(op, arguments, (loss.to(scores.dtype), weight.to(scores.dtype)))
@@ -62,21 +66,25 @@ def _smooth_l1(x: Tensor, target: Tensor, reduction: int, beta: float) -> Tensor
 
 
 @replaces("smooth_l1_loss_backward")
-def _smooth_l1_backward(grad: Tensor, x: Tensor, target: Tensor, reduction: int, beta: float) -> Tensor:
+def _smooth_l1_backward(
+    grad: Tensor, x: Tensor, target: Tensor, reduction: int, beta: float
+) -> Tensor:
     gap = x - target
     return _pulled(grad, (gap / beta).clamp(-1, 1) if beta else gap.sign(), reduction)
 
 
 @replaces("binary_cross_entropy")
 def _binary(x: Tensor, target: Tensor, weight: Tensor | None, reduction: int) -> Tensor:
-    only_if(x.dtype == target.dtype and all(((0 <= t) & (t <= 1)).all() for t in (x, target)))
+    only_if(x.dtype == target.dtype and all(((t >= 0) & (t <= 1)).all() for t in (x, target)))
     target = target.reshape(x.shape)
     losses = (target - 1) * (-x).log1p().clamp(min=-100) - target * x.log().clamp(min=-100)
     return _reduced(losses if weight is None else losses * weight, reduction)
 
 
 @replaces("binary_cross_entropy_backward")
-def _binary_backward(grad: Tensor, x: Tensor, target: Tensor, weight: Tensor | None, reduction: int) -> Tensor:
+def _binary_backward(
+    grad: Tensor, x: Tensor, target: Tensor, weight: Tensor | None, reduction: int
+) -> Tensor:
     slopes = (x - target.reshape(x.shape)) / ((1 - x) * x).clamp(min=1e-12)
     return _pulled(grad, slopes if weight is None else slopes * weight, reduction)
 

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from samebits.errors import SamebitsError
+from samebits.frameworks.torch import arithmetic
 from samebits.frameworks.torch.arithmetic import (  # noqa: F401  (each registers its kernels)
     attention,
     convolution,
@@ -32,7 +33,7 @@ from samebits.frameworks.torch.kernels.overrides import Op, family_of
 from samebits.frameworks.torch.private_names import on_import
 from samebits.probe.patches import Function, Patches, Shared
 
-_OTHER_LAYOUTS = "SparseCPU", "SparseCsrCPU", "QuantizedCPU", "MkldnnCPU", "NestedTensorCPU"
+_OTHER_LAYOUTS = "SparseCPU", "SparseCsrCPU", "QuantizedCPU", "NestedTensorCPU"
 _DEVICES = {"cuda": "CUDA", "mps": "MPS", "xpu": "XPU"}
 _ALLOCATIONS = "empty", "empty_strided"
 
@@ -40,7 +41,9 @@ _ALLOCATIONS = "empty", "empty_strided"
 def begin(patches: Patches) -> None:
     """Turn the mode on, in all threads, until `patches` is closed."""
     if not overrides.ARE_POSSIBLE:
-        raise SamebitsError(f"hardware invariance needs torch 2.9 or later, not {torch.__version__}")
+        raise SamebitsError(
+            f"hardware invariance needs torch 2.9 or later, not {torch.__version__}"
+        )
     _shared.join(patches)
 
 
@@ -67,6 +70,7 @@ def handler_of(family: str) -> Function | None:
 
 def _set_up(patches: Patches) -> None:
     library.choose()
+    patches.set(arithmetic, "is_on", True)
     patches.on_close(dispatch.named.clear)
     _override_kernels(patches)
     _refuse_devices(patches)

@@ -23,7 +23,12 @@ def _moments(x: Tensor, axes: Axes) -> tuple[Tensor, Tensor]:
 
 
 def _normalized(
-    x: Tensor, mean: Tensor, variance: Tensor, eps: float, weight: Tensor | None, bias: Tensor | None
+    x: Tensor,
+    mean: Tensor,
+    variance: Tensor,
+    eps: float,
+    weight: Tensor | None,
+    bias: Tensor | None,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Return the result, the mean and the inverse deviation, from moments in float64."""
     mean, scale = mean.to(x.dtype), apply("inverse_deviation", variance, p=eps).to(x.dtype)
@@ -44,7 +49,10 @@ def _gradients(
     """The moments were taken along `axes`, and the weights are the same along `shared`."""
     of_x = of_weight = None
     if wanted[0]:
-        pull, count = grad if weight is None else apply("multiply", grad, weight), count_along(x, axes)
+        pull, count = (
+            grad if weight is None else apply("multiply", grad, weight),
+            count_along(x, axes),
+        )
         along = total(x, axes, PRODUCTS, mean, pull, count)
         of_x = _of_input(pull, x, mean, scale, total(pull, axes, divisor=count), along, scale)
     if wanted[1]:
@@ -53,7 +61,13 @@ def _gradients(
 
 
 def _of_input(
-    pull: Tensor, x: Tensor, mean: Tensor, scale: Tensor, level: Tensor, along: Tensor, factor: Tensor
+    pull: Tensor,
+    x: Tensor,
+    mean: Tensor,
+    scale: Tensor,
+    level: Tensor,
+    along: Tensor,
+    factor: Tensor,
 ) -> Tensor:
     """`level` is the mean of `pull`, and `along` the mean of pull * (x - mean)."""
     operands = level.to(x.dtype), mean, along.to(x.dtype), scale, factor
@@ -96,7 +110,9 @@ def _grouped(x: Tensor, batch: int, channels: int, cells: int, groups: int) -> T
 
 
 @replaces("native_group_norm")
-def _group_norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, *options: Any) -> tuple[Tensor, ...]:
+def _group_norm(
+    x: Tensor, weight: Tensor | None, bias: Tensor | None, *options: Any
+) -> tuple[Tensor, ...]:
     *sizes, eps = options
     grouped, affine = _grouped(x, *sizes), _viewed((sizes[3], -1, 1), weight, bias)
     y, mean, scale = _normalized(grouped, *_moments(grouped, (2, 3)), eps, *affine)
@@ -108,8 +124,14 @@ def _group_norm_backward(
     grad: Tensor, x: Tensor, mean: Tensor, scale: Tensor, weight: Tensor | None, *options: Any
 ) -> Gradients:
     *sizes, wanted = options
-    operands = *(_grouped(t, *sizes) for t in (grad, x)), mean[..., None, None], scale[..., None, None]
-    of_x, *others = _gradients(*operands, *_viewed((sizes[3], -1, 1), weight), (2, 3), (0, 3), wanted)  # type: ignore[call-arg]
+    operands = (
+        *(_grouped(t, *sizes) for t in (grad, x)),
+        mean[..., None, None],
+        scale[..., None, None],
+    )
+    of_x, *others = _gradients(
+        *operands, *_viewed((sizes[3], -1, 1), weight), (2, 3), (0, 3), wanted
+    )  # type: ignore[call-arg]
     return *_viewed(x.shape, of_x), *_viewed([-1], *others)
 
 
@@ -118,13 +140,19 @@ def _by_channel(x: Tensor, *tensors: Tensor | None) -> list[Any]:
 
 
 @replaces("native_batch_norm", "_native_batch_norm_legit")
-def _batch_norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, *options: Any) -> tuple[Tensor, ...]:
+def _batch_norm(
+    x: Tensor, weight: Tensor | None, bias: Tensor | None, *options: Any
+) -> tuple[Tensor, ...]:
     *running, is_training, momentum, eps = options
     affine, axes = _by_channel(x, weight, bias), (0, *range(2, x.dim()))
     if not is_training:
         only_if(running and all(average is not None for average in running))
         mean, variance = _by_channel(x, *running)
-        return _normalized(x, mean, variance.double(), eps, *affine)[0], x.new_empty(0), x.new_empty(0)
+        return (
+            _normalized(x, mean, variance.double(), eps, *affine)[0],
+            x.new_empty(0),
+            x.new_empty(0),
+        )
     mean, variance = _moments(x, axes)
     count = count_along(x, axes)
     unbiased = apply("divide", apply("multiply", variance, count), count - 1)
@@ -153,7 +181,11 @@ def _batch_norm_backward(
         scale = apply("inverse_deviation", running_variance.double(), p=eps).to(x.dtype)
     mean, scale, weight = _by_channel(x, mean, scale, weight)
     axes, factor = (0, *range(2, x.dim())), scale if weight is None else scale * weight
-    level, along, count = total(grad, axes), total(x, axes, PRODUCTS, mean, grad), count_along(x, axes)
+    level, along, count = (
+        total(grad, axes),
+        total(x, axes, PRODUCTS, mean, grad),
+        count_along(x, axes),
+    )
     of_x = None
     if wanted[0] and is_training:
         of_x = _of_input(grad, x, mean, scale, level / count, along / count, factor)

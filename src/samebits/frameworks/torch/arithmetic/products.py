@@ -89,4 +89,5 @@ def _qr(matrix: Tensor, mode: str) -> tuple[Tensor, Tensor]:
     q = torch.eye(rows, kept, dtype=r.dtype).repeat(*matrix.shape[:-2], 1, 1)
     for j, v, scaled in reversed(reflections):
         q[..., j:, j:].addcmul_(scaled, product(v.mT, q[..., j:, j:]), value=-1)
-    return q.new_empty(0) if mode == "r" else q, r[..., :kept, :].triu()
+    q, r = (x.mT.contiguous().mT for x in (q, r[..., :kept, :].triu()))  # by columns, as natively
+    return q.new_empty(0) if mode == "r" else q, r

@@ -38,7 +38,9 @@ def cover(patches: Patches) -> None:
                 patches.set(module, _POWER, power)
             for function in _functions_in(module) if rewritten else ():
                 code = function.__code__
-                if new := function.__globals__ is vars(module) and rewritten.get((code.co_name, code.co_firstlineno)):
+                if new := function.__globals__ is vars(module) and rewritten.get(
+                    (code.co_name, code.co_firstlineno)
+                ):
                     function.__code__ = new
                     patches.on_close(partial(setattr, function, "__code__", code))
 

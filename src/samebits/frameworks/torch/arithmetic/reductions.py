@@ -59,10 +59,16 @@ def _trace(x: Tensor) -> Tensor:
 def _prod(x: Tensor, *options: Any) -> Tensor:
     dim, keepdim, _ = options if len(options) > 1 else (0, False, None)
     running = (x if len(options) > 1 and x.dim() else x.flatten()).cumprod(dim)
-    return running.narrow(dim, -1, 1).clone() if keepdim and x.dim() else running.select(dim, -1).clone()
+    return (
+        running.narrow(dim, -1, 1).clone()
+        if keepdim and x.dim()
+        else running.select(dim, -1).clone()
+    )
 
 
-def _moments(x: Tensor, dims: Dims, correction: float | None, keepdim: bool) -> tuple[Tensor, Tensor]:
+def _moments(
+    x: Tensor, dims: Dims, correction: float | None, keepdim: bool
+) -> tuple[Tensor, Tensor]:
     axes = axes_of(x, dims)
     mean = total(x, axes, divisor=(count := count_along(x, axes)))
     freedom = max(count - (1 if correction is None else correction), 0)

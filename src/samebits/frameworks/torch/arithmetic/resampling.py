@@ -35,7 +35,9 @@ def _resize(taps: Function, x: Tensor, sizes: Sequence[int], *options: Any) -> T
     for dim, axis in reversed(list(enumerate(axes_of(taps, out, sizes, x.shape, *options), 2))):
         sums: Any = 0
         for cells, weights in _taps(axis, x, dim):
-            sums = apply("addcmul", sums, x.index_select(dim, cells), weights, p=1, may_overwrite=True)
+            sums = apply(
+                "addcmul", sums, x.index_select(dim, cells), weights, p=1, may_overwrite=True
+            )
         x = sums
     return out.copy_(x)
 
@@ -49,7 +51,9 @@ def _resize_any(taps: Function, op: Op, native: Function, arguments: Arguments) 
     return deliver(op, arguments, kernel(x.float(), *options).round_().clamp_(0, 255).to(x.dtype))
 
 
-def _resize_backward(taps: Function, grad: Tensor, sizes: Sequence[int], shape: list[int], *options: Any) -> Tensor:
+def _resize_backward(
+    taps: Function, grad: Tensor, sizes: Sequence[int], shape: list[int], *options: Any
+) -> Tensor:
     out = new_like(grad, shape)
     for dim, axis in enumerate(axes_of(taps, grad, sizes, shape, *options), 2):
         sums = grad.new_zeros([*grad.shape[:dim], axis.inputs, *grad.shape[dim + 1 :]])
@@ -59,7 +63,9 @@ def _resize_backward(taps: Function, grad: Tensor, sizes: Sequence[int], shape: 
     return out.copy_(grad)
 
 
-def _sample(dims: int, images: Tensor, grid: Tensor, mode: int, padding: int, align_corners: bool) -> Tensor:
+def _sample(
+    dims: int, images: Tensor, grid: Tensor, mode: int, padding: int, align_corners: bool
+) -> Tensor:
     only_if(images.dim() == grid.dim() == dims + 2 and grid.shape[-1] == dims)
     only_if(len(images) == len(grid) and images.dtype == grid.dtype)
     only_if(mode != grid_sample.CUBIC or dims == 2)

@@ -82,17 +82,26 @@ def _along(
     return sums
 
 
-def _laid_out(x: Tensor, shape: Sequence[int], strides: Sequence[int], dtype: torch.dtype) -> Tensor:
+def _laid_out(
+    x: Tensor, shape: Sequence[int], strides: Sequence[int], dtype: torch.dtype
+) -> Tensor:
     own = x.stride()
-    if x.shape == shape and x.dtype is dtype and (
-        own == strides or all(a == b or n == 1 for a, b, n in zip(own, strides, shape, strict=True))
+    if (
+        x.shape == shape
+        and x.dtype is dtype
+        and (
+            own == strides
+            or all(a == b or n == 1 for a, b, n in zip(own, strides, shape, strict=True))
+        )
     ):
         return x
     return torch.empty_strided(shape, strides, dtype=dtype, device="cpu").copy_(x)
 
 
 @lru_cache(maxsize=4096)
-def _plan(shape: torch.Size, given: tuple[int, ...], first: int, end: int) -> tuple[tuple[int, ...], ...]:
+def _plan(
+    shape: torch.Size, given: tuple[int, ...], first: int, end: int
+) -> tuple[tuple[int, ...], ...]:
     """Choose a layout, the given one if possible, in which the tensor is [outer, n, inner]."""
     summed = [dim for dim in range(first, end) if shape[dim] != 1]
     strides = strides_in_order(shape, given)

@@ -52,7 +52,7 @@ EXACT = _names("""
     nll_loss_backward nonzero nonzero_static pixel_shuffle pixel_unshuffle random randperm
     reflection_pad1d reflection_pad2d reflection_pad3d repeat_interleave replication_pad1d
     replication_pad2d replication_pad3d resize roll round searchsorted set sign signbit take
-    threshold threshold_backward to_mkldnn topk tril tril_indices triu triu_indices trunc
+    threshold threshold_backward topk tril tril_indices triu triu_indices trunc
     unique_consecutive unique_dim unique_dim_consecutive where zero
 
     _coalesced _dimI _dimV _indices _nested_tensor_size _nested_tensor_storage_offsets
@@ -83,7 +83,9 @@ EXACT_SERIALLY = _names("""
     upsample_nearest2d_backward upsample_nearest3d upsample_nearest3d_backward
 """)
 # Exact, but for which of 0.0 and -0.0 they choose.
-EXACT_BUT_FOR_ZEROS = _names("_aminmax amax amin aminmax clamp clamp_max clamp_min fmax fmin hardtanh max maximum min minimum")
+EXACT_BUT_FOR_ZEROS = _names(
+    "_aminmax amax amin aminmax clamp clamp_max clamp_min fmax fmin hardtanh max maximum min minimum"
+)
 # Exact, but for complex numbers.
 EXACT_IF_REAL = _names("abs angle floor_divide fmod reciprocal remainder sgn")
 # These have no kernel for the CPU in particular, yet do their own arithmetic.

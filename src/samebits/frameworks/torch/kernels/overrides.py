@@ -18,7 +18,7 @@ from samebits.probe.patches import Function, Patches
 Op = Any  # an overload, such as `torch.ops.aten.cumsum.default`
 Handler = Callable[[Op, Function, "Arguments"], Any]  # the operation, the next kernel, a call
 
-_NUMBERS = {bool: torch.bool, int: torch.int64, float: torch.float64, complex: torch.complex128}
+NUMBERS = {bool: torch.bool, int: torch.int64, float: torch.float64, complex: torch.complex128}
 
 TORCH = tuple(int(part) for part in torch.__version__.split(".")[:2])
 ARE_POSSIBLE = hasattr(torch.library, "get_kernel")  # from torch 2.9
@@ -154,10 +154,10 @@ class _Override:
 
 def _boxed(op: Op, arguments: Arguments) -> Arguments:
     """Turn back into tensors the numbers that PyTorch took out of them, as in `x + 2`."""
-    if not (names := [n for n in _tensor_names(op) if type(arguments[n]) in _NUMBERS]):
+    if not (names := [n for n in _tensor_names(op) if type(arguments[n]) in NUMBERS]):
         return arguments
     dtype = torch.result_type(*(arguments[name] for name in _tensor_names(op)[:2]))
-    exact = {n: torch.tensor(arguments[n], dtype=_NUMBERS[type(arguments[n])]) for n in names}
+    exact = {n: torch.tensor(arguments[n], dtype=NUMBERS[type(arguments[n])]) for n in names}
     return arguments.but(**{name: number.to(dtype) for name, number in exact.items()})
 
 

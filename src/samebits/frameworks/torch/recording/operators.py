@@ -13,6 +13,7 @@ from torch.utils._pytree import tree_map_only
 
 from samebits.frameworks.torch import digest
 from samebits.frameworks.torch.kernels.modes import is_composite
+from samebits.frameworks.torch.kernels.overrides import NUMBERS
 from samebits.frameworks.torch.recording.call import Call
 from samebits.frameworks.torch.unobserved import unobserved
 
@@ -23,7 +24,6 @@ PLAIN_TYPES = bool, int, str, type(None), torch.dtype, torch.layout, torch.memor
 
 _QUANTISED_ALLOCATORS = "_empty_affine_quantized", "_empty_per_channel_affine_quantized"
 _ALLOCATORS = ALLOCATING_FUNCTIONS + ALLOCATING_METHODS + _QUANTISED_ALLOCATORS
-_NUMBERS = {bool: torch.bool, int: torch.int64, float: torch.float64, complex: torch.complex128}
 _RESIZERS = {"resize_", "resize_as_"}
 # These use only the shape of their first argument, as do all `*_like` and `new_*`.
 _OVERWRITERS = {
@@ -187,16 +187,16 @@ def is_non_blocking(call: Call) -> bool:
 
 
 def _has_number(value: Any) -> bool:
-    return type(value) in _NUMBERS or (type(value) is list and any(map(_has_number, value)))
+    return type(value) in NUMBERS or (type(value) is list and any(map(_has_number, value)))
 
 
 def _as_tensors(value: Any) -> Any:
     if type(value) is list:
         return list(map(_as_tensors, value))
-    if type(value) not in _NUMBERS:
+    if type(value) not in NUMBERS:
         return value
     with unobserved():
-        return torch.tensor(value, dtype=_NUMBERS[type(value)])
+        return torch.tensor(value, dtype=NUMBERS[type(value)])
 
 
 def _slot_of(arguments: Sequence[Any], *names: str) -> Slot | None:
