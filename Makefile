@@ -74,7 +74,7 @@ test-sample: $(READY) $(OTHERS)/ready
 	$(OTHERS)/bin/python $(PYTEST) @tests/others_sample.txt
 
 test-all:
-	$(MAKE) --keep-going ALL=1 lint test test-frameworks test-slow test-cuda-build
+	$(MAKE) --keep-going ALL=1 lint test test-frameworks test-slow test-cuda-build test-arm test-versions
 
 test-slow: $(READY)
 	$(BIN)/python -m compileall -q src
@@ -86,6 +86,12 @@ test-frameworks: $(OTHERS)/torch/ready $(OTHERS)/trackers/ready
 
 test-cuda-build: $(CUDA_READY)
 	$(CUDA_BIN)/python $(PYTEST) -o 'python_files=$(CUDA_BUILD_FILES)'
+
+.venv-arm/python: tests/set_up_arm.sh | $(READY)
+	tests/set_up_arm.sh $(BIN)/python .venv-arm
+
+test-arm: $(READY) .venv-arm/python
+	$(BIN)/python -m pytest -o 'python_files=arm_test_*.py'
 
 test-versions: $(READY) $(VERSIONS:%=.venv-torch-%/ready)
 	$(BIN)/python $(PYTEST) -o 'python_files=versions_test_*.py'
@@ -158,6 +164,7 @@ bench: $(READY) $(OTHERS)/ready
 	$(BIN)/python benchmarks/value_digests.py
 	$(BIN)/python benchmarks/kernel_speed.py --device $(DEVICE)
 	$(BIN)/python benchmarks/batch_speed.py --device $(DEVICE)
+	$(BIN)/python benchmarks/hardware_speed.py
 
 rates: $(READY)
 	$(BIN)/python benchmarks/rates.py --at-once 2

@@ -48,7 +48,7 @@ _OPTIONS = (
         "--vary",
         multiple=True,
         metavar="WHAT",
-        help="Also differ in thread-count, fs-order, hardware, batch, or a restart from a checkpoint.",
+        help="Also differ in thread-count, fs-order, hardware, batch, or by a restart.",
     ),
     click.option(
         "--resume-with",

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from samebits.errors import SamebitsError
+from samebits.native import UnavailableError
 from samebits.workspace import preload, protocol, risks, scratch
 from samebits.workspace.authors import Authors
 from samebits.workspace.backup import ENDED, RECORDS, Backup

@@ -23,7 +23,12 @@ LISTED = {name.replace(":", ".") for name in IN_FULL}
 NOT_TORCHS = {"__init__", "_asdict", "_bootstrap_inner", "_getframe", "_replace", "on_fallback"}
 NOT_TORCHS |= {"_CFuncPtr", "exec_module"}
 CANNOT_BE_TRIED = {"_buffers", "_parameters"}  # only a live module has them
-MODES = samebits.deterministic, samebits.batch_invariant, samebits.rehearse_cuda
+MODES = (
+    samebits.deterministic,
+    samebits.batch_invariant,
+    samebits.hardware_invariant,
+    samebits.rehearse_cuda,
+)
 
 
 def is_private(word):

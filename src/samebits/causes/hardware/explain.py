@@ -43,7 +43,7 @@ class Hardware(Testable, SetAtLaunch):
     usual_signs = ("kernel",)
 
     def launch(self, modes: Modes, steering: Steering) -> Launch:
-        """Give every variant but the first an old processor's instructions, unless they are held."""
+        """Give the later variants an old processor's instructions, unless they are held."""
         if CAUSE not in steering.vary:
             return Launch({})
         if platform.machine() not in ("x86_64", "AMD64"):

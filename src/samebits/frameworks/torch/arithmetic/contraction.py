@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 from array import array
+from collections.abc import Sequence
 from functools import lru_cache
 from math import ceil, prod
 
@@ -63,12 +64,12 @@ def _plan(
     straight = [_merged(axes) for axes in (batch, m, n, k)]
     swapped = [[(size, (s[1], s[0], *s[2:])) for size, s in straight[i]] for i in (0, 2, 1, 3)]
     lanes = ctypes.c_long.in_dll(library, "lanes").value
-    is_swapped = _cost(*swapped[1:], lanes) < _cost(*straight[1:], lanes)
+    is_swapped = _cost(swapped, lanes) < _cost(straight, lanes)
     words = [word for axes in (swapped if is_swapped else straight) for word in _index(axes)]
     return array("q", words).tobytes(), is_swapped
 
 
-def _merged(axes: list[_Axis]) -> list[_Axis]:
+def _merged(axes: Sequence[_Axis]) -> list[_Axis]:
     """Join axes that follow each other in every operand, and put the innermost first."""
     merged: list[_Axis] = []
     for size, strides in reversed(axes):
@@ -80,8 +81,9 @@ def _merged(axes: list[_Axis]) -> list[_Axis]:
     return merged or [(1, (0, 0, 0, 0))]
 
 
-def _cost(m: list[_Axis], n: list[_Axis], k: list[_Axis], lanes: int) -> float:
+def _cost(indices: list[list[_Axis]], lanes: int) -> float:
     """Estimate the cycles when vectors run along n. The bits are the same either way."""
+    _, m, n, k = indices
     rows, columns, terms = (prod(size for size, _ in axes) for axes in (m, n, k))
     in_b, in_out = n[0][1][_B], n[0][1][_OUT]
     multiplying = ceil(rows / 6) * 3 * max(ceil(columns / lanes), 1.5) * terms

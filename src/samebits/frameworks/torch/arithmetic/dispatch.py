@@ -27,7 +27,7 @@ named: set[tuple[str, sites.Where]] = set()
 
 
 def guarded(handler: Function, op: Op, native: Function, arguments: Arguments) -> Any:
-    """Run a handler. If it cannot, the native kernel raises its own error, or runs with a warning."""
+    """Run a handler. If it fails, the native kernel raises its own error, or is warned of."""
     try:
         with torch._C._DisableAutocast():
             return handler(op, native, arguments)

@@ -1,4 +1,4 @@
-"""Random numbers and evenly spaced ones. Each uses up the generator as PyTorch's own kernel does."""
+"""Random numbers and evenly spaced ones. The generator is used up as it is natively."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Sums of chosen rows: `index_add`, and the embeddings. Rows are added in the order of the indices."""
+"""`index_add` and the embeddings, which add rows in the order of their indices."""
 
 from __future__ import annotations
 

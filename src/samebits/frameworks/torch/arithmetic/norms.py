@@ -124,14 +124,14 @@ def _group_norm_backward(
     grad: Tensor, x: Tensor, mean: Tensor, scale: Tensor, weight: Tensor | None, *options: Any
 ) -> Gradients:
     *sizes, wanted = options
-    operands = (
-        *(_grouped(t, *sizes) for t in (grad, x)),
-        mean[..., None, None],
-        scale[..., None, None],
+    (weight,), moments = (
+        _viewed((sizes[3], -1, 1), weight),
+        _viewed((len(x), -1, 1, 1), mean, scale),
     )
+    grad, grouped = _grouped(grad, *sizes), _grouped(x, *sizes)
     of_x, *others = _gradients(
-        *operands, *_viewed((sizes[3], -1, 1), weight), (2, 3), (0, 3), wanted
-    )  # type: ignore[call-arg]
+        grad, grouped, moments[0], moments[1], weight, (2, 3), (0, 3), wanted
+    )
     return *_viewed(x.shape, of_x), *_viewed([-1], *others)
 
 

@@ -1,6 +1,6 @@
 """Covers `**` and `math` in PyTorch's optimizers, schedulers and initialisers.
 
-Python leaves both to the system's C library, whose last bit depends on the system and the processor.
+Python leaves both to the system's C library, whose last bit depends on the machine.
 """
 
 from __future__ import annotations

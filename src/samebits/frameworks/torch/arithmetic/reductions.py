@@ -28,7 +28,7 @@ from samebits.probe.patches import Function
 Dims = Sequence[int] | int | None
 
 
-def _shaped(sums: Tensor, axes: Sequence[int], keepdim: bool) -> Tensor:
+def _shaped(sums: Tensor, axes: tuple[int, ...], keepdim: bool) -> Tensor:
     return (sums if keepdim else sums.squeeze(axes)).contiguous()
 
 

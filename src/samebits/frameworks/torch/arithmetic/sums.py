@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import pairwise
 from math import prod
 
 import torch
@@ -105,7 +106,7 @@ def _plan(
     """Choose a layout, the given one if possible, in which the tensor is [outer, n, inner]."""
     summed = [dim for dim in range(first, end) if shape[dim] != 1]
     strides = strides_in_order(shape, given)
-    if any(strides[a] != strides[b] * shape[b] for a, b in zip(summed, summed[1:], strict=False)):
+    if any(strides[a] != strides[b] * shape[b] for a, b in pairwise(summed)):
         strides = strides_in_order(shape, range(len(shape), 0, -1))
     kept = tuple(1 if first <= dim < end else size for dim, size in enumerate(shape))
     inner = strides[summed[-1]] if summed and all(shape) else 1
