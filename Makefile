@@ -27,7 +27,7 @@ WHEELS := .wheels
 VERSIONS := 2.9.1 2.14.1
 
 .PHONY: demo test test-sample test-all test-slow test-frameworks test-cuda-build \
-	test-versions gpu-wheels has-gpu test-gpu $(GPU_PARTS) lint bench rates
+	test-arm test-versions gpu-wheels has-gpu test-gpu $(GPU_PARTS) lint bench rates
 
 $(READY): pyproject.toml constraints.txt $(C_SOURCES)
 	$(PYTHON) -m venv .venv

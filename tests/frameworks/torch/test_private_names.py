@@ -21,7 +21,7 @@ IN_FULL = [
 ]
 LISTED = {name.replace(":", ".") for name in IN_FULL}
 NOT_TORCHS = {"__init__", "_asdict", "_bootstrap_inner", "_getframe", "_replace", "on_fallback"}
-NOT_TORCHS |= {"_CFuncPtr", "exec_module"}
+NOT_TORCHS |= {"_CFuncPtr", "exec_module", "is_on", "math"}
 CANNOT_BE_TRIED = {"_buffers", "_parameters"}  # only a live module has them
 MODES = (
     samebits.deterministic,

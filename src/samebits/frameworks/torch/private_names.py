@@ -28,6 +28,8 @@ AT_START = {
         _FunctionBase._sequence_nr _SetExcludeDispatchKeyGuard _TorchDispatchModeKey.FAKE
         _VariableFunctions.empty _activate_gpu_trace _autograd._get_sequence_nr
         _current_autograd_node _get_accelerator
+        __file__ _dispatch_get_registrations_for_dispatch_key _jit_can_fuse_on_cpu
+        _jit_override_can_fuse_on_cpu _set_mkldnn_enabled
         _current_graph_task_id _disabled_torch_function_impl _dispatch_has_kernel
         _dispatch_has_kernel_for_dispatch_key _dispatch_tls_set_dispatch_key_excluded
         _get_cudnn_benchmark _get_cudnn_deterministic _get_cudnn_enabled

@@ -1,4 +1,4 @@
-"""PyTorch's own samples of every operation: close to native, and equal on other instruction sets."""
+"""PyTorch's own samples of every operation: close to native, and equal on an old processor."""
 
 import json
 import os

@@ -14,7 +14,7 @@ from comparing import assert_alike, bits, randn, values_and_gradients
 from torch import nn, optim
 
 import samebits
-from samebits.frameworks.torch.arithmetic import mode, table
+from samebits.frameworks.torch.arithmetic import mode, table  # noqa: F401  (which fills the table)
 from samebits.frameworks.torch.arithmetic.python_floats import power
 
 pytestmark = pytest.mark.filterwarnings("error:samebits cannot vouch")
@@ -133,7 +133,7 @@ def test_optimizers_and_schedulers_take_no_power_or_cosine_from_the_system():
     functions = {
         inspect.unwrap(v) for h in holders for v in vars(h).values() if inspect.isfunction(v)
     }
-    functions = [f for f in functions if f.__module__.startswith("torch.optim.")]
+    functions = [f for f in functions if "torch.optim." in getattr(f, "__module__", "")]
     with samebits.hardware_invariant():
         assert [f for f in functions if powers_in(f.__code__)] == []
         assert optim.lr_scheduler.math.cos is not math.cos
@@ -166,7 +166,6 @@ def test_every_operation_in_the_table_exists_and_is_there_once():
     assert len(names) == len(set(names)) > 400
     unknown = {n for n in names if not any(hasattr(torch.ops.aten, n + end) for end in ("", "_"))}
     assert unknown <= {"linalg__powsum"}  # which older versions lack
-    assert mode.handler_of("an_operation_of_a_later_version") is not None
 
 
 def test_bad_arguments_raise_pytorchs_own_errors():

@@ -4,19 +4,25 @@ from __future__ import annotations
 
 import ctypes
 from array import array
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Callable, Sequence
+from functools import partial
 from math import ceil, prod
 
 import torch
 from torch import Tensor
 
-from samebits.frameworks.torch.arithmetic.library import address, in_use
+from samebits.frameworks.torch.arithmetic.layouts import (
+    Layout,
+    broadcast_strides,
+    layout_of,
+    strides_in_order,
+)
+from samebits.frameworks.torch.arithmetic.library import CPU, address, in_use, planned, thread_count
 from samebits.frameworks.torch.kernels.catalogue import only_if
 
 _MOST_AXES = 8
 _A, _B, _OUT = range(3)
-_Layout = tuple[torch.Size, tuple[int, ...], torch.dtype]
+_Plan = tuple[Callable[..., object], bool]  # the library's function, and whether a and b swap
 _Axis = tuple[int, tuple[int, ...]]  # a size, and its strides in a, b, the output and the bias
 
 
@@ -27,32 +33,48 @@ def contract(
 
     The bias is broadcast, and added last. Any strides will do.
     """
-    library = in_use[out.dtype]
-    tensors = a, b, out, out if bias is None else bias.expand(out.shape)
-    layouts = [(x.shape, x.stride(), x.dtype) for x in tensors]
-    layout, is_swapped = _plan(library, batch_dims, k_dims, *layouts)
-    if is_swapped:
-        a, b = b, a
-    pointers = address(out), address(a), address(b), None if bias is None else address(bias)
-    library.contract(layout, torch.get_num_threads(), *pointers)
+    _run(_plan(batch_dims, k_dims, *map(layout_of, (a, b, out, bias))), out, a, b, bias)
     return out
 
 
 def product(a: Tensor, b: Tensor, bias: Tensor | None = None, out: Tensor | None = None) -> Tensor:
     """Multiply matrices, or equal batches of them."""
-    out = a.new_empty((*a.shape[:-1], b.shape[-1])) if out is None else out
-    return contract(out, a, b.mT, a.dim() - 2, 1, bias)
+    allocate, plan = _plan_product(*map(layout_of, (a, b, out, bias)))
+    out = allocate() if out is None else out
+    _run(plan, out, a, b, bias)
+    return out
 
 
-@lru_cache(maxsize=4096)
+def _run(plan: _Plan, out: Tensor, a: Tensor, b: Tensor, bias: Tensor | None) -> None:
+    run, is_swapped = plan
+    first, second = (b, a) if is_swapped else (a, b)
+    of_bias = None if bias is None else address(bias)
+    run(thread_count(), address(out), address(first), address(second), of_bias)
+
+
+@planned
+def _plan_product(
+    a: Layout, b: Layout, out: Layout | None, bias: Layout | None
+) -> tuple[Callable[[], Tensor], _Plan]:
+    (shape, strides, dtype), dims = b, len(a[0])
+    transposed = (*shape[:-2], *shape[:-3:-1]), (*strides[:-2], *strides[:-3:-1]), dtype
+    sizes = *a[0][:-1], shape[-1]
+    dense = strides_in_order(sizes, range(dims, 0, -1))
+    allocate = partial(torch.empty_strided, sizes, dense, dtype=dtype, device=CPU)
+    return allocate, _plan(dims - 2, 1, a, transposed, out or (sizes, dense, dtype), bias)
+
+
+@planned
 def _plan(
-    library: ctypes.CDLL, batch_dims: int, k_dims: int, *layouts: _Layout
-) -> tuple[bytes, bool]:
-    (a, in_a, _), (b, in_b, _), (out, in_out, _), (_, in_bias, _) = layouts
+    batch_dims: int, k_dims: int, first: Layout, second: Layout, result: Layout, bias: Layout | None
+) -> _Plan:
+    (a, in_a, dtype), (b, in_b, _), (out, in_out, _) = first, second, result
+    a, b, in_bias = tuple(a), tuple(b), broadcast_strides(bias or result, out)
     a_end, b_end = len(a) - k_dims, len(b) - k_dims  # where k begins
-    only_if(len({dtype for *_, dtype in layouts}) == 1 and min(a_end, b_end) >= batch_dims)
+    only_if({second[2], result[2], (bias or result)[2]} == {dtype} and dtype in in_use)
+    only_if(min(a_end, b_end) >= batch_dims)
     only_if(a[:batch_dims] == b[:batch_dims] and a[a_end:] == b[b_end:])
-    only_if(out == a[:a_end] + b[batch_dims:b_end] and len(out) <= 3 * _MOST_AXES)
+    only_if(out == a[:a_end] + b[batch_dims:b_end])
     shift = a_end - batch_dims
     batch = [(a[d], (in_a[d], in_b[d], in_out[d], in_bias[d])) for d in range(batch_dims)]
     m = [(a[d], (in_a[d], 0, in_out[d], in_bias[d])) for d in range(batch_dims, a_end)]
@@ -63,10 +85,10 @@ def _plan(
     k = [(a[d], (in_a[d], in_b[d], 0, 0)) for d in range(-k_dims, 0)]
     straight = [_merged(axes) for axes in (batch, m, n, k)]
     swapped = [[(size, (s[1], s[0], *s[2:])) for size, s in straight[i]] for i in (0, 2, 1, 3)]
-    lanes = ctypes.c_long.in_dll(library, "lanes").value
+    lanes = ctypes.c_long.in_dll(in_use[dtype], "lanes").value
     is_swapped = _cost(swapped, lanes) < _cost(straight, lanes)
     words = [word for axes in (swapped if is_swapped else straight) for word in _index(axes)]
-    return array("q", words).tobytes(), is_swapped
+    return partial(in_use[dtype].contract, array("q", words).tobytes()), is_swapped
 
 
 def _merged(axes: Sequence[_Axis]) -> list[_Axis]:

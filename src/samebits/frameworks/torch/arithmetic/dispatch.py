@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import torch
@@ -14,12 +14,19 @@ from samebits.errors import SamebitsError
 from samebits.frameworks.torch.arithmetic.library import one_thread
 from samebits.frameworks.torch.arithmetic.loops import apply
 from samebits.frameworks.torch.kernels.catalogue import DeclinedError, only_if
-from samebits.frameworks.torch.kernels.overrides import Arguments, Op, deliver, outs_of
+from samebits.frameworks.torch.kernels.overrides import (
+    Arguments,
+    Op,
+    Shortcut,
+    deliver,
+    outs_of,
+    typed,
+)
 from samebits.probe import sites
 from samebits.probe.patches import Function
 
 FLOATS = torch.float32, torch.float64, torch.bfloat16, torch.float16
-_HALVES = FLOATS[2:]
+_SINGLE, _HALVES = torch.float32, FLOATS[2:]
 _UPDATED = "running_mean", "running_var"
 _CANNOT = DeclinedError, RuntimeError, IndexError, ValueError, ZeroDivisionError
 
@@ -102,12 +109,36 @@ def widened(value: Any) -> Any:
     return value.float() if isinstance(value, Tensor) and value.dtype in _HALVES else value
 
 
+class Kernel(Shortcut):
+    """One operation's handler, for a kernel of the table."""
+
+    def __init__(self, op: Op, kernel: Function) -> None:
+        self._kernel = kernel
+        self._defaults = tuple(argument.default_value for argument in op._schema.arguments)
+        self._is_functional = not (outs_of(op) or op._schema.name.endswith("_"))
+
+    def attempt(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Answer a call in float32, with no keywords."""
+        if kwargs or not self._is_functional or torch.is_autocast_enabled("cpu"):
+            return None
+        if args[0].dtype is not _SINGLE or not args[0].numel():
+            return None
+        try:
+            return _rounded(self._kernel(*args, *self._defaults[len(args) :]), _SINGLE, _SINGLE)
+        except _CANNOT:
+            return None
+
+    def __call__(self, op: Op, native: Function, arguments: Arguments) -> Any:
+        """Handle any call."""
+        return guarded(partial(by_kernel, self._kernel), op, native, arguments)
+
+
 def by_kernel(kernel: Function, op: Op, native: Function, arguments: Arguments) -> Any:
     """Run a kernel in float32 or float64, and round its results once."""
     outs = outs_of(op)
     given = {name: x for name, x in arguments.items() if name not in outs} if outs else arguments
     tensors = [x for x in given.values() if isinstance(x, Tensor)]
-    dtype = arguments.dtype or (arguments[outs[0]].dtype if outs and "dtype" in given else None)
+    dtype = typed(op, arguments).get("dtype") if "dtype" in given else None
     if dtype is not None:
         only_if(not tensors[0].is_complex())
         given = given | {"self": tensors[0].to(dtype)}
@@ -115,7 +146,7 @@ def by_kernel(kernel: Function, op: Op, native: Function, arguments: Arguments) 
         dtype = next((x.dtype for x in tensors if x.is_floating_point() or x.is_complex()), None)
     if dtype is None or not (dtype.is_floating_point or dtype.is_complex) or not tensors[0].numel():
         return serially(native, arguments)
-    only_if(dtype in FLOATS and all(x.is_cpu for x in tensors))
+    only_if(dtype in FLOATS)
     if dtype not in _HALVES:
         return deliver(op, arguments, _rounded(kernel(*given.values()), dtype, dtype))
     wider = {name: widened(x) for name, x in given.items()}

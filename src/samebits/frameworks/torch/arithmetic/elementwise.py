@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import cache, partial
-from typing import Any, NamedTuple
+import struct
+from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from samebits.frameworks.torch.arithmetic.dispatch import FLOATS, promoted
+from samebits.frameworks.torch.arithmetic.dispatch import FLOATS, guarded, promoted
 from samebits.frameworks.torch.arithmetic.loops import Operand, apply
 from samebits.frameworks.torch.arithmetic.table import ELEMENTWISE, replaces
-from samebits.frameworks.torch.kernels.catalogue import only_if
-from samebits.frameworks.torch.kernels.overrides import Arguments, Op, deliver, family_of, outs_of
+from samebits.frameworks.torch.kernels.catalogue import DeclinedError, only_if
+from samebits.frameworks.torch.kernels.overrides import (
+    Arguments,
+    Op,
+    Shortcut,
+    deliver,
+    family_of,
+    outs_of,
+)
 from samebits.frameworks.torch.kernels.tensors import wide
 from samebits.probe.patches import Function
 
@@ -23,86 +30,95 @@ formula = partial(replaces, table=ELEMENTWISE)
 _KEEP_INTEGERS = {"add", "addcmul", "mul", "pow", "relu", "rsub", "sub"}
 # Of integers, these give floats. The rest refuse integers.
 MAKE_FLOATS = {"div", "rsqrt", "sigmoid", "sqrt"}
-_FULL = FLOATS[:2]
+# The formulas of these always answer with a `Loop`, but for a division that rounds.
+LOOPS = {"add", "addcdiv", "addcmul", "div", "mul", "rsub", "sub"}
 
 
-class Loop(NamedTuple):
-    """A formula's answer when one loop of the C library computes it, which can work in place."""
-
-    name: str
-    operands: tuple[Operand, ...]
-    p: float = 0.0
+# A formula's answer when one loop of the C library computes it, which can then work in place: the
+# loop's name, its operands and its parameter.
+Loop = tuple[str, tuple[Operand, ...], float]
 
 
-def by_formula(compute: Function, op: Op, native: Function, arguments: Arguments) -> Any:
-    """Promote the operands, compute in float32 or float64, and round once."""
-    places, count, target = _signature(op)
-    values = list(arguments.values())[:count]
-    dtypes = {values[n].dtype for n in places if isinstance(values[n], Tensor)}
-    dtype = dtypes.pop() if len(dtypes) == 1 else None
-    if dtype not in _FULL or complex in map(type, values):
-        dtype = promoted(*(values[n] for n in places))
+class Elementwise(Shortcut):
+    """One operation's handler. It promotes, computes in float32 or float64, and rounds once."""
+
+    def __init__(self, op: Op) -> None:
+        inputs = [argument for argument in op._schema.arguments if not argument.is_out]
+        self._formula, self._count = ELEMENTWISE[family_of(op)], len(inputs)
+        self._operands = [
+            position
+            for position, argument in enumerate(inputs)
+            if str(argument.type) == "Tensor" or argument.name in ("self", "exponent")
+        ]
+        self._is_in_place, self._has_out = op._schema.name.endswith("_"), bool(outs_of(op))
+        is_a_loop = family_of(op) in LOOPS and op._overloadname != "Tensor_mode"
+        self._is_one_loop = is_a_loop and not self._has_out
+
+    def attempt(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Tensor | None:
+        """Answer a call that is one loop on tensors of one dtype."""
+        if not self._is_one_loop:
+            return None
+        try:
+            name, operands, p = self._formula(*args, **kwargs)
+            out = apply(name, *operands, p=p, may_overwrite=self._is_in_place)
+        except (DeclinedError, struct.error):  # other dtypes, bad shapes, a complex number
+            return None
+        return None if self._is_in_place and out is not operands[0] else out
+
+    def __call__(self, op: Op, native: Function, arguments: Arguments) -> Any:
+        """Handle any call."""
+        return guarded(self._in_general, op, native, arguments)
+
+    def _in_general(self, op: Op, native: Function, arguments: Arguments) -> Any:
+        values, compute = list(arguments.values())[: self._count], self._formula
+        dtype = promoted(*(values[n] for n in self._operands))
         if not (dtype.is_floating_point or dtype.is_complex):
             if family_of(op) not in MAKE_FLOATS or arguments.rounding_mode:
                 only_if(family_of(op) in _KEEP_INTEGERS or arguments.rounding_mode)
                 return native(arguments)
             dtype = torch.get_default_dtype()
-        only_if(dtype in FLOATS or (dtype.is_complex and compute in _OF_COMPLEX))
-        for n in places:
-            if isinstance(values[n], Tensor):
-                values[n] = values[n].to(wide(dtype))
-        if dtype.is_complex or not any(isinstance(values[n], Tensor) for n in places):
-            for n in places:
+        if dtype not in FLOATS:
+            only_if(dtype.is_complex and compute in _OF_COMPLEX)
+            compute = _OF_COMPLEX[compute]
+        keeps_numbers = dtype in FLOATS and any(isinstance(x, Tensor) for x in values)
+        for n in self._operands:
+            if isinstance(values[n], Tensor) or not keeps_numbers:
                 values[n] = torch.as_tensor(values[n], dtype=wide(dtype), device="cpu")
-            compute = _OF_COMPLEX[compute] if dtype.is_complex else compute
-    out, result = arguments.get(target), compute(*values)
-    if type(result) is Loop:
-        is_in_place = out is result.operands[0]
-        result = apply(result.name, *result.operands, p=result.p, may_overwrite=is_in_place)
-    if result is out or (out is None and result.dtype is dtype):
-        return result
-    if out is None:
-        return result.to(dtype)
-    only_if(torch.can_cast(dtype, out.dtype) and (target != "self" or out.shape == result.shape))
-    return deliver(op, arguments, result.to(dtype).to(out.dtype))
+        only_if(dtype.is_complex or complex not in map(type, values))
+        if not isinstance(result := compute(*values), Tensor):
+            result = apply(result[0], *result[1], p=result[2])
+        if not (self._is_in_place or self._has_out):
+            return result.to(dtype)
+        out = arguments[outs_of(op)[0] if self._has_out else "self"]
+        only_if(torch.can_cast(dtype, out.dtype) and (self._has_out or out.shape == result.shape))
+        return deliver(op, arguments, result.to(dtype).to(out.dtype))
 
 
-@cache
-def _signature(op: Op) -> tuple[list[int], int, str]:
-    """Return the operands' positions, the number of inputs, and the name of what is written."""
-    inputs = [argument for argument in op._schema.arguments if not argument.is_out]
-    places = [
-        position
-        for position, argument in enumerate(inputs)
-        if str(argument.type) == "Tensor" or argument.name in ("self", "exponent")
-    ]
-    target = "self" if op._schema.name.endswith("_") else next(iter(outs_of(op)), "")
-    return places, len(inputs), target
-
-
-def loop_of(name: str) -> Callable[..., Loop]:
-    """Return a formula that hands all its arguments to the loop of this name."""
-    return lambda *operands: Loop(name, operands)
+def use_loops(*families: str) -> None:
+    """Have these operations hand all their arguments to the loop of the same name."""
+    LOOPS.update(families)
+    for name in families:
+        ELEMENTWISE[name] = lambda *operands, name=name: (name, operands, 0.0)
 
 
 @formula("add")
-def _add(a: Operand, b: Operand, alpha: float) -> Loop:
-    return Loop("add_scaled", (a, b), alpha)
+def _add(a: Operand, b: Operand, alpha: float = 1) -> Loop:
+    return "add_scaled", (a, b), alpha
 
 
 @formula("sub")
-def _sub(a: Operand, b: Operand, alpha: float) -> Loop:
-    return Loop("add_scaled", (a, b), -alpha)
+def _sub(a: Operand, b: Operand, alpha: float = 1) -> Loop:
+    return "add_scaled", (a, b), -alpha
 
 
 @formula("rsub")
-def _rsub(a: Operand, b: Operand, alpha: float) -> Loop:
-    return Loop("add_scaled", (b, a), -alpha)
+def _rsub(a: Operand, b: Operand, alpha: float = 1) -> Loop:
+    return "add_scaled", (b, a), -alpha
 
 
 @formula("mul")
 def _mul(a: Operand, b: Operand) -> Loop:
-    return Loop("multiply", (a, b))
+    return ("multiply", (a, b), 0.0)
 
 
 @formula("div")
@@ -110,32 +126,31 @@ def _div(a: Operand, b: Operand, rounding: str | None = None) -> Loop | Tensor:
     only_if(rounding in (None, "trunc", "floor"))
     if rounding == "floor":
         return torch.floor_divide(a, b)
-    return apply("divide", a, b).trunc_() if rounding else Loop("divide", (a, b))
+    return apply("divide", a, b).trunc_() if rounding else ("divide", (a, b), 0.0)
 
 
 @formula("addcmul")
-def _addcmul(a: Tensor, b: Tensor, c: Tensor, value: float) -> Loop:
-    return Loop("addcmul", (a, b, c), value)
+def _addcmul(a: Tensor, b: Tensor, c: Tensor, value: float = 1) -> Loop:
+    return "addcmul", (a, b, c), value
 
 
 @formula("addcdiv")
-def _addcdiv(a: Tensor, b: Tensor, c: Tensor, value: float) -> Loop:
-    return Loop("addcdiv", (a, b, c), value)
+def _addcdiv(a: Tensor, b: Tensor, c: Tensor, value: float = 1) -> Loop:
+    return "addcdiv", (a, b, c), value
 
 
 @formula("pow")
 def _pow(base: Operand, exponent: Operand) -> Loop | Tensor:
     if not isinstance(exponent, Tensor):
         if exponent in (0.5, -0.5):
-            return Loop("sqrt" if exponent > 0 else "rsqrt", (base,))
+            return ("sqrt" if exponent > 0 else "rsqrt", (base,), 0.0)
         if exponent in (1, 2, 3):
             square = apply("multiply", base, base) if exponent == 3 else base
-            return Loop("multiply", (square, base if exponent > 1 else 1))
-    return Loop("pow", (base, exponent))
+            return ("multiply", (square, base if exponent > 1 else 1), 0.0)
+    return ("pow", (base, exponent), 0.0)
 
 
-for _name in "lerp", "relu", "rsqrt", "sigmoid", "sqrt":
-    ELEMENTWISE[_name] = loop_of(_name)
+use_loops("lerp", "relu", "rsqrt", "sigmoid", "sqrt")
 
 
 def _add_complex(a: Tensor, b: Tensor, alpha: complex) -> Tensor:

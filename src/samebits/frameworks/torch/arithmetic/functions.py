@@ -8,7 +8,7 @@ from math import inf, nan, pi
 import torch
 from torch import Tensor, where
 
-from samebits.frameworks.torch.arithmetic.elementwise import MAKE_FLOATS, Loop, formula, loop_of
+from samebits.frameworks.torch.arithmetic.elementwise import MAKE_FLOATS, Loop, formula, use_loops
 from samebits.frameworks.torch.arithmetic.loops import apply
 from samebits.frameworks.torch.arithmetic.table import ELEMENTWISE, HANDLERS, replaces
 from samebits.frameworks.torch.kernels.catalogue import only_if
@@ -111,7 +111,7 @@ _COMPOSED: dict[str, Callable[..., Tensor]] = {
 }
 _LOOPS = "atan2 cos erf erfc erfinv exp expm1 log log10 log1p log2 sin tanh".split()  # noqa: SIM905
 ELEMENTWISE.update({name: _in_float64(function) for name, function in _COMPOSED.items()})
-ELEMENTWISE.update({name: loop_of(name) for name in _LOOPS})
+use_loops(*_LOOPS, "silu", "sigmoid_backward", "silu_backward", "tanh_backward")
 MAKE_FLOATS.update(
     _COMPOSED.keys() - {"hypot", "logaddexp", "logaddexp2"}, _LOOPS, ["logit", "polygamma"]
 )
@@ -146,7 +146,7 @@ def _gelu(suffix: str) -> Callable[..., Loop]:
     def choose(*arguments: Tensor | str) -> Loop:
         *operands, approximation = arguments
         only_if(approximation in ("none", "tanh"))
-        return Loop("gelu" + "_tanh" * (approximation == "tanh") + suffix, tuple(operands))  # type: ignore[arg-type]
+        return "gelu" + "_tanh" * (approximation == "tanh") + suffix, tuple(operands), 0.0  # type: ignore[arg-type]
 
     return choose
 
@@ -179,10 +179,6 @@ def _softshrink(x: Tensor, size: float) -> Tensor:
 
 
 ELEMENTWISE.update(
-    {
-        name: loop_of(name)
-        for name in ("silu", "sigmoid_backward", "silu_backward", "tanh_backward")
-    },
     elu=lambda x, alpha, scale, by: where(x <= 0, (x * by).expm1() * (alpha * scale), x * scale),
     elu_backward=_elu_backward,
     gelu=_gelu(""),

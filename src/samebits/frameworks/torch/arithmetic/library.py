@@ -5,19 +5,21 @@ from __future__ import annotations
 import ctypes
 import os
 import platform
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from ctypes import c_char_p, c_double, c_int, c_long, c_void_p
-from functools import cache
+from functools import cache, lru_cache
+from typing import Any, TypeVar, cast
 
 import torch
 
 from samebits.errors import BadValueError, SamebitsError
 from samebits.frameworks.torch.arithmetic import c
 
+F = TypeVar("F", bound=Callable[..., Any])
+
 VARIABLE = "SAMEBITS_INSTRUCTIONS"
 _SIGNATURES = {
-    "apply": [c_void_p, c_char_p, c_int, c_double, c_void_p, c_char_p],
     "contract": [c_char_p, c_int, *[c_void_p] * 4],
     "softmax": [c_int, c_long, c_long, c_int, *[c_void_p] * 3],
     "sums": [c_int, c_long, c_long, c_long, c_int, c_double, *[c_void_p] * 4],
@@ -28,7 +30,16 @@ _MISSING = (
 )
 
 address = torch._C.TensorBase.data_ptr  # `Tensor.data_ptr` is watched during a recording
+thread_count = torch.get_num_threads
+CPU = torch.device("cpu")
 in_use: dict[torch.dtype, ctypes.CDLL] = {}
+_caches: list[Any] = []
+
+
+def planned(plan: F) -> F:
+    """Cache a function that prepares a call of the library, until another build is chosen."""
+    _caches.append(cached := lru_cache(maxsize=4096)(plan))
+    return cast(F, cached)
 
 
 def usable() -> list[str]:
@@ -44,6 +55,8 @@ def choose(instructions: str | None = None) -> None:
     if chosen not in names:
         raise BadValueError(f"{VARIABLE} is {chosen!r}, but this processor has {', '.join(names)}")
     in_use.update({torch.float32: _load(chosen, 32), torch.float64: _load(chosen, 64)})
+    for plans in _caches:
+        plans.cache_clear()
 
 
 @contextmanager

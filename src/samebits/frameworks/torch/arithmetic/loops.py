@@ -4,29 +4,29 @@ from __future__ import annotations
 
 import ctypes
 from array import array
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Callable
+from functools import partial
+from itertools import chain
 from math import prod
+from struct import Struct
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from samebits.frameworks.torch.arithmetic.library import address, in_use
+from samebits.frameworks.torch.arithmetic.layouts import Layout, broadcast_strides, strides_in_order
+from samebits.frameworks.torch.arithmetic.library import CPU, address, in_use, planned, thread_count
 from samebits.frameworks.torch.kernels.catalogue import only_if
 
 Operand = Tensor | float
 _MOST_OPERANDS = 7
-_C_TYPES = {torch.float32: ctypes.c_float, torch.float64: ctypes.c_double}
 
 
 class _Plan(NamedTuple):
-    layout: bytes
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
-    dtype: torch.dtype
+    run: Callable[[bytes], int]
+    pack: Callable[..., bytes]  # the number of threads, p, and the output's and operands' addresses
+    allocate: Callable[[], Tensor]
     fits_first: bool  # the result lies in memory as the first operand does
-    reach: list[int]  # how many bytes each operand spans
 
 
 def apply(name: str, *operands: Operand, p: float = 0.0, may_overwrite: bool = False) -> Tensor:
@@ -34,54 +34,37 @@ def apply(name: str, *operands: Operand, p: float = 0.0, may_overwrite: bool = F
 
     With `may_overwrite`, the result is the first operand if that can hold it.
     """
-    plan = _plan(
-        *[(x.shape, x.stride(), x.dtype) if isinstance(x, Tensor) else None for x in operands]
-    )
-    numbers, pointers = [], array("Q")
+    layouts: list[Any] = []
+    words: list[float] = []
     for x in operands:
         if isinstance(x, Tensor):
-            pointers.append(address(x))
+            layouts.append((x.shape, x.stride(), x.dtype))
+            words.append(address(x))
         else:
-            numbers.append(_C_TYPES[plan.dtype](x))
-            pointers.append(ctypes.addressof(numbers[-1]))
-    if may_overwrite and plan.fits_first and not _overlap(pointers, plan.reach):
-        out: Any = operands[0]
-    else:
-        out = torch.empty_strided(plan.shape, plan.strides, dtype=plan.dtype, device="cpu")
-    library = in_use[plan.dtype]
-    loop, threads = getattr(library, "loop_" + name), torch.get_num_threads()
-    library.apply(loop, plan.layout, threads, p, address(out), pointers.tobytes())
+            layouts.append(None)
+            words.append(x)
+    run, pack, allocate, fits_first = _plan(name, *layouts)
+    if may_overwrite and fits_first and run(pack(thread_count(), p, words[0], *words)):
+        return operands[0]  # type: ignore[return-value]
+    out = allocate()
+    run(pack(thread_count(), p, address(out), *words))
     return out
 
 
-def _overlap(pointers: Sequence[int], reach: list[int]) -> bool:
-    return any(-reach[n] < pointers[n] - pointers[0] < reach[0] for n in range(1, len(reach)))
-
-
-def strides_in_order(shape: Sequence[int], like: Sequence[int]) -> tuple[int, ...]:
-    """Return the strides of dense memory whose axes are in the order of other strides."""
-    strides, step = [0] * len(shape), 1
-    for dim in sorted(range(len(shape)), key=lambda d: (like[d], shape[d] > 1, -d)):
-        strides[dim], step = step, step * max(shape[dim], 1)
-    return tuple(strides)
-
-
-@lru_cache(maxsize=4096)
-def _plan(*operands: tuple[torch.Size, tuple[int, ...], torch.dtype] | None) -> _Plan:
+@planned
+def _plan(name: str, *operands: Layout | None) -> _Plan:
     dtypes = {operand[2] for operand in operands if operand}
-    only_if(len(dtypes) == 1 and dtypes <= _C_TYPES.keys())
+    only_if(len(dtypes) == 1 and dtypes <= in_use.keys())
     (dtype,) = dtypes
-    layouts = [operand[:2] if operand else ((), ()) for operand in operands]
-    dims = max(len(sizes) for sizes, _ in layouts)
-    padded = [(1,) * (dims - len(sizes)) + tuple(sizes) for sizes, _ in layouts]
+    layouts = [operand or ((), (), dtype) for operand in operands]
+    dims = max(len(sizes) for sizes, _, _ in layouts)
+    padded = [(1,) * (dims - len(sizes)) + tuple(sizes) for sizes, _, _ in layouts]
     shape = tuple(next((n for n in sizes if n != 1), 1) for sizes in zip(*padded, strict=True))
-    only_if(all(n in (1, whole) for sizes in padded for n, whole in zip(sizes, shape, strict=True)))
-    steps = [
-        [0 if n == 1 else s for n, s in zip(sizes, (0,) * (dims - len(own)) + own, strict=True)]
-        for sizes, (_, own) in zip(padded, layouts, strict=True)
-    ]
+    steps = [broadcast_strides(layout, shape) for layout in layouts]
     # As in PyTorch, the first operand that is not broadcast gives the result its layout.
-    model = next((own for sizes, own in layouts if sizes == shape and all(own)), range(dims, 0, -1))
+    model = next(
+        (own for sizes, own, _ in layouts if sizes == shape and all(own)), range(dims, 0, -1)
+    )
     strides = strides_in_order(shape, model)
 
     axes: list[list[int]] = []
@@ -92,11 +75,17 @@ def _plan(*operands: tuple[torch.Size, tuple[int, ...], torch.dtype] | None) -> 
         else:
             axes.append([shape[dim], *here])
     axes = axes or [[1] + [0] * _MOST_OPERANDS]
-    layout = array(
-        "q", [prod(shape), len(operands), len(axes), *(n for axis in axes for n in axis)]
-    )
     fits_first = layouts[0][0] == shape and operands[0] is not None
     fits_first &= all(n == 1 or a == b for n, a, b in zip(shape, steps[0], strides, strict=True))
     last = [sum((n - 1) * step for n, step in zip(shape, own, strict=True)) for own in steps]
-    reach = [(offset + 1) * dtype.itemsize for offset in last]
-    return _Plan(layout.tobytes(), shape, strides, dtype, fits_first, reach)
+    reach = [n + 1 if operand else 0 for n, operand in zip(last, operands, strict=True)]
+    reach += [0] * (_MOST_OPERANDS - len(reach))
+    library = in_use[dtype]
+    loop = ctypes.cast(getattr(library, f"loop_{name}"), ctypes.c_void_p).value
+    layout = array("q", [loop or 0, prod(shape), len(operands), len(axes), *reach, *chain(*axes)])
+    return _Plan(
+        partial(library.apply, layout.tobytes()),
+        Struct("qdQ" + "".join("Q" if operand else "d" for operand in operands)).pack,
+        partial(torch.empty_strided, shape, strides, dtype=dtype, device=CPU),
+        fits_first,
+    )

@@ -20,7 +20,7 @@ from samebits.frameworks.torch.kernels.losses import (
     ctc_occupancy,
     padded_labels,
 )
-from samebits.frameworks.torch.kernels.overrides import Arguments, Op, deliver, outs_of
+from samebits.frameworks.torch.kernels.overrides import Arguments, Op, outs_of
 from samebits.probe.patches import Function
 
 
@@ -42,13 +42,13 @@ def _nll_loss(op: Op, native: Function, arguments: Arguments) -> Any:
     losses, _ = serially(
         native, arguments.but(self=widened(scores), weight=widened(weight), reduction=NONE)
     )
-    counts = target != arguments.ignore_index
-    weights = (
-        counts if weight is None else where(counts, weight[where(counts, target, 0).long()], 0)
-    )
-    loss, weight = (total(x.to(losses.dtype).flatten(), [0])[0] for x in (losses, weights))
-    loss = loss / weight if arguments.reduction == MEAN else loss
-    return deliver(op, arguments, (loss.to(scores.dtype), weight.to(scores.dtype)))
+    counts, axes = target != arguments.ignore_index, range(target.dim())
+    if weight is None:
+        weights = counts.count_nonzero()
+    else:
+        weights = total(where(counts, widened(weight)[where(counts, target, 0).long()], 0), axes)
+    loss = total(losses, axes, divisor=weights.item() if arguments.reduction == MEAN else 1)
+    return loss.to(scores.dtype).view(()), weights.to(scores.dtype).view(())
 
 
 @replaces("huber_loss")

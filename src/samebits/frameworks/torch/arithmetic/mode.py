@@ -47,16 +47,17 @@ def begin(patches: Patches) -> None:
     _shared.join(patches)
 
 
-def handler_of(family: str) -> Function | None:
-    """Return what runs this family of operations on dense tensors, or None if PyTorch may."""
+def _handler_of(op: Op) -> Function | None:
+    """Return what runs this operation on dense tensors, or None if PyTorch may."""
+    family = family_of(op)
     if family in table.EXACT or family in table.COMPOSED:
         return None
     if family in table.ELEMENTWISE:
-        handler: Function = partial(elementwise.by_formula, table.ELEMENTWISE[family])
-    elif family in table.KERNELS:
-        handler = partial(dispatch.by_kernel, table.KERNELS[family])
-    elif family in table.HANDLERS:
-        handler = table.HANDLERS[family]
+        return elementwise.Elementwise(op)
+    if family in table.KERNELS:
+        return dispatch.Kernel(op, table.KERNELS[family])
+    if family in table.HANDLERS:
+        handler: Function = table.HANDLERS[family]
     elif family in table.EXACT_SERIALLY:
         handler = dispatch.exact_serially
     elif family in table.EXACT_BUT_FOR_ZEROS:
@@ -113,7 +114,7 @@ def _named(name: str) -> Op:
 
 def _override(op: Op, key: str, patches: Patches) -> None:
     # Collectives only add, in an order that the number of ranks decides.
-    if not op.is_view and op.namespace != "c10d" and (handler := handler_of(family_of(op))):
+    if not op.is_view and op.namespace != "c10d" and (handler := _handler_of(op)):
         overrides.add(op, key, handler if key == "CPU" else dispatch.uncovered, patches)
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 import ast
 import inspect
 import math
+import re
 import sys
 from collections.abc import Iterator
 from decimal import Context, Decimal
@@ -47,15 +48,18 @@ def cover(patches: Patches) -> None:
 
 def power(base: Any, exponent: Any) -> Any:
     """Return `base ** exponent`. For a float, that is the exact power, rounded."""
-    are_numbers = isinstance(base, (int, float)) and isinstance(exponent, (int, float))
+    if isinstance(base, (int, float)) and isinstance(exponent, (int, float)):
+        return _power_of_numbers(base, exponent)
+    return base**exponent
+
+
+@lru_cache(maxsize=64, typed=True)
+def _power_of_numbers(base: float, exponent: float) -> Any:
     result = base**exponent
-    if not (are_numbers and isinstance(result, float) and 0 < abs(result) < math.inf and exponent):
+    if not (isinstance(result, float) and 0 < abs(result) < math.inf and exponent):
         return result
-    return math.sqrt(base) if exponent == 0.5 else _rounded_power(base, exponent)
-
-
-@lru_cache(maxsize=64)
-def _rounded_power(base: float, exponent: float) -> float:
+    if exponent == 0.5:
+        return math.sqrt(base)
     return float(_DIGITS.power(Decimal(base), Decimal(exponent)))
 
 
@@ -86,7 +90,7 @@ class _PowersAsCalls(ast.NodeTransformer):
 def _rewritten(module: ModuleType) -> dict[tuple[str, int], CodeType]:
     """Return new code for each of a module's functions that takes a power, by where it begins."""
     source = module.__loader__.get_source(module.__name__)  # type: ignore[union-attr]
-    if "**" not in source:
+    if " ** " not in source and not re.search(r"[\w)\]]\*\*", source):
         return {}
     tree = _PowersAsCalls().visit(ast.parse(source))
     whole = compile(tree, str(module.__file__), "exec", dont_inherit=True)

@@ -134,6 +134,8 @@ def _logcumsumexp(x: Tensor, dim: int) -> Tensor:
 def _softmax(form: int) -> Callable[[Tensor, int, bool], Tensor]:
     def kernel(x: Tensor, dim: int, half_to_float: bool) -> Tensor:
         only_if(not half_to_float)
+        if x.dim() and dim in (-1, x.dim() - 1) and x.is_contiguous():
+            return softmax(x, form, torch.empty_like(x))
         rows = (x if x.dim() else x[None]).movedim(dim, -1).contiguous()
         result = softmax(rows, form, torch.empty_like(rows))
         return result.movedim(-1, dim).contiguous().view(x.shape)

@@ -10,8 +10,8 @@ from math import prod
 import torch
 from torch import Tensor
 
-from samebits.frameworks.torch.arithmetic.library import address, in_use
-from samebits.frameworks.torch.arithmetic.loops import strides_in_order
+from samebits.frameworks.torch.arithmetic.layouts import strides_in_order
+from samebits.frameworks.torch.arithmetic.library import CPU, address, in_use
 from samebits.frameworks.torch.kernels.catalogue import only_if
 
 VALUES, SQUARES, PRODUCTS = range(3)  # the terms x, (x - center)^2 and (x - center) * y
@@ -77,7 +77,7 @@ def _along(
     x = _laid_out(x, x.shape, strides, x.dtype)
     y = x if y is None else _laid_out(y, x.shape, strides, x.dtype)
     center = None if center is None else _laid_out(center, kept, kept_strides, torch.float64)
-    sums = torch.empty_strided(kept, kept_strides, dtype=torch.float64, device="cpu")
+    sums = torch.empty_strided(kept, kept_strides, dtype=torch.float64, device=CPU)
     pointers = address(sums), address(x), address(y), None if center is None else address(center)
     in_use[x.dtype].sums(terms, *sizes, torch.get_num_threads(), divisor, *pointers)
     return sums
@@ -96,7 +96,7 @@ def _laid_out(
         )
     ):
         return x
-    return torch.empty_strided(shape, strides, dtype=dtype, device="cpu").copy_(x)
+    return torch.empty_strided(shape, strides, dtype=dtype, device=CPU).copy_(x)
 
 
 @lru_cache(maxsize=4096)

@@ -20,6 +20,8 @@ Handler = Callable[[Op, Function, "Arguments"], Any]  # the operation, the next 
 
 NUMBERS = {bool: torch.bool, int: torch.int64, float: torch.float64, complex: torch.complex128}
 
+_DisableTorchFunction = torch._C.DisableTorchFunction
+
 TORCH = tuple(int(part) for part in torch.__version__.split(".")[:2])
 ARE_POSSIBLE = hasattr(torch.library, "get_kernel")  # from torch 2.9
 
@@ -40,6 +42,13 @@ class Arguments(dict[str, Any]):
     def but(self, /, **changes: Any) -> Arguments:
         """Return a copy with these arguments changed."""
         return Arguments(self | changes)
+
+
+class Shortcut:
+    """A handler that can answer the commonest calls before their arguments are even named."""
+
+    def attempt(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Return the call's result, or None to have it handled in full."""
 
 
 @cache
@@ -140,10 +149,13 @@ class _Override:
         self._library._destroy()
 
     def _enter(self, keys: Any, /, *args: Any, **kwargs: Any) -> Any:
-        kernel: Function = partial(self._call_native, keys)
-        for handler in self.handlers:
-            kernel = partial(handler, self._op, kernel)
-        with torch._C.DisableTorchFunction():  # the call has been through it already
+        with _DisableTorchFunction():  # the call has been through it already
+            first = self.handlers[-1]
+            if isinstance(first, Shortcut) and (result := first.attempt(args, kwargs)) is not None:
+                return result
+            kernel: Function = partial(self._call_native, keys)
+            for handler in self.handlers:
+                kernel = partial(handler, self._op, kernel)
             return kernel(Arguments.of(self._op, args, kwargs))
 
     def _call_native(self, keys: Any, arguments: Arguments) -> Any:

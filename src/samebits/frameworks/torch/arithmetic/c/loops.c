@@ -85,12 +85,23 @@ typedef struct {
 } Axis;
 
 typedef struct {
+    Loop *loop;
     long elements, operands, dims;
+    long reach[OPERANDS]; /* how many elements each operand spans, or 0 if it is a number */
     Axis axes[];
 } Layout;
 
 typedef struct {
-    Loop *loop;
+    long threads;
+    double p;
+    real *out;
+    union {
+        const real *tensor;
+        double number;
+    } in[OPERANDS];
+} Call;
+
+typedef struct {
     const Layout *layout;
     real p, *out;
     const real *in[OPERANDS];
@@ -110,24 +121,33 @@ static void apply_to_part(const void *shared, long task) {
             for (int k = 0; k < layout->operands; k++)
                 in[k] += rest % inner[dim].size * inner[dim].strides[k];
         for (int k = 0; k < layout->operands; k++) {
-            long stride = inner->strides[k];
+            long stride = inner->strides[k], longest = smaller(RUN, inner->size);
             if (stride == 1) continue;
             if (stride) {
                 for (long i = 0; i < n; i++) gathered[k][i] = in[k][i * stride];
             } else if (repeated[k] != in[k]) {
                 real value = *(repeated[k] = in[k]);
-                for (long i = 0, most = smaller(RUN, inner->size); i < most; i++) gathered[k][i] = value;
+                for (long i = 0; i < longest; i++) gathered[k][i] = value;
             }
             in[k] = gathered[k];
         }
         for (int k = layout->operands; k < OPERANDS; k++) in[k] = in[0];
-        job->loop(n, job->out + at, in, job->p);
+        layout->loop(n, job->out + at, in, job->p);
     }
 }
 
-EXPORTED void apply(Loop *loop, const Layout *layout, int threads, double p, real *out,
-                    const real *const *in) {
-    Job job = {loop, layout, p, out};
-    memcpy(job.in, in, layout->operands * sizeof *in);
-    run_tasks(apply_to_part, &job, pieces(layout->elements, TASK), layout->elements > 2 * TASK ? threads : 1);
+/* Returns 0, and does nothing, if the output overlaps an operand other than the first. */
+EXPORTED int apply(const Layout *layout, const Call *call) {
+    Job job = {layout, call->p, call->out};
+    real numbers[OPERANDS];
+    for (int k = 0; k < layout->operands; k++) {
+        const real *in = call->in[k].tensor;
+        long reach = layout->reach[k];
+        if (k && reach && in < job.out + layout->elements && job.out < in + reach) return 0;
+        numbers[k] = reach ? 0 : call->in[k].number;
+        job.in[k] = reach ? in : numbers + k;
+    }
+    long tasks = pieces(layout->elements, TASK);
+    run_tasks(apply_to_part, &job, tasks, tasks > 2 ? call->threads : 1);
+    return 1;
 }
