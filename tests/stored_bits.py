@@ -14,12 +14,16 @@ from torch import nn, optim
 
 import samebits
 
-TRAININGS = {"transformer": "?", "convolutions": "?", "recurrence": "?"}
+TRAININGS = {
+    "transformer": "1e23cbf7661b0846",
+    "convolutions": "d08804e8550ee675",
+    "recurrence": "805f32a62f63ebf6",
+}
 PRETRAINED = {
-    "sentence-transformers/all-MiniLM-L6-v2": "?",
-    "distilbert/distilgpt2": "?",
-    "microsoft/resnet-50": "?",
-    "facebook/dinov2-small": "?",
+    "sentence-transformers/all-MiniLM-L6-v2": "5a98b4657a480817",
+    "distilbert/distilgpt2": "a9973735baf761c2",
+    "microsoft/resnet-50": "40dee934dff6b96e",
+    "facebook/dinov2-small": "298902cd4625d6ea",
 }
 # What stands for other machines on this one.
 MACHINES = {
