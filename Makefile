@@ -95,7 +95,8 @@ test-arm: $(READY) .venv-arm/python
 
 test-versions: $(READY) $(VERSIONS:%=.venv-torch-%/ready)
 	$(BIN)/python $(PYTEST) -o 'python_files=versions_test_*.py'
-	for version in $(VERSIONS); do .venv-torch-$$version/bin/python $(PYTEST) || exit; done
+	for version in $(VERSIONS); do .venv-torch-$$version/bin/python $(PYTEST) \
+		-o 'python_files=test_*.py arithmetic/slow_test_pretrained.py' || exit; done
 
 # Run this where there is a network, and take the folder to the machine with the GPU.
 gpu-wheels:

@@ -43,6 +43,10 @@ def test_a_wheel_needs_no_framework_and_no_compiler(project):
     )
     done = project.run("tool/bin/samebits", "check", sys.executable, "train.py")
     assert done.stdout.startswith("identical"), done.stdout
+    done = project.run(
+        "tool/bin/samebits", "run", "--hardware-invariant", sys.executable, "train.py"
+    )
+    assert (done.returncode, done.stderr) == (0, "")
     project.run("tool/bin/samebits", "check", "rm", "train.py")
     assert script.exists()
     assert_the_demo_finds_its_fault(project)

@@ -19,6 +19,7 @@ def test_the_doctor_tries_the_files_and_each_installed_framework(project):
     (torch,) = (text for title, text in found.items() if title.startswith("PyTorch"))
     assert re.search(r"torch: \d", torch)
     assert torch.count(": recorded") == 4
+    assert "the stored bits: matched" in done.stdout
     assert not list(project.folder.iterdir())
 
 

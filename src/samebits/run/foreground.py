@@ -21,6 +21,10 @@ from samebits.workspace.home import home
 
 def run(command: list[str], settings: Settings) -> tuple[int, list[str]]:
     """Run the command to its end. Return its exit status, negative for a signal, and warnings."""
+    if settings.modes.is_hardware_invariant:
+        from samebits.frameworks.torch.arithmetic import c
+
+        c.find()  # refuse now, rather than warn after a training with other bits
     shared = _shared_folder(settings) if launchers.may_spread(command) else None
     with tempfile.TemporaryDirectory(None, SCRATCH, shared, ignore_cleanup_errors=True) as scratch:
         control = os.path.join(scratch, "control")

@@ -30,6 +30,7 @@ from samebits.workspace.home import home, new_check_folder, remove_traces
 from samebits.workspace.runs import Workspace
 
 _TRIALS = Path(__file__).parents[1] / "examples" / "doctor"
+_STORED_HASH = b"d2276ba295120868"
 _ABSENT = "not installed"
 _DEPENDENCIES = "click", "filelock", "jinja2", "msgspec", "numpy", "psutil", "rich", "xxhash"
 _EMPTY_FILES = """import subprocess, sys
@@ -79,7 +80,19 @@ def examine(rehearses: bool = False) -> Iterator[Line]:
                 if name == "torch" and lines[0].value != _ABSENT and not lines[0].is_fault:
                     with_torch.append(python)
         if with_torch:
+            yield _hardware(with_torch[0], Path(scratch))
             yield from _gpu(with_torch[0], rehearses, Path(scratch))
+
+
+def _hardware(python: str, folder: Path) -> Line:
+    """See whether this processor gives the stored bits under hardware invariance."""
+    section, command = "hardware invariance", [python, str(_TRIALS / "hardware_trial.py")]
+    settings, pipe = Settings(tempfile.mkdtemp(dir=folder)), subprocess.PIPE
+    printed, errors = launch.start(command, settings, {}, stdout=pipe, stderr=pipe).communicate()
+    if not printed:
+        return Line(section, "unavailable", errors.decode(errors="replace").splitlines()[-1])
+    is_right = printed.strip() == _STORED_HASH
+    return Line(section, "the stored bits", "matched" if is_right else "NOT matched", not is_right)
 
 
 def _gpu(python: str, rehearses: bool, folder: Path) -> Iterator[Line]:

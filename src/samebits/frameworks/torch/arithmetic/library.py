@@ -24,10 +24,6 @@ _SIGNATURES = {
     "softmax": [c_int, c_long, c_long, c_int, *[c_void_p] * 3],
     "sums": [c_int, c_long, c_long, c_long, c_int, c_double, *[c_void_p] * 4],
 }
-_MISSING = (
-    "hardware invariance needs a C library that this installation of samebits lacks. On Linux or "
-    "macOS, with x86-64 or ARM64, install samebits from a wheel, or again with a C compiler at hand"
-)
 
 address = torch._C.TensorBase.data_ptr  # `Tensor.data_ptr` is watched during a recording
 thread_count = torch.get_num_threads
@@ -80,10 +76,7 @@ def _openmp() -> ctypes.CDLL:
 
 @cache
 def _load(instructions: str, bits: int) -> ctypes.CDLL:
-    path = c.SOURCES / c.file_name(platform.machine(), instructions, bits)
-    if not path.exists():
-        raise SamebitsError(_MISSING)
-    library = ctypes.CDLL(str(path))
+    library = ctypes.CDLL(str(c.find(instructions, bits)))
     for name, types in _SIGNATURES.items():
         getattr(library, name).argtypes = types
     in_parallel = ctypes.cast(_openmp().GOMP_parallel, c_void_p)

@@ -9,6 +9,7 @@ from itertools import product
 from pathlib import Path
 
 from samebits import native
+from samebits.errors import SamebitsError
 
 SOURCES = Path(__file__).parent
 _FLAGS = (
@@ -26,6 +27,18 @@ BUILDS: dict[str, dict[str, tuple[str, ...]]] = {
     "aarch64": _ON_ARM,
     "arm64": _ON_ARM,
 }
+_MISSING = (
+    "hardware invariance needs a C library that this installation of samebits lacks. On Linux or "
+    "macOS, with x86-64 or ARM64, install samebits from a wheel, or again with a C compiler at hand"
+)
+
+
+def find(instructions: str = "scalar", bits: int = 32) -> Path:
+    """Return an installed build, or raise an error that says how to get it."""
+    path = SOURCES / file_name(platform.machine(), instructions, bits)
+    if not path.exists():
+        raise SamebitsError(_MISSING)
+    return path
 
 
 def file_name(machine: str, instructions: str, bits: int) -> str:
