@@ -17,10 +17,11 @@ with torch.backends.__allow_nonbracketed_mutation():  # or the import would free
 MOST_SAMPLES = 24
 # Their results are whatever the memory held.
 UNWRITTEN = "empty", "new_empty", "resize_", "resize_as_", "as_strided", "jiterator"
+ILL_DEFINED = "linalg.eig", "linalg.svd", "svd", "pca"  # their gradients, for complex numbers
 INFOS = {
     f"{info.name}.{info.variant_test_name}".rstrip("."): info
     for info in op_db
-    if not info.name.startswith(UNWRITTEN)
+    if not info.name.startswith(UNWRITTEN + ILL_DEFINED)
 }
 
 

@@ -14,7 +14,7 @@ for package in "$folder"/apt/archives/*.deb; do dpkg -x "$package" "$folder/root
 pip=("$python" -m pip install --quiet --upgrade --target "$folder/packages" --only-binary :all:
   --python-version 3.11 --platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64)
 "${pip[@]}" --no-deps torch==2.9.1 # pip would add x86's CUDA libraries
-"${pip[@]}" --constraint constraints.txt expecttest filelock fsspec jinja2 networkx numpy sympy transformers
+"${pip[@]}" --constraint constraints.txt expecttest filelock fsspec jinja2 networkx numpy setuptools sympy transformers
 
 cat >"$folder/python" <<END
 #!/bin/sh

@@ -46,6 +46,8 @@ def train(model, loss_of_batch, optimizer, schedule):
         nn.utils.clip_grad_norm_(model.parameters(), 0.5)
         optimizer.step()
         schedule.step()
+    # ARM would round this sum otherwise, straight from float64.
+    assert torch.tensor([1, 2**-11, 2**-24], dtype=torch.half).sum() == 1
     return list(model.state_dict().values())
 
 

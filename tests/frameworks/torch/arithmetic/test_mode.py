@@ -226,3 +226,27 @@ def test_all_is_native_again_after_the_block():
     with samebits.hardware_invariant():
         assert bits([a @ a.T]) != before[0]
     assert (bits([a @ a.T]), torch.backends.mkldnn.enabled) == before
+
+
+def test_unusual_calls_give_what_they_do_natively():
+    half, square = torch.tensor([1.0, 5.0]).half(), torch.arange(6.0).view(2, 3)
+    calls = [
+        lambda: torch.func.jacfwd(lambda x: x @ torch.ones(3))(torch.ones(3)),
+        lambda: nn.BatchNorm1d(4)(torch.rand(2, 5, 4).transpose(1, 2)).view(2, -1),
+        lambda: F.logsigmoid(square.T).view(-1),
+        lambda: F.mse_loss(square.bfloat16(), square / 7),
+        lambda: F.smooth_l1_loss(square, square.double() / 7),
+        lambda: torch.zeros(3001, dtype=torch.long).bincount(torch.ones(3001).bfloat16()),
+        lambda: half // 0.1,
+        lambda: torch.tensor([7, -7]) % 3 // 2,
+        lambda: (x := square.clone()).mul_(x),
+        lambda: square.clone()[:, ::2].add_(1),
+    ]
+    for native, ours in both_ways(calls):
+        assert_alike([ours], [native])
+
+
+def test_the_remainder_of_a_huge_quotient_is_exact_in_every_place():
+    with samebits.hardware_invariant():
+        a, b = torch.full([19], 1e30), torch.full([19], 3e-12)
+        assert a.fmod(b).tolist() == [math.fmod(a[0], b[0])] * 19

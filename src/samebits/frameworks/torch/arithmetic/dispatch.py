@@ -104,6 +104,11 @@ def _only_moves(arguments: Arguments) -> bool:
     return arguments.accumulate is False
 
 
+def rounded(x: Tensor, dtype: torch.dtype) -> Tensor:
+    """Convert to a dtype. The way to float16 goes through float32, as only x86's does natively."""
+    return (x.float() if dtype is torch.float16 else x).to(dtype)
+
+
 def widened(value: Any) -> Any:
     """Convert a tensor of half precision to single. Return anything else as it is."""
     return value.float() if isinstance(value, Tensor) and value.dtype in _HALVES else value
@@ -124,7 +129,7 @@ class Kernel(Shortcut):
         if args[0].dtype is not _SINGLE or not args[0].numel():
             return None
         try:
-            return _rounded(self._kernel(*args, *self._defaults[len(args) :]), _SINGLE, _SINGLE)
+            return _all_rounded(self._kernel(*args, *self._defaults[len(args) :]), _SINGLE, _SINGLE)
         except _CANNOT:
             return None
 
@@ -141,14 +146,14 @@ def by_kernel(kernel: Function, op: Op, native: Function, arguments: Arguments) 
     dtype = typed(op, arguments).get("dtype") if "dtype" in given else None
     if dtype is not None:
         only_if(not tensors[0].is_complex())
-        given = given | {"self": tensors[0].to(dtype)}
+        given = given | {"self": rounded(tensors[0], dtype)}
     else:
         dtype = next((x.dtype for x in tensors if x.is_floating_point() or x.is_complex()), None)
     if dtype is None or not (dtype.is_floating_point or dtype.is_complex) or not tensors[0].numel():
         return serially(native, arguments)
     only_if(dtype in FLOATS)
     if dtype not in _HALVES:
-        return deliver(op, arguments, _rounded(kernel(*given.values()), dtype, dtype))
+        return deliver(op, arguments, _all_rounded(kernel(*given.values()), dtype, dtype))
     wider = {name: widened(x) for name, x in given.items()}
     result = kernel(*wider.values())
     for name in _UPDATED:
@@ -157,15 +162,17 @@ def by_kernel(kernel: Function, op: Op, native: Function, arguments: Arguments) 
     # A normalisation's statistics and the weights' gradients have the precision of its weights.
     weights = next((given[n] for n in ("weight", *_UPDATED) if given.get(n) is not None), None)
     return deliver(
-        op, arguments, _rounded(result, dtype, dtype if weights is None else weights.dtype)
+        op, arguments, _all_rounded(result, dtype, dtype if weights is None else weights.dtype)
     )
 
 
-def _rounded(result: Any, dtype: torch.dtype, of_others: torch.dtype) -> Any:
+def _all_rounded(result: Any, dtype: torch.dtype, of_others: torch.dtype) -> Any:
     if isinstance(result, Tensor):
-        return result if result.dtype is dtype else result.to(dtype)
+        return result if result.dtype is dtype else rounded(result, dtype)
     return tuple(
-        x if x is None or not x.is_floating_point() else x.to(of_others if position else dtype)
+        x
+        if x is None or not x.is_floating_point()
+        else rounded(x, of_others if position else dtype)
         for position, x in enumerate(result)
     )
 

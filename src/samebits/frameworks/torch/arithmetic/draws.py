@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from samebits.frameworks.torch.arithmetic.dispatch import FLOATS
+from samebits.frameworks.torch.arithmetic.dispatch import FLOATS, rounded
 from samebits.frameworks.torch.arithmetic.loops import apply
 from samebits.frameworks.torch.arithmetic.table import HANDLERS, replaces
 from samebits.frameworks.torch.kernels.catalogue import only_if
@@ -39,6 +39,10 @@ def _uniform(op: Op, native: Function, arguments: Arguments) -> Tensor:
     ends = draws.new_tensor([low, high])
     values = apply("addcmul", ends[0], draws, ends[1] - ends[0], p=1).to(x.dtype)
     return x.copy_(values.masked_fill_(values == ends[1].to(x.dtype), low))
+
+
+def _fill(x: Tensor, values: Tensor) -> Tensor:
+    return x.copy_(rounded(values, x.dtype))
 
 
 def _doubles(like: Tensor, generator: torch.Generator | None) -> Tensor:
@@ -91,7 +95,7 @@ def _fill_normally(
         if whole < count:
             values[-_GROUP:] = _in_groups(values[-_GROUP:].uniform_(generator=generator))
         values = values.view(x.shape)
-    return x.copy_(apply("scale_and_shift", values, mean, p=deviation, may_overwrite=True))
+    return _fill(x, apply("scale_and_shift", values, mean, p=deviation, may_overwrite=True))
 
 
 @handles("normal")
@@ -111,7 +115,7 @@ def _normal(op: Op, native: Function, arguments: Arguments) -> Tensor:
 def _log_normal(op: Op, native: Function, arguments: Arguments) -> Tensor:
     x = arguments.self
     only_if(x.dtype in FLOATS and arguments.std > 0)
-    return x.copy_((_in_pairs(x, arguments.generator) * arguments.std + arguments.mean).exp())
+    return _fill(x, (_in_pairs(x, arguments.generator) * arguments.std + arguments.mean).exp())
 
 
 @handles("bernoulli")
@@ -128,7 +132,7 @@ def _by_inversion(is_valid: Callable[..., bool], invert: Callable[..., Tensor]) 
     def handle(op: Op, native: Function, arguments: Arguments) -> Tensor:
         x, *parameters, generator = arguments.values()
         only_if(is_valid(x, *parameters))
-        return x.copy_(invert(_doubles(x, generator), *parameters))
+        return _fill(x, invert(_doubles(x, generator), *parameters))
 
     return handle
 
@@ -164,4 +168,4 @@ def _spaced(op: Op, native: Function, arguments: Arguments) -> Tensor:
         is_first = places < max(count // 2, 1)
         values = torch.where(is_first, start + places * step, end - (count - 1 - places) * step)
     values = values if arguments.base is None else apply("pow", arguments.base, values)
-    return out.copy_(values.view(out.shape))
+    return _fill(out, values.view(out.shape))

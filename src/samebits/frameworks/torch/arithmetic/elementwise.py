@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from samebits.frameworks.torch.arithmetic.dispatch import FLOATS, guarded, promoted
+from samebits.frameworks.torch.arithmetic.dispatch import FLOATS, guarded, promoted, rounded
 from samebits.frameworks.torch.arithmetic.loops import Operand, apply
 from samebits.frameworks.torch.arithmetic.table import ELEMENTWISE, replaces
 from samebits.frameworks.torch.kernels.catalogue import DeclinedError, only_if
@@ -28,6 +28,7 @@ formula = partial(replaces, table=ELEMENTWISE)
 
 # Of integers, these give integers. So does a division that rounds.
 _KEEP_INTEGERS = {"add", "addcmul", "mul", "pow", "relu", "rsub", "sub"}
+_KEEP_INTEGERS |= {"floor_divide", "fmod", "remainder"}
 # Of integers, these give floats. The rest refuse integers.
 MAKE_FLOATS = {"div", "rsqrt", "sigmoid", "sqrt"}
 # The formulas of these always answer with a `Loop`, but for a division that rounds.
@@ -63,7 +64,9 @@ class Elementwise(Shortcut):
             out = apply(name, *operands, p=p, may_overwrite=self._is_in_place)
         except (DeclinedError, struct.error):  # other dtypes, bad shapes, a complex number
             return None
-        return None if self._is_in_place and out is not operands[0] else out
+        if not self._is_in_place or out is args[0]:
+            return out
+        return args[0].copy_(out) if out.shape == args[0].shape else None
 
     def __call__(self, op: Op, native: Function, arguments: Arguments) -> Any:
         """Handle any call."""
@@ -88,10 +91,10 @@ class Elementwise(Shortcut):
         if not isinstance(result := compute(*values), Tensor):
             result = apply(result[0], *result[1], p=result[2])
         if not (self._is_in_place or self._has_out):
-            return result.to(dtype)
+            return rounded(result, dtype)
         out = arguments[outs_of(op)[0] if self._has_out else "self"]
         only_if(torch.can_cast(dtype, out.dtype) and (self._has_out or out.shape == result.shape))
-        return deliver(op, arguments, result.to(dtype).to(out.dtype))
+        return deliver(op, arguments, rounded(rounded(result, dtype), out.dtype))
 
 
 def use_loops(*families: str) -> None:
@@ -125,7 +128,7 @@ def _mul(a: Operand, b: Operand) -> Loop:
 def _div(a: Operand, b: Operand, rounding: str | None = None) -> Loop | Tensor:
     only_if(rounding in (None, "trunc", "floor"))
     if rounding == "floor":
-        return torch.floor_divide(a, b)
+        return "floor_divide", (a, b), 0.0
     return apply("divide", a, b).trunc_() if rounding else ("divide", (a, b), 0.0)
 
 
@@ -150,7 +153,7 @@ def _pow(base: Operand, exponent: Operand) -> Loop | Tensor:
     return ("pow", (base, exponent), 0.0)
 
 
-use_loops("lerp", "relu", "rsqrt", "sigmoid", "sqrt")
+use_loops("floor_divide", "fmod", "lerp", "relu", "remainder", "rsqrt", "sigmoid", "sqrt")
 
 
 def _add_complex(a: Tensor, b: Tensor, alpha: complex) -> Tensor:

@@ -203,7 +203,7 @@ ELEMENTWISE.update(
 
 @replaces("log_sigmoid_forward")
 def _log_sigmoid(x: Tensor) -> tuple[Tensor, Tensor]:
-    small = (-x.abs()).exp()
+    small = (-(x := x.contiguous()).abs()).exp()
     return x.clamp(max=0) - small.log1p(), small
 
 

@@ -3,13 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from math import inf
 from typing import Any
 
 import torch
 from torch import Tensor, where
 
-from samebits.frameworks.torch.arithmetic.dispatch import serially, widened
+from samebits.frameworks.torch.arithmetic.dispatch import (
+    by_kernel,
+    promoted,
+    rounded,
+    serially,
+    widened,
+)
 from samebits.frameworks.torch.arithmetic.sums import total
 from samebits.frameworks.torch.arithmetic.table import HANDLERS, KERNELS, replaces
 from samebits.frameworks.torch.kernels.catalogue import only_if
@@ -48,7 +55,7 @@ def _nll_loss(op: Op, native: Function, arguments: Arguments) -> Any:
     else:
         weights = total(where(counts, widened(weight)[where(counts, target, 0).long()], 0), axes)
     loss = total(losses, axes, divisor=weights.item() if arguments.reduction == MEAN else 1)
-    return loss.to(scores.dtype).view(()), weights.to(scores.dtype).view(())
+    return rounded(loss, scores.dtype).view(()), rounded(weights, scores.dtype).view(())
 
 
 @replaces("huber_loss")
@@ -58,7 +65,6 @@ def _huber(x: Tensor, target: Tensor, reduction: int, delta: float) -> Tensor:
     return _reduced(where(gap < delta, 0.5 * gap * gap, delta * (gap - 0.5 * delta)), reduction)
 
 
-@replaces("smooth_l1_loss")
 def _smooth_l1(x: Tensor, target: Tensor, reduction: int, beta: float) -> Tensor:
     only_if(beta >= 0)
     gap = (x - target).abs()
@@ -89,8 +95,17 @@ def _binary_backward(
     return _pulled(grad, slopes if weight is None else slopes * weight, reduction)
 
 
+def _promoting(kernel: Function, op: Op, native: Function, arguments: Arguments) -> Any:
+    dtype = promoted(arguments.self, arguments.target)
+    both = {name: arguments[name].to(dtype) for name in ("self", "target")}
+    return by_kernel(kernel, op, native, arguments.but(**both))
+
+
+HANDLERS.update(
+    mse_loss=partial(_promoting, lambda x, target, how: _reduced((x - target) ** 2, how)),
+    smooth_l1_loss=partial(_promoting, _smooth_l1),
+)
 KERNELS.update(
-    mse_loss=lambda x, target, reduction: _reduced((x - target) ** 2, reduction),
     mse_loss_backward=lambda grad, x, target, how: _pulled(grad, 2 * (x - target), how),
     huber_loss_backward=lambda g, x, y, how, delta: _pulled(g, (x - y).clamp(-delta, delta), how),
 )

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._prims_common import suggest_memory_format
 
 from samebits.frameworks.torch.arithmetic.loops import apply
 from samebits.frameworks.torch.arithmetic.sums import PRODUCTS, SQUARES, count_along, total
@@ -144,6 +145,7 @@ def _batch_norm(
     x: Tensor, weight: Tensor | None, bias: Tensor | None, *options: Any
 ) -> tuple[Tensor, ...]:
     *running, is_training, momentum, eps = options
+    x = x.contiguous(memory_format=suggest_memory_format(x))  # for the result's layout
     affine, axes = _by_channel(x, weight, bias), (0, *range(2, x.dim()))
     if not is_training:
         only_if(running and all(average is not None for average in running))

@@ -33,6 +33,8 @@ def _bmm(a: Tensor, b: Tensor) -> Tensor:
 @replaces("dot", "vdot")
 def _dot(a: Tensor, b: Tensor) -> Tensor:
     only_if(a.dim() == b.dim() == 1)
+    if a._is_zerotensor() or b._is_zerotensor():  # of forward-mode gradients: it has no memory
+        return torch.zeros((), dtype=a.dtype)
     return contract(a.new_empty(()), a, b, 0, 1)
 
 

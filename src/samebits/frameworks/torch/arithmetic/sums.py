@@ -35,6 +35,7 @@ def total(
     divisor: float = 1,
 ) -> Tensor:
     """Sum along axes, which are kept with size 1, and divide. The result is in float64."""
+    only_if(x.dtype in in_use)
     *earlier, last = _runs(tuple(axes))
     sums = _along(x, *last, terms, center, y, 1 if earlier else divisor)
     for run in reversed(earlier):

@@ -42,18 +42,18 @@ EXACT = _names("""
     _nested_tensor_from_mask_left_aligned _padded_dense_to_jagged_forward _prelu_kernel
     _prelu_kernel_backward _spdiags _stack _to_sparse _to_sparse_bsc _to_sparse_bsr _to_sparse_csc
     _to_sparse_csr _unique _unique2 _validate_compressed_sparse_indices adaptive_max_pool2d
-    adaptive_max_pool3d all any argmax argmin bitwise_and bitwise_left_shift bitwise_not bitwise_or
-    bitwise_right_shift bitwise_xor bucketize cat ceil channel_shuffle complex conj_physical
-    copysign count_nonzero empty empty_strided eq equal eye fill flip floor frac frexp from_file
-    gather gcd ge gt hash_tensor heaviside im2col index index_fill index_select is_set_to isin isnan
-    isneginf isposinf kthvalue lcm le logical_and logical_not logical_or logical_xor lt masked_fill
-    masked_scatter masked_select max_pool2d_with_indices max_pool3d_with_indices median mode
-    nan_to_num nanmedian narrow_copy native_channel_shuffle ne neg nextafter nll_loss2d_backward
-    nll_loss_backward nonzero nonzero_static pixel_shuffle pixel_unshuffle random randperm
-    reflection_pad1d reflection_pad2d reflection_pad3d repeat_interleave replication_pad1d
-    replication_pad2d replication_pad3d resize roll round searchsorted set sign signbit take
-    threshold threshold_backward topk tril tril_indices triu triu_indices trunc unique_consecutive
-    unique_dim unique_dim_consecutive where zero
+    adaptive_max_pool3d all any argmax argmin bincount bitwise_and bitwise_left_shift bitwise_not
+    bitwise_or bitwise_right_shift bitwise_xor bucketize cat ceil channel_shuffle complex
+    conj_physical copysign count_nonzero empty empty_strided eq equal eye fill flip floor frac frexp
+    from_file gather gcd ge gt hash_tensor heaviside im2col index index_fill index_select is_set_to
+    isin isnan isneginf isposinf kthvalue lcm le logical_and logical_not logical_or logical_xor lt
+    masked_fill masked_scatter masked_select max_pool2d_with_indices max_pool3d_with_indices median
+    mode nan_to_num nanmedian narrow_copy native_channel_shuffle ne neg nextafter
+    nll_loss2d_backward nll_loss_backward nonzero nonzero_static pixel_shuffle pixel_unshuffle
+    random randperm reflection_pad1d reflection_pad2d reflection_pad3d repeat_interleave
+    replication_pad1d replication_pad2d replication_pad3d resize roll round searchsorted set sign
+    signbit take threshold threshold_backward topk tril tril_indices triu triu_indices trunc
+    unique_consecutive unique_dim unique_dim_consecutive where zero
 
     _coalesced _dimI _dimV _indices _nested_tensor_size _nested_tensor_storage_offsets
     _nested_tensor_strides _nnz _pin_memory _sparse_coo_tensor_with_dims
@@ -62,7 +62,7 @@ EXACT = _names("""
     ones_like resize_as_sparse sparse_dim sparse_mask sparse_resize sparse_resize_and_clear
     to_padded_tensor zeros
 """)
-# Their kernels leave all rounding to other operations.
+# Their kernels leave to other operations any rounding that could differ.
 COMPOSED = _names("""
     _embedding_bag_backward embedding_renorm multinomial mvlgamma native_dropout
     native_dropout_backward
@@ -75,7 +75,7 @@ EXACT_SERIALLY = _names("""
     _upsample_nearest_exact3d _upsample_nearest_exact3d_backward adaptive_avg_pool2d
     adaptive_avg_pool3d adaptive_avg_pool3d_backward adaptive_max_pool2d_backward
     adaptive_max_pool3d_backward avg_pool2d avg_pool2d_backward avg_pool3d avg_pool3d_backward
-    bincount col2im cumprod cumsum index_copy index_reduce max_pool2d_with_indices_backward
+    col2im cumprod cumsum index_copy index_reduce max_pool2d_with_indices_backward
     max_pool3d_with_indices_backward max_unpool2d max_unpool3d put reflection_pad1d_backward
     reflection_pad2d_backward reflection_pad3d_backward renorm replication_pad1d_backward
     replication_pad2d_backward replication_pad3d_backward scatter scatter_add scatter_reduce
@@ -88,7 +88,7 @@ EXACT_BUT_FOR_ZEROS = _names("""
 """)
 # Exact, but for complex numbers.
 EXACT_IF_REAL = _names("""
-    abs angle floor_divide fmod reciprocal remainder sgn
+    abs angle reciprocal sgn
 """)
 # These have no kernel for the CPU in particular, yet do their own arithmetic.
 GENERIC = _names("""

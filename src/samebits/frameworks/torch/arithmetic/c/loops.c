@@ -20,6 +20,20 @@ typedef void Loop(long n, real *out, const real *const *in, real p);
 #define ROOT_HALF ((real)0.7071067811865476)
 #define ROOT_TWO_BY_PI ((real)0.7978845608028654)
 
+/* The one function that is the system's, since its result needs no rounding. */
+#define exact_remainder(a, b) BY_TYPE(a, fmod)(a, b)
+
+INLINE real floored_remainder(real a, real b) {
+    real rest = exact_remainder(a, b);
+    return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+INLINE real floored_quotient(real a, real b) {
+    real rest = exact_remainder(a, b);
+    real whole = BY_TYPE(a, rint)((a - rest) / b) - (rest != 0 && (rest < 0) != (b < 0));
+    return b == 0 ? a / b : whole == 0 ? with_sign(whole, a / b) : whole;
+}
+
 INLINE real sigmoid(real x) { return 1 / (1 + real_exp(-x)); }
 
 INLINE real normal_cdf(real x) {
@@ -39,6 +53,9 @@ LOOP(add_scaled, fused(b, p, a))
 LOOP(scale_and_shift, fused(a, p, b))
 LOOP(multiply, a * b)
 LOOP(divide, a / b)
+LOOP(fmod, exact_remainder(a, b))
+LOOP(remainder, floored_remainder(a, b))
+LOOP(floor_divide, floored_quotient(a, b))
 LOOP(addcmul, fused(p * b, c, a))
 LOOP(addcdiv, a + p * b / c)
 LOOP(lerp, fused(magnitude(c) < HALF ? c : c - 1, b - a, magnitude(c) < HALF ? a : b))
