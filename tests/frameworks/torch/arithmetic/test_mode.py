@@ -152,6 +152,7 @@ def test_an_uncovered_operation_is_named_with_its_line_and_still_runs(line_of):
             spectrum = torch.fft.rfft(torch.ones(4))  # uncovered
         torch.ones(2, dtype=torch.cfloat).exp()  # complex
     assert spectrum[0] == 4
+    assert str(caught[1].message).endswith("with a complex tensor")
     assert [(str(w.message).split("`")[1], w.lineno) for w in caught] == [
         ("aten::_fft_r2c", line_of("uncovered")),
         ("aten::exp", line_of("complex")),
@@ -215,6 +216,7 @@ def test_compiled_scripted_and_inference_mode_code_have_the_bits_of_plain_code()
             model,
             torch.compile(model),
             torch.jit.script(model),
+            torch.jit.trace(model, torch.randn_like(x)),
             torch.inference_mode()(model.forward),
         )
         assert len({bits([form(x).detach()]) for form in forms for _ in range(3)}) == 1

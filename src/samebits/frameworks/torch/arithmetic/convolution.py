@@ -144,7 +144,7 @@ def _new_images(shape: Sizes, x: Tensor, weight: Tensor) -> Tensor:
     return torch.empty(shape, dtype=x.dtype, device="cpu", memory_format=layout)
 
 
-@replaces("convolution", "_convolution")
+@replaces("_convolution")  # which `convolution` calls, and `torch.jit.trace` has to see
 def _convolution(
     x: Tensor,
     weight: Tensor,

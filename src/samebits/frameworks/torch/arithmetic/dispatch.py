@@ -53,8 +53,14 @@ def uncovered(op: Op, native: Function, arguments: Arguments) -> Any:
         if (name, where) not in named:
             named.add((name, where))
             message = f"samebits cannot vouch that this call of `{name}` is hardware-invariant"
+            message += next(filter(None, map(_unusual_kind, tensors)), "")
             warnings.warn_explicit(message, UserWarning, where.file or "<unknown>", where.line or 0)
     return result
+
+
+def _unusual_kind(x: Tensor) -> str:
+    kinds = {"sparse": "sparse" in str(x.layout), "complex": x.is_complex(), "nested": x.is_nested}
+    return next((f", with a {kind} tensor" for kind, applies in kinds.items() if applies), "")
 
 
 def serially(native: Function, arguments: Arguments) -> Any:

@@ -75,7 +75,7 @@ EXACT_SERIALLY = _names("""
     _upsample_nearest_exact3d _upsample_nearest_exact3d_backward adaptive_avg_pool2d
     adaptive_avg_pool3d adaptive_avg_pool3d_backward adaptive_max_pool2d_backward
     adaptive_max_pool3d_backward avg_pool2d avg_pool2d_backward avg_pool3d avg_pool3d_backward
-    col2im cumprod cumsum index_copy index_reduce max_pool2d_with_indices_backward
+    col2im cumprod cumsum histc index_copy index_reduce max_pool2d_with_indices_backward
     max_pool3d_with_indices_backward max_unpool2d max_unpool3d put reflection_pad1d_backward
     reflection_pad2d_backward reflection_pad3d_backward renorm replication_pad1d_backward
     replication_pad2d_backward replication_pad3d_backward scatter scatter_add scatter_reduce
@@ -93,6 +93,6 @@ EXACT_IF_REAL = _names("""
 # These have no kernel for the CPU in particular, yet do their own arithmetic.
 GENERIC = _names("""
     _batch_norm_no_update _convolution _grid_sampler_2d_cpu_fallback
-    _grid_sampler_2d_cpu_fallback_backward _nnpack_spatial_convolution convolution
-    convolution_backward kaiser_window mkldnn_convolution
+    _grid_sampler_2d_cpu_fallback_backward _nnpack_spatial_convolution convolution_backward
+    kaiser_window mkldnn_convolution
 """)
