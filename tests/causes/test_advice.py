@@ -134,3 +134,9 @@ def test_the_flag_is_not_advised_for_a_recurrent_layer(tmp_path):
     (hazard,) = hazards_of(run)
     (remedy,) = advice_for(run, hazard.op, hazard, "backward")
     assert flaws(tmp_path, arguments, remedy) == []
+
+
+def test_cudnns_attention_is_cured_by_another_kernel_and_not_by_a_replacement():
+    unit = Unit("racy-kernel", "aten::_scaled_dot_product_cudnn_attention_backward", "a.py", 1)
+    advice, _ = remedies_for(unit, "backward", None)
+    assert "another kernel than cuDNN's" in str(advice)

@@ -27,21 +27,23 @@ _LONGEST_TEXT = 2000
 
 
 def collect(
-    settings: Settings, began: float, is_cut: bool, written: Collection[str] = ()
+    settings: Settings, began: float, is_cut: bool, written: Collection[str] = (), scratch: str = ""
 ) -> list[str]:
     """Write the trace's file of outputs, and return what went wrong, for its manifest.
 
     The run's files must still be as it left them. `began` is when it started, and `written` lists
-    files that the probe may not have seen.
+    files that the probe may not have seen. What trackers log into `scratch` is no output.
     """
     try:
-        _collect(settings, began, is_cut, written)
+        _collect(settings, began, is_cut, written, scratch)
     except Exception as error:  # the rest of the trace may have taken days
         return [f"what the program printed and wrote could not be recorded: {error!r}"]
     return []
 
 
-def _collect(settings: Settings, began: float, is_cut: bool, written: Collection[str]) -> None:
+def _collect(
+    settings: Settings, began: float, is_cut: bool, written: Collection[str], scratch: str
+) -> None:
     notes = Notes(settings.control)
     files = results_of(notes, written, began, is_cut)
     folders = _only_children(files)
@@ -50,7 +52,9 @@ def _collect(settings: Settings, began: float, is_cut: bool, written: Collection
     collector = _Collector(settings, notes, masks)
     for process, entries in notes.of.items():
         for entry in entries:
-            if isinstance(entry, Printed):
+            if isinstance(entry, Printed) and not (
+                scratch and entry.to.startswith(scratch + os.sep)
+            ):
                 collector.add_printed(process, entry)
             elif isinstance(entry, Variable):
                 collector.add_variable(process, entry)

@@ -97,7 +97,8 @@ def supervise(
         for pid in tree.framework_users() - watch.traced()
     ]
     written = () if kill else protection.files().written  # which would end the protection
-    problems += collect(settings, began, status is None, written)
+    check_folder = os.path.dirname(settings.control)
+    problems += collect(settings, began, status is None, written, check_folder)
     launch.seal(command, settings, status, problems, inputs=protection.guard.inputs)
     too_early = watch.why_too_early() if status is None else None
     return Ending(watch.seconds, protection.failure or watch.given_up or too_early)
