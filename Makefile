@@ -90,8 +90,8 @@ test-cuda-build: $(CUDA_READY)
 .venv-arm/python: tests/set_up_arm.sh | $(READY)
 	tests/set_up_arm.sh $(BIN)/python .venv-arm
 
-test-arm: $(READY) .venv-arm/python
-	$(BIN)/python -m pytest -o 'python_files=arm_test_*.py'
+test-arm: $(READY) .venv-arm/python $(if $(ALL),.venv-torch-2.9.1/ready)
+	$(BIN)/python -m pytest $(if $(ALL),--exhaustive) -o 'python_files=arm_test_*.py'
 
 test-versions: $(READY) $(VERSIONS:%=.venv-torch-%/ready)
 	$(BIN)/python $(PYTEST) -o 'python_files=versions_test_*.py'

@@ -7,7 +7,7 @@ import warnings
 
 import torch
 from comparing import values_and_gradients
-from torch.utils._pytree import tree_map_only
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 import samebits
 
@@ -40,7 +40,13 @@ def run(info, sample):
     args = sample.args
     if "norm" in info.name:  # running averages are updated in place
         args = tree_map_only(torch.Tensor, lambda x: x if x.requires_grad else x.clone(), args)
-    return values_and_gradients(info.op, sample.input, *args, draw=torch.rand, **sample.kwargs)
+
+    def function(*args, **kwargs):
+        """A further use of each input makes the order in which its gradients are added show."""
+        inputs = [x for x in tree_leaves((args, kwargs)) if getattr(x, "requires_grad", False)]
+        return info.op(*args, **kwargs), [x.clone() for x in inputs if x.layout == torch.strided]
+
+    return values_and_gradients(function, sample.input, *args, draw=torch.rand, **sample.kwargs)
 
 
 def with_gaps(function, *args):

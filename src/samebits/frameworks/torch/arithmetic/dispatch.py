@@ -80,6 +80,11 @@ def refuse(device: str, op: Op, native: Function, arguments: Arguments) -> None:
     )
 
 
+def composed(formula: Function, op: Op, native: Function, arguments: Arguments) -> Any:
+    """Run a formula whose operations autograd sees."""
+    return formula(*arguments.values())
+
+
 def exact_if_real(op: Op, native: Function, arguments: Arguments) -> Any:
     """Run the native kernel, unless the numbers are complex."""
     only_if(not arguments.self.is_complex() if isinstance(arguments.self, Tensor) else True)

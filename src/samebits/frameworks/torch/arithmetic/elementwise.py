@@ -52,7 +52,7 @@ class Elementwise(Shortcut):
             if str(argument.type) == "Tensor" or argument.name in ("self", "exponent")
         ]
         self._is_in_place, self._has_out = op._schema.name.endswith("_"), bool(outs_of(op))
-        is_a_loop = family_of(op) in LOOPS and op._overloadname != "Tensor_mode"
+        is_a_loop = family_of(op) in LOOPS and not op.name().endswith("_mode")
         self._is_one_loop = is_a_loop and not self._has_out
 
     def attempt(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Tensor | None:

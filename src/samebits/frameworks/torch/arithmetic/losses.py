@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from math import inf
+from math import inf, pi
 from typing import Any
 
 import torch
@@ -18,7 +18,7 @@ from samebits.frameworks.torch.arithmetic.dispatch import (
     widened,
 )
 from samebits.frameworks.torch.arithmetic.sums import total
-from samebits.frameworks.torch.arithmetic.table import HANDLERS, KERNELS, replaces
+from samebits.frameworks.torch.arithmetic.table import COMPOSITES, HANDLERS, KERNELS, replaces
 from samebits.frameworks.torch.kernels.catalogue import only_if
 from samebits.frameworks.torch.kernels.losses import (
     MEAN,
@@ -109,6 +109,24 @@ KERNELS.update(
     mse_loss_backward=lambda grad, x, target, how: _pulled(grad, 2 * (x - target), how),
     huber_loss_backward=lambda g, x, y, how, delta: _pulled(g, (x - y).clamp(-delta, delta), how),
 )
+
+
+@replaces("kl_div", table=COMPOSITES)
+def _kl_div(x: Tensor, target: Tensor, reduction: int, is_log: bool) -> Tensor:
+    only_if(x.is_floating_point() and target.is_floating_point())
+    losses = target.exp() * (target - x) if is_log else target.xlogy(target) - target * x
+    return _reduced(losses, reduction)
+
+
+@replaces("poisson_nll_loss", table=COMPOSITES)
+def _poisson(
+    x: Tensor, target: Tensor, is_log: bool, is_full: bool, eps: float, reduction: int
+) -> Tensor:
+    losses = x.exp() - target * x if is_log else x - target * (x + eps).log()
+    if is_full:
+        stirling = target * target.log() - target + 0.5 * (2 * pi * target).log()
+        losses = losses + stirling.masked_fill(target <= 1, 0)
+    return _reduced(losses, reduction)
 
 
 def _listed(lengths: Tensor | Sequence[int]) -> list[int]:

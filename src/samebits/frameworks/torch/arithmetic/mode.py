@@ -101,6 +101,9 @@ def _override_kernels(patches: Patches) -> None:
         for op in overrides.overloads_of(family):
             if not overrides.outs_of(op):
                 _override(op, "CPU", patches)
+    for family, formula in table.COMPOSITES.items():
+        handler = partial(dispatch.guarded, partial(dispatch.composed, formula))
+        overrides.add(_named(f"aten::{family}"), "AutogradCPU", handler, patches)
     # Either may bring kernels of its own.
     patches.wrap(ExtensionFileLoader, "exec_module", load)
     patches.wrap(type(torch.ops), "load_library", load)

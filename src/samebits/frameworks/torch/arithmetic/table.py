@@ -14,6 +14,9 @@ ELEMENTWISE: dict[str, Function] = {}  # whose operands are promoted to one dtyp
 KERNELS: dict[str, Function] = {}  # whose result has the dtype of the first float tensor
 # These get the operation, the native kernel and the arguments as they are.
 HANDLERS: dict[str, Function] = {}
+# PyTorch makes these of other operations, in one C++ expression. Compilers evaluate its parts in
+# either order, and gradients are added in the reverse. These get the arguments, above autograd.
+COMPOSITES: dict[str, Function] = {}
 
 
 def replaces(*families: str, table: dict[str, Function] = KERNELS) -> Callable[[F], F]:
