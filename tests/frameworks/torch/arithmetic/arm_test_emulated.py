@@ -12,7 +12,7 @@ from stored_bits import PRETRAINED, TRAININGS
 from samebits.frameworks.torch.arithmetic import c
 
 PYTHON = Path(stored_bits.__file__).parents[1] / ".venv-arm/python"
-ADDED_OTHERWISE = {"gradient"}  # the manual lists these
+ADDED_OTHERWISE = {"gradient", "trapezoid", "trapz"}  # the manual lists these
 
 
 @pytest.fixture(scope="module", autouse=True)

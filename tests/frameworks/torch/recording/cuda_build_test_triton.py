@@ -24,12 +24,13 @@ def total(rows, out, width, BLOCK: tl.constexpr):
     tl.store(out + tl.program_id(0), tl.sum(sums))
 
 @triton.jit
-def scatter(rows, out, order, N: tl.constexpr):
-    turn = tl.load(order + tl.program_id(0))
+def scatter(rows, out, N: tl.constexpr):
+    turn = TURNS.pop()  # the interpreter runs a kernel as Python
     tl.atomic_add(out + tl.arange(0, N), tl.load(rows + turn * N + tl.arange(0, N)))
 
 def in_any_order(meta):
-    meta["order"].copy_(torch.tensor(sorted(range(32), key=lambda _: _random.Random().random())))
+    global TURNS
+    TURNS = sorted(range(32), key=lambda _: _random.Random().random())
     return (32,)
 
 torch.manual_seed(0)
@@ -38,7 +39,7 @@ total[(8,)](rows, out, 256)
 print(out.tolist())
 if "racy" in sys.argv:
     out = torch.zeros(64)
-    scatter[in_any_order](rows, out, torch.zeros(32, dtype=torch.int32), 64)  # racy
+    scatter[in_any_order](rows, out, 64)  # racy
     print(out.tolist())
 """
 

@@ -20,7 +20,7 @@ from samebits.frameworks.torch.arithmetic.sums import (
     softmax,
     total,
 )
-from samebits.frameworks.torch.arithmetic.table import HANDLERS, KERNELS, replaces
+from samebits.frameworks.torch.arithmetic.table import COMPOSITES, HANDLERS, KERNELS, replaces
 from samebits.frameworks.torch.kernels.catalogue import only_if
 from samebits.frameworks.torch.kernels.overrides import Arguments, Op
 from samebits.probe.patches import Function
@@ -156,6 +156,17 @@ def _softmax_backward(grad: Tensor, y: Tensor, dim: int, input_dtype: object) ->
 def _log_softmax_backward(grad: Tensor, y: Tensor, dim: int, input_dtype: object) -> Tensor:
     sums = total(grad, axes_of(y, dim)).to(y.dtype)
     return apply("log_softmax_backward", grad, y, sums).contiguous()
+
+
+@replaces("diff", table=COMPOSITES)
+def _diff(x: Tensor, n: int, dim: int, before: Tensor | None, after: Tensor | None) -> Tensor:
+    if n and (before is not None or after is not None):
+        x = torch.cat([part for part in (before, x, after) if part is not None], dim)
+    only_if(n >= 0 and x.dim())
+    for _ in range(min(n, x.shape[dim])):
+        later, earlier = (x.narrow(dim, start, x.shape[dim] - 1) for start in (1, 0))
+        x = later ^ earlier if x.dtype is torch.bool else later - earlier
+    return x if n else x.clone()
 
 
 @replaces("sort", table=HANDLERS)
