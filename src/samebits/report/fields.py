@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence, Set
+from collections.abc import Set
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -189,7 +189,10 @@ class GpuHazard(_Fields):
     under_framework_flag: UnderFlag
     replaced: bool
     varies_when: str
-    modules: Sequence[str] = ()  # a plain default, which an older pickle falls back on
+    modules: list[str] = field(default_factory=list)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"modules": []} | state)  # an older pickle lacks it
 
 
 @dataclass

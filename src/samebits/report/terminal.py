@@ -148,7 +148,7 @@ def _hazards(report: Results) -> Text | None:
             hazard.varies,
             hazard.under_framework_flag,
             "replaces it" if hazard.replaced else "-",
-            some(list(hazard.modules)) if hazard.modules else "",
+            f"in {some(hazard.modules)}" if hazard.modules else "",
         )
         for hazard in report.gpu_hazards
     ]

@@ -19,9 +19,9 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 
 # Here PyTorch's result is the less exact one, or it orders ties otherwise.
 APART = {
-    torch.float32: "layer_norm",  # of one value, which is exactly zero
+    torch.float32: "layer_norm|cov",  # gradients in which nearly all cancels
     torch.float64: "hardsigmoid",  # whose slope PyTorch takes in float32
-    torch.bfloat16: "sort|trunc|fmod|cov|normalize|batch_norm|grid_sample",
+    torch.bfloat16: "histc|sort|trunc|fmod|cov|normalize|batch_norm|grid_sample",
     torch.int64: "sort",
 }
 

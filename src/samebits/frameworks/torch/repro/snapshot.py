@@ -42,6 +42,10 @@ class Tensors:
         """Return the lines of a function's body that makes this call and returns its results."""
         if operator.name.startswith("higher_order::"):
             raise SamebitsError(f"{operator.name} takes a function, which cannot be saved")
+        if "_run" in kwargs:
+            raise SamebitsError(
+                f"{operator.name} is a kernel from outside PyTorch, which cannot be saved"
+            )
         if operator.skips_first and digest.is_dense(first := args[0]):
             args = [torch.zeros_like(first), *args[1:]]  # its values are leftovers in memory
         given = [*map(self.source, args), *(f"{k}={self.source(v)}" for k, v in kwargs.items())]
