@@ -87,7 +87,7 @@ def composed(formula: Function, op: Op, native: Function, arguments: Arguments) 
 
 def exact_if_real(op: Op, native: Function, arguments: Arguments) -> Any:
     """Run the native kernel, unless the numbers are complex."""
-    only_if(not arguments.self.is_complex() if isinstance(arguments.self, Tensor) else True)
+    only_if(not arguments.self.is_complex())
     return native(arguments)
 
 

@@ -10,17 +10,12 @@ from torch import Tensor
 from torch._prims_common import suggest_memory_format
 
 from samebits.frameworks.torch.arithmetic.loops import apply
-from samebits.frameworks.torch.arithmetic.sums import PRODUCTS, SQUARES, count_along, total
+from samebits.frameworks.torch.arithmetic.sums import PRODUCTS, SQUARES, count_along, moments, total
 from samebits.frameworks.torch.arithmetic.table import replaces
 from samebits.frameworks.torch.kernels.catalogue import only_if
 
 Axes = Sequence[int]
 Gradients = tuple[Tensor | None, ...]
-
-
-def _moments(x: Tensor, axes: Axes) -> tuple[Tensor, Tensor]:
-    mean = total(x, axes, divisor=(count := count_along(x, axes)))
-    return mean, total(x, axes, SQUARES, mean, divisor=count)
 
 
 def _normalized(
@@ -86,7 +81,7 @@ def _layer_norm(
     only_if(shape and list(x.shape[-len(shape) :]) == shape)
     only_if(all(own is None or list(own.shape) == shape for own in (weight, bias)))
     x = x.contiguous()
-    return _normalized(x, *_moments(x, range(x.dim() - len(shape), x.dim())), eps, weight, bias)
+    return _normalized(x, *moments(x, range(x.dim() - len(shape), x.dim())), eps, weight, bias)
 
 
 @replaces("native_layer_norm_backward")
@@ -116,7 +111,7 @@ def _group_norm(
 ) -> tuple[Tensor, ...]:
     *sizes, eps = options
     grouped, affine = _grouped(x, *sizes), _viewed((sizes[3], -1, 1), weight, bias)
-    y, mean, scale = _normalized(grouped, *_moments(grouped, (2, 3)), eps, *affine)
+    y, mean, scale = _normalized(grouped, *moments(grouped, (2, 3)), eps, *affine)
     return y.reshape(x.shape), mean.flatten(1).contiguous(), scale.flatten(1).contiguous()
 
 
@@ -125,14 +120,12 @@ def _group_norm_backward(
     grad: Tensor, x: Tensor, mean: Tensor, scale: Tensor, weight: Tensor | None, *options: Any
 ) -> Gradients:
     *sizes, wanted = options
-    (weight,), moments = (
+    (weight,), saved = (
         _viewed((sizes[3], -1, 1), weight),
         _viewed((len(x), -1, 1, 1), mean, scale),
     )
     grad, grouped = _grouped(grad, *sizes), _grouped(x, *sizes)
-    of_x, *others = _gradients(
-        grad, grouped, moments[0], moments[1], weight, (2, 3), (0, 3), wanted
-    )
+    of_x, *others = _gradients(grad, grouped, saved[0], saved[1], weight, (2, 3), (0, 3), wanted)
     return *_viewed(x.shape, of_x), *_viewed([-1], *others)
 
 
@@ -155,7 +148,7 @@ def _batch_norm(
             x.new_empty(0),
             x.new_empty(0),
         )
-    mean, variance = _moments(x, axes)
+    mean, variance = moments(x, axes)
     count = count_along(x, axes)
     unbiased = apply("divide", apply("multiply", variance, count), count - 1)
     for average, new in zip(running, (mean, unbiased), strict=False):

@@ -17,6 +17,7 @@ from samebits.frameworks.torch.arithmetic.sums import (
     SQUARES,
     axes_of,
     count_along,
+    moments,
     softmax,
     total,
 )
@@ -66,25 +67,23 @@ def _prod(x: Tensor, *options: Any) -> Tensor:
     )
 
 
-def _moments(
+def _var_mean(
     x: Tensor, dims: Dims, correction: float | None, keepdim: bool
 ) -> tuple[Tensor, Tensor]:
     axes = axes_of(x, dims)
-    mean = total(x, axes, divisor=(count := count_along(x, axes)))
-    freedom = max(count - (1 if correction is None else correction), 0)
-    variance = total(x, axes, SQUARES, mean, divisor=freedom)
+    mean, variance = moments(x, axes, 1 if correction is None else correction)
     return _shaped(variance, axes, keepdim), _shaped(mean, axes, keepdim)
 
 
 @replaces("std_mean")
 def _std_mean(*arguments: Any) -> tuple[Tensor, Tensor]:
-    variance, mean = _moments(*arguments)
+    variance, mean = _var_mean(*arguments)
     return apply("sqrt", variance), mean
 
 
 KERNELS.update(
-    var_mean=_moments,
-    var=lambda *arguments: _moments(*arguments)[0],
+    var_mean=_var_mean,
+    var=lambda *arguments: _var_mean(*arguments)[0],
     std=lambda *arguments: _std_mean(*arguments)[0],
 )
 

@@ -43,6 +43,12 @@ def total(
     return sums
 
 
+def moments(x: Tensor, axes: Sequence[int], correction: float = 0) -> tuple[Tensor, Tensor]:
+    """Return the mean and the variance along axes, as `total` returns a sum."""
+    mean = total(x, axes, divisor=(count := count_along(x, axes)))
+    return mean, total(x, axes, SQUARES, mean, divisor=max(count - correction, 0))
+
+
 def count_along(x: Tensor, axes: Sequence[int]) -> int:
     """Return how many terms each sum along these axes has."""
     shape = x.shape
