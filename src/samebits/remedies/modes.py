@@ -68,7 +68,6 @@ def as_python(modes: Modes) -> str | None:
     if not all(calls):
         return None
     longest = sorted(map(str, calls), key=len)[-1:]  # which does all that the shorter ones do
-    invariant = [INVARIANT] * modes.is_batch_invariant + [
-        ANY_HARDWARE
-    ] * modes.is_hardware_invariant
-    return "; ".join(longest + invariant)
+    batch = [INVARIANT] * modes.is_batch_invariant
+    hardware = [ANY_HARDWARE] * modes.is_hardware_invariant
+    return "; ".join(longest + batch + hardware)

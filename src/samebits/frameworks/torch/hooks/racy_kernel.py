@@ -43,10 +43,9 @@ def attach(inside: Inside, session: Session, tracer: Tracer | None) -> None:
     def repeat(operator: Operator, run: Run, call: Call) -> Any:
         site = call.site("op")
         if plan := inside.repeats_for(call.name, call.identity, site, operator.is_builtin):
+            # An input that is still being written is not the kernel's fault.
             for device in {tensor.device for tensor in tensors_in(call.args)}:
-                devices.finish(
-                    device
-                )  # an input that is still being written is not the kernel's fault
+                devices.finish(device)
             again = partial(_run_on_copies, operator, call)
             try:
                 found = plan.run(site, again(), again, _digest, _gap)
