@@ -3,7 +3,7 @@
 from built_traces import FILE, Run
 from scripted import STEPS, Scripted, Use
 
-from samebits.diagnose.fix import MANY_RUNS
+from samebits.diagnose.planner import MANY_RUNS
 from samebits.trace.events import Launched, Readings, Role
 
 
@@ -138,15 +138,14 @@ class InAPool(Scripted):
         process.event(Role("pool", 0))
         value = super()._use(use, process, session, step)
         is_unlucky = session.has_pin(use.cause) and len(verifying(self)) > 2
-        return process.data(use.line + 1, "another order") if is_unlucky else value
+        return process.data(use.line + 1, len(self.experiments)) if is_unlucky else value
 
 
 def test_a_false_fix_of_a_pool_does_not_pass_on_two_lucky_runs(tmp_path):
-    report = (script := InAPool(tmp_path, [Use("generator", 10)])).check()
-    assert (report.fix.verified, len(verifying(script))) == (False, 3)
+    assert not InAPool(tmp_path, [Use("generator", 10)]).check().fix.verified
 
 
 def test_a_fix_is_verified_on_more_runs_where_results_recur(tmp_path):
-    script = Scripted(tmp_path, [Use("generator", 10)], luck={(n, 10): 1 for n in range(3, 40)})
+    script = Scripted(tmp_path, [Use("empty", 10)], luck={(n, 10): 1 for n in range(3, 40)})
     assert script.check().fix.verified
     assert len(verifying(script)) == MANY_RUNS

@@ -6,7 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scripted import KINDS, STEPS, Scripted, Use
 
+from samebits.causes.hash_order.inside import SEED
+from samebits.errors import SamebitsError
 from samebits.probe.places import Place
+from samebits.probe.sites import Where
 
 HOLDABLE = sorted(set(KINDS) - {"outside"})
 
@@ -101,11 +104,93 @@ def test_a_fault_that_luck_clears_is_found_or_cured_all_the_same(folder, uses, d
     assert {cause for cause, _ in lines(guilty) - confirmed(report)} <= pinned_everywhere
 
 
+RUNS = {"race": 4, "generator": 5, "listing": 5, "set": 6, "clock": 9, "futures": 10, "threads": 12}
+
+
 @pytest.mark.parametrize("kind", HOLDABLE)
-def test_one_fault_that_is_the_likeliest_suspect_takes_seven_runs_at_most(folder, kind):
+def test_the_runs_that_one_fault_takes(folder, kind):
     report = Scripted(folder, [Use(kind, 10)]).check()
     assert confirmed(report) == {(KINDS[kind].cause, 10)}
-    assert report.runs_launched <= {"threads": 12, "futures": 10, "clock": 9}.get(kind, 7)
+    assert report.runs_launched <= RUNS.get(kind, 7)
+
+
+@pytest.mark.parametrize("harmless", ["clock", "empty", "cache", "set"])
+def test_harmless_suspects_beside_an_obvious_one_cost_no_runs(folder, harmless):
+    report = Scripted(folder, [Use(harmless, 10, is_fault=False), Use("generator", 12)]).check()
+    assert (confirmed(report), report.runs_launched) == ({("unseeded-rng", 12)}, 5)
+    assert report.fix.verified
+
+
+@pytest.mark.parametrize("lucky", [4, 5])
+@pytest.mark.parametrize("kind", ["set", "clock", "empty", "outside"])
+def test_an_obvious_suspect_that_is_innocent_survives_a_lucky_run(folder, kind, lucky):
+    uses = [Use("generator", 10, is_fault=False), Use(kind, 12)]
+    report = Scripted(folder, uses, {(lucky, 12): 3}).check()
+    assert [finding.cause for finding in report.findings] == [KINDS[kind].cause]
+
+
+def test_a_difference_that_only_the_first_run_has_is_not_put_on_an_obvious_suspect(folder):
+    uses = [Use("generator", 10, is_fault=False), Use("outside", 12)]
+    report = Scripted(folder, uses, {(run, 12): 2 for run in range(3, 40)}).check()
+    assert [finding.cause for finding in report.findings] == ["unknown"]
+
+
+def test_a_harmless_set_is_not_blamed_when_luck_clears_what_its_pin_cures_too(folder):
+    class InALibrary(Scripted):
+        """A set that is never sighted, and follows the hash seed."""
+
+        def _use(self, use, process, session, step):
+            if use.kind != "outside":
+                return super()._use(use, process, session, step)
+            is_held = session.holds("hash-order", SEED, Where()) or len(self.experiments) == 4
+            return process.data(use.line, is_held or len(self.experiments))
+
+    report = InALibrary(folder, [Use("set", 10, is_fault=False), Use("outside", 12)]).check()
+    assert confirmed(report) == {("hash-order", 12)}
+
+
+def long_training(folder, uses, **options):
+    return Scripted(folder, uses, steps=120, seconds_a_step=0.5, **options)
+
+
+@pytest.mark.parametrize("kind", ["generator", "race", "set", "empty", "listing", "clock"])
+def test_a_long_training_with_an_early_fault_takes_less_than_four_times_as_long(folder, kind):
+    script = long_training(folder, [Use(kind, 10)])
+    report = script.check()
+    assert (confirmed(report), report.fix.verified) == ({(KINDS[kind].cause, 10)}, True)
+    assert script.seconds < 4 * 60
+    assert "verified on 2 runs of 120 steps" in str(report)
+
+
+@pytest.mark.parametrize("early", ["generator", "set"])
+@pytest.mark.parametrize("late", ["generator", "empty", "clock"])
+def test_a_long_training_gives_up_a_late_fault_too(folder, early, late):
+    uses = [Use(early, 10), Use(late, 12, step=100)]
+    report = long_training(folder, uses).check()
+    assert (confirmed(report), report.fix.verified) == (lines(uses), True)
+
+
+def test_what_is_found_is_told_at_once(folder):
+    script = Scripted(folder, [Use("generator", 10, step=2)])
+    script.check()
+    first, cause = script.news
+    assert first.startswith(f"first difference at {FILE}:11, in step 2: a tensor made from")
+    assert cause == f"confirmed: unseeded-rng at {FILE}:10"
+
+
+def test_an_interrupted_check_reports_what_it_has_and_confirms_nothing_more(folder):
+    report = Scripted(folder, [Use("generator", 10)], interrupted_in=5).check()
+    assert (report.verdict, report.first_difference.line) == ("diverged", 11)
+    assert (report.findings, report.fix, report.runs_launched) == ([], None, 5)
+    assert report.notes == [
+        "warning: the check was interrupted in run 5, so this is only what it had found by then",
+        f"suspected, but not confirmed: unseeded-rng at {FILE}:10",
+    ]
+
+
+def test_a_check_that_is_interrupted_before_any_difference_cannot_tell(folder):
+    with pytest.raises(SamebitsError, match="interrupted in run 2, before any difference"):
+        Scripted(folder, [], interrupted_in=2).check()
 
 
 def test_the_runs_grow_as_the_logarithm_of_the_suspects(folder):
@@ -145,7 +230,7 @@ def test_quick_runs_no_experiment(folder):
 
 
 def test_a_trial_ends_soon_after_the_difference_but_a_fix_is_verified_in_full(folder):
-    script = Scripted(folder, [Use("generator", 10)])
+    script = Scripted(folder, [Use("empty", 10)])
     script.check()
     reach = [min([STEPS, *(mark.steps for _, mark in e.limits)]) for e in script.experiments]
     assert reach == [STEPS] * 4 + [4] + [STEPS] * 2
@@ -153,15 +238,15 @@ def test_a_trial_ends_soon_after_the_difference_but_a_fix_is_verified_in_full(fo
 
 
 def test_the_log_says_of_each_run_why_it_was_chosen_and_what_it_showed(folder):
-    script = Scripted(folder, [Use("generator", 10, step=2)])
+    script = Scripted(folder, [Use("empty", 10, step=2)])
     script.check()
     runs = "\n".join(script.log).split("\n[")
     assert len(runs) == len(script.experiments)
     assert all("\n    why: " in run for run in runs)
     assert f"showed: differs from run 1 at step 2, {FILE}:11" in runs[1]
-    assert f"likeliest first: unseeded-rng at {FILE}:10" in runs[2]
-    assert f"freed: unseeded-rng at {FILE}:10; all else is held" in runs[4]
-    assert f"guilty: unseeded-rng at {FILE}:10" in runs[4]
+    assert f"likeliest first: uninitialized-memory at {FILE}:10" in runs[2]
+    assert f"but freed: uninitialized-memory at {FILE}:10" in runs[4]
+    assert f"guilty: uninitialized-memory at {FILE}:10" in runs[4]
     assert runs[-1].endswith("showed: agrees with run 6")
 
 
@@ -186,6 +271,6 @@ def test_a_pin_that_does_not_cure_costs_one_control_run(folder):
         def run(self, experiment):
             return super().run(experiment._replace(modes=experiment.modes._replace(pins=())))
 
-    report = Unpinnable(folder, [Use("generator", 10)]).check()
-    assert (confirmed(report), report.runs_launched) == ({("unseeded-rng", 10)}, 8)
+    report = Unpinnable(folder, [Use("empty", 10)]).check()
+    assert (confirmed(report), report.runs_launched) == ({("uninitialized-memory", 10)}, 8)
     assert "still differ" in report.notes[-1]

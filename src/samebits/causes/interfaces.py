@@ -27,6 +27,9 @@ class Testable(ABC):
     is_made_up_when_free = False  # so a trial that frees it proves nothing by itself
     is_up_to_scheduler = False  # so that runs often agree by luck
     is_shared = False  # holding a source at one line changes what other lines must be told
+    repeats_when_free = False  # from run to run, so that only holding it shows that it matters
+    is_freed_by_pin = False  # its pin lets a held line do otherwise, and changes no other
+    agrees_when_held = False  # often, by chance, with a run that leaves it alone
 
     def sources(self, case: Case) -> set[str]:
         """Choose what to hold still in the baseline run."""
@@ -34,6 +37,10 @@ class Testable(ABC):
 
     def is_invasive(self, source: str) -> bool:
         """Tell whether holding a source may stall or break the program, so that it is held last."""
+        return False
+
+    def is_obvious(self, suspect: Suspect) -> bool:
+        """Tell whether a suspect is guilty so often that its fix is worth trying at once."""
         return False
 
     def sources_to_force(self, guilty: str) -> set[str]:

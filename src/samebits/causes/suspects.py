@@ -9,6 +9,7 @@ from samebits.compare import Comparison
 from samebits.compare.difference import Difference
 from samebits.probe.places import Place, Unit
 from samebits.probe.settings import Steering
+from samebits.report.words import source_lines
 from samebits.trace.events import Sighting, Site
 from samebits.trace.reader import Trace
 
@@ -50,6 +51,12 @@ class Suspect:
         """Its line, unless it stands for the whole program."""
         unit = self.unit
         return Place(unit.file, unit.line) if unit.file and unit.line else None
+
+    @property
+    def source_line(self) -> str:
+        """The text of its line."""
+        _, _, file, number = self.unit
+        return "".join(source_lines(file, number, number).values()) if number else ""
 
     def is_at(self, difference: Difference) -> bool:
         """Tell whether the difference begins on its line."""

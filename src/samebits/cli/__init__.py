@@ -41,7 +41,7 @@ def main() -> NoReturn:
     """Run the command line, and exit with its code. No error leaves as a traceback."""
     for name in "SIGTERM", "SIGHUP":
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) is not signal.SIG_IGN:
-            signal.signal(getattr(signal, name), signal.default_int_handler)
+            signal.signal(getattr(signal, name), _interrupt_once)
     try:
         sys.exit(samebits.main(prog_name="samebits", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:
@@ -57,6 +57,12 @@ def main() -> NoReturn:
     except Exception as error:
         reason = f"an error inside samebits, please report it: {origin_of(error)}"
     _give_up(reason)
+
+
+def _interrupt_once(number: int, frame: object) -> NoReturn:
+    # `timeout` sends its signal twice, and the second must not cut off the report.
+    signal.signal(number, lambda *_: None)
+    raise KeyboardInterrupt
 
 
 def _give_up(reason: str) -> NoReturn:

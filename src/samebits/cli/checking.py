@@ -14,8 +14,9 @@ from samebits.cli import output
 from samebits.errors import SamebitsError
 
 if TYPE_CHECKING:
+    from samebits.diagnose.journal import Messages
     from samebits.report.model import Report
-    from samebits.workflows.check import Messages, Request
+    from samebits.workflows.check import Request
     from samebits.workflows.last_check import KeptCheck
 
 Arguments = dict[str, Any]  # the command, and the options that decide what a check finds
@@ -132,9 +133,11 @@ def seconds_allowed(seconds: float | None, steps: int | None, full: bool) -> flo
 
 def messages(is_verbose: bool) -> Messages:
     """Send what a workflow has to say to stderr."""
-    from samebits.workflows.check import Messages
+    from samebits.diagnose.journal import Messages
 
-    return Messages(output.warn, output.progress, output.log if is_verbose else lambda line: None)
+    if is_verbose:
+        return Messages(output.warn, output.progress, output.log, output.log)
+    return Messages(output.warn, output.progress, output.instead_of_progress)
 
 
 def remember(arguments: Arguments, findings: KeptCheck | None) -> bool:

@@ -144,7 +144,14 @@ def log(line: str) -> None:
 
 def warn(message: str) -> None:
     """Print a message that is no part of the result."""
+    progress("")
     click.echo(f"samebits: {message}", err=True)
+
+
+def instead_of_progress(message: str) -> None:
+    """Print a message where there is no terminal to show the progress."""
+    if not sys.stderr.isatty():
+        warn(message)
 
 
 def progress(message: str) -> None:

@@ -53,6 +53,11 @@ class Comparison:
         return closest(self.difference)
 
     @property
+    def is_lopsided(self) -> bool:
+        """Whether the second run was ended sooner than the first, as it is once it has differed."""
+        return self.b.cut and self.b.steps < self.a.steps
+
+    @property
     def verdict(self) -> Verdict:
         """Whether the runs are identical or diverged, or that it cannot be told."""
         if self.reason is not None:

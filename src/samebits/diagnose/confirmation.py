@@ -9,15 +9,17 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from samebits.causes.suspects import Case, suspect_of
-from samebits.diagnose.fix import verify
+from samebits.diagnose.fix import recording_of_fix, verify
 from samebits.diagnose.investigation import investigate
 from samebits.diagnose.planner import Plan, Planner
 from samebits.diagnose.search import Conclusion
+from samebits.diagnose.shortcuts import bears_out, guess, search_briefly
 from samebits.probe.places import Hold
 from samebits.remedies.modes import effect_of
 from samebits.run.experiment import RunError
 from samebits.trace.events import Sighting
 
+MAY_HIDE = "other causes may hide behind this difference: check again when it is mended"
 _ATTEMPTS = 2
 
 
@@ -32,14 +34,32 @@ class Confirmed(NamedTuple):
 
 
 def confirm(planner: Planner, case: Case) -> Plan[Confirmed]:
-    """Investigate and try the fix. If the control fails, do both once more."""
-    before = planner.proposal
-    for attempt in range(_ATTEMPTS):
+    """Find the guilty and try their fix. If the control of a full search fails, search again."""
+    before, failed = planner.proposal, []
+    for shortcut in guess, search_briefly:
         planner.proposal = before
-        conclusion = yield from investigate(planner, case)
-        against_luck = attempt > 0 or _may_agree_by_luck(planner, case, conclusion)
-        confirmed = yield from _with_fix(planner, case, conclusion, against_luck)
-        if (yield from _passes_control(confirmed)):
+        if (conclusion := (yield from shortcut(planner, case))) is None:
+            continue
+        confirmed = _proposed(planner, case, conclusion)
+        if confirmed.has_fix and not conclusion.residual:
+            against_luck = _may_agree_by_luck(planner, case, conclusion)
+            if (yield from bears_out(planner, case, conclusion, against_luck)):
+                return confirmed
+            failed.append(planner.proposal.modes)
+        elif (yield from _passes_control(planner, confirmed)):
+            conclusion.notes += [MAY_HIDE] * (not conclusion.residual)
+            return confirmed
+        planner.journal.remark("so", "a fuller search is needed")
+    for attempt in range(_ATTEMPTS):
+        planner.proposal, planner.fixed_run = before, None
+        conclusion = yield from investigate(planner, case, leaves_last_trial=not attempt)
+        confirmed = _proposed(planner, case, conclusion)
+        if confirmed.has_fix and not conclusion.residual:
+            is_in_doubt = attempt > 0 or planner.proposal.modes in failed
+            against_luck = is_in_doubt or _may_agree_by_luck(planner, case, conclusion)
+            flaw = yield from verify(planner, against_luck=against_luck)
+            confirmed = confirmed._replace(flaw=flaw)
+        if (yield from _passes_control(planner, confirmed)):
             return confirmed
         planner.journal.remark("so", "an earlier trial agreed by luck")
     return confirmed._replace(is_doubtful=True)
@@ -61,9 +81,9 @@ def _may_agree_by_luck(planner: Planner, case: Case, conclusion: Conclusion) -> 
     return False
 
 
-def _with_fix(
-    planner: Planner, case: Case, conclusion: Conclusion, against_luck: bool
-) -> Plan[Confirmed]:
+def _proposed(planner: Planner, case: Case, conclusion: Conclusion) -> Confirmed:
+    """Add the remedies of the guilty to the proposal, if each has one that applies from outside."""
+    planner.suspected = [suspect.unit for suspect in conclusion.guilty]
     words = [planner.testable[s.unit.cause].word(s, case) for s in conclusion.guilty]
     if not (words and all(any(map(effect_of, each.remedies)) for each in words)):
         return Confirmed(conclusion)
@@ -72,18 +92,20 @@ def _with_fix(
     free = frozenset(s.unit for s in conclusion.suspects if s.unit[:2] in held)
     remedies = [remedy for each in words for remedy in each.remedies]
     planner.propose(remedies, planner.steering._replace(held=held, free=free))
-    flaw: str | None = "other differences remain"
-    if not conclusion.residual:
-        flaw = yield from verify(planner, against_luck=against_luck)
+    flaw = "other differences remain" if conclusion.residual else None
     costs = tuple(dict.fromkeys(each.cost for each in words if each.cost))
     return Confirmed(conclusion, True, flaw, costs)
 
 
-def _passes_control(confirmed: Confirmed) -> Plan[bool]:
-    search, flaw = confirmed.conclusion.search, confirmed.flaw
-    if search is None or (flaw is None and (confirmed.has_fix or search.is_controlled)):
+def _passes_control(planner: Planner, confirmed: Confirmed) -> Plan[bool]:
+    if (search := confirmed.conclusion.search) is None:
         return True
+    is_controlled = confirmed.flaw is None and (confirmed.has_fix or search.is_controlled)
     try:
-        return (yield from search.passes_control())
+        if not (
+            yield from search.passes_last_trial(planner.fixed_run, recording_of_fix(planner)[1])
+        ):
+            return False
+        return is_controlled or (yield from search.passes_control())
     except RunError:
         return False

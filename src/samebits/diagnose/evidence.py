@@ -11,14 +11,16 @@ from samebits.causes.clock.inside import CAUSE as CLOCK
 from samebits.causes.unseeded_rng import CAUSE as UNSEEDED
 from samebits.compare.alignment import SiteKey
 from samebits.compare.losses import first_nan
-from samebits.diagnose.fix import MANY_RUNS, recording_of_fix
-from samebits.diagnose.planner import Planner
+from samebits.compare.work import steps_of
+from samebits.diagnose.fix import recording_of_fix
+from samebits.diagnose.planner import MANY_RUNS, Planner
 from samebits.edits.faults import Fault, Use
 from samebits.edits.syntax.program import Facts
 from samebits.probe.places import Place
 from samebits.probe.settings import Ignored
 from samebits.probe.sites import is_installed
 from samebits.report.model import Report
+from samebits.report.phrases import reach_of
 from samebits.trace.events import Launched, Level, Readings, Sighting
 from samebits.trace.reader import Trace
 from samebits.trace.sources import NOTEBOOK, file_of
@@ -66,7 +68,7 @@ def evidence_of(planner: Planner, report: Report) -> Evidence:
         level,
         tuple(excused),
         planner.ignored,
-        tuple(run.steps for run in runs),
+        steps_of(planner.first) if planner.first else (),
         any(first_nan(run) is not None for run in runs),
     )
     inputs = tuple(planner.inputs.files.items())
@@ -98,7 +100,7 @@ def _facts(planner: Planner, report: Report, faults: list[Fault]) -> Facts:
         any(word.rpartition("=")[2] == "0" for each in launches for word in each.arguments),
         len(run.ranks) if run else 1,
         run.steps if run else 0,
-        report.complete,
+        reach_of(report)[1],
         tuple(report.gpu_hazards),
     )
 

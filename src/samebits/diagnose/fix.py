@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from math import inf
 
 from samebits.causes.clock import inside as clock
 from samebits.compare import Comparison
@@ -10,6 +11,7 @@ from samebits.compare.alignment import SiteKey, site_key
 from samebits.compare.work import Shortfall, less_work
 from samebits.diagnose.ignoring import why_hidden
 from samebits.diagnose.planner import Plan, Planner, Proposal
+from samebits.probe.settings import Steering
 from samebits.remedies.modes import as_options, as_python
 from samebits.remedies.pins import DEFAULT_PINS
 from samebits.remedies.reach import python_can_reach
@@ -21,51 +23,69 @@ from samebits.run.experiment import Experiment, RunError
 from samebits.trace.events import KEPT, SAVE, BatchTest, Level
 from samebits.trace.reader import Trace
 
-MANY_RUNS = 5  # that must agree where scheduling could make two agree by luck
 _SLOWER_CLOCKS = 2  # that are tried
 
 
 def verify(
-    planner: Planner, *, against_luck: bool = False, slower_clocks: int = _SLOWER_CLOCKS
+    planner: Planner, *, against_luck: bool = False, earlier: Trace | None = None
 ) -> Plan[str | None]:
     """Run the program with the proposed fix, and return what is wrong with it, if anything.
 
     That takes two runs, or `MANY_RUNS` once `against_luck` has been asked of this proposal.
-    If a pinned clock trips a time limit too soon, the proposal gets a slower one.
+    An `earlier` run with the fix counts as the first. Without one, the proposal gets a slower clock
+    if its pinned clock trips a time limit too soon.
     """
-    if against_luck:
-        planner.proposal = planner.proposal._replace(runs=MANY_RUNS)
-    proposal, (level, excused) = planner.proposal, recording_of_fix(planner)
-    modes = proposal.modes
-    # Without --pin, the command applies the default ones.
-    modes = modes._replace(pins=modes.pins or DEFAULT_PINS, rehearses=planner.modes.rehearses)
-    # A function's fix is its line of Python, so that is what is run.
-    if statement := None if planner.options.command else as_python(proposal.modes):
-        modes = modes._replace(pins=())
-    why = "two runs with it must agree" if proposal.runs == 2 else "two runs could agree by luck"
-    first = None
-    for n in range(proposal.runs):
-        purpose = f"verifying the fix, run {n + 1} of {proposal.runs}"
-        steering = proposal.steering._replace(variant=n % 2)
-        experiment = Experiment(purpose, modes, steering, level)
-        try:
-            run = yield from planner.carry_out(experiment._replace(statement=statement), why)
-        except RunError as error:
-            return str(error)
-        if less := _less_work(planner, run):
-            if not slower_clocks:
-                return f"with it, the program does less work: {less.words}"
-            planner.journal.conclude(f"it does less work: {less.words}")
-            tick = float(f"{(modes.clock_tick or clock.USUAL_TICK) * less.share * 0.9:.2g}")
-            planner.proposal = proposal._replace(
-                modes=proposal.modes._replace(clock_tick=max(tick, 1e-9))
-            )
-            return (yield from verify(planner, slower_clocks=slower_clocks - 1))
-        if first is None:
-            first = run
-        elif flaw := _flaw_in(planner.compare(first, run, excused), proposal):
-            return flaw
+    planner.expect_luck(against_luck)
+    try:
+        first = planner.fixed_run = earlier or (yield from _first_run(planner))
+        if less := _less_work(planner, first):
+            return f"with it, the program does less work: {less.words}"
+        for number in range(2, planner.proposal.runs + 1):
+            if flaw := (yield from flaw_beside(planner, first, *verifying(planner, number))):
+                return flaw
+    except RunError as error:
+        return str(error)
     return None
+
+
+def with_fix(planner: Planner, purpose: str, steering: Steering) -> Experiment:
+    """Describe a run with the proposed fix, in the form in which the report gives it."""
+    modes = planner.proposal.modes
+    # A function's fix is its line of Python, so that is what is run.
+    statement = None if planner.options.command else as_python(modes)
+    # Without --pin, the command applies the default ones.
+    pins = () if statement else modes.pins or DEFAULT_PINS
+    modes = modes._replace(pins=pins, rehearses=planner.modes.rehearses)
+    return Experiment(purpose, modes, steering, recording_of_fix(planner)[0], statement=statement)
+
+
+def flaw_beside(
+    planner: Planner, first: Trace, experiment: Experiment, why: str
+) -> Plan[str | None]:
+    """Make a further run with the fix, and say what is wrong with it beside the first."""
+    comparison = yield from planner.run_beside(first, experiment, why, recording_of_fix(planner)[1])
+    return _flaw_in(comparison, planner.proposal)
+
+
+def verifying(planner: Planner, number: int) -> tuple[Experiment, str]:
+    """Describe one of the runs that verify the fix, and give the reason for it."""
+    runs, steering = planner.proposal.runs, planner.proposal.steering._replace(variant=number % 2)
+    why = "two runs with it must agree" if runs == 2 else "two runs could agree by luck"
+    return with_fix(planner, f"verifying the fix, run {number} of {runs}", steering), why
+
+
+def _first_run(planner: Planner) -> Plan[Trace]:
+    run = yield from planner.carry_out(*verifying(planner, 1))
+    for _ in range(_SLOWER_CLOCKS):
+        if not (less := _less_work(planner, run)):
+            break
+        planner.journal.conclude(f"it does less work: {less.words}")
+        modes = planner.proposal.modes
+        tick = float(f"{(modes.clock_tick or clock.USUAL_TICK) * less.share * 0.9:.2g}")
+        modes = modes._replace(clock_tick=max(tick, 1e-9))
+        planner.proposal = planner.proposal._replace(modes=modes)
+        run = yield from planner.carry_out(*verifying(planner, 1))
+    return run
 
 
 def _flaw_in(comparison: Comparison, proposal: Proposal) -> str | None:
@@ -127,9 +147,14 @@ def _level(planner: Planner, harmless: dict[SiteKey, set[bool]]) -> Level:
 def _harmless_reads(first: Comparison | None) -> dict[SiteKey, set[bool]]:
     """For each line that made a harmless difference, whether its values were learned."""
     found: dict[SiteKey, set[bool]] = {}
-    if first and first.harmless:
-        for process in first.a.processes + first.b.processes:
-            for outcome in process.outcomes:
-                if (key := site_key(process.sites[outcome.site])) in first.harmless:
-                    found.setdefault(key, set()).add(outcome.learned)
+    if first is None or not (first.harmless or first.is_lopsided):
+        return found
+    compared = first.b.steps if first.is_lopsided else inf
+    for process in first.a.processes + first.b.processes:
+        keys = [site_key(site) for site in process.sites]
+        # Where the second run ended early, nothing is known of the first one's later timers.
+        unknown = {o.site for o in process.outcomes if o.steps >= compared and not o.learned}
+        for outcome in process.outcomes:
+            if outcome.site in unknown or keys[outcome.site] in first.harmless:
+                found.setdefault(keys[outcome.site], set()).add(outcome.learned)
     return found

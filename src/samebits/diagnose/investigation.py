@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from samebits.causes.interfaces import Measured
 from samebits.causes.suspects import Case
+from samebits.compare.difference import Difference
 from samebits.compare.work import less_work
 from samebits.diagnose.planner import Plan, Planner
 from samebits.diagnose.search import Conclusion, Search
@@ -14,25 +15,31 @@ from samebits.registry import CAUSES
 from samebits.run.experiment import RunError
 
 
-def investigate(planner: Planner, case: Case) -> Plan[Conclusion]:
-    """Find the suspects that make the case's runs differ, and what remains with them all held."""
+def investigate(
+    planner: Planner, case: Case, until: Difference | None = None, leaves_last_trial: bool = False
+) -> Plan[Conclusion]:
+    """Find the suspects that make the case's runs differ, and what remains with them all held.
+
+    Every run ends soon after `until`, if that is given. `leaves_last_trial` lets the search leave
+    one to `Search.passes_last_trial`, which the caller must then ask.
+    """
     queue, conclusion = _HoldQueue(planner), Conclusion(residual=case)
     yield from queue.add_from(case)
     while batch := queue.take():
         try:
             steering = case.steering._replace(held=frozenset(queue.held | batch))
             why = "this is the baseline, with which each trial is compared"
-            baseline = yield from planner.run("holding every suspect still", why, steering)
+            baseline = yield from planner.run("holding every suspect still", why, steering, until)
             if less_work(baseline, case.comparison) and queue.put_off_distorting(batch):
                 planner.journal.conclude("it did less work than the plain runs")
                 continue
-            search = Search(planner, case, steering, baseline)
+            search = Search(planner, case, steering, baseline, until)
             if residual := (yield from search.find_residual()):
                 yield from queue.add_from(residual)
             if residual and queue.waiting:
                 conclusion = Conclusion(residual=residual)
             else:
-                conclusion = yield from search.conclude()
+                conclusion = yield from search.conclude(leaves_last_trial)
         except RunError as error:
             queue.refuse(batch, error)
             continue
@@ -44,6 +51,13 @@ def investigate(planner: Planner, case: Case) -> Plan[Conclusion]:
                 queue.add(suspect.unit.cause, suspect.more_to_hold)
     conclusion.notes += queue.notes
     return conclusion
+
+
+def gentle_holds(planner: Planner, case: Case) -> Plan[frozenset[Hold]]:
+    """Return what the first baseline holds."""
+    queue = _HoldQueue(planner)
+    yield from queue.add_from(case)
+    return frozenset(queue.take())
 
 
 class _HoldQueue:

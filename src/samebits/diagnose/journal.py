@@ -3,23 +3,41 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from samebits.compare import Comparison
 from samebits.probe.places import Unit
 from samebits.remedies.pins import as_text
 from samebits.report.figures import RunEntry
-from samebits.report.words import at, count, some
+from samebits.report.words import at, count, printable, some
 from samebits.run.experiment import Experiment
 from samebits.trace.reader import Trace
 
 
-class Journal:
-    """Keeps an entry for each run, and hands each piece of news to `tell` as a line."""
+def _silent(line: str) -> None:
+    pass
 
-    def __init__(self, tell: Callable[[str], object] = lambda line: None) -> None:
+
+class Messages(NamedTuple):
+    """Where a check sends what it has to say while it works, a line at a time."""
+
+    warn: Callable[[str], None] = _silent  # also of what it has found
+    progress: Callable[[str], None] = _silent  # replaces the last line; empty to clear it
+    begun: Callable[[str], None] = _silent  # once for each run
+    verbose: Callable[[str], None] = _silent
+
+
+_SILENCE = Messages()
+
+
+class Journal:
+    """Keeps an entry for each run, and sends each piece of news as a message."""
+
+    def __init__(self, messages: Messages = _SILENCE, clock: Callable[[], float] = float) -> None:
         self.entries: list[RunEntry] = []
-        self._tell = tell
+        self._messages, self._tell, self._clock = messages, messages.verbose, clock
+        self._began = 0.0
         self._by_trace: WeakKeyDictionary[Trace, RunEntry] = WeakKeyDictionary()
 
     def begin(self, experiment: Experiment, why: str) -> None:
@@ -34,20 +52,30 @@ class Journal:
         self.entries.append(
             entry := RunEntry(len(self.entries) + 1, experiment.purpose, conditions)
         )
-        self._tell(f"[{entry.number}] {entry.purpose}")
+        self._began = self._clock()
+        self._messages.begun(f"[{entry.number}] {entry.purpose}")
         self.remark("why", why)
         if pins := lists["pinned"]:
             self.remark("pinned", ", ".join(pins))
-        if steering.free:
-            self.remark("freed", f"{listing(sorted(steering.free, key=str))}; all else is held")
-        elif held := lists["held still"]:
+        if held := lists["held still"]:
             self.remark("held still", ", ".join(dict.fromkeys(held)))
+        if steering.free:
+            self.remark("but freed", listing(sorted(steering.free, key=str)))
 
     def ended(self, trace: Trace) -> None:
         """Enter the trace of the last run."""
-        self._by_trace[trace] = self.entries[-1]
+        entry = self._by_trace[trace] = self.entries[-1]
+        entry.seconds = self._clock() - self._began
         reach = "which is as far as needed" if trace.cut else "to its end"
-        self.remark("ran", f"{count(trace.steps, 'step')}, {reach}")
+        self.remark("ran", f"{count(trace.steps, 'step')} in {entry.seconds:.1f} s, {reach}")
+
+    def seconds_of(self, trace: Trace) -> float:
+        """Return how long a run took."""
+        return self._by_trace[trace].seconds
+
+    def found(self, news: str) -> None:
+        """Tell the user a result ahead of the report."""
+        self._messages.warn(printable(news))
 
     def conclude(self, result: str) -> None:
         """Enter what the last run showed."""

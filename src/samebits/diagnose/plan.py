@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 
 from samebits.causes.findings import Proof
 from samebits.causes.interfaces import Evident, Intermittent, Refusal, Refused
-from samebits.causes.suspects import Case
+from samebits.causes.suspects import Case, Suspect
 from samebits.compare import Comparison
 from samebits.compare.hazards import hazards_of
 from samebits.compare.outputs import is_result, outputs_of
 from samebits.compare.problems import why_no_outcome
 from samebits.diagnose.batches import vary_batches
-from samebits.diagnose.confirmation import confirm
+from samebits.diagnose.confirmation import MAY_HIDE, confirm
 from samebits.diagnose.describe import is_simulated, report_of
 from samebits.diagnose.fix import add_fix, verify
 from samebits.diagnose.ignoring import with_ignored_held
@@ -23,6 +24,7 @@ from samebits.diagnose.planner import InputChangedError, Plan, Planner
 from samebits.diagnose.remainder import Remainder, explain_remainder
 from samebits.diagnose.restart import vary_restart
 from samebits.diagnose.search import Conclusion
+from samebits.diagnose.so_far import tell_causes, tell_difference
 from samebits.diagnose.zoom import zoom
 from samebits.probe.places import Pin
 from samebits.probe.settings import BATCH, RESTART
@@ -38,7 +40,6 @@ _EARNED_IN_PART = Proof(
 )
 _DOUBTFUL = Proof("likely", "a run differed with this free, but so did one with it held still")
 _TRACED = Proof("likely", "the differing outcome traces back to it; --quick ran no experiment")
-_MAY_HIDE = "other causes may hide behind this difference: check again when it is mended"
 
 
 def plan_check(planner: Planner) -> Plan[Report]:
@@ -74,8 +75,9 @@ def _run_until_one_differs(planner: Planner) -> Plan[Comparison]:
         raise RunError(why_no_outcome(first))
     for number in range(2, runs + 1):
         purpose, why = f"run {number} of {runs}", "to see whether the program repeats"
-        later = yield from planner.run_again(purpose, why, steering._replace(variant=1), first)
-        if (comparison := planner.compare(first, later)).verdict != "identical":
+        later = steering._replace(variant=1, repeats_once_parted=not planner.options.quick)
+        comparison = yield from planner.run_again(purpose, why, later, first)
+        if comparison.verdict != "identical":
             break
     return comparison
 
@@ -88,8 +90,13 @@ def _after_crash(planner: Planner, error: RunError) -> Plan[Report]:
     refusals = (cause.refusal(crashed) for cause in planner.causes_that_are(Refused))
     if (refusal := next(filter(None, refusals), None)) is None:
         return report
+    tell_difference(planner, _with_refusal(deepcopy(report), refusal))
     if not planner.options.quick:
         report = yield from _past_refusal(planner, refusal, report)
+    return _with_refusal(report, refusal)
+
+
+def _with_refusal(report: Report, refusal: Refusal) -> Report:
     report.verdict, report.reason = "diverged", None
     report.first_difference = refusal.where
     report.findings.insert(0, refusal.finding)
@@ -122,6 +129,10 @@ def _diagnose(planner: Planner, comparison: Comparison) -> Plan[Report]:
         report.notes += filter(None, doubts)
     if comparison.difference is None:
         return report
+    if comparison.is_lopsided:
+        reach = comparison.a.steps, not comparison.a.was_cut_short
+        report._display = replace(report._display, reach=reach)
+    tell_difference(planner, report)
     case = Case(comparison, comparison.difference, planner.steering)
     evident = (cause.evident(comparison) for cause in planner.causes_that_are(Evident))
     if finding := next(filter(None, evident), None):
@@ -138,7 +149,9 @@ def _diagnose(planner: Planner, comparison: Comparison) -> Plan[Report]:
 def _explain(planner: Planner, report: Report, case: Case) -> Plan[Report]:
     before = planner.proposal
     confirmed = yield from confirm(planner, case)
-    conclusion = confirmed.conclusion
+    conclusion, planner.suspected = confirmed.conclusion, []
+    if conclusion.guilty and not (conclusion.residual or confirmed.is_doubtful):
+        tell_causes(planner, _findings(planner, conclusion.guilty, case, _EARNED), confirmed)
     if conclusion.agreement:
         report, planner.deciding = (
             report_of(conclusion.agreement, planner.ignored.lines),
@@ -158,9 +171,7 @@ def _explain(planner: Planner, report: Report, case: Case) -> Plan[Report]:
         planner.proposal = before
 
     proof = _DOUBTFUL if confirmed.is_doubtful else _EARNED_IN_PART if residual else _EARNED
-    for cause in dict.fromkeys(suspect.unit.cause for suspect in guilty):
-        of_cause = [suspect for suspect in guilty if suspect.unit.cause == cause]
-        report.findings += planner.testable[cause].findings(of_cause, case, proof)
+    report.findings += _findings(planner, guilty, case, proof)
     is_cured = False
     if remainder:
         is_cured = yield from _add_remainder(planner, report, remainder, has_fix or not guilty)
@@ -170,6 +181,16 @@ def _explain(planner: Planner, report: Report, case: Case) -> Plan[Report]:
         if finding.op and finding.cause in CAUSES and CAUSES[finding.cause].is_in_a_kernel:
             report.cleared.pop(finding.op, None)
     return report
+
+
+def _findings(planner: Planner, guilty: list[Suspect], case: Case, proof: Proof) -> list[Finding]:
+    return [
+        finding
+        for cause in dict.fromkeys(suspect.unit.cause for suspect in guilty)
+        for finding in planner.testable[cause].findings(
+            [suspect for suspect in guilty if suspect.unit.cause == cause], case, proof
+        )
+    ]
 
 
 def _look_closer(
@@ -203,7 +224,7 @@ def _add_remainder(
         report.fix, report.notes = later.fix, list(dict.fromkeys(report.notes + later.notes))
         report._display = replace(report._display, verifying_runs=planner.proposal.runs)
     elif origin and origin.is_library_call:
-        report.notes.append(_MAY_HIDE)
+        report.notes.append(MAY_HIDE)
     return later is not None
 
 

@@ -11,18 +11,31 @@ from samebits.compare import Comparison, compare
 from samebits.compare.alignment import SAME, SiteKey
 from samebits.compare.difference import Difference
 from samebits.compare.inputs import Inputs
+from samebits.compare.problems import has_tensors
 from samebits.diagnose.journal import Journal
-from samebits.probe.places import Place
-from samebits.probe.settings import RESTART, Capture, Ignored, Limits, Mark, Modes, Steering
+from samebits.probe.places import Place, Unit
+from samebits.probe.settings import (
+    RESTART,
+    Capture,
+    Ignored,
+    Limits,
+    Mark,
+    Modes,
+    Steering,
+    Steps,
+    a_little_after,
+)
 from samebits.remedies import Remedy
 from samebits.remedies.modes import applied
+from samebits.report.model import Report
 from samebits.run.experiment import CommandLine, Experiment, RunError
 from samebits.trace.reader import Trace
 
 T = TypeVar("T")
 Plan = Generator[Experiment, Trace, T]
 
-_MARGIN = 3  # steps or reads by which a shortened run overshoots, since a difference may drift
+MANY_RUNS = 5  # that must agree where two could do so by luck
+_SLOW_START = 2.0  # seconds of a run with a framework, whose import keeps two readings apart
 
 
 class Options(NamedTuple):
@@ -63,6 +76,9 @@ class Planner:
         self.proposal = Proposal(steering=self.steering)  # grows as the check finds more
         self.first: Comparison | None = None  # of the first run with the last of the plain ones
         self.deciding: Comparison | None = None  # the one that the report describes
+        self.fixed_run: Trace | None = None  # the first of those that last verified a fix
+        self.so_far: Report | None = None  # what can be reported if the check is interrupted
+        self.suspected: list[Unit] = []  # of being guilty, while that is being confirmed
         self.inputs = Inputs()
         self._explainers = new_explainers()
         self.testable = {e.cause: e for e in self._explainers if isinstance(e, Testable)}
@@ -78,10 +94,33 @@ class Planner:
         limits = soon_after(until)
         return self.carry_out(Experiment(purpose, self.modes, steering, limits=limits), why)
 
-    def run_again(self, purpose: str, why: str, steering: Steering, first: Trace) -> Plan[Trace]:
-        """Ask for a second run, which must not share the first one's second by luck."""
-        waits = reads_the_time_of_day(first)
-        return self.carry_out(Experiment(purpose, self.modes, steering, waits_a_second=waits), why)
+    def run_again(
+        self,
+        purpose: str,
+        why: str,
+        steering: Steering,
+        first: Trace,
+        until: Difference | None = None,
+    ) -> Plan[Comparison]:
+        """Compare a run with a second one, which must not share its second of the day by luck."""
+        again = Experiment(purpose, self.modes, steering, limits=soon_after(until))
+        is_slow_to_start = has_tensors(first) and self.journal.seconds_of(first) > _SLOW_START
+        waits = reads_the_time_of_day(first) and not is_slow_to_start
+        return self.run_beside(first, again._replace(waits_a_second=waits), why)
+
+    def run_beside(
+        self, earlier: Trace, experiment: Experiment, why: str, excused: Collection[SiteKey] = ()
+    ) -> Plan[Comparison]:
+        """Compare a run with a new one, which ends soon after its parameters differ."""
+        expected = () if self.options.ignore else _some_steps_of(earlier)
+        run = yield from self.carry_out(experiment._replace(expected=expected), why)
+        comparison = self.compare(earlier, run, excused)
+        digests = dict(expected)
+        has_parted = any(digests.get(step, value) != value for step, value in _some_steps_of(run))
+        if has_parted and comparison.difference is None:  # its processes only had other names
+            run = yield from self.carry_out(experiment, why)
+            return self.compare(earlier, run, excused)
+        return comparison
 
     def run_replay(
         self, purpose: str, why: str, steering: Steering, until: Difference
@@ -124,6 +163,11 @@ class Planner:
         modes, steering = applied(remedies, self.proposal.modes), steering or self.proposal.steering
         self.proposal = self.proposal._replace(modes=modes, steering=steering)
 
+    def expect_luck(self, is_likely: bool) -> None:
+        """Ask more runs of the proposed fix, if luck is likely."""
+        if is_likely:
+            self.proposal = self.proposal._replace(runs=MANY_RUNS)
+
     def compare(self, a: Trace, b: Trace, excused: Collection[SiteKey] = ()) -> Comparison:
         """Compare two runs, and enter the result in the journal."""
         comparison = compare(a, b, self.options.ignore, excused, SAME, self.options.ignored_outputs)
@@ -139,8 +183,20 @@ def soon_after(difference: Difference | None) -> Limits:
         return ()
     process, outcome = difference.mismatch.either
     if process.steps:
-        mark = Mark(outcome.steps + max(_MARGIN, outcome.steps // 4), 0)
+        mark = Mark(a_little_after(outcome.steps), 0)
     else:
-        mark = Mark(0, outcome.reads + max(_MARGIN, outcome.reads // 4))
+        mark = Mark(0, a_little_after(outcome.reads))
     last = process.outcomes[-1]
     return () if mark >= (last.steps, last.reads) else ((process.start.name, mark),)
+
+
+def _some_steps_of(run: Trace) -> Steps:
+    """List eight of a run's steps for each doubling of their number."""
+    return tuple(
+        ((process.start.name, step.optimizer, step.nth_step), step.digest)
+        for process in run.processes
+        if process.role == "main"
+        for step in process.steps
+        if step.optimizer is not None and not step.thread
+        if step.nth_step % max(1, 1 << step.nth_step.bit_length() >> 4) == 0
+    )

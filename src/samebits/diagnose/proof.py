@@ -15,10 +15,9 @@ from samebits.compare.alignment import SiteKey
 from samebits.compare.losses import first_nan
 from samebits.compare.work import least
 from samebits.diagnose.evidence import Conditions, uses_of
-from samebits.diagnose.fix import MANY_RUNS
 from samebits.diagnose.ignoring import why_hidden
 from samebits.diagnose.journal import Journal
-from samebits.diagnose.planner import Options, Plan, Planner
+from samebits.diagnose.planner import MANY_RUNS, Options, Plan, Planner
 from samebits.edits.change import Change
 from samebits.edits.faults import Fault
 from samebits.edits.patch.applying import BadChangeError, Patch

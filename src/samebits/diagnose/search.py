@@ -11,13 +11,14 @@ from dataclasses import dataclass, field
 
 from samebits.causes.suspects import Case, Suspect
 from samebits.compare import Comparison
+from samebits.compare.alignment import SiteKey
 from samebits.compare.difference import Difference
 from samebits.diagnose.journal import listing
-from samebits.diagnose.planner import Plan, Planner
+from samebits.diagnose.planner import Plan, Planner, soon_after
 from samebits.diagnose.ranking import group_key, ranked
 from samebits.probe.places import ANY_SOURCE
 from samebits.probe.settings import Steering
-from samebits.run.experiment import RunError
+from samebits.run.experiment import Experiment, RunError
 from samebits.trace.reader import Trace
 
 _TRIAL = 2  # the variant that is sure to differ from a held value
@@ -44,16 +45,18 @@ class Conclusion:
 class Search:
     """The trials against one baseline, which was run with this steering."""
 
-    def __init__(self, planner: Planner, case: Case, steering: Steering, baseline: Trace) -> None:
+    def __init__(
+        self,
+        planner: Planner,
+        case: Case,
+        steering: Steering,
+        baseline: Trace,
+        until: Difference | None,
+    ) -> None:
+        """`until` is the difference soon after which the baseline ended, if it did."""
         self._planner, self._case = planner, case
-        self._steering, self._baseline = steering, baseline
-        held = [
-            suspect
-            for cause, explainer in planner.testable.items()
-            if any(hold.cause == cause for hold in steering.held)
-            for suspect in explainer.suspects(case, baseline)
-            if not steering.held.isdisjoint([suspect.unit[:2], (cause, ANY_SOURCE)])
-        ]
+        self._steering, self._baseline, self._until = steering, baseline, until
+        held = held_suspects(planner, case, steering, baseline)
         # What is intended stays held in every run, and so is no suspect.
         ignore = planner.options.ignore
         self._intended = [s for s in held if any(p.matches(*s.unit[2:]) for p in ignore)]
@@ -63,6 +66,7 @@ class Search:
         self._trials: dict[tuple[frozenset[Suspect], bool], Comparison] = {}
         self._residual: Case | None = None
         self._innocent: list[Suspect] = []
+        self._owes_trial = False  # of the lead by itself
         self.is_controlled = False  # further runs with everything held have agreed
         self._tell("candidates, likeliest first", self._suspects)
 
@@ -74,20 +78,23 @@ class Search:
             self._note_residual((yield from self._trial([], why)))
         return self._residual
 
-    def conclude(self) -> Plan[Conclusion]:
+    def conclude(self, leaves_last_trial: bool) -> Plan[Conclusion]:
         """Find the guilty suspects."""
-        guilty = yield from self._search()
+        self._owes_trial = leaves_last_trial and self._is_lead_left_over()
+        guilty = self._lead if self._owes_trial else (yield from self._search())
         if guilty and not self._residual and not (yield from self._is_steady(guilty)):
             guilty = yield from self._search()  # with the difference that comes and goes set apart
         self._innocent = self._without([s for each in guilty for s in self._group_of(each)])
         guilty = sorted((yield from self._without_distortions(guilty)), key=self._onset)
         self._tell("guilty", guilty)
-        if guilty and not self._residual and not (yield from self._brings_back_the_case(guilty)):
+        is_tried = guilty and not (self._residual or self._owes_trial)
+        if is_tried and not (yield from self._brings_back_the_case(guilty)):
             self._residual = self._case
         conclusion = Conclusion(guilty, self._residual, None, self._intended, self._suspects)
         conclusion.shown = {suspect: self._shown_by(suspect) for suspect in guilty}
         if guilty:
-            conclusion.contrast, conclusion.search = (self._steering, self._freeing(guilty)), self
+            conclusion.contrast = self._steering, freeing(self._steering, guilty)
+            conclusion.search = self
         if guilty or self._residual:
             return conclusion
         why = "the runs should agree with only the ignored lines held"
@@ -100,11 +107,36 @@ class Search:
             conclusion.residual = self._case
         return conclusion
 
+    def passes_last_trial(
+        self, fixed_run: Trace | None, excused: Collection[SiteKey]
+    ) -> Plan[bool]:
+        """Show that a suspect which was only left over changes the results, as soon as was seen.
+
+        A run with its fix usually shows that, since it differs from the baseline in nothing else.
+        """
+        if not self._owes_trial:
+            return True
+        if fixed_run and differs_as_soon(
+            self._planner.compare(self._baseline, fixed_run, excused), self._case
+        ):
+            return True
+        found = yield from self._first_guilty(self._lead, self._case.difference)
+        return found is not None and (yield from self._brings_back_the_case([found]))
+
     def passes_control(self) -> Plan[bool]:
         """Free the innocent once more. A new difference shows that some trial agreed by luck."""
         why = "a trial may have agreed by chance, and no verified fix rules that out"
-        run = yield from self._planner.run("ruling out luck", why, self._freeing(self._innocent))
-        return not self._counts(self._compare(self._baseline, run))
+        return not self._counts((yield from self._run("ruling out luck", why, self._innocent)))
+
+    def _is_lead_left_over(self) -> bool:
+        """Whether one run has cleared all the rest, and a run with its fix can be its own trial."""
+        if len(self._lead) != 1 or self._lead[0].is_unlikely or self._intended:
+            return False
+        if any(trial.difference for trial in self._trials.values()):
+            return False
+        return self._planner.testable[self._lead[0].unit.cause].is_freed_by_pin and is_new(
+            self._planner, self._case, self._baseline
+        )
 
     def _search(self) -> Plan[list[Suspect]]:
         guilty: list[Suspect] = []
@@ -156,13 +188,14 @@ class Search:
             return True
         base = self._case.comparison
         runs = [self._baseline, *(c.b for c in self._trials.values() if c.difference)]
-        if all(self._compare(run, other).difference for run in runs for other in (base.a, base.b)):
+        pairs = (self._planner.compare(run, other) for run in runs for other in (base.a, base.b))
+        if all(_sound(pair).difference for pair in pairs):
             return True
         for _ in range(_STEADY_RUNS):
             why = "this program has few possible results, so a trial may have agreed by chance"
-            until = self._case.difference
-            again = yield from self._planner.run("ruling out luck", why, self._freeing([]), until)
-            self._note_residual(self._compare(self._baseline, again))
+            self._note_residual(
+                (yield from self._run("ruling out luck", why, [], self._case.difference))
+            )
             if self._residual:
                 return False
         self.is_controlled = True
@@ -180,11 +213,11 @@ class Search:
                     f"testing {cause}",
                     self._steering._replace(held=held, variant=0),
                 )
-                first = yield from self._planner.run(purpose, why, steering)
+                first = yield from self._planner.run(purpose, why, steering, self._until)
                 steering = steering._replace(variant=1)
                 for _ in range(1 if others else 1 + _SECOND_CHANCES):
-                    later = yield from self._planner.run_again(purpose, why, steering, first)
-                    if self._counts(self._compare(first, later)):
+                    again = self._planner.run_again(purpose, why, steering, first, self._until)
+                    if self._counts(_sound((yield from again))):
                         break
                 else:
                     guilty = others
@@ -200,8 +233,7 @@ class Search:
             return True
         why = "the trials so far differed only after the difference that was first seen"
         for _ in range(_SECOND_CHANCES):
-            run = yield from self._planner.run("ruling out luck", why, self._freeing(guilty), first)
-            found = self._compare(self._baseline, run).difference
+            found = (yield from self._run("ruling out luck", why, guilty, first)).difference
             if found and _accounts_for(found, first):
                 return True
         return False
@@ -213,18 +245,15 @@ class Search:
         if key not in self._trials:
             causes = ", ".join(dict.fromkeys(suspect.unit.cause for suspect in free))
             purpose = f"testing {causes or 'with all held'}"
-            run = yield from self._planner.run(purpose, why, self._freeing(free), until)
-            self._trials[key] = self._compare(self._baseline, run)
+            self._trials[key] = yield from self._run(purpose, why, free, until)
         return self._trials[key]
 
-    def _freeing(self, suspects: Sequence[Suspect]) -> Steering:
-        return self._steering._replace(free=frozenset(s.unit for s in suspects), variant=_TRIAL)
-
-    def _compare(self, a: Trace, b: Trace) -> Comparison:
-        comparison = self._planner.compare(a, b)
-        if comparison.reason:
-            raise RunError(comparison.reason)
-        return comparison
+    def _run(
+        self, purpose: str, why: str, free: Sequence[Suspect], until: Difference | None = None
+    ) -> Plan[Comparison]:
+        steering, limits = freeing(self._steering, free), soon_after(until or self._until)
+        trial = Experiment(purpose, self._planner.modes, steering, limits=limits)
+        return _sound((yield from self._planner.run_beside(self._baseline, trial, why)))
 
     def _note_residual(self, comparison: Comparison) -> None:
         if comparison.difference:
@@ -252,6 +281,44 @@ class Search:
 
     def _without(self, suspects: Collection[Suspect]) -> list[Suspect]:
         return [suspect for suspect in self._suspects if suspect not in suspects]
+
+
+def held_suspects(planner: Planner, case: Case, steering: Steering, run: Trace) -> list[Suspect]:
+    """List the suspects of a run that the steering holds still."""
+    return [
+        suspect
+        for cause, explainer in planner.testable.items()
+        if any(hold.cause == cause for hold in steering.held)
+        for suspect in explainer.suspects(case, run)
+        if not steering.held.isdisjoint([suspect.unit[:2], (cause, ANY_SOURCE)])
+    ]
+
+
+def freeing(baseline: Steering, suspects: Sequence[Suspect]) -> Steering:
+    """Return the steering of a trial in which these suspects differ from the baseline."""
+    return baseline._replace(free=frozenset(s.unit for s in suspects), variant=_TRIAL)
+
+
+def is_new(planner: Planner, case: Case, run: Trace) -> bool:
+    """Tell whether a run differs from both plain runs, as soon as they do from each other."""
+    plain = case.comparison.a, case.comparison.b
+    return all(differs_as_soon(planner.compare(each, run), case) for each in plain)
+
+
+def differs_as_soon(comparison: Comparison, case: Case) -> bool:
+    """Tell whether two runs' outcomes differ no later than those of the case do."""
+
+    def reach(difference: Difference) -> tuple[int, ...]:
+        outcome = difference.mismatch.either.outcome
+        return difference.output is not None, outcome.steps, outcome.reads
+
+    return bool(comparison.difference and reach(comparison.difference) <= reach(case.difference))
+
+
+def _sound(comparison: Comparison) -> Comparison:
+    if comparison.reason:
+        raise RunError(comparison.reason)
+    return comparison
 
 
 def _accounts_for(trial: Difference, first: Difference) -> bool:

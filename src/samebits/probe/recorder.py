@@ -96,6 +96,11 @@ class Recorder:
         """The number of rows so far, which is also the index of the next."""
         return self._writer.rows
 
+    @property
+    def has_parted(self) -> bool:
+        """Whether the parameters have differed from those that were expected."""
+        return self._stopper.parted is not None
+
     def on_main_thread(self) -> bool:
         """Tell whether the caller is on the thread that began the recording."""
         return get_ident() == self._main_thread
@@ -206,6 +211,7 @@ class Recorder:
             self._announce(WORKING)
             if optimizer is not None:
                 self._announce(STEPPED)
+                self._stopper.note_step(self.mark, optimizer, nth_step, value)
             self._find_rank()
             self._outcomes += 1
             # Programs change their settings early, and looking takes a millisecond.

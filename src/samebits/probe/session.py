@@ -133,7 +133,10 @@ class Session:
 
     def holds(self, cause: str, source: str, where: Where) -> bool:
         """Tell whether a pin or an experiment holds this source still at this line."""
-        return self.holds_here(cause, source, where) or self.pinned_everywhere(cause)
+        if self.holds_here(cause, source, where):
+            return True
+        unit = Unit(cause, source, where.file, where.line)
+        return self.pinned_everywhere(cause) and unit not in self.steering.free
 
     def looks_at_lines(self, cause: str) -> bool:
         """Tell whether it can matter at which line the program meets this cause."""

@@ -34,6 +34,12 @@ class Mark(NamedTuple):
 
 
 Limits = tuple[tuple[str, Mark], ...]  # where to halt, by the name of the process
+Steps = tuple[tuple[tuple[str, str, int], int], ...]  # digests, by process, optimizer and count
+
+
+def a_little_after(count: int) -> int:
+    """Overshoot a number of steps or reads, since a difference may drift from run to run."""
+    return count + max(3, count // 4)
 
 
 class Capture(NamedTuple):
@@ -115,7 +121,7 @@ class Steering(NamedTuple):
     variant: int = 0  # which way to choose what the program leaves undefined
     vary: tuple[str, ...] = ()
     held: frozenset[Hold] = frozenset()
-    free: frozenset[Unit] = frozenset()  # exceptions to `held`
+    free: frozenset[Unit] = frozenset()  # exceptions to `held`, and to a pin that names no line
     repeat: tuple[str, int] | None = None  # an operation to repeat, and its call's key
     zoom: Zoom | None = None
     batch_test: Literal["training", "inference"] | None = None  # on each model's first batch
@@ -124,6 +130,7 @@ class Steering(NamedTuple):
     substitutes: tuple[tuple[str, bytes], ...] = ()  # real paths, and the source to run for each
     patched_lines: frozenset[Place] = frozenset()  # of those, at which errors are to be recorded
     noise: Noise | None = None
+    repeats_once_parted: bool = False  # a call at each site, once it differs from `expected`
 
 
 class Supervision(NamedTuple):
@@ -135,6 +142,7 @@ class Supervision(NamedTuple):
     leftovers: tuple[str, ...] = ()  # what earlier runs created
     halts_at_reads: bool = True  # else only at a step or a backward pass, where nothing is saved
     restores_existing_models: bool = False  # a function is checked, in the process that has them
+    expected: Steps = ()  # those of an earlier run; soon after one differs, this run is halted
 
 
 class Settings(NamedTuple):

@@ -9,10 +9,11 @@ from os import _exit, kill, stat
 from time import monotonic, sleep
 
 from samebits.probe import signals
-from samebits.probe.settings import Mark, Supervision
+from samebits.probe.settings import Mark, Supervision, a_little_after
 
 _POLL_SECONDS = 0.02
 _STEP_PATIENCE = 2.0  # a step is the better place to stop, but an evaluation may have none
+_AFTER_PARTING = 2.0  # seconds for which a report can show how the losses drift apart
 
 
 class Stopper:
@@ -24,17 +25,26 @@ class Stopper:
         self._limit = dict(supervision.limits).get(name)
         if self._limit is None and steps is not None:
             self._limit = Mark(steps, 0)
+        self._expected = dict(supervision.expected)
+        self.parted: tuple[int, float] | None = None  # the step and the time to go on until
         self._poll_at = 0.0
         self._asked_at: float | None = None
         self._halting = RLock()
 
+    def note_step(self, mark: Mark, optimizer: str, nth: int, value: int) -> None:
+        """Note whether the parameters after a step are those that an earlier run had."""
+        if not self.parted and self._expected.get((self._name, optimizer, nth), value) != value:
+            self.parted = a_little_after(mark.steps), monotonic() + _AFTER_PARTING
+
     def is_due(self, mark: Mark) -> bool:
-        """Tell whether the process has reached its limit, or has been asked to stop."""
+        """Tell whether the process has gone as far as needed, or has been asked to stop."""
         if self._limit is not None and mark >= self._limit:
             return True
         if self._checker is None:
             return False
         now = monotonic()
+        if self.parted and not mark.reads and mark.steps >= self.parted[0] and now > self.parted[1]:
+            return True
         if self._asked_at is None and now >= self._poll_at:
             self._poll_at = now + _POLL_SECONDS
             self._asked_at = now if self._is_asked_to_stop() else None

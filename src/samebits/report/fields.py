@@ -231,6 +231,7 @@ class Display:
     has_one_sided_reads: bool = False
     has_ignored_outcomes: bool = False
     leads_with_magnitude: bool = False
+    reach: tuple[int, bool] | None = None  # a fix's steps, and if all, where not as compared
     verifying_runs: int = 2
     proving_runs: int = 2  # of the patch
     cell_diffs: str = ""  # the patch as it changes a notebook's cells

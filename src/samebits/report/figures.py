@@ -68,3 +68,4 @@ class RunEntry:
     conditions: str
     result: str = ""
     verdict: str = ""  # of its comparison with an earlier run, if it had one
+    seconds: float = 0.0

@@ -113,12 +113,18 @@ def is_elsewhere(first: FirstDifference) -> bool:
     return other is not None and (other.file, other.line) != (first.file, first.line)
 
 
+def reach_of(report: Results) -> tuple[int, bool]:
+    """Return the steps of a run that tries a fix, and whether it goes to the program's end."""
+    return report._display.reach or (report.compared.steps, report.complete)
+
+
 def fix_title(report: Results) -> str:
     """Return the fix's heading, which says on what it was verified, or that it was not."""
     assert report.fix is not None
     if not report.fix.verified:
         return "fix, NOT verified:"
-    steps = f" of {count(report.compared.steps, 'step')}" if report.compared.steps else ""
+    taken, _ = reach_of(report)
+    steps = f" of {count(taken, 'step')}" if taken else ""
     has_runs = report.fix.command or report.compared.ops  # `check_batch` has neither
     runs = f"{report._display.verifying_runs} {'rehearsed ' * report.simulated}runs{steps}"
     proof = runs if has_runs else "the same batches"
@@ -127,8 +133,8 @@ def fix_title(report: Results) -> str:
 
 def patch_title(report: Results) -> str:
     """Return the patch's heading, which says on what it was verified."""
-    steps = "the first " * (not report.complete) + count(report.compared.steps, "step")
-    steps = f" of {steps}" if report.compared.steps else ""
+    taken, is_all = reach_of(report)
+    steps = f" of {'the first ' * (not is_all)}{count(taken, 'step')}" if taken else ""
     runs = f"{report._display.proving_runs} {'rehearsed' if report.simulated else 'fresh'} runs"
     return f"patch, verified on {runs}{steps}, with nothing pinned:"
 

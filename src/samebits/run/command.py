@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import subprocess
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -48,6 +49,7 @@ class CommandRunner:
 
     def run(self, experiment: Experiment) -> Trace:
         """Run the command once under the probe, and then put the user's files back."""
+        time.sleep(experiment.waits_a_second)
         self._runs += 1
         name, folder = f"run-{self._runs}", self._workspace.check
         log, trace_folder = folder / f"{name}.log", folder / "traces" / name
@@ -87,7 +89,9 @@ class CommandRunner:
         with self._workspace.protecting(name, hidden, hands_on=kill is not None) as protection:
             limits = () if experiment.steps else experiment.limits or limits or ()
             supervision = Supervision(os.getpid(), limits, protection.addresses, leftovers)
-            supervision = supervision._replace(halts_at_reads=kill is None)
+            supervision = supervision._replace(
+                halts_at_reads=kill is None, expected=experiment.expected
+            )
             ending = supervise(
                 list(command.words),
                 settings._replace(supervision=supervision),

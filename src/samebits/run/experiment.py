@@ -6,7 +6,7 @@ import shlex
 from typing import NamedTuple, Protocol
 
 from samebits.errors import SamebitsError
-from samebits.probe.settings import Capture, Limits, Modes, Sizing, Steering
+from samebits.probe.settings import Capture, Limits, Modes, Sizing, Steering, Steps
 from samebits.trace.events import Level
 from samebits.trace.reader import Trace
 
@@ -48,6 +48,7 @@ class Experiment(NamedTuple):
     waits_a_second: bool = False  # so that the time of day is another than in the last run
     is_portable: bool = False  # as `Recording` has it
     may_be_slower: bool = False  # than the first run, by far
+    expected: Steps = ()  # as `Supervision` has them
 
 
 class RunError(SamebitsError):

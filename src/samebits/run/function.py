@@ -47,6 +47,7 @@ class FunctionRunner:
 
     def run(self, experiment: Experiment) -> Trace:
         """Call the function once, and put the global generators back."""
+        time.sleep(experiment.waits_a_second)
         control = tempfile.mkdtemp(dir=self._folder)
         (trace := Path(control, "trace")).mkdir()
         settings = Settings(

@@ -13,10 +13,11 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from samebits.diagnose.evidence import evidence_of
-from samebits.diagnose.journal import Journal
+from samebits.diagnose.journal import Journal, Messages
 from samebits.diagnose.plan import plan_check
 from samebits.diagnose.planner import InputChangedError, Options, Plan, Planner
 from samebits.diagnose.repro import capturing_runs
+from samebits.diagnose.so_far import report_so_far
 from samebits.errors import SamebitsError
 from samebits.probe import start
 from samebits.probe.settings import Capture
@@ -36,14 +37,6 @@ from samebits.workspace.runs import Workspace
 T = TypeVar("T")
 
 
-class Messages(NamedTuple):
-    """Where a check sends what it has to say while it works."""
-
-    warn: Callable[[str], None]
-    progress: Callable[[str], None]  # one line that replaces the last; empty to clear it
-    verbose: Callable[[str], None]
-
-
 class Request(NamedTuple):
     """A command, and how it is to be checked."""
 
@@ -57,7 +50,6 @@ def follow(plan: Plan[T], runner: Runner) -> T:
     try:
         experiment = next(plan)
         while True:
-            time.sleep(experiment.waits_a_second)
             try:
                 trace = runner.run(experiment)
             except RunError as error:
@@ -74,7 +66,14 @@ def check(runner: Runner, options: Options, journal: Journal, repro: str | None 
     with tempfile.TemporaryDirectory(prefix="samebits-") as scratch:
         capture = None if repro is None else Capture(scratch, ())
         planner = Planner(options._replace(capture=capture), journal)
-        report = follow(plan_check(planner), runner)
+        try:
+            report = follow(plan_check(planner), runner)
+        except KeyboardInterrupt:
+            if options.command is None:  # it is for the caller's own program to handle
+                raise
+            report = report_so_far(planner)
+            report.runs_launched = len(journal.entries)
+            return Result(report, planner.first, journal.entries, is_interrupted=True)
         if repro is not None:
             _save_script(planner, runner, report, scratch, repro)
     report.runs_launched = len(journal.entries)
@@ -91,7 +90,7 @@ def check_function(
     """Check a function in this process."""
     with tempfile.TemporaryDirectory(prefix="samebits-") as folder:
         runner = FunctionRunner(function, args, kwargs, Path(folder), apply)
-        return check(runner, options, Journal()).report
+        return check(runner, options, Journal(clock=time.monotonic)).report
 
 
 def check_command(
@@ -108,8 +107,8 @@ def check_command(
 
 
 def findings_of(result: Result, runner: CommandRunner) -> KeptCheck | None:
-    """Copy out of a check what a patch needs, unless it could not tell."""
-    if result.report.verdict == "inconclusive":
+    """Copy out of a check what a patch needs, unless it could not tell or did not end."""
+    if result.report.verdict == "inconclusive" or result.is_interrupted:
         return None
     return KeptCheck(deepcopy(result.report), result.evidence, runner.reach, variables())
 
@@ -131,7 +130,8 @@ def with_protection(
         try:
             try:
                 result = work(
-                    CommandRunner(program, workspace, messages.progress), Journal(messages.verbose)
+                    CommandRunner(program, workspace, messages.progress),
+                    Journal(messages, time.monotonic),
                 )
             finally:
                 workspace.finish()

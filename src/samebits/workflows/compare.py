@@ -6,7 +6,7 @@ import os
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
-from samebits.diagnose.journal import Journal
+from samebits.diagnose.journal import Journal, Messages
 from samebits.diagnose.sides import Options, Side, Sides
 from samebits.diagnose.variants import plan_comparison
 from samebits.errors import SamebitsError
@@ -14,7 +14,7 @@ from samebits.run.command import Program
 from samebits.run.command_line import parse
 from samebits.run.experiment import CommandLine, Runner
 from samebits.trace.reader import Trace
-from samebits.workflows.check import Messages, follow, with_protection
+from samebits.workflows.check import follow, with_protection
 from samebits.workflows.result import Result
 
 

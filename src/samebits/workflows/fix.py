@@ -10,7 +10,7 @@ from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 
-from samebits.diagnose.journal import Journal
+from samebits.diagnose.journal import Journal, Messages
 from samebits.diagnose.patching import NoPatchError, Proved, plan_patch
 from samebits.edits.patch.diffs import as_diff, cell_diffs, root_of
 from samebits.edits.syntax.program import Program
@@ -19,7 +19,7 @@ from samebits.report.fields import Fix
 from samebits.report.model import Report
 from samebits.report.words import short_path, some
 from samebits.run.command import CommandRunner
-from samebits.workflows.check import Messages, Request, check, findings_of, follow, with_protection
+from samebits.workflows.check import Request, check, findings_of, follow, with_protection
 from samebits.workflows.last_check import KeptCheck
 from samebits.workflows.result import Result
 from samebits.workspace.patching import changed_among, write_all
@@ -85,6 +85,9 @@ def _prove(
         )
     except NoPatchError as error:
         report.notes.append(f"no patch was proved: {error}")
+        return None
+    except KeyboardInterrupt:
+        report.notes.append("no patch was proved: interrupted")
         return None
     _refuse(changed_among(files), "while the patch was proved")
     return proved

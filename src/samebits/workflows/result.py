@@ -20,6 +20,7 @@ class Result(NamedTuple):
     runs: Sequence[RunEntry] = ()
     evidence: Evidence = Evidence()  # for a patch
     sizes: Sizes | None = None
+    is_interrupted: bool = False
 
     def page(self) -> str:
         """Render the HTML page. The traces must still be there."""

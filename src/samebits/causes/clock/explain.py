@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from dataclasses import replace
 
@@ -16,6 +17,7 @@ from samebits.report.fields import Finding
 from samebits.report.words import at
 from samebits.trace.reader import Trace
 
+_SEEDING = re.compile("seed|rng|random", re.IGNORECASE)
 _COST = "a pinned clock advances by a fixed tick at each reading, so a time limit becomes a count"
 
 
@@ -27,10 +29,15 @@ class Clock(Testable, Intermittent):
     distorts = True
     is_made_up_when_free = True
     is_shared = True
+    repeats_when_free = True  # within a day, if only the date is used
 
     def sources(self, case: Case) -> set[str]:
         """Hold the clocks that one of the user's lines reads."""
         return {suspect.unit.source for suspect in sighted_in(CAUSE, case) if suspect.place}
+
+    def is_obvious(self, suspect: Suspect) -> bool:
+        """Count a line that seems to make a seed."""
+        return bool(not suspect.library and _SEEDING.search(suspect.source_line))
 
     def sources_to_force(self, guilty: str) -> set[str]:
         """Force that clock, since two runs may fall into the same second or day."""

@@ -30,6 +30,10 @@ class FsOrder(Testable):
             if any(x != y for x, y in zip(a[source], b[source], strict=False))
         }
 
+    def is_obvious(self, suspect: Suspect) -> bool:
+        """Count the user's own, since only listings that differed are suspects."""
+        return not suspect.is_unlikely
+
     def sources_to_force(self, guilty: str) -> set[str]:
         """Force every listing, since the lines have moved."""
         return {ANY_SOURCE}

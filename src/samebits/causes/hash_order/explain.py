@@ -34,6 +34,8 @@ class HashOrder(Testable, SetAtLaunch):
 
     cause = CAUSE
     usual_signs = ("choice",)
+    repeats_when_free = agrees_when_held = True  # a small set has few orders
+    is_freed_by_pin = True  # since the held seed is the pin's
 
     def launch(self, modes: Modes, steering: Steering) -> Launch:
         """Choose the hash seed, unless the user has."""
@@ -43,9 +45,11 @@ class HashOrder(Testable, SetAtLaunch):
             return Launch({"PYTHONHASHSEED": str(modes.seed)})
         if (CAUSE, SEED) not in steering.held:
             return Launch({})
-        # An unusual number, so that a command that sets its own can be told apart.
-        seed = 1 + secrets.randbelow(2**31) if _SEED.unit in steering.free else 2_718_281_828
-        return Launch({"PYTHONHASHSEED": str(seed), HASH_SEED_VARIABLE: str(seed)})
+        # An unusual way to write it, so that a command that sets its own can be told apart.
+        seed = (
+            str(1 + secrets.randbelow(2**31)) if _SEED.unit in steering.free else f"0{modes.seed}"
+        )
+        return Launch({"PYTHONHASHSEED": seed, HASH_SEED_VARIABLE: seed})
 
     def sources(self, case: Case) -> set[str]:
         """Hold them all, since sets are sighted only while they are held."""

@@ -26,6 +26,7 @@ class PersistentState(Testable, SetAtLaunch):
     cause = CAUSE
     usual_signs = ("paths",)
     is_shared = True
+    repeats_when_free = True
 
     def launch(self, modes: Modes, steering: Steering) -> Launch:
         """Hide the files that are held."""

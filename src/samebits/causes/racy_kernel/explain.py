@@ -37,11 +37,16 @@ class RacyKernel(Testable, Measured, Evident, LastResort, Refused):
         self._phases: dict[Unit, Phase] = {}
         self._layers: dict[Unit, dict[str, None]] = defaultdict(dict)  # in which it varied
         self._taken_apart: set[Unit] = set()  # compiled calls, for the race of one operation inside
+        self._measured: Case | None = None
 
     def measurement(self, case: Case) -> tuple[str, str, Steering] | None:
-        """Ask for repeats of the call that differed, once."""
+        """Ask for repeats of the call that differed, unless a run has shown its line to vary."""
         spot, unit = case.difference.spot, _at_difference(case).unit
-        if case.difference.kind != "kernel" or unit in self._races or unit in self._taken_apart:
+        if case.difference.kind != "kernel" or case is self._measured or unit in self._taken_apart:
+            return None
+        self._measured = case
+        self._keep_races(case.comparison.b, unit)
+        if unit in self._races:
             return None
         call = spot.site.op, int(spot.process.rows.call[spot.row])
         why = _VARIES.format(short_op(spot.site.op))
@@ -53,15 +58,8 @@ class RacyKernel(Testable, Measured, Evident, LastResort, Refused):
         The one that differed stays a suspect if there was no memory to repeat it.
         """
         races, differing = self._races, _at_difference(case).unit
-        for process in run.processes if run else ():
-            for repeat in (repeat for repeat in process.all(Repeat) if repeat.distinct != 1):
-                site = process.sites[repeat.site]
-                unit = Unit(CAUSE, site.op, site.file, site.line)
-                if not repeat.repeats and unit != differing:
-                    continue
-                self._layers[unit] |= {site.module: None} if site.module else {}
-                if unit not in races or repeat.repeats > races[unit].repeats:
-                    races[unit], self._phases[unit] = repeat, site.phase
+        if run:
+            self._keep_races(run, differing)
         has_inner = any(advice.switch_of(u.source) and not is_compiled(u.source) for u in races)
         if has_inner and is_compiled(differing.source):
             races.pop(differing, None)
@@ -70,17 +68,30 @@ class RacyKernel(Testable, Measured, Evident, LastResort, Refused):
             return _NO_ROOM
         return some([f"{short_op(unit.source)} varies" for unit in races]) or "it did not vary"
 
+    def _keep_races(self, run: Trace, differing: Unit) -> None:
+        for process in run.processes:
+            for repeat in (repeat for repeat in process.all(Repeat) if repeat.distinct != 1):
+                site = process.sites[repeat.site]
+                unit = Unit(CAUSE, site.op, site.file, site.line)
+                if not repeat.repeats and unit != differing:
+                    continue
+                self._layers[unit] |= {site.module: None} if site.module else {}
+                if unit not in self._races or repeat.repeats > self._races[unit].repeats:
+                    self._races[unit], self._phases[unit] = repeat, site.phase
+
     def sources(self, case: Case) -> set[str]:
         """Hold the operations that varied."""
         return {unit.source for unit in self._races}
 
     def suspects(self, case: Case, baseline: Trace) -> list[Suspect]:
-        """List their lines. Kernels that are switched all at once are never sighted singly."""
-        difference = case.difference
-        differing = _at_difference(case).unit if difference.kind == "kernel" else None
-        unsighted = [Suspect(unit) for unit in self._races if advice.switch_of(unit.source)]
+        """List the lines at which they varied, and those at which the baseline held them."""
+        differing = _at_difference(case) if case.difference.kind == "kernel" else None
+        found = {unit: Suspect(unit) for unit in self._races}
+        found |= {differing.unit: differing} if differing and differing.unit in found else {}
+        found |= {suspect.unit: suspect for suspect in sighted(CAUSE, baseline)}
         return [
-            replace(s, is_shown=s.unit == differing) for s in sighted(CAUSE, baseline) + unsighted
+            replace(s, is_shown=bool(differing and s.unit == differing.unit))
+            for s in found.values()
         ]
 
     def word(self, suspect: Suspect, case: Case) -> Wording:

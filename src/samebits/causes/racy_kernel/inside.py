@@ -50,6 +50,7 @@ class Repeats(NamedTuple):
 _SUSPECT = Repeats(20, 2000, 15.0)
 SUSPECT_SITE = Repeats(20, 200, 2.0)
 BYSTANDER = Repeats(5, 5, 0.5)
+_ONCE_PARTED = Repeats(20, 5, 0.5)
 
 
 class Inside:
@@ -72,7 +73,8 @@ class Inside:
         if self._suspect and op == self._suspect[0] and key() == self._suspect[1]:
             self._suspect = None
             return _SUSPECT
-        return BYSTANDER if is_pure and self.is_first_at(site) else None
+        plan = BYSTANDER if self._session.steering.repeat else _ONCE_PARTED
+        return plan if is_pure and self.is_first_at(site) else None
 
     def repeats_at(self, op: str, site: int) -> Repeats | None:
         """Do as `repeats_for` does, but know the suspect by its operation alone.

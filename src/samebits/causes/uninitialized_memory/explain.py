@@ -46,6 +46,10 @@ class UninitializedMemory(Testable, SetAtLaunch):
             return Launch({})
         return Launch({"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"})
 
+    def is_obvious(self, suspect: Suspect) -> bool:
+        """Count a `where=` without `out=`."""
+        return not suspect.is_unlikely
+
     def sources_to_force(self, guilty: str) -> set[str]:
         """Force every allocation, since fresh memory often holds the same."""
         return {ANY_SOURCE}

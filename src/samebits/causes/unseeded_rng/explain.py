@@ -25,7 +25,7 @@ from samebits.probe.places import Pin
 from samebits.registry import FRAMEWORKS
 from samebits.remedies import Call, Edit, Remedy
 from samebits.report.fields import Finding
-from samebits.report.words import at, source_lines
+from samebits.report.words import at
 from samebits.trace.reader import Trace
 
 _PASS_A_SEED = (
@@ -48,6 +48,10 @@ class UnseededRng(Testable, LastResort, Intermittent):
         """List them, but for `secrets`, which is never held."""
         found = (s for s in sighted(CAUSE, baseline) if s.unit.source != SECRETS)
         return [_as_global(s, case.difference) if _is_global(s) else _as_private(s) for s in found]
+
+    def is_obvious(self, suspect: Suspect) -> bool:
+        """Count all but what libraries do in passing."""
+        return not suspect.is_unlikely
 
     def leaves_to_chance(self, run: Trace) -> bool:
         """Count any of the user's own generators without a seed, which may only toss a coin."""
@@ -110,13 +114,8 @@ def _as_global(suspect: Suspect, difference: Difference) -> Suspect:
     source = suspect.unit.source
     is_traced = difference.kind == "draw" and source.removeprefix(GLOBAL) in FRAMEWORKS
     is_shown = is_traced and suspect.is_at(difference)
-    is_import = _line_of(suspect).lstrip().startswith(("import ", "from "))
+    is_import = suspect.source_line.lstrip().startswith(("import ", "from "))
     return replace(suspect, group=source, is_unlikely=is_import, is_shown=is_shown)
-
-
-def _line_of(suspect: Suspect) -> str:
-    _, _, file, number = suspect.unit
-    return "".join(source_lines(file, number, number).values()) if number else ""
 
 
 def _as_private(suspect: Suspect) -> Suspect:
@@ -142,7 +141,7 @@ def _words(suspect: Suspect, case: Case) -> tuple[str, str]:
     if suspect.library:
         return f"this line makes a library seed {source} from the system", own_way or _PASS_A_SEED
     # NumPy's compiled code does not show which of its functions was called, but the line does.
-    line = _line_of(suspect)
+    line = suspect.source_line
     known = framework_sources().get(source)
     if known or source.endswith("seed()") or ".seed(" in line:
         known = known or reseeding(source, "seed")

@@ -58,6 +58,9 @@ def attach(inside: Inside, session: Session, tracer: Tracer | None) -> None:
                 repeat_parts(call)
         return run(call)
 
+    def repeat_once_parted(operator: Operator, run: Run, call: Call) -> Any:
+        return repeat(operator, run, call) if call.recorder.has_parted else run(call)
+
     def repeat_parts(region: Call) -> None:
         recorder = region.recorder
         try:
@@ -77,6 +80,8 @@ def attach(inside: Inside, session: Session, tracer: Tracer | None) -> None:
         tracer.add_hook(lambda op: op.is_repeatable, repeat)
         if is_compiled(session.steering.repeat[0]):
             replay.keep_graphs(session.patches)
+    elif session.steering.repeats_once_parted:
+        tracer.add_hook(lambda op: op.is_repeatable and op.is_builtin, repeat_once_parted)
 
 
 def _run_on_copies(operator: Operator, call: Call) -> list[Tensor]:
