@@ -29,9 +29,10 @@ from samebits.probe.stopping import Stopper
 from samebits.probe.tasks import rank_from_environment
 from samebits.trace import digest, events, frames, sources
 from samebits.trace.redaction import of_error
-from samebits.trace.writer import Writer
+from samebits.trace.writer import Key, Writer
 
 _FLUSH_SECONDS = 0.5  # the launcher tells work from waiting by the growth of the file
+_FIRST_OUTCOMES, _CLOSELY = 64, 0.1  # that never wait, and the seconds for which others can
 _MAX_FORMS = 4096  # shapes can be endless; a forgotten one is simply written again
 
 Author = tuple[int, str | None]  # a thread's number, and its task in a pool
@@ -155,7 +156,7 @@ class Recorder:
         self,
         site: int,
         form: int,
-        key: int,
+        key: Key,
         value: SupportsIndex,
         inputs: Sequence[int],
         later: bool = False,
@@ -194,11 +195,13 @@ class Recorder:
         seen_at_both_levels: bool = True,
         author: Author | None = None,
         end: int | None = None,
+        may_wait: bool = False,
     ) -> None:
         """Record an outcome with the (row, digest) pairs behind it.
 
         One that was put off names its author, since any thread may come to write it. A step that
-        was noticed late gives the number of rows at its `end`.
+        was noticed late gives the number of rows at its `end`. One that `may_wait` is written with
+        those that follow it closely.
         """
         self._catch_up()
         with self._lock:
@@ -219,9 +222,13 @@ class Recorder:
                 self._describe_environment()
             owner = *(author or self.author()), optimizer
             lag = 0 if end is None else self.rows - end
-            self.event(
+            self.with_next(
                 events.Outcome(site, value, self.rows, *owner, nth_step, learned, *self.mark, lag)
             )
+            # A program ends its own children without warning, and their outcomes must be there.
+            may_wait &= self._outcomes > _FIRST_OUTCOMES and "." not in self._name
+            if not may_wait or monotonic() > self._flush_at - _FLUSH_SECONDS + _CLOSELY:
+                self.flush()
 
     def expect_steps(self) -> None:
         """Tell the launcher that the program has made an optimizer."""
@@ -286,7 +293,7 @@ class Recorder:
                 return
             try:
                 self._writer.flush()
-                for callback in self.on_flush:
+                for callback in self.on_flush[:]:
                     callback()
             except Exception as error:  # of the disk, or of a device that still had digests
                 self.fail(error)

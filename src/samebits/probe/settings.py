@@ -75,8 +75,8 @@ class Modes(NamedTuple):
 class Sizing(NamedTuple):
     """Which steps get sketches. With powers of two, a sparser choice is part of a denser one."""
 
-    first: int = 8  # so many steps in a row
-    per_doubling: int = 2  # of the number of steps, after those
+    first: int = 4  # so many steps in a row
+    per_doubling: int = 1  # of the number of steps, after those
     operations_at: int | None = None  # the step in which each operation gets one too
 
 

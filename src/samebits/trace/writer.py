@@ -10,7 +10,10 @@ from collections.abc import Sequence
 from typing import SupportsIndex
 
 from samebits.trace import frames
+from samebits.trace.digest import of_values
 from samebits.trace.events import EVENT_TYPES, Event
+
+Key = int | list[object]  # or the values that are to be digested for it
 
 _KINDS = {event_type: kind for kind, event_type in enumerate(EVENT_TYPES)}
 _FLAGS = os.O_WRONLY | os.O_APPEND | getattr(os, "O_BINARY", 0)
@@ -29,8 +32,7 @@ class Writer:
         self.rows = 0
         self._path = path
         self._events: dict[type[Event], list[Event]] = {}
-        self._words: list[SupportsIndex] = []
-        self._links: list[int] = []
+        self._rows: list[tuple[int, int, Key, SupportsIndex, tuple[int, ...], bool]] = []
         self._write(frames.PREAMBLE.pack(frames.MAGIC, frames.FORMAT), os.O_CREAT | os.O_EXCL)
 
     def event(self, event: Event) -> None:
@@ -41,7 +43,7 @@ class Writer:
         self,
         site: int,
         form: int,
-        key: int,
+        key: Key,
         digest: SupportsIndex,
         inputs: Sequence[int],
         later: bool,
@@ -49,25 +51,31 @@ class Writer:
         """Add a row and return its index. `inputs` are the indices of earlier rows."""
         index = self.rows
         self.rows = index + 1
-        self._words += (site << 32 | form, key, digest, len(inputs) << 1 | later)
-        for source in inputs:
-            self._links.append(index - source)  # distances compress far better than positions
+        # Packing many rows at once is several times as fast as one between two operations.
+        self._rows.append((site, form, key, digest, tuple(inputs), later))
         if not self.rows % frames.MAX_ROWS:
             self.flush()
         return index
 
     def flush(self) -> None:
         """Append the buffered events, and then the rows, to the file."""
-        events, words, links = self._events, self._words, self._links
-        self._events, self._words, self._links = {}, [], []
+        events, rows, self._events, self._rows = self._events, self._rows, {}, []
         packed = [
             frames.pack(_KINDS[event_type], json.dumps(events[event_type]).encode())
             for event_type in sorted(events, key=_KINDS.__getitem__)
         ]
-        if words:
-            count = frames.ROW_COUNT.pack(len(words) // frames.ROW_WORDS)
-            body = zlib.compress(array("Q", [*words, *links]), 1)  # type: ignore[type-var]
-            packed.append(frames.pack(frames.ROWS, count + body))
+        words: list[SupportsIndex] = []
+        links: list[int] = []
+        for index, (site, form, key, digest, inputs, later) in enumerate(
+            rows, self.rows - len(rows)
+        ):
+            key = of_values(key) if isinstance(key, list) else key
+            words += site << 32 | form, key, digest, len(inputs) << 1 | later
+            for source in inputs:
+                links.append(index - source)  # distances compress far better than positions
+        if rows:
+            body = zlib.compress(array("Q", words + links), 1)  # type: ignore[type-var]
+            packed.append(frames.pack(frames.ROWS, frames.ROW_COUNT.pack(len(rows)) + body))
         if packed:
             self._write(b"".join(packed))
 

@@ -10,6 +10,7 @@ from samebits.frameworks.torch.cuda import rehearsal
 from samebits.frameworks.torch.module_calls import ModuleCalls
 from samebits.frameworks.torch.recording import existing_models, exports, graphs, regions, roles
 from samebits.frameworks.torch.recording.context import Context
+from samebits.frameworks.torch.recording.fast_tracer import FastTracer
 from samebits.frameworks.torch.recording.forecast import Forecast
 from samebits.frameworks.torch.recording.foreign import ForeignKernels
 from samebits.frameworks.torch.recording.kept import KeptTensors
@@ -18,7 +19,6 @@ from samebits.frameworks.torch.recording.outcomes import Outcomes
 from samebits.frameworks.torch.recording.reads import Reads
 from samebits.frameworks.torch.recording.sketches import Sketches
 from samebits.frameworks.torch.recording.steps import Steps
-from samebits.frameworks.torch.recording.tracer import Tracer
 from samebits.probe.session import Session
 from samebits.trace.events import Simulated
 
@@ -41,7 +41,7 @@ def attach(session: Session) -> None:
         rehearsal.tell(partial(_note_rehearsal, session), session.patches)
         roles.follow(session)
         if session.recording.level == "ops":
-            tracer = Tracer(session, context, provenance, outcomes)
+            tracer = FastTracer(session, context, provenance, outcomes)
             regions.follow(tracer, session.patches)
             ForeignKernels(session, tracer, provenance)
     if session.modes.rehearses:

@@ -104,6 +104,18 @@ def of_stored(tensor: Tensor, header: int, storage_bytes: int) -> Digest:
         return buffer.add(tensor, header)
 
 
+def is_read_in_place(tensor: Tensor) -> bool:
+    """Tell whether a dense tensor's device and geometry let `of_memory` digest it."""
+    is_plain = tensor.is_cpu and tensor.is_contiguous() and not tensor.is_complex()
+    return is_plain and not _is_portable and tensor.nbytes > 0
+
+
+def of_memory(tensor: Tensor, header: int, size: int) -> int:
+    """Do as `of_stored` does, but faster, for the `size` bytes that a kernel has just written."""
+    start = _address(tensor) - 1
+    return header ^ digest.of_bytes(_RAM[start : start + size]) if start > 0 else header
+
+
 def _unexpanded(tensor: Tensor) -> Tensor:
     offset, shape, strides, _ = geometry_of(tensor)
     sizes = [size if stride else 1 for size, stride in zip(shape, strides, strict=True)]

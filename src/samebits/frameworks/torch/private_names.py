@@ -20,7 +20,7 @@ AT_START = {
     "torch:ops.aten": """
         _ctc_loss _embedding_bag_forward_only _linalg_eigh _linalg_svd _logcumsumexp
         _unsafe_view""",
-    "torch:ops.aten.add.Tensor": "_dispatch_cache _op_dk _schema py_kernels",  # as of any operation
+    "torch:ops.aten.add.Tensor": "_dispatch_cache _op _op_dk _schema py_kernels",  # any operation's
     "torch._C": """
         DisableTorchFunction DispatchKey DispatchKeySet Generator
         _AutoDispatchBelowADInplaceOrView _DisableAutocast _DisableFuncTorch
@@ -36,6 +36,7 @@ AT_START = {
         _get_deterministic_algorithms _get_deterministic_algorithms_warn_only
         _get_deterministic_fill_uninitialized_memory _get_dispatch_mode _get_dispatch_stack_at
         _get_mkldnn_enabled _get_tracing_state _has_storage _is_tracing
+        _is_torch_function_mode_enabled
         _len_torch_dispatch_stack _parse_dispatch_key _pop_torch_dispatch_stack
         _push_on_torch_dispatch_stack _set_cudnn_benchmark _set_cudnn_deterministic
         _set_default_tensor_type _set_deterministic_algorithms

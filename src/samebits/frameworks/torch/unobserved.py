@@ -11,26 +11,35 @@ from torch import Tensor
 
 _TRACER: Any = torch._C._parse_dispatch_key("Tracer")
 _set_frame_compiler = torch._C._dynamo.eval_frame.set_eval_frame
+_GUARDS: Any = (
+    torch._C.DisableTorchFunction,
+    torch._C._DisableTorchDispatch,
+    torch._C._DisableFuncTorch,
+)
 
 # A subclass may have a `shape` of its own. That of a lazy module's parameter raises.
 shape_of: Callable[[Tensor], torch.Size] = vars(torch._C.TensorBase)["shape"].__get__
 
 
-@contextmanager
-def unobserved() -> Iterator[None]:
-    """Keep the block from subclasses, modes, the transforms of `torch.func` and the compilers."""
-    # Inside a compiled function, Dynamo would compile the standard library's code that we call.
-    compiler = _set_frame_compiler(None)
-    try:
-        with (
-            untraced(),
-            torch._C.DisableTorchFunction(),
-            torch._C._DisableTorchDispatch(),
-            torch._C._DisableFuncTorch(),
-        ):
-            yield
-    finally:
-        _set_frame_compiler(compiler)
+class unobserved:
+    """Keeps a block from subclasses, modes, the transforms of `torch.func` and the compilers."""
+
+    def __enter__(self) -> None:
+        # Inside a compiled function, Dynamo would compile the standard library's code that we call.
+        self._compiler = _set_frame_compiler(None)
+        if (state := torch._C._get_tracing_state()) is not None:
+            _trace_with(None)
+        self._tracing = state
+        self._guards = [guard() for guard in _GUARDS]
+        for guard in self._guards:
+            guard.__enter__()
+
+    def __exit__(self, *error: Any) -> Any:
+        while self._guards:
+            self._guards.pop().__exit__(None, None, None)
+        if self._tracing is not None:
+            _trace_with(self._tracing)
+        _set_frame_compiler(self._compiler)
 
 
 @contextmanager

@@ -309,3 +309,7 @@ def without_workspace(call: Arguments) -> Assessment:
 def several_regions(call: Arguments) -> Assessment:
     """Say that three or more regions vary, and that fewer possibly do."""
     return True if len(call.rois) >= 3 else "possibly"
+
+
+# Those that no call on dense tensors meets, so that the common products need no look.
+NEVER_ON_DENSE = [sparse_product, sparse_batches, *[without_workspace] * (TORCH >= (2, 10))]

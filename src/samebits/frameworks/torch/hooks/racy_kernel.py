@@ -58,8 +58,10 @@ def attach(inside: Inside, session: Session, tracer: Tracer | None) -> None:
                 repeat_parts(call)
         return run(call)
 
-    def repeat_once_parted(operator: Operator, run: Run, call: Call) -> Any:
-        return repeat(operator, run, call) if call.recorder.has_parted else run(call)
+    def repeat_once_parted() -> None:
+        if recorder and recorder.has_parted:
+            recorder.on_flush.remove(repeat_once_parted)
+            tracer.add_hook(lambda op: op.is_repeatable and op.is_builtin, repeat)
 
     def repeat_parts(region: Call) -> None:
         recorder = region.recorder
@@ -80,8 +82,8 @@ def attach(inside: Inside, session: Session, tracer: Tracer | None) -> None:
         tracer.add_hook(lambda op: op.is_repeatable, repeat)
         if is_compiled(session.steering.repeat[0]):
             replay.keep_graphs(session.patches)
-    elif session.steering.repeats_once_parted:
-        tracer.add_hook(lambda op: op.is_repeatable and op.is_builtin, repeat_once_parted)
+    elif session.steering.repeats_once_parted and (recorder := session.recorder):
+        recorder.on_flush.append(repeat_once_parted)
 
 
 def _run_on_copies(operator: Operator, call: Call) -> list[Tensor]:

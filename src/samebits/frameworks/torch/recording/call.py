@@ -20,6 +20,7 @@ from samebits.trace.redaction import of_error
 
 Value = tuple[int, Digest]  # a row and its digest
 
+_MAX_VIEWS = 2048  # a data set is indexed without end; a forgotten view is digested again
 _GAP = (
     "`{}`{} could not be recorded ({}): outcomes are still compared, but a difference that begins "
     "there is placed where it next shows"
@@ -53,6 +54,13 @@ class Block:
         self.blank = False  # allocated and not yet written
         self.inherited: dict[Geometry, Value] | None = None
         self.awaited: dict[Geometry, Call] | None = None  # parts that a collective is to fill
+
+    def remember(self, geometry: Geometry, value: Value) -> None:
+        """Note the row of one view."""
+        if len(self.views) >= _MAX_VIEWS:
+            first = next(iter(self.views))  # the whole tensor, which is the costly one to digest
+            self.views = {first: self.views[first]}
+        self.views[geometry] = value
 
 
 class Call:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 import sys
 import threading
@@ -25,6 +26,8 @@ STEP = torch.optim.Optimizer.profile_hook_step(lambda: None).__code__
 _ENGINE = torch.autograd.graph._engine_run_backward.__code__
 _DATA_FOLDER = os.path.dirname(os.path.realpath(torch.utils.data.__file__)) + os.sep
 _LABEL = "samebits"
+_RESUMES = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+_NO_NUMBER = 2**64 - 1  # of a node that only accumulates a gradient
 _RING = 1 << 17  # autograd nodes whose forward line is remembered
 
 _where = cache(Where)  # several times cheaper than making one
@@ -43,28 +46,55 @@ def run_closure(closure: Callable[..., Any], /, *args: Any, **kwargs: Any) -> An
     return closure(*args, **kwargs)
 
 
+class _Known:
+    """The location of all that one frame of the framework calls, kept as that frame's `f_trace`.
+
+    It thus lasts just as long as the frame, and keeps none of its variables alive.
+    """
+
+    __slots__ = "context", "location"
+
+    def __init__(self, context: Context, location: Location) -> None:
+        self.context, self.location = context, location
+
+    def __call__(self, *event: object) -> None:
+        """Trace nothing, should a debugger begin."""
+
+
 class _ForwardLines:
     """The location of each recent autograd node of one thread, by sequence number."""
 
     def __init__(self) -> None:
-        self._numbers = array("q", [-1]) * _RING
-        self._locations: list[Location | None] = [None] * _RING
+        self.newest = -1
+        self._numbers = array("q")
+        self._locations: list[Location | None] = []
         self._distinct: dict[Location, Location] = {}
-        self._newest = -1
         self._previous: Location | None = None
 
     def add(self, newest: int, location: Location) -> None:
-        if newest <= self._newest:
-            return
+        if not self._numbers:  # most threads make no node
+            self._numbers, self._locations = array("q", [-1]) * _RING, [None] * _RING
         location = self._distinct.setdefault(location, location)
         # Nodes in a gap were made after the previous kernel, by the same operation.
-        for number in range(max(self._newest + 1, newest - 8), newest + 1):
+        for number in range(max(self.newest + 1, newest - 8), newest + 1):
             self._numbers[number % _RING] = number
             self._locations[number % _RING] = location if number == newest else self._previous
-        self._newest, self._previous = newest, location
+        self.newest, self._previous = newest, location
 
     def get(self, number: int) -> Location | None:
-        return self._locations[number % _RING] if self._numbers[number % _RING] == number else None
+        is_known = self._numbers and self._numbers[number % _RING] == number
+        return self._locations[number % _RING] if is_known else None
+
+
+class _Thread(threading.local):
+    """What each thread has for itself."""
+
+    location: Location  # of its last operation
+    results: list[weakref.ref[torch.Tensor]]
+
+    def __init__(self, all_lines: weakref.WeakSet[_ForwardLines]) -> None:
+        self.lines = _ForwardLines()
+        all_lines.add(self.lines)
 
 
 class Context:
@@ -77,22 +107,22 @@ class Context:
         self._has_labels = False
         self._callers: list[_ForwardLines] = []  # of the backward passes in progress
         self._module_names: dict[int, str] = {}
-        self._thread = threading.local()
         self._forward_lines: weakref.WeakSet[_ForwardLines] = weakref.WeakSet()
+        self._thread = _Thread(self._forward_lines)
 
-    def locate(self) -> Location:
-        """Return the line, the module and the phase of the caller's caller.
+    def locate(self, start: FrameType | None = None) -> Location:
+        """Return the line, the module and the phase of a frame, by default the caller's caller.
 
         The phase is None where only `settle_phase` can tell.
         """
-        node = _current_node()
-        if node is not None:
-            return self._locate_backward(node)
+        frame, thread = start or sys._getframe(2), self._thread
+        if (node := _current_node()) is not None:
+            return self._locate_backward(node, frame)
         if self._has_labels:
             self.label_last_results()
-        location = self._thread.location = self._walk(sys._getframe(2))
-        if (newest := _next_sequence_number() - 1) >= 0:
-            self._own_forward_lines().add(newest, location)
+        location = thread.location = self._walk_and_keep(frame)
+        if (newest := _next_sequence_number() - 1) > thread.lines.newest:
+            thread.lines.add(newest, location)
         return location
 
     def follow(self, results: Iterable[torch.Tensor]) -> None:
@@ -113,7 +143,7 @@ class Context:
     @contextmanager
     def calling_backward(self) -> Iterator[None]:
         """Mark this thread as running a backward pass, so that its forward lines are preferred."""
-        lines = self._own_forward_lines()
+        lines = self._thread.lines
         self._callers.append(lines)
         try:
             yield
@@ -130,29 +160,39 @@ class Context:
             return "setup"
         return "forward" if learned else "data"
 
-    def _locate_backward(self, node: Any) -> Location:
-        where, module, _ = self._walk(sys._getframe(3), inside_engine=True)
-        if where.file is None:  # no hook or backward function of the user's is running
-            label = node.metadata.get(_LABEL) if self._has_labels else None
-            where, module, _ = (
-                label or self._forward_of(node._sequence_nr()) or self._walk(sys._getframe(3))
-            )
+    def _locate_backward(self, node: Any, frame: FrameType) -> Location:
+        if frame.f_code is not _ENGINE:
+            where, module, _ = self._walk(frame, inside_engine=True)
+            if where.file is not None:  # a hook or a backward function of the user's is running
+                return where, module, "backward"
+        label = node.metadata.get(_LABEL) if self._has_labels else None
+        where, module, _ = (
+            label or self._forward_of(node._sequence_nr()) or self._walk_and_keep(frame)
+        )
         return where, module, "backward"
 
     def _forward_of(self, number: int) -> Location | None:
         # Each thread numbers its own nodes, and a GPU's backward pass runs on a thread of its own.
-        own = self._own_forward_lines()
+        own = self._thread.lines
         if own in self._callers and (location := own.get(number)):
             return location
+        if number == _NO_NUMBER:
+            return None
         candidates = [*reversed(self._callers), own, *self._forward_lines]
         return next(filter(None, (lines.get(number) for lines in candidates)), None)
 
-    def _own_forward_lines(self) -> _ForwardLines:
-        lines: _ForwardLines | None = getattr(self._thread, "lines", None)
-        if lines is None:
-            lines = self._thread.lines = _ForwardLines()
-            self._forward_lines.add(lines)
-        return lines
+    def _walk_and_keep(self, frame: FrameType) -> Location:
+        """An optimizer's step or a backward pass calls dozens of operations from one frame."""
+        if type(known := frame.f_trace) is _Known and known.context is self:
+            return known.location
+        location, code = self._walk(frame), frame.f_code
+        if (
+            known is None
+            and owners[code.co_filename][0] is FRAMEWORK
+            and not code.co_flags & _RESUMES
+        ):
+            frame.f_trace = _Known(self, location)
+        return location
 
     def _walk(self, start: FrameType, inside_engine: bool = False) -> Location:
         file = line = library = module = None

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from samebits.frameworks.torch import compiler, digest
-from samebits.frameworks.torch.cuda import hazards, portable, routes
+from samebits.frameworks.torch.cuda import conditions, hazards, portable, routes
 from samebits.frameworks.torch.cuda.buffer import Later
 from samebits.frameworks.torch.cuda.collisions import Suspicion
 from samebits.frameworks.torch.cuda.conditions import Assessment
@@ -61,7 +61,9 @@ class Forecast:
         self._varying: dict[
             object, hazards.Hazard
         ] = {}  # examining data costs, so one "yes" is enough
-        tracer.add_hook(lambda operator: bool(_rows_of(operator.name)), self._examine)
+        tracer.add_hook(
+            lambda operator: bool(_rows_of(operator.name)), self._examine, _spares_dense
+        )
         patches, recorder = session.patches, session.recorder
         assert recorder is not None
         compiler.before_each_frame(self._count_compiled, patches)
@@ -155,6 +157,10 @@ def _assess(operator: Operator, call: Call) -> tuple[hazards.Hazard, Assessment]
     op = operator.function
     arguments = Arguments.of(op, call.args, call.kwargs) if hasattr(op, "_schema") else Arguments()
     return hazards.assess(_rows_of(operator.name), arguments)
+
+
+def _spares_dense(operator: Operator) -> bool:
+    return all(row.condition in conditions.NEVER_ON_DENSE for row in _rows_of(operator.name))
 
 
 def _worst(answers: list[Varies]) -> Varies:

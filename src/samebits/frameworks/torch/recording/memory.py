@@ -18,7 +18,6 @@ from samebits.trace.digest import of_values
 from samebits.trace.events import RowKind
 
 _ENTRANCES = "aten::lift_fresh", "aten::set_"  # for values from Python, NumPy and other processes
-_MAX_VIEWS = 2048  # a data set is indexed without end; a forgotten view is digested again
 _MAX_RECHECK_BYTES = 16 << 20  # or every batch would cost a pass over a NumPy data set
 
 
@@ -91,7 +90,7 @@ class Provenance:
             block.exposed |= block.last is None
         if block.last is None or tensor.nbytes >= tensor.untyped_storage().nbytes():
             block.last = value
-        _remember(block, geometry, value)
+        block.remember(geometry, value)
         return value
 
     def view(self, tensor: Tensor, block: Block, call: Call, key: int, size_before: int) -> None:
@@ -105,7 +104,7 @@ class Provenance:
         is_read = is_part or (block.exposed and _is_worth_rechecking(tensor))
         is_read = is_read and not (self.streams and self.streams.is_unfinished(tensor))
         content = digest.of_dense(tensor) if is_read else digest.of_call(key, call.digests)
-        _remember(block, geometry, call.output("view", call.form_of(tensor), key, content))
+        block.remember(geometry, call.output("view", call.form_of(tensor), key, content))
 
     def write(
         self,
@@ -200,10 +199,3 @@ def _content(tensor: Tensor, call: Call) -> Digest:
 
 def _is_worth_rechecking(tensor: Tensor) -> bool:
     return tensor.nbytes <= _MAX_RECHECK_BYTES or not tensor.is_cpu
-
-
-def _remember(block: Block, geometry: Geometry, value: Value) -> None:
-    if len(block.views) >= _MAX_VIEWS:
-        first = next(iter(block.views))  # the whole tensor, which is the costly one to digest
-        block.views = {first: block.views[first]}
-    block.views[geometry] = value

@@ -129,17 +129,25 @@ class Operator:
             is_passive or self.draws or self.is_listwise or self.is_collective
         )
         takes_numbers = namespace == "prims" or torch._C._should_allow_numbers_as_tensors(short)
-        self._tensor_positions = [
+        self.tensor_positions = [
             position
             for position, argument in enumerate(arguments)
             if "Tensor" in str(argument.type) and not (takes_numbers or argument.kwarg_only)
         ]
         self.generator = _slot_of(arguments, "generator")
+        is_special = self.is_listwise or self.only_reshapes or self.allocates or self.is_composite
+        self.is_simple = (  # it reads all its arguments, and gives one tensor or writes its first
+            self.is_builtin
+            and returns == ["Tensor"]
+            and self.written in ([], [(0, "self")])
+            and not (is_special or self.skips_first or self.may_copy_later)
+        )
+        self.is_hooked = False
         self.run: Callable[[Call], Any] = lambda call: function(*call.args, **call.kwargs)
 
     def with_tensors(self, args: Sequence[Any]) -> Sequence[Any]:
         """Turn back into tensors those that a mode is given as numbers, such as traced sizes."""
-        for position in self._tensor_positions:
+        for position in self.tensor_positions:
             if position < len(args) and _has_number(value := args[position]):
                 args = [*args[:position], _as_tensors(value), *args[position + 1 :]]
         return args

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import cache
 
 import torch
@@ -48,17 +47,20 @@ def is_own_read(filename: str, is_pickling: bool = False) -> bool:
     return not any(part in _EXPORTERS for part in path[len(_TORCH_FOLDER) :].split(os.sep))
 
 
-@contextmanager
-def inspecting(session: Session) -> Iterator[None]:
-    """Look at tensors unobserved, and keep our own errors from the program."""
-    try:
-        with unobserved():
-            yield
-    except digest.UnreadableError as error:
-        if session.recorder is not None:
-            session.recorder.once(Failure(str(error)))
-    except Exception as error:
-        session.fail(error)
+class inspecting(unobserved):
+    """Looks at tensors unobserved, and keeps our own errors from the program."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> bool:
+        super().__exit__()
+        if isinstance(error, digest.UnreadableError):
+            if self._session.recorder is not None:
+                self._session.recorder.once(Failure(str(error)))
+        elif isinstance(error, Exception):
+            self._session.fail(error)
+        return isinstance(error, Exception)
 
 
 class Outcomes:
@@ -139,7 +141,13 @@ class Outcomes:
                 self._provenance.note_read_out(contents[0], as_array)
             site = call.site("outcome")
             recorder.outcome(
-                site, value, behind, learned=learned, optimizer=optimizer, nth_step=nth_step
+                site,
+                value,
+                behind,
+                learned=learned,
+                optimizer=optimizer,
+                nth_step=nth_step,
+                may_wait=name not in (SAVE, EXPORT),
             )
             if optimizer is None and learned:
                 self.sketches.read(name, site, tensors)

@@ -27,16 +27,17 @@ from samebits.frameworks.torch.recording.streams import Streams
 from samebits.frameworks.torch.unobserved import reaching_the_trace, shape_of, untraced
 from samebits.probe.patches import Function
 from samebits.probe.session import Session
-from samebits.trace.digest import of_bytes
+from samebits.trace.digest import of_values
 from samebits.trace.events import Note, Raised, RowKind
 from samebits.trace.redaction import of_error
 
 Run = Callable[[Call], Any]
+Choice = Callable[[Operator], bool]
 Hook = Callable[[Operator, Run, Call], Any]
 
 _mode, _FAKE = torch._C._get_dispatch_mode, torch._C._TorchDispatchModeKey.FAKE
 _is_tracing = torch._C._is_tracing
-_PRINTABLE = {*PLAIN_TYPES, float, complex}
+PRINTABLE = {*PLAIN_TYPES, float, complex}
 _TRACED_CONVOLUTION = (
     "convolutions were not recorded while `torch.jit.trace` made its graph, so a difference that "
     "begins there is placed where it next shows"
@@ -66,12 +67,16 @@ class Tracer(Mode):
         self._operators: dict[int, Operator] = {}
         self._collectives = Collectives(provenance)
         self._regions: dict[int, Call] = {}  # the compiled or foreign call that each thread is in
-        self._hooks: list[tuple[Callable[[Operator], bool], Hook]] = []
+        self._hooks: list[tuple[Choice, Hook, Choice | None]] = []
         self.add_hook(lambda operator: operator.draws, _note_generator)
 
-    def add_hook(self, applies: Callable[[Operator], bool], hook: Hook) -> None:
-        """Run the chosen operators through `hook(operator, run, call)`. Later hooks go outside."""
-        self._hooks.append((applies, hook))
+    def add_hook(self, applies: Choice, hook: Hook, spares_dense: Choice | None = None) -> None:
+        """Run the chosen operators through `hook(operator, run, call)`. Later hooks go outside.
+
+        `spares_dense` chooses those whose calls on dense tensors need not go through it.
+        """
+        self._hooks.append((applies, hook, spares_dense))
+        self._operators = {}
 
     def start(self) -> None:
         """Begin to trace new threads, and this one if it is the main thread."""
@@ -95,9 +100,13 @@ class Tracer(Mode):
         try:
             alert(kernel)
         except RuntimeError as error:
-            if (recorder := self._session.recorder) is not None:
-                _note_error(Call(recorder, self._context, kernel), error)
+            self.note_error(kernel, error)
             raise
+
+    def note_error(self, name: str, error: Exception) -> None:
+        """Record that an operation raised."""
+        if (recorder := self._session.recorder) is not None:
+            _note_error(Call(recorder, self._context, name), error)
 
     def __torch_dispatch__(
         self,
@@ -163,6 +172,21 @@ class Tracer(Mode):
             self._launched(operator, call, result)
             if not call.recorder.on_main_thread():
                 self._context.follow(tensors_in(result))
+        except Exception as error:
+            self._leave_gap(operator, call, result, error)
+        return result
+
+    def record_after(
+        self, operator: Operator, args: Sequence[Any], kwargs: dict[str, Any] | None, result: Any
+    ) -> Any:
+        """Record a simple call that has run already, all of whose inputs have rows."""
+        if self._session.recorder is None or _mode(_FAKE) is not None:
+            return result
+        call = Call(self._session.recorder, self._context, operator.name)
+        call.args, call.kwargs = args, kwargs or {}
+        try:
+            self._read_arguments(operator, call, args, recheck=False)
+            self._after(operator, call, result, [])
         except Exception as error:
             self._leave_gap(operator, call, result, error)
         return result
@@ -276,9 +300,10 @@ class Tracer(Mode):
 
     def hooked(self, operator: Operator) -> Operator:
         """Wrap the operator's `run` in every hook that applies to it, and return the operator."""
-        for applies, hook in self._hooks:
+        for applies, hook, spares_dense in self._hooks:
             if applies(operator):
                 operator.run = partial(hook, operator, operator.run)
+                operator.is_hooked |= not (spares_dense and spares_dense(operator))
         return operator
 
     def _before(self, operator: Operator, call: Call) -> list[tuple[int, list[int]]]:
@@ -297,22 +322,24 @@ class Tracer(Mode):
             elements.append((call.key, call.inputs))
         return elements
 
-    def _read_arguments(self, operator: Operator, call: Call, args: Sequence[Any]) -> None:
+    def _read_arguments(
+        self, operator: Operator, call: Call, args: Sequence[Any], recheck: bool = True
+    ) -> None:
         signature: list[object] = [operator.overload]
         if operator.skips_first or operator.only_reshapes:
             signature.append(None if args[0].is_nested else shape_of(args[0]))
             args = args[1:]
-        self._read(args, call, signature, not operator.is_view)
+        self._read(args, call, signature, recheck and not operator.is_view)
         if call.kwargs:
             given = [value for name, value in call.kwargs.items() if name not in operator.outs]
-            self._read(given, call, signature, True)
-        call.key = of_bytes(repr(signature).encode())
+            self._read(given, call, signature, recheck)
+        call.key = of_values(signature)
 
     def _read(
         self, values: Iterable[Any], call: Call, signature: list[object], recheck: bool
     ) -> None:
         for value in values:
-            if type(value) in _PRINTABLE:
+            if type(value) in PRINTABLE:
                 signature.append(value)
             elif isinstance(value, Tensor):
                 row, content = self._provenance.read(value, call, recheck)
