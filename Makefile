@@ -9,7 +9,8 @@ CUDA_READY := .venv-cuda/ready
 # tests that mix them.
 OTHERS := .venv-others
 # Installing compiles these.
-C_SOURCES := $(wildcard src/samebits/workspace/preload/*.[ch] src/samebits/frameworks/torch/arithmetic/c/*.[ch])
+C_SOURCES := $(wildcard src/samebits/workspace/preload/*.[ch] src/samebits/frameworks/torch/arithmetic/c/*.[ch] \
+	src/samebits/causes/hash_order/c/*.c)
 # ALL=1 adds the slowest variants of tests.
 PYTEST := -m pytest -n 2 --dist worksteal $(if $(ALL),--exhaustive)
 # A suite is a prefix of the files' names. This one also takes some files of other suites.

@@ -10,6 +10,7 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 FOLDERS = {
     "protects files": "src/samebits/workspace/preload",
     "gives the same bits on every processor": "src/samebits/frameworks/torch/arithmetic/c",
+    "makes the pin of hash order cheap": "src/samebits/causes/hash_order/c",
 }
 
 

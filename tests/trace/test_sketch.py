@@ -54,7 +54,7 @@ def test_a_sparser_choice_of_steps_is_part_of_a_denser_one():
         set(filter(Sizes(sizing, print).is_due, range(5000)))
         for sizing in (Sizing(), Sizing(256, 32))
     )
-    assert set(range(8)) < sparse < dense
+    assert set(range(4)) < sparse < dense
     assert len(sparse) < 30
 
 

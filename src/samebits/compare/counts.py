@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from samebits.compare.lookup import contains
 from samebits.compare.outputs import outputs_of
 from samebits.compare.spot import Spot
-from samebits.trace.process import Process
+from samebits.trace.columns import in_order, joined, spans
+from samebits.trace.process import Process, Rows
 from samebits.trace.reader import Trace
 
 
@@ -53,7 +56,8 @@ def count_operations(a: Trace, b: Trace) -> Counts:
 
 
 def _count_calls(process: Process) -> int:
-    return int((process.rows_of_kind("op", "view", "allocation") & ~process.rows.later).sum())
+    is_call, later = process.rows_of_kind("op", "view", "allocation"), process.rows.later
+    return sum(int((is_call[span] & ~later[span]).sum()) for span in spans(process.row_count))
 
 
 def _count_equal(
@@ -61,24 +65,41 @@ def _count_equal(
 ) -> list[Differing]:
     """Return the sites whose paired calls differ, and add to `passed` and `failed`."""
     kernels = [(process.rows, process.rows_of_kind("op")) for process in b]
-    calls = np.sort(np.concatenate([rows.call[chosen] for rows, chosen in kernels]))
-    results = np.sort(
-        np.concatenate([(rows.call ^ rows.digest)[chosen] for rows, chosen in kernels])
-    )
-    suspects = []
-    for process in a:
-        rows = process.rows
-        paired = process.rows_of_kind("op") & contains(calls, rows.call)
-        equal = contains(results, rows.call ^ rows.digest)
-        failed |= {process.sites[site].op for site in np.unique(rows.site[paired & ~equal])}
-        counts = np.bincount(rows.site[paired & equal & ~rows.later], minlength=len(process.sites))
+
+    def sorted_by(value: Callable[[Rows, slice], NDArray[np.uint64]]) -> NDArray[np.uint64]:
+        pieces = (value(rows, s)[chosen[s]] for rows, chosen in kernels for s in spans(len(chosen)))
+        values = joined(pieces, np.uint64)
+        return in_order(lambda: (values[span] for span in spans(len(values))), len(values))
+
+    calls = sorted_by(lambda rows, span: rows.call[span])
+    results = sorted_by(lambda rows, span: rows.call[span] ^ rows.digest[span])
+    return [found for process in a for found in _sort_out(process, calls, results, passed, failed)]
+
+
+def _sort_out(
+    process: Process,
+    calls: NDArray[np.uint64],
+    results: NDArray[np.uint64],
+    passed: Counter[str],
+    failed: set[str],
+) -> list[Differing]:
+    rows, is_kernel = process.rows, process.rows_of_kind("op")
+    firsts, unequal_calls = dict[int, int](), Counter[int]()  # by site
+    start, counted = 0, -1  # the first rows of the latest call, and of the latest unequal one
+    for span in spans(process.row_count):
+        sites, later, call = rows.site[span], rows.later[span], rows.call[span]
+        equal = is_kernel[span].copy()
+        equal[equal] = contains(results, (call ^ rows.digest[span])[equal])
+        unequal = is_kernel[span] & ~equal
+        unequal[unequal] = contains(calls, call[unequal])
+        failed |= {process.sites[site].op for site in np.unique(sites[unequal])}
+        counts = np.bincount(sites[equal & ~later], minlength=len(process.sites))
         for site, count in zip(process.sites, counts.tolist(), strict=True):
             passed[site.op] += count
-        starts = np.flatnonzero(~rows.later)  # a call counts once, however many outputs differ
-        unequal = np.unique(
-            starts[starts.searchsorted(np.flatnonzero(paired & ~equal), "right") - 1]
-        )
-        _, firsts, counts = np.unique(rows.site[unequal], return_index=True, return_counts=True)
-        for first, count in sorted(zip(firsts.tolist(), counts.tolist(), strict=True)):
-            suspects.append(Differing(Spot.at(process, int(unequal[first])), count))
-    return suspects
+        # A call counts once, however many of its outputs differ.
+        starts = np.maximum.accumulate(np.where(later, start, np.arange(span.start, span.stop)))
+        for row in np.unique(starts[unequal & (starts > counted)]).tolist():
+            firsts.setdefault(number := int(rows.site[row]), counted := row)
+            unequal_calls[number] += 1
+        start = starts[-1]
+    return [Differing(Spot.at(process, row), unequal_calls[site]) for site, row in firsts.items()]

@@ -17,6 +17,7 @@ from samebits.compare.spot import Spot
 from samebits.compare.step_losses import by_step
 from samebits.report.figures import DIFFERENT, EQUAL, Figures, Grid, Operation
 from samebits.report.words import at, short_op
+from samebits.trace import columns
 from samebits.trace.process import Process
 
 _AROUND = 6  # operations on each side of the difference
@@ -98,15 +99,17 @@ def _grid_of(comparison: Comparison) -> Grid | None:
     first = alignment.origin_of(one)
     # Only the steps that both runs finished, or the one stretch of a run without steps.
     count = max(min(len(one.steps), len(other.steps) - first), 1)
-    ends = np.array([step.end for step in one.steps[:count]] or [one.row_count])
     width = -(-count // _COLUMNS)
-    column = np.searchsorted(ends, np.arange(ends[-1]), "right") // width
-    is_counted = (one.rows_of_kind("op") & ~one.rows.later)[: ends[-1]]
-    marks = np.where(Lookup(other).has(one.rows.digest[: ends[-1]]), EQUAL, DIFFERENT)
     spans = [range(first + n, first + min(n + width, count)) for n in range(0, count, width)]
+    ends = np.array(
+        [one.steps[s.stop - first - 1].end if one.steps else one.row_count for s in spans]
+    )
     by_site = np.zeros((len(one.sites), len(spans)), np.int8)
-    sites = one.rows.site[: ends[-1]]
-    np.maximum.at(by_site, (sites[is_counted], column[is_counted]), marks[is_counted])
+    is_kernel, theirs = one.rows_of_kind("op"), Lookup(other)
+    for part in columns.spans(ends[-1]):
+        rows = part.start + np.flatnonzero(is_kernel[part] & ~one.rows.later[part])
+        marks = np.where(theirs.has(one.rows.digest[rows]), EQUAL, DIFFERENT)
+        np.maximum.at(by_site, (one.rows.site[rows], np.searchsorted(ends, rows, "right")), marks)
     modules = dict(_by_module(one, by_site))
     if len(modules) > _MODULES:  # those that differ first are kept
         kept = sorted(modules, key=lambda name: [*modules[name], DIFFERENT].index(DIFFERENT))

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from samebits.compare.alignment import site_key
+from samebits.trace.columns import marks, release
 from samebits.trace.process import Process
 
+T = TypeVar("T")
+
+_BETWEEN_RELEASES = 4096
 _KEPT = 64  # of the differences that begin at one site; a later one is never the first
 
 
@@ -42,7 +46,7 @@ class Lockstep:
 
     def __init__(self, one: Process, other: Process) -> None:
         self._processes = one, other
-        self._visited = bytearray(one.row_count)
+        self._visited = marks(one.row_count)
         numbers: dict[object, int] = {}
         self._places = [
             [numbers.setdefault((site_key(site), site.kind), len(numbers)) for site in p.sites]
@@ -57,8 +61,8 @@ class Lockstep:
         (places_a, places_b), kinds, visited = self._places, self._kinds, self._visited
         irregular, beginnings = [], Earliest()
         pending: list[tuple[int, int, int]] = [start]
-        while pending:
-            x, y, _ = stop = pending.pop()
+        for stop in popped(pending):
+            x, y, _ = stop
             if visited[x]:
                 continue
             visited[x] = True
@@ -85,6 +89,16 @@ class Lockstep:
                 if is_beginning or len(pending) == before:
                     beginnings.add(site, Stop(*stop))
         return [*irregular, *beginnings]
+
+
+def popped(pending: list[T]) -> Iterator[T]:
+    """Empty the stack of a walk, and now and then give back the pages that it has touched."""
+    while pending:
+        for _ in range(_BETWEEN_RELEASES):
+            if not pending:
+                return
+            yield pending.pop()
+        release()
 
 
 def _columns(process: Process) -> list[memoryview]:

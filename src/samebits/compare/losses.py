@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import math
+from collections import deque
 from collections.abc import Iterator
+from itertools import islice
 
 from samebits.compare import Comparison
 from samebits.compare.pairing import pair_processes
-from samebits.compare.step_losses import by_step, whole_losses
+from samebits.compare.step_losses import in_steps, whole_losses
 from samebits.report.fields import LossDrift
 from samebits.trace.events import Loss
 from samebits.trace.process import Process
 from samebits.trace.reader import Trace
+
+_END: tuple[int, list[float]] = 0, []
 
 
 def trainers_of(comparison: Comparison) -> tuple[Process | None, Process | None]:
@@ -30,12 +34,12 @@ def trainers_of(comparison: Comparison) -> tuple[Process | None, Process | None]
 
 
 def differing_losses(comparison: Comparison) -> list[LossDrift]:
-    """List the losses that differ between the runs, in order."""
+    """List the first and the last of the losses that differ between the runs."""
     one, other = trainers_of(comparison)
     if not (one and other) or any(step.thread for step in one.steps):
         return []  # the losses of several threads come in no fixed order
-    pairs = paired_losses(comparison, one, other)
-    return [pair for pair in pairs if repr(pair.a) != repr(pair.b)]
+    pairs = (p for p in paired_losses(comparison, one, other) if repr(p.a) != repr(p.b))
+    return [*islice(pairs, 1), *deque(pairs, maxlen=1)]
 
 
 def paired_losses(comparison: Comparison, one: Process, other: Process) -> Iterator[LossDrift]:
@@ -44,14 +48,23 @@ def paired_losses(comparison: Comparison, one: Process, other: Process) -> Itera
     ranks = [[one], [other]]
     if len(traces[0].ranks) != len(traces[1].ranks):
         ranks = [[p for p in trace.processes if p.steps] for trace in traces]
-    a, b = (by_step(processes, comparison.alignment) for processes in ranks)
-    last = min(max(a, default=0), max(b, default=0))
-    for step in sorted(a.keys() & b.keys()):
-        is_cut = step == last and step >= min(len(one.steps), len(other.steps))
-        if len(ranks[0]) == len(ranks[1]) and (len(a[step]) == len(b[step]) or is_cut):
-            yield from (LossDrift(step, x, y) for x, y in zip(a[step], b[step], strict=False))
+    ours, theirs = (in_steps(processes, comparison.alignment) for processes in ranks)
+    (step, a), (their_step, b) = next(ours, _END), next(theirs, _END)
+    while a and b:
+        if step < their_step:
+            step, a = next(ours, _END)
+        elif their_step < step:
+            their_step, b = next(theirs, _END)
         else:
-            yield LossDrift(step, *whole_losses(a[step], b[step], *map(len, ranks)))
+            is_cut = step >= min(len(one.steps), len(other.steps))
+            following = next(ours, _END), next(theirs, _END)
+            if len(ranks[0]) == len(ranks[1]) and (
+                len(a) == len(b) or (is_cut and _END in following)
+            ):
+                yield from (LossDrift(step, x, y) for x, y in zip(a, b, strict=False))
+            else:
+                yield LossDrift(step, *whole_losses(a, b, *map(len, ranks)))
+            (step, a), (their_step, b) = following
 
 
 def first_nan(trace: Trace) -> int | None:

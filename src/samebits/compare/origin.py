@@ -207,7 +207,7 @@ class Walker:
         return self._parted(pair) if nth == min(nths) else None  # one run simply drew more often
 
     def _find_equal_draws(self, one: Process, other: Process) -> NDArray[np.intp]:
-        a, b = (process.rows.digest[self._lookup(process).draws] for process in (one, other))
+        a, b = (self._lookup(process).states for process in (one, other))
         return np.flatnonzero(a[: len(b)] == b[: len(a)])
 
     def _parted(self, pair: Pair, otherwise: Pair | None = None) -> Root:

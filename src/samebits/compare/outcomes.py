@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from array import array
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from typing import NamedTuple
 
 from samebits.compare.alignment import Alignment, SiteKey, site_key
@@ -41,6 +42,9 @@ class Seen(NamedTuple):
         if self.outcome.optimizer is None:
             return site_key(self.site), self.outcome.task
         return self.outcome.optimizer, self.outcome.nth_step
+
+
+Interval = tuple[list[Seen], Seen | None]  # reads, and the step that follows them
 
 
 @dataclass(frozen=True)
@@ -101,9 +105,12 @@ class OutcomeMatcher:
         a, b = self._traces
         for one, other in pair_processes(a, b):
             cuts = is_cut(a, one), is_cut(b, other)
-            all_a, all_b = self._that_matter([one] if one else [], [other] if other else [])
-            main_a, side_a = _split_threads(all_a)
-            main_b, side_b = _split_threads(all_b)
+            sides = [one] if one else [], [other] if other else []
+            side_a, side_b = self._of_side_threads(*sides)
+            main_a, main_b = (
+                (seen for seen in self._that_matter(side) if not seen.outcome.thread)
+                for side in sides
+            )
             yield self._in_order(main_a, main_b, (one, other), cuts)
             yield self._side_by_side(side_a, side_b, (one, other), cuts)
         pool_a, pool_b = pool_workers(a), pool_workers(b)
@@ -112,7 +119,9 @@ class OutcomeMatcher:
             any(is_cut(a, p) for p in pool_a) or a.cut,
             any(is_cut(b, p) for p in pool_b) or b.cut,
         )
-        yield self._side_by_side(*self._that_matter(pool_a, pool_b), firsts, cuts)
+        self._of_side_threads(pool_a, pool_b)
+        all_a, all_b = (list(self._that_matter(pool)) for pool in (pool_a, pool_b))
+        yield self._side_by_side(all_a, all_b, firsts, cuts)
 
     def _side_by_side(
         self, a: list[Seen], b: list[Seen], processes: Processes, cuts: Flags
@@ -122,47 +131,58 @@ class OutcomeMatcher:
             return self._in_order(a, b, processes, cuts)
         return self._in_any_order(a, b, cuts)
 
-    def _that_matter(self, a: list[Process], b: list[Process]) -> tuple[list[Seen], list[Seen]]:
-        kept: tuple[list[Seen], list[Seen]] = [], []
-        aside: tuple[dict[SiteKey, list[int]], ...] = defaultdict(list), defaultdict(list)
+    def _that_matter(self, processes: list[Process]) -> Iterator[Seen]:
+        return (seen for seen, _, matters in self._sorted_out(processes) if matters)
+
+    def _of_side_threads(self, a: list[Process], b: list[Process]) -> list[list[Seen]]:
+        """Note all that is harmless, and return what side threads have among the rest."""
+        found: list[list[Seen]] = [[], []]
+        aside: list[dict[SiteKey, array[int]]] = [defaultdict(lambda: array("Q")) for _ in "ab"]
         for run, processes in enumerate((a, b)):
-            for seen in (Seen(p, outcome) for p in processes for outcome in self._outcomes_of(p)):
-                place = site_key(seen.site)
-                is_aside = place in self._excused or (self._trains and not seen.outcome.learned)
-                is_aside |= place[1:] in self._measured and not (
-                    seen.outcome.learned and seen.process.row_count
-                )
+            for seen, place, matters in self._sorted_out(processes):
                 if place in self._alignment.one_sided:
                     self.harmless[place] = ONE_SIDED
-                elif is_aside and seen.outcome.optimizer is None:
-                    aside[run][place].append(seen.outcome.digest)
-                else:
-                    kept[run].append(seen)
+                elif not matters:
+                    aside[run][place].append(seen.outcome.digest % 2**64)
+                elif seen.outcome.thread:
+                    found[run].append(seen)
         for place in aside[0] | aside[1]:
             first, second = aside[0][place], aside[1][place]
             if not (first and second) or any(x != y for x, y in zip(first, second, strict=False)):
                 self.harmless[place] = "differs between the runs, but derives from no parameter"
-        return kept
+        return found
 
-    def _outcomes_of(self, process: Process) -> Sequence[Outcome]:
+    def _sorted_out(self, processes: list[Process]) -> Iterator[tuple[Seen, SiteKey, bool]]:
+        """Yield each outcome with its place, and whether it matters."""
+        for process in processes:
+            for outcome in self._outcomes_of(process):
+                place = site_key(process.sites[outcome.site])
+                is_aside = place in self._excused or (self._trains and not outcome.learned)
+                is_aside |= place[1:] in self._measured and not (
+                    outcome.learned and process.row_count
+                )
+                matters = not (is_aside and outcome.optimizer is None)
+                yield (
+                    Seen(process, outcome),
+                    place,
+                    matters and place not in self._alignment.one_sided,
+                )
+
+    def _outcomes_of(self, process: Process) -> Iterable[Outcome]:
         outcomes = self._alignment.outcomes_of(process)
         if self._has_one_level:
             return outcomes
         # One that only the ops level sees leaves the counts of steps and reads as they were.
-        marks = [(0, 0), *((outcome.steps, outcome.reads) for outcome in outcomes)]
-        return [
+        marks = chain([(0, 0)], ((outcome.steps, outcome.reads) for outcome in outcomes))
+        return (
             o for o, before in zip(outcomes, marks, strict=False) if (o.steps, o.reads) != before
-        ]
+        )
 
     def _in_order(
-        self, a: list[Seen], b: list[Seen], processes: Processes, cuts: Flags
+        self, a: Iterable[Seen], b: Iterable[Seen], processes: Processes, cuts: Flags
     ) -> Iterator[Mismatch]:
-        steps_a, steps_b = _by_occurrence(_steps(a)), _by_occurrence(_steps(b))
-        keys_a, keys_b = iter(steps_a), iter(steps_b)
         routine: set[object] = set()  # places that are read during training
-        for (reads_a, step_a), (reads_b, step_b) in zip_longest(
-            _intervals(a), _intervals(b), fillvalue=([], None)
-        ):
+        for (reads_a, step_a), (reads_b, step_b), partner, is_b_paired in _with_partners(a, b):
             if step_a and step_b:
                 routine.update(seen.label for seen in reads_a + reads_b)
             unfinished = cuts[0] and not step_a, cuts[1] and not step_b
@@ -174,8 +194,6 @@ class OutcomeMatcher:
             ):
                 yield Mismatch(one, other, processes)
 
-            partner = steps_b.get(next(keys_a)) if step_a else None
-            is_b_paired = step_b is None or next(keys_b) in steps_a
             if step_a and partner:
                 if not self._match(step_a, partner):
                     yield Mismatch(step_a, partner, processes)
@@ -285,19 +303,36 @@ def _position(seen: Seen | None) -> tuple[int, int]:
     return (seen.outcome.at, seen.outcome.reads) if seen else (0, 0)
 
 
-def _steps(sequence: list[Seen]) -> list[Seen]:
-    return [seen for seen in sequence if seen.outcome.optimizer is not None]
-
-
 def _digests(sequence: list[Seen]) -> list[int]:
     return sorted(seen.outcome.digest for seen in sequence)
 
 
-def _split_threads(sequence: list[Seen]) -> tuple[list[Seen], list[Seen]]:
-    return [s for s in sequence if not s.outcome.thread], [s for s in sequence if s.outcome.thread]
+def _with_partners(
+    a: Iterable[Seen], b: Iterable[Seen]
+) -> Iterator[tuple[Interval, Interval, Seen | None, bool]]:
+    """Yield both runs' intervals, the partner of the first's step, and if the second's has one.
+
+    Steps pair by optimizer and count. While both runs take them in one order, none has to be kept.
+    """
+    end: Interval = [], None
+    pairs = zip_longest(_intervals(a), _intervals(b), fillvalue=end)
+    for one, other in pairs:
+        if one[1] and other[1] and one[1].label != other[1].label:
+            rest = [(one, other), *pairs]
+            break
+        yield one, other, other[1] if one[1] else None, bool(one[1]) or not other[1]
+    else:
+        return
+    steps_a, steps_b = (
+        _by_occurrence([step for _, step in side if step]) for side in zip(*rest, strict=True)
+    )
+    keys_a, keys_b = iter(steps_a), iter(steps_b)
+    for one, other in rest:
+        partner = steps_b.get(next(keys_a)) if one[1] else None
+        yield one, other, partner, other[1] is None or next(keys_b) in steps_a
 
 
-def _intervals(sequence: list[Seen]) -> Iterator[tuple[list[Seen], Seen | None]]:
+def _intervals(sequence: Iterable[Seen]) -> Iterator[Interval]:
     """Yield each step with the values read before it, and then those read after the last."""
     reads: list[Seen] = []
     for seen in sequence:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from heapq import merge
+from itertools import groupby
+from operator import itemgetter
 
 from samebits.compare.alignment import SAME, Alignment
 from samebits.trace.events import Loss
@@ -13,11 +15,20 @@ from samebits.trace.process import Process
 
 def by_step(processes: Iterable[Process], alignment: Alignment = SAME) -> dict[int, list[float]]:
     """List the losses of each step's backward passes, with steps as a whole run counts them."""
-    found = defaultdict(list)
-    for process in processes:
-        for loss in process.all(Loss):
-            found[loss.step + alignment.origin_of(process)].append(loss.value)
-    return dict(found)
+    return dict(in_steps(processes, alignment))
+
+
+def in_steps(
+    processes: Iterable[Process], alignment: Alignment = SAME
+) -> Iterator[tuple[int, list[float]]]:
+    """Yield what `by_step` lists, in the order of the steps."""
+
+    def of(process: Process) -> Iterator[tuple[int, float]]:
+        origin = alignment.origin_of(process)
+        return ((loss.step + origin, loss.value) for loss in process.all(Loss))
+
+    for step, losses in groupby(merge(*map(of, processes), key=itemgetter(0)), itemgetter(0)):
+        yield step, [value for _, value in losses]
 
 
 def whole_losses(

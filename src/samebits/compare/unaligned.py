@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 
+import numpy as np
+
 from samebits.compare.alignment import site_key
-from samebits.compare.lockstep import Earliest, Stop
+from samebits.compare.lockstep import Earliest, Stop, popped
 from samebits.compare.lookup import Lookup
 from samebits.compare.origin import SURE, Pair, Root, Walker, original
 from samebits.compare.spot import Spot
+from samebits.trace.columns import joined, marks, spans
 from samebits.trace.process import Process
 
 
@@ -75,12 +78,13 @@ class ValueWalker(_Unaligned):
 def frontier(end: Spot, other: Lookup) -> list[Spot]:
     """Return the first rows, on the way to `end`, with values that the other run lacks."""
     process, rows = end.process, end.process.rows
-    is_new = ~other.has(rows.digest) & ~process.rows_of_kind("generator")
+    is_state, count = process.rows_of_kind("generator"), end.row + 1
+    is_new = joined((~other.has(rows.digest[s]) & ~is_state[s] for s in spans(count)), np.bool_)
     new, bounds, links, site = is_new.data, rows.bounds.data, rows.links.data, rows.site.data
-    seen, found = bytearray(process.row_count), Earliest()
+    seen, found = marks(count), Earliest()
     pending = [end.row] * new[end.row]
-    while pending:
-        if not seen[row := pending.pop()]:
+    for row in popped(pending):
+        if not seen[row]:
             seen[row], before = True, len(pending)
             for link in links[bounds[row] : bounds[row + 1]]:
                 if new[row - link]:

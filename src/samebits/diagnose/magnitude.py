@@ -86,7 +86,8 @@ def unmeasured(comparison: Comparison) -> Magnitude | None:
         return None
     if comparison.alignment.origins:
         return unclear("one run was resumed", comparison)
-    gaps = Gaps(RunSizes(comparison.a), RunSizes(comparison.b))
+    step = comparison.difference.step
+    gaps = Gaps(RunSizes(comparison.a, step), RunSizes(comparison.b, step))
     return described(without_noise(gaps), gaps, comparison, None)
 
 

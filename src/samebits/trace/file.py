@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cache
 from itertools import islice
 from pathlib import Path
@@ -28,7 +28,10 @@ _STREAMED = EVENT_TYPES.index(State), EVENT_TYPES.index(Sketch)
 class File:
     """The events of one file, up to any damage. Rows, states and sketches stay on the disk."""
 
-    def __init__(self, path: Path, may_be_torn: bool = False) -> None:
+    def __init__(
+        self, path: Path, may_be_torn: bool = False, lists: Mapping[type, Any] | None = None
+    ) -> None:
+        """The events of a type in `lists` go into the list that is given there."""
         self.path = path
         self.format = frames.FORMAT
         self.row_count = 0
@@ -36,7 +39,7 @@ class File:
         # No cut or flipped bit explains the damage, so the checksums vouch for none of the file.
         self.is_malformed = False
         self._may_be_torn = may_be_torn
-        self._events: dict[type, list[Any]] = defaultdict(list)
+        self._events: dict[type, Any] = defaultdict(list, lists or {})
         self._sound_frames = 0
         try:
             for kind, payload in self._frames():
@@ -44,14 +47,15 @@ class File:
                     self.row_count += len(self._unpack_rows(payload)[0])
                 elif kind not in _STREAMED:
                     events = self._decode(kind, payload)
-                    self._events[EVENT_TYPES[kind]] += events
+                    self._events[EVENT_TYPES[kind]].extend(events)
                 self._sound_frames += 1
         except DamageError as error:
             self.damage = str(error)
 
     def all(self, event_type: type[E]) -> list[E]:
         """Return the events of one type, in the order in which they were written."""
-        return self._events[event_type]
+        events: list[E] = self._events[event_type]
+        return events
 
     def last(self, event_type: type[E]) -> E | None:
         """Return the latest event of one type, or None."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,15 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from samebits.errors import TraceError
-from samebits.trace import events, frames
+from samebits.trace import columns, events, frames
 from samebits.trace.digest import MIXER
-from samebits.trace.file import E, File
-from samebits.trace.memory import MemoryBudget, Reloadable
+from samebits.trace.file import File
+from samebits.trace.memory import MemoryBudget, Paged
 from samebits.trace.older import as_in_format_2
 
 _PIECE = 1 << 16  # rows that are worked on at once
-_ROW_BYTES, _EVENT_BYTES = 50, 300  # in memory, roughly
-_BULKY = events.Outcome, events.Loss
+_ROW_BYTES = 50  # in memory, roughly
 _WITH_SITE: tuple[type[Any], ...] = (
     events.Outcome,
     events.Raised,
@@ -50,15 +49,16 @@ class Rows:
     @cached_property
     def call(self) -> NDArray[np.uint64]:
         """The `digest.of_call` of each row: equal where the operation and all its inputs are."""
-        calls = self.key.copy()
-        for first in range(0, len(calls), _PIECE):
-            bounds = self.bounds[first : first + _PIECE + 1]
-            owners = np.repeat(np.arange(first, first + len(bounds) - 1), np.diff(bounds))
-            positions = (np.arange(bounds[0], bounds[-1]) - self.bounds[owners]).astype(np.uint64)
-            terms = self.digest[owners - self.links[bounds[0] : bounds[-1]]] * (2 * positions + 1)
-            sums = np.concatenate([np.zeros(1, np.uint64), terms.cumsum()])
-            calls[first : first + _PIECE] += np.diff(sums[bounds - bounds[0]]) * np.uint64(MIXER)
-        return calls
+        return columns.joined(map(self._calls_in, columns.spans(len(self.key), _PIECE)), np.uint64)
+
+    def _calls_in(self, span: slice) -> NDArray[np.uint64]:
+        bounds = self.bounds[span.start : span.stop + 1]
+        owners = np.repeat(np.arange(span.start, span.stop), np.diff(bounds))
+        positions = (np.arange(bounds[0], bounds[-1]) - self.bounds[owners]).astype(np.uint64)
+        terms = self.digest[owners - self.links[bounds[0] : bounds[-1]]] * (2 * positions + 1)
+        sums = np.concatenate([np.zeros(1, np.uint64), terms.cumsum()])
+        calls: NDArray[np.uint64] = np.diff(sums[bounds - bounds[0]]) * np.uint64(MIXER)
+        return calls + self.key[span]
 
     def inputs(self, row: int) -> list[int]:
         """Return the rows from which this one was computed."""
@@ -77,11 +77,13 @@ class Process(File):
 
     def __init__(self, path: Path, size: int | None, budget: MemoryBudget, node: int = 0) -> None:
         # If the size is right, a torn last frame is the work of a kill, and leaves no end record.
-        super().__init__(path, may_be_torn=True)
+        bulky: dict[type, Any] = {
+            kind: Paged[Any](kind, budget) for kind in (events.Outcome, events.Loss)
+        }
+        super().__init__(path, may_be_torn=True, lists=bulky)
         if self.is_malformed:
             raise TraceError(self.damage)
-        self.node, self._budget, self._has_let_go = node, budget, False
-        self._is_in_format_2 = False
+        self.node, self._budget = node, budget
         for kind in events.Site, events.Form, events.Fact, events.Source:
             self._events[kind] = list(map(budget.shared, self._events[kind]))
         actual = path.stat().st_size
@@ -94,10 +96,11 @@ class Process(File):
         self.forms = self.all(events.Form)
         self.end = self.last(events.End)
         self.role, self.rank = self.last(events.Role) or events.Role("main", 0)
+        outcomes = self.all(events.Outcome)
         if self.end is None:  # a kill or a cut can fall between an outcome and its rows
-            self._drop_late_outcomes()
-        self.outcomes = Reloadable(lambda: self.all(events.Outcome))
-        self.steps = Reloadable(lambda: self._steps)
+            self._events[events.Kept] = [k for k in self.all(events.Kept) if k.at <= self.row_count]
+            outcomes = self._paged(o for o in outcomes if o.at <= self.row_count)  # type: ignore[assignment]
+        self._keep(outcomes)
         located = (event for kind in _WITH_SITE for event in self.all(kind))
         if not all(0 <= event.site < len(self.sites) for event in located):
             raise self.damaged("an event refers to a site that is not there")
@@ -105,25 +108,10 @@ class Process(File):
             0 <= kept.at <= self.row_count for kept in self.all(events.Kept)
         ):
             raise self.damaged("an outcome refers to a row that is not there")
-        self._hold_events()
-
-    def all(self, event_type: type[E]) -> list[E]:
-        """Return the events of one type, reading them again if the memory budget dropped them."""
-        if event_type in _BULKY and self._has_let_go:
-            self._has_let_go = False
-            for event in self.stream(*_BULKY):
-                self._events[type(event)].append(event)
-            self._drop_late_outcomes()
-            self._drop_newer_outcomes()
-            self._hold_events()
-        return super().all(event_type)
 
     def keep_to_format_2(self) -> None:
         """Forget the outcomes that a recording in an older format would not have."""
-        self._is_in_format_2 = True
-        self._drop_newer_outcomes()
-        self.outcomes = Reloadable(lambda: self.all(events.Outcome))
-        self.steps = Reloadable(lambda: self._steps)
+        self._keep(self._paged(as_in_format_2(self.outcomes, self.sites)))
 
     @property
     def has_started(self) -> bool:
@@ -139,10 +127,6 @@ class Process(File):
     def start(self) -> events.Start:
         """The first event, which says which process this is and how it was recorded."""
         return self.all(events.Start)[0]
-
-    @cached_property
-    def _steps(self) -> list[events.Outcome]:
-        return [outcome for outcome in self.all(events.Outcome) if outcome.optimizer is not None]
 
     def states(self) -> Iterator[dict[str, int | str]]:
         """Yield the whole state as each step found it."""
@@ -173,33 +157,32 @@ class Process(File):
     @cached_property
     def rows(self) -> Rows:
         """All the rows, which are read and validated on first use."""
-        self._budget.hold(
-            self.rank, self.row_count * _ROW_BYTES, lambda: vars(self).pop("rows", None)
-        )
-        site, form = np.empty((2, self.row_count), np.uint32)
-        key, digest = np.empty((2, self.row_count), np.uint64)
-        later, bounds = np.empty(self.row_count, np.bool_), np.zeros(self.row_count + 1, np.int64)
-        links, first = [np.empty(0, np.uint32)], 0
-        for words, frame_links in self._row_pieces():
-            span = slice(first, first + len(words))
-            site[span], form[span] = words[:, 0] >> 32, words[:, 0] & 0xFFFFFFFF
-            key[span], digest[span], later[span] = words[:, 1], words[:, 2], words[:, 3] & 1
+        size = min(self.row_count, columns.IN_MEMORY) * _ROW_BYTES
+        self._budget.hold(self.rank, size, lambda: vars(self).pop("rows", None))
+        types = np.uint32, np.uint32, np.uint64, np.uint64, np.bool_, np.int64, np.uint32
+        made = [columns.Column(each) for each in types]
+        made[5].add(np.zeros(1))
+        first = bound = 0
+        for words, links in self._row_pieces():
+            site, form = words[:, 0] >> 32, words[:, 0] & 0xFFFFFFFF
             counts = (words[:, 3] >> 1).astype(np.int64)
-            owners = np.repeat(np.arange(span.start, span.stop, dtype=np.uint64), counts)
-            if ((frame_links < 1) | (frame_links > owners)).any():
+            owners = np.repeat(np.arange(first, first + len(words), dtype=np.uint64), counts)
+            if ((links < 1) | (links > owners)).any():
                 raise self.damaged("a row refers to an input that is not there")
-            bounds[1:][span] = counts
-            links.append(frame_links.astype(np.uint32))
-            first = span.stop
-        if (site >= len(self.sites)).any() or (form >= len(self.forms)).any():
-            raise self.damaged("a row refers to a site that is not there")
-        return Rows(
-            site, form, key, digest, later, bounds.cumsum(out=bounds), np.concatenate(links)
-        )
+            if (site >= len(self.sites)).any() or (form >= len(self.forms)).any():
+                raise self.damaged("a row refers to a site that is not there")
+            later, bounds = words[:, 3] & 1, bound + counts.cumsum()
+            pieces = site, form, words[:, 1], words[:, 2], later, bounds, links
+            for column, piece in zip(made, pieces, strict=True):
+                column.add(piece)
+            first, bound = first + len(words), bound + len(links)
+        return Rows(*(column.finished() for column in made))
 
     def rows_of_kind(self, *kinds: str) -> NDArray[np.bool_]:
         """Return a mask of the rows whose site has one of these kinds."""
-        return np.array([site.kind in kinds for site in self.sites], np.bool_)[self.rows.site]
+        is_chosen = np.array([site.kind in kinds for site in self.sites], np.bool_)
+        pieces = (is_chosen[self.rows.site[span]] for span in columns.spans(self.row_count))
+        return columns.joined(pieces, np.bool_)
 
     def site_of(self, row: int) -> events.Site:
         """Return the operation and place that made a row."""
@@ -211,24 +194,15 @@ class Process(File):
         form: events.Form = self.forms[self.rows.form[row]]
         return form
 
-    def _drop_late_outcomes(self) -> None:
-        for kind in events.Outcome, events.Kept:
-            self._events[kind] = [o for o in self._events[kind] if o.at <= self.row_count]
+    def _paged(self, outcomes: Iterable[events.Outcome]) -> Paged[events.Outcome]:
+        return Paged(events.Outcome, self._budget, outcomes)
 
-    def _drop_newer_outcomes(self) -> None:
-        if self._is_in_format_2:
-            outcomes = as_in_format_2(self._events[events.Outcome], self.sites)
-            self._events[events.Outcome] = list(outcomes)
-            vars(self).pop("_steps", None)
-
-    def _hold_events(self) -> None:
-        size = sum(len(self._events[kind]) for kind in _BULKY) * _EVENT_BYTES
-        self._budget.hold(self.rank, size, self._let_go_of_events)
-
-    def _let_go_of_events(self) -> None:
-        self._has_let_go = True
-        self._events |= {kind: [] for kind in _BULKY}
-        vars(self).pop("_steps", None)
+    def _keep(self, outcomes: Any) -> None:
+        self.outcomes: Sequence[events.Outcome] = outcomes
+        self._events[events.Outcome] = outcomes
+        self.steps = self._paged(o for o in outcomes if o.optimizer is not None)
+        for bulky in outcomes, self.steps, self._events[events.Loss]:
+            self._budget.hold(self.rank, bulky.size, bulky.let_go)
 
     def _row_pieces(self) -> Iterator[tuple[NDArray[np.uint64], NDArray[np.uint64]]]:
         """Yield the words and links of several frames at once, since each step ends a small one."""

@@ -3,24 +3,35 @@
 from __future__ import annotations
 
 import builtins
+import sys
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache, cached_property, lru_cache
 from itertools import count
 from types import MethodType
 from typing import Any
 
+from samebits.causes.hash_order import c
 from samebits.probe import sites
 from samebits.probe.patches import Function, Patches
 
+_WORD = sys.hash_info.width // 8
+_FEW = 4096
+
 
 class Serials:
-    """Serial numbers that objects hash by, given out in the order of their first hashing."""
+    """Serial numbers that objects hash by, given out in the order of their first hashing.
+
+    An object has one plain weak reference, which has room to cache the object's hash. The number is
+    kept there, since a table of our own would take several times the memory and the time.
+    """
 
     def __init__(self, patches: Patches) -> None:
         self._patches = patches
         self._next = count(1)
-        self._known: dict[int, tuple[int, weakref.ref[Any]]] = {}
+        self._links: list[weakref.ref[Any]] = []  # to the objects that have a number
+        self._prune_at = _FEW
         self._hashes: dict[object, Function] = {}  # and what each of them numbers
         patches.wrap(builtins, "__build_class__", self._build_class)
         patches.on_import("concurrent.futures", lambda futures: self.number(futures.Future))
@@ -30,17 +41,13 @@ class Serials:
 
         Call this only before it has instances in a set or a dict: they would be lost there.
         """
-        known, remember = self._known, self._remember
+        serial_of = self._serials()
 
         def __hash__(instance: Any) -> int:
-            if (entry := known.get(id(instance))) is not None:
-                return entry[0]
-            # A subclass may also inherit from something that hashes by value.
-            order = type(instance).__mro__
-            for base in order[order.index(cls) + 1 :]:
-                if "__hash__" in vars(base) and base not in cls.__mro__:
-                    return vars(base)["__hash__"](instance)  # type: ignore[no-any-return]
-            return remember(instance, next(self._next))
+            kind: type = type(instance)
+            if kind is not cls and (by_value := _later_hash(kind, cls)):
+                return by_value(instance)  # type: ignore[no-any-return]
+            return serial_of(instance)
 
         method = _HiddenMethod(__hash__) if is_users else __hash__
         self._hashes[method] = lambda instance: instance
@@ -51,14 +58,11 @@ class Serials:
 
         That method must give the address of the instance's `subject`, or raise.
         """
-        original = cls.__hash__
+        original, serial_of = cls.__hash__, self._serials()
 
         def __hash__(instance: Any) -> int:
             address, target = original(instance), subject(instance)  # type: ignore[call-arg]
-            if not type(target).__weakrefoffset__:
-                return address
-            entry = self._known.get(id(target))
-            return entry[0] if entry else self._remember(target, next(self._next))
+            return serial_of(target) if type(target).__weakrefoffset__ else address
 
         self._hashes[__hash__] = subject
         self._patches.set(cls, "__hash__", __hash__)
@@ -66,30 +70,88 @@ class Serials:
     def is_numbered(self, instance: object) -> bool:
         """Tell whether an object hashes by a serial number of ours."""
         subject = self._hashes.get(type(instance).__hash__)
-        return subject is not None and bool(hash(instance)) and id(subject(instance)) in self._known
+        if subject is None or not type(target := subject(instance)).__weakrefoffset__:
+            return False
+        return hash(instance) == _cached_hashes()[id(weakref.ref(target)) // _WORD]
 
     @contextmanager
     def unwatched(self, *instances: object) -> Iterator[None]:
         """Drop our weak references for a moment."""
-        serials = [(instance, self._known.pop(id(instance), (0,))[0]) for instance in instances]
+        serials, cached = list(map(self._serials(), instances)), _cached_hashes()
+        addresses = set(map(id, instances))
+        self._links[:] = [link for link in self._links if id(link()) not in addresses]
         try:
             yield
         finally:
-            for instance, serial in serials:
-                if serial:
-                    self._remember(instance, serial)
+            for instance, serial in zip(instances, serials, strict=True):
+                self._links.append(link := weakref.ref(instance))
+                cached[id(link) // _WORD] = serial
 
-    def _remember(self, instance: object, serial: int) -> int:
-        address, known = id(instance), self._known
-        entry = serial, weakref.ref(instance, lambda _: known.pop(address, None))
-        return known.setdefault(address, entry)[0]
+    def _serials(self) -> Callable[[object], int]:
+        cached, links, numbers, link_to = _cached_hashes(), self._links, self._next, weakref.ref
+
+        def serial_of(instance: object) -> int:
+            at = id(link := link_to(instance)) // _WORD
+            if (serial := cached[at]) == -1:
+                serial = cached[at] = next(numbers)
+                links.append(link)
+                if serial > self._prune_at:
+                    self._prune()
+            return serial
+
+        return serial_of
+
+    def _prune(self) -> int:
+        """Forget the objects that are gone, and return the number at which to do so again."""
+        count = len(self._links)  # another thread may be adding more
+        self._links[:count] = alive = [link for link in self._links[:count] if link() is not None]
+        self._prune_at += _FEW + 7 * len(alive)
+        return self._prune_at
+
+    @cached_property
+    def _speed_up(self) -> Callable[[type], object]:
+        import ctypes
+
+        try:
+            library = ctypes.PyDLL(c.INSTALLED or "absent")
+        except OSError:  # installed without a compiler
+            return lambda cls: None
+        self._shared = self._next, self._links, self._prune
+        library.begin(*map(ctypes.py_object, self._shared), ctypes.c_size_t(object.__basicsize__))
+        return lambda cls: library.speed_up(ctypes.py_object(cls))
 
     def _build_class(self, build: Function, body: Any, /, *args: Any, **kwargs: Any) -> Any:
         cls = build(body, *args, **kwargs)
         is_users = sites.owners[body.__code__.co_filename][0] is sites.USER
         if is_users and _hashes_by_address(cls) and not _is_decorated(body):
             self.number(cls, is_users=True)
+        method: object = getattr(cls, "__hash__", None)
+        if is_users and isinstance(cls, type) and type(method) is _HiddenMethod:
+            owner = next(base for base in cls.__mro__ if "__hash__" in vars(base))
+            if _later_hash(cls, owner) is None:
+                self._speed_up(cls)
         return cls
+
+
+@cache
+def _cached_hashes() -> memoryview:
+    """Return the hash that each weak reference has cached, or -1, by its address in words."""
+    import ctypes
+
+    # It follows the object's header, the referent and the callback.
+    words = ctypes.c_char * (sys.maxsize // 2 // _WORD * _WORD)
+    cached = memoryview(words.from_address(object.__basicsize__ + 2 * _WORD)).cast("B")
+    cached = cached.cast("q" if _WORD == 8 else "i")
+    if hash(link := weakref.ref(Serials)) != cached[id(link) // _WORD]:
+        raise RuntimeError("this Python's weak references are not laid out as CPython's are")
+    return cached
+
+
+@lru_cache(maxsize=64)
+def _later_hash(subclass: type, cls: type) -> Function | None:
+    """A subclass may also inherit from something that hashes by value."""
+    later = (b for b in subclass.__mro__[subclass.__mro__.index(cls) + 1 :] if b not in cls.__mro__)
+    return next((vars(base)["__hash__"] for base in later if "__hash__" in vars(base)), None)
 
 
 class _HiddenMethod:

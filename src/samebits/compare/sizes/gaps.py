@@ -206,11 +206,12 @@ class Gaps:
 
     def _of_rates(self) -> Iterator[Gap]:
         a, b = self.sides
-        twins = self.noisy.sizes.rates if self.noisy else []
-        for step, rates in enumerate(zip(a.rates, b.rates, strict=False)):
+        twins = self.noisy.sizes.rates if self.noisy else {}
+        for step in a.rates.keys() & b.rates.keys():
+            rates = a.rates[step], b.rates[step]
             if len(rates[0]) == len(rates[1]) and rates[0] != rates[1]:
                 gap, noise = max(map(apart, *rates)), None
-                if self.noisy and step < len(twins):  # a schedule may go by the loss
+                if self.noisy and step in twins:  # a schedule may go by the loss
                     noise = max(map(apart, rates[self.noisy.side], twins[step]), default=0.0)
                 yield Gap("rate", "the learning rate", step, gap, noise, 2.0**-24, None, None)
 

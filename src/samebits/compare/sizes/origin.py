@@ -20,6 +20,7 @@ from samebits.compare.sizes.gaps import Gap, between
 from samebits.compare.sizes.judgement import Measured
 from samebits.compare.sizes.series import Point, RunSizes
 from samebits.compare.spot import Spot
+from samebits.trace.columns import spans
 from samebits.trace.events import Site
 from samebits.trace.sketch import Summary
 
@@ -140,13 +141,16 @@ class _Walk:
         return last
 
     def _floor(self) -> int:
-        before = self._process.steps[: self._gap.step]
-        return before[-1].end if before else 0
+        before = min(self._gap.step, len(self._process.steps))
+        return self._process.steps[before - 1].end if before else 0
 
     def _unmatched_behind(self, starts: list[int]) -> list[int]:
         process, floor = self._process, self._floor()
         sketched, matched = self._matches()
-        is_shared = Lookup(self._other.processes[0]).has(process.rows.digest)
+        first = min(floor, *starts)
+        is_shared = Lookup(self._other.processes[0]).has(
+            process.rows.digest[first : max(starts) + 1]
+        )
         # The earlier phases are within the noise, but each side may have its own way through them.
         skipped = {"gradient": ["forward"], "update": ["forward", "backward"]}.get(
             self._gap.stage, []
@@ -155,7 +159,9 @@ class _Walk:
         seen, pending, found = set(starts), list(starts), []
         while pending:
             site = process.site_of(row := pending.pop())
-            if row not in starts and (row in matched or is_shared[row] or site.phase in skipped):
+            if row not in starts and (
+                row in matched or is_shared[row - first] or site.phase in skipped
+            ):
                 continue
             # A mask or an index is often a side's own way to the same values.
             is_telling = "float" in process.form_of(row).dtype or (
@@ -199,8 +205,11 @@ class _Walk:
         key = site_key(self._as_first_run(self._process.site_of(row)))
         other = self._first_runs[1]
         sites = [n for n, site in enumerate(other.sites) if site_key(site) == key]
-        keys = other.rows.key[np.isin(other.rows.site, sites)]
-        is_called = not other.row_count or self._process.rows.key[row] in keys
+        rows, wanted = other.rows, self._process.rows.key[row]
+        is_called = not other.row_count or any(
+            np.isin(rows.site[span][rows.key[span] == wanted], sites).any()
+            for span in spans(other.row_count)
+        )
         return key[1:] in self._alignment.edited or not is_called
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from samebits.compare.step_losses import by_step
+from samebits.compare.step_losses import in_steps
 from samebits.registry import is_compiled
 from samebits.trace import sketch
 from samebits.trace.events import RATES, Site, Sketch, SketchKind
@@ -16,6 +16,8 @@ from samebits.trace.process import Process
 from samebits.trace.reader import Trace
 
 Key = tuple[SketchKind, str, tuple[int, ...]]
+
+_NEAR = 10_000  # steps
 
 
 class Point(NamedTuple):
@@ -67,8 +69,9 @@ class Series:
 class RunSizes:
     """All that a trace says of the sizes of its values, in the process that trains on each rank."""
 
-    def __init__(self, trace: Trace) -> None:
-        self.trace = trace
+    def __init__(self, trace: Trace, near: int | None = None) -> None:
+        """With `near`, a long run's losses and rates are kept only around that step."""
+        self.trace, self._near = trace, near
         self.series: dict[Key, Series] = {}
         self.operations: dict[int, list[Point]] = defaultdict(list)  # by step
         self.unshared: set[tuple[str, int]] = set()  # gradients and steps in which ranks disagree
@@ -114,16 +117,20 @@ class RunSizes:
     @cached_property
     def losses(self) -> dict[int, list[float]]:
         """The loss of each backward pass, on all ranks, by step."""
-        return by_step(self.processes)
+        return {step: of_step for step, of_step in in_steps(self.processes) if self._keeps(step)}
+
+    def _keeps(self, step: int) -> bool:
+        return self._near is None or not step or abs(step - self._near) <= _NEAR
 
     @cached_property
-    def rates(self) -> list[list[float]]:
+    def rates(self) -> dict[int, list[float]]:
         """The learning rates of each step, of all optimizers so far."""
-        return [
-            sorted({float(rate) for text in _rates_in(state) for rate in text.split(", ") if rate})
+        return {
+            step: sorted({float(r) for text in _rates_in(state) for r in text.split(", ") if r})
             for process in self.processes[:1]
-            for state in process.states()
-        ]
+            for step, state in enumerate(process.states())
+            if self._keeps(step)
+        }
 
     def _add(self, point: Point) -> None:
         key, kind, step = point.key, point.sketch.kind, point.sketch.step
