@@ -56,6 +56,22 @@ def test_an_interrupt_stops_every_child(project, number):
     check.send_signal(number)
     _, errors = check.communicate(timeout=60)
     note = "samebits: the runs created, and samebits left in place: training"
-    assert (check.returncode, errors.strip()) == (2, f"{note}\n\nsamebits: error: interrupted")
+    assert check.returncode == 2
+    assert f"{note}\nsamebits: error: interrupted in run 1, before any difference" in errors
     assert not project.survivors()
     assert not (project.folder / "saved").exists()
+
+
+def test_a_run_ends_soon_after_its_parameters_differ(project):
+    project.write("""
+        import time, torch
+        model = torch.nn.Linear(2, 1)
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        for step in range(40):
+            model(torch.ones(2)).sum().backward()
+            optimizer.step()
+            time.sleep(0.15)
+    """)
+    report = project.check("--quick")
+    assert report["verdict"] == "diverged"
+    assert 4 <= report["compared"]["steps"] < 20

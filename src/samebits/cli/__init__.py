@@ -15,6 +15,7 @@ import click
 from samebits import __version__
 from samebits.cli.check import check
 from samebits.cli.compare import compare
+from samebits.cli.config import Configured, defaults
 from samebits.cli.demo import demo
 from samebits.cli.diff import diff
 from samebits.cli.doctor import doctor
@@ -72,13 +73,16 @@ def _give_up(reason: str) -> NoReturn:
     # A report of an earlier run must not pass for this one's. Its file may itself be the trouble.
     name, *arguments = sys.argv[1:] or [""]
     command = samebits.commands.get(name, samebits)
-    target = target_of("--html", command, arguments)
+    configured = {}
+    with suppress(SamebitsError, OSError):
+        configured = defaults()[1] if isinstance(command, Configured) else {}
+    target = target_of("--html", command, arguments) or configured.get("html_file")
     if target and not target.startswith("-") and is_free(target):
         with suppress(Exception):
             from samebits.workflows.result import Result
 
             write(target, Result(Report(reason=reason)).page())
-    target = target_of("--json", command, arguments)
+    target = target_of("--json", command, arguments) or configured.get("json_file")
     if target == "-" or (target and not target.startswith("-") and is_free(target)):
         with suppress(SamebitsError, OSError):
             sys.exit(show(Report(reason=reason), target, is_aside=command is fix))

@@ -7,9 +7,10 @@ from typing import Any
 import click
 
 from samebits.cli import checking, output
+from samebits.cli.config import Configured
 
 
-@click.command(context_settings=output.TAKES_A_COMMAND)
+@click.command(cls=Configured, context_settings=output.TAKES_A_COMMAND)
 @checking.options
 def check(
     json_file: str | None,

@@ -5,9 +5,10 @@ from __future__ import annotations
 import click
 
 from samebits.cli import checking, output
+from samebits.cli.config import Configured
 
 
-@click.command()
+@click.command(cls=Configured)
 @click.argument("a")
 @click.argument("b")
 @click.option("--allow-rounding", is_flag=True, help="Exit 0 if the difference is only rounding.")

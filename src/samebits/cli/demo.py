@@ -60,7 +60,7 @@ def demo(context: click.Context, name: str, json_file: str | None, html_file: st
     os.chdir(folder)
     words = [*_OPTIONS.get(name, ()), f"{name}.py"]
     warn(f"in {folder}: samebits check {' '.join(words)}")
-    with check.make_context("check", outputs + words, context) as inner:
+    with check.make_context("check", outputs + words, context, default_map={}) as inner:
         status: int = check.invoke(inner)
     if status == 1:
         warn(f"these commands work after: cd {shlex.quote(folder)}")

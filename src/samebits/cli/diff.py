@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import click
 
+from samebits.cli.config import Configured
 from samebits.cli.output import html_option, ignore_output_option, json_option, show_result
 
 
-@click.command()
+@click.command(cls=Configured)
 @click.argument("trace_a")
 @click.argument("trace_b")
 @ignore_output_option

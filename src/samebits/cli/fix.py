@@ -10,13 +10,14 @@ import click
 from click.core import ParameterSource
 
 from samebits.cli import checking, output
+from samebits.cli.config import Configured
 from samebits.errors import SamebitsError
 
 if TYPE_CHECKING:
     from samebits.workflows.last_check import KeptCheck
 
 
-@click.command(context_settings=output.TAKES_A_COMMAND)
+@click.command(cls=Configured, context_settings=output.TAKES_A_COMMAND)
 @click.option("--write", is_flag=True, help="Apply the patch, and keep a copy of each file.")
 @checking.options
 def fix(

@@ -132,6 +132,11 @@ def has(op: Op, key: str) -> bool:
     return (op, key) in _overrides
 
 
+def count() -> int:
+    """Return how many kernels are overridden, which tells one mode from another."""
+    return len(_overrides)
+
+
 class _Override:
     def __init__(self, op: Op, key: str) -> None:
         self.handlers: list[Handler] = []

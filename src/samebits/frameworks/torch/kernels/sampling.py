@@ -13,6 +13,8 @@ from torch import Tensor
 
 from samebits.frameworks.torch.kernels.tensors import wide
 
+_FEW_CHANNELS = 8  # up to which a CPU adds faster one channel at a time
+
 
 class Tap(NamedTuple):
     """One of the cells that each sample reads along one axis."""
@@ -60,8 +62,12 @@ class Cells:
     def tap(self, axis: int, cell: Tensor, weight: Tensor, slope: Tensor | float = 0) -> Tap:
         """Make the tap that reads `cell`, which holds whole numbers as floats and may hold NaN."""
         stride = prod(self._sizes[axis + 1 :])
-        is_inside = (cell >= 0) & (cell < self._sizes[axis])
-        return Tap(torch.where(is_inside, cell.long() * stride, self.table.shape[1]), weight, slope)
+        inside = cell.clamp(0, self._sizes[axis] - 1)
+        is_outside = (inside - cell).abs().nan_to_num_(1).clamp_(max=1).long()  # no mask is as fast
+        offset = (
+            inside.nan_to_num_(0).long().mul_(stride).add_(is_outside, alpha=self.table.shape[1])
+        )
+        return Tap(offset, weight, slope)
 
     def linear_taps(self, axis: int, place: Tensor) -> list[Tap]:
         """Make the two taps that interpolate linearly at `place` along an axis."""
@@ -85,6 +91,9 @@ class Cells:
         """Add (channels, samples) terms to the cells that `index` names."""
         if self._is_cell_major:
             self.table.T.index_add_(0, index, terms.T)
+        elif len(self.table) <= _FEW_CHANNELS:
+            for cells, row in zip(self.table, terms, strict=True):
+                cells.index_add_(0, index, row)
         else:
             self.table.index_add_(1, index, terms)
 

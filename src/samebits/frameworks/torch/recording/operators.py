@@ -240,6 +240,10 @@ def tensors_in(value: object) -> list[Tensor]:
     """Return the tensors in a value, looking through nested lists and tuples."""
     if isinstance(value, Tensor):
         return [value]
-    if isinstance(value, (list, tuple)):
-        return [tensor for item in value for tensor in tensors_in(item)]
-    return []
+    found = []
+    for item in value if isinstance(value, (list, tuple)) else ():
+        if isinstance(item, Tensor):
+            found.append(item)
+        elif isinstance(item, (list, tuple)):
+            found += tensors_in(item)
+    return found

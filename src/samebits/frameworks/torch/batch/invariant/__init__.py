@@ -104,7 +104,7 @@ class Invariant(Mode):
             form = _form_for(func)
             if form is None or self not in _active or _is_left_alone():
                 return func(*args, **kwargs)
-            tensors = tensors_in([args, list(kwargs.values())])
+            tensors = tensors_in([args, list(kwargs.values())] if kwargs else args)
             # Composites come here in inference mode, where autograd has not decomposed them.
             if form is _decompose and all(map(_is_plain, tensors)):
                 with self.again():
@@ -112,7 +112,9 @@ class Invariant(Mode):
                     return self.above_autograd(func, partial(_decompose, func), arguments)
             if form is not pointwise and not any(map(_is_inexact, tensors)):
                 return func(*args, **kwargs)
-            if not all(t.numel() and not t.is_meta for t in tensors_in(args)):
+            if not all(
+                t.numel() and not t.is_meta for t in (tensors_in(args) if kwargs else tensors)
+            ):
                 return func(*args, **kwargs)
             try:
                 if form is not _unvouched and all(map(_is_plain, tensors)):

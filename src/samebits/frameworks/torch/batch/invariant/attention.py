@@ -8,7 +8,13 @@ from math import inf, nan, prod
 import torch
 from torch import Tensor
 
-from samebits.frameworks.torch.batch.invariant.groups import Draw, blocks, is_even, larger_off_cpu
+from samebits.frameworks.torch.batch.invariant.groups import (
+    Draw,
+    blocks,
+    is_even,
+    larger_off_cpu,
+    smallest_alike,
+)
 from samebits.frameworks.torch.batch.invariant.pointwise import evenly
 from samebits.frameworks.torch.kernels.catalogue import only_if
 from samebits.frameworks.torch.kernels.overrides import Arguments
@@ -35,9 +41,10 @@ def attend(arguments: Arguments) -> Tensor:
     size = larger_off_cpu(_HEADS, query)
     # Over whole blocks, so that the answer holds for every length that has these blocks.
     shapes = tuple((blocks(t.shape[-2])[-1].stop, t.shape[-1]) for t in tensors)
-    if not is_even(("attention", shapes), widened(query[..., :0]), partial(_trial, size, shapes)):
+    count, like, trial = prod(batch), widened(query[..., :0]), partial(_trial, shapes)
+    if not is_even(("attention", shapes), like, partial(trial, size)):
         size = 1
-    count = prod(batch)
+    size = smallest_alike(("attention", shapes), like, trial, count, size)
     cut = [_in_blocks(tensor, -(-count // size) * size) for tensor in tensors]
     result = query.new_empty(count, queries, value.shape[-1])
     for start in range(0, count, size):
@@ -71,7 +78,7 @@ def _picked(masks: Tensor, heads: slice) -> Tensor:
     return masks[tuple(nth // prod(batch[axis + 1 :]) % size for axis, size in enumerate(batch))]
 
 
-def _trial(size: int, shapes: tuple[tuple[int, int], ...], draw: Draw) -> Tensor:
+def _trial(shapes: tuple[tuple[int, int], ...], size: int, draw: Draw) -> Tensor:
     cut = [_in_blocks(draw(*shape).expand(size, -1, -1), size) for shape in shapes]
     return _attend_group(cut, shapes[1][0], None, 1.0)
 

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Hashable, Sequence
-from itertools import pairwise
+from functools import cache, partial
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from samebits.frameworks.torch.kernels import overrides
 from samebits.frameworks.torch.kernels.tensors import widened
 
 Draw = Callable[..., Tensor]  # from a shape to random values
+Trial = Callable[[int, Draw], Tensor]  # as for `is_even`, with so many places
 Kernel = Callable[..., Any]  # from groups to a tensor or a tuple of them, all with the group first
 
 _ALIGNMENT = 64  # bytes; some libraries choose their kernel by it
@@ -78,18 +81,46 @@ def _passes(trial: Callable[[Draw], Tensor], like: Tensor) -> bool:
     return True
 
 
+def smallest_alike(key: Hashable, like: Tensor, trial: Trial, needed: int, size: int) -> int:
+    """Return the smallest power of two that holds `needed` places and gives the bits of `size`."""
+    fewer = 1 << (needed - 1).bit_length()
+    while fewer < size and not is_alike(key, like, trial, fewer, size):
+        fewer *= 2
+    return min(fewer, size)
+
+
+def is_alike(key: Hashable, like: Tensor, trial: Trial, other: int, size: int) -> bool:
+    """Tell whether a CPU's kernel gives each of `other` places the bits that it gives of `size`."""
+
+    def both(draw: Draw) -> Tensor:
+        draws = cache(lambda nth, *shape: draw(*shape))
+        return torch.cat([trial(places, _numbered(draws)) for places in (other, size)])
+
+    mkldnn: Any = torch.backends.mkldnn
+    # The answer is that of the kernels which are in force, such as the rehearsal's.
+    precisions = mkldnn.matmul.fp32_precision, mkldnn.conv.fp32_precision
+    return like.is_cpu and is_even((key, other, size, overrides.count(), precisions), like, both)
+
+
+def _numbered(draws: Draw) -> Draw:
+    numbers = itertools.count()
+    return lambda *shape: draws(next(numbers), *shape)
+
+
 def in_groups(kernel: Kernel, key: Hashable, size: int, *batches: Tensor) -> list[Tensor]:
     """Run `kernel` on `size` samples at a time, or on one at a time if their places matter.
 
     `key` stands for all that the kernel is given beside the batches.
     """
 
-    def trial(draw: Draw) -> Tensor:
-        return _listed(kernel(*(copies(draw(*b.shape[1:]), size) for b in batches)))[0]
+    def trial(places: int, draw: Draw) -> Tensor:
+        return _listed(kernel(*(copies(draw(*b.shape[1:]), places) for b in batches)))[0]
 
-    if size > 1 and not is_even((key, size, *(b.shape[1:] for b in batches)), batches[0], trial):
+    key = key, *(b.shape[1:] for b in batches)
+    if size > 1 and not is_even((key, size), batches[0], partial(trial, size)):
         size = 1
     count = len(batches[0])
+    size = smallest_alike(key, batches[0], trial, count, size)
     results: list[Tensor] = []
     for start in range(0, count, size):
         parts = _listed(
@@ -109,7 +140,8 @@ def _listed(result: Any) -> list[Tensor]:
 
 def blocks(length: int) -> list[slice]:
     """Cut a sequence at places that do not depend on its length, so padding only adds blocks."""
-    bounds = [0, 16, 64, 128]
+    # A square of patches and a few more tokens ends just after a power of two.
+    bounds = [0, 16, 64, 128, 256, 272, 384, 512, 768, 1024, 1040, 1536]
     while bounds[-1] < length:
-        bounds.append(bounds[-1] + min(bounds[-1], 512))
-    return [slice(a, b) for a, b in pairwise(bounds) if a < length]
+        bounds.append(bounds[-1] + 512)
+    return [slice(a, b) for a, b in itertools.pairwise(bounds) if a < length]

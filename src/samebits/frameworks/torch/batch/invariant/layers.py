@@ -19,7 +19,7 @@ from samebits.frameworks.torch.kernels.overrides import Arguments, Op, call, out
 from samebits.frameworks.torch.kernels.tensors import widened
 
 _POSITIONS = 512  # in a call; with fewer, a convolution's time goes into reading its weights
-_MOST_SAMPLES = 16
+_MOST_SAMPLES = 8
 _ROWS = 128
 
 

@@ -39,7 +39,9 @@ def evenly(function: Callable[..., Any], *tensors: Tensor) -> Any:
         and first.is_contiguous()
         and _without_tails(first.numel()) == first.numel()
     ):
-        return tree_map_only(Tensor, lambda line: line.view(first.shape), function(first.view(-1)))
+        if isinstance(result := function(first.view(-1)), Tensor):
+            return result.view(first.shape)
+        return tree_map_only(Tensor, lambda line: line.view(first.shape), result)
     # A single number stays as it is, since it takes another part in choosing the result's type.
     is_spread = [
         t.dim() > 0 or (n == 0 and not any(o.dim() for o in tensors)) for n, t in enumerate(tensors)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import partial, reduce
 from itertools import pairwise
 from math import prod
@@ -17,6 +18,7 @@ from samebits.frameworks.torch.kernels.overrides import Arguments, Op, call
 from samebits.frameworks.torch.kernels.tensors import widened
 
 _ROWS = 128  # fewer spend too long packing the weights; more waste too much on a small batch
+_FEWEST_ROWS, _MOST_ROWS = 8, 512
 _SIDE, _GROUP = 32, 64  # a batched product's tiles, and how many make a call
 _MOST_TERMS = 1 << 22  # that the slow way holds at once
 _WEIGHT = "_samebits_is_weight"
@@ -69,13 +71,13 @@ def _matrix_product(a: Tensor, b: Tensor, arguments: Arguments) -> Tensor:
     only_if(a.is_floating_point() and arguments.out_dtype is None)
     dtype, has_weight = a.dtype, is_weight(b)
     a, b = groups.precise(a), groups.precise(b)
-    height, depth = groups.larger_off_cpu(_ROWS, a), a.shape[1]
-    width = b.shape[1] if has_weight else height
+    (count, depth), columns, height = a.shape, b.shape[1], groups.larger_off_cpu(_ROWS, a)
+    width = columns if has_weight else height
     alpha = 1 if arguments.alpha is None else arguments.alpha
     scales = {"beta": arguments.beta or 0, "alpha": alpha}
-    base = arguments.self.expand(len(a), b.shape[1]) if arguments.beta else None
+    base = arguments.self.expand(count, columns) if arguments.beta else None
 
-    def trial(draw: groups.Draw) -> Tensor:
+    def trial(height: int, draw: groups.Draw) -> Tensor:
         rows = groups.copies(draw(depth), height)
         if not has_weight:
             tile = groups.copies(draw(1).expand(width), height)
@@ -84,23 +86,40 @@ def _matrix_product(a: Tensor, b: Tensor, arguments: Arguments) -> Tensor:
         other = b if b.numel() > _MOST_TERMS else torch.empty_like(b).copy_(draw(*b.shape))
         return groups.copies(draw(width), height).addmm_(rows, other, **scales)
 
-    if not groups.is_even(
-        ("mm", depth, width, has_weight and b.stride(), *scales.values()), a, trial
-    ):
+    key = "mm", depth, width, has_weight and b.stride(), *scales.values()
+    if not groups.is_even(key, a, partial(trial, height)):
         return _scaled(_by_summing(a, b), arguments, dtype)
-    result = a.new_empty(len(a), b.shape[1], dtype=dtype)
-    for left in range(0, b.shape[1], width):
+
+    def tiles() -> Iterator[tuple[int, int]]:
+        """Yield first rows and heights. Another height saves time where it gives the same bits."""
+        has_many = has_weight and count >= _MOST_ROWS
+        top = 0
+        if has_many and groups.is_alike(key, a, trial, _MOST_ROWS, height):
+            top = count // _MOST_ROWS * _MOST_ROWS
+            yield from ((first, _MOST_ROWS) for first in range(0, top, _MOST_ROWS))
+        for first in range(top, count, height):
+            yield (
+                first,
+                groups.smallest_alike(key, a, trial, max(count - first, _FEWEST_ROWS), height),
+            )
+
+    result = a.new_empty(count, columns, dtype=dtype)
+    for left in range(0, columns, width):
         other = b if has_weight else groups.padded(b[:, left : left + width].T, (width, depth)).T
-        for top in range(0, len(a), height):
-            span = slice(top, top + height), slice(left, left + width)
-            target = result[span]
-            is_whole = has_weight and len(target) == height and dtype == a.dtype
-            tile = target if is_whole else a.new_zeros(height, width)
+        for top, rows in tiles():
+            span = slice(top, top + rows), slice(left, left + width)
+            is_only = (
+                has_weight and not top and count <= rows
+            )  # indexing costs as much as a small product
+            target, given = (result, a) if is_only else (result[span], a[span[0]])
+            is_whole = has_weight and top + rows <= count and dtype == a.dtype
+            tile = target if is_whole else a.new_zeros(rows, width)
+            real = tile if is_whole else tile[: target.shape[0], : target.shape[1]]
             if base is not None:
-                tile[: len(target), : target.shape[1]] = base[span]
-            tile.addmm_(groups.padded(a[span[0]], (height, depth)), other, **scales)
+                real.copy_(base if is_only else base[span])
+            tile.addmm_(groups.padded(given, (rows, depth)), other, **scales)
             if not is_whole:
-                target.copy_(tile[: len(target), : target.shape[1]])
+                target.copy_(real)
     return result
 
 
