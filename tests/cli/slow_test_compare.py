@@ -132,7 +132,7 @@ def test_neither_side_finds_the_files_of_the_other(compare, project):
 
 
 def block_with(text):
-    page = ROOT / "docs" / "rounding-or-a-bug.md"
+    page = ROOT / "docs" / "ci.md"
     (block,) = (t.content for t in tokens(page) if t.type == "fence" and text in t.content)
     return block
 
