@@ -28,7 +28,7 @@ WHEELS := .wheels
 VERSIONS := 2.9.1 2.14.1
 
 .PHONY: demo test test-sample test-all test-slow test-frameworks test-cuda-build \
-	test-arm test-versions gpu-wheels has-gpu test-gpu $(GPU_PARTS) lint bench rates
+	test-arm test-versions gpu-wheels has-gpu test-gpu $(GPU_PARTS) lint bench
 
 $(READY): pyproject.toml constraints.txt $(C_SOURCES)
 	$(PYTHON) -m venv .venv
@@ -155,7 +155,6 @@ lint: $(READY)
 bench: $(READY) $(OTHERS)/ready
 	$(BIN)/python benchmarks/overhead.py --device $(DEVICE)
 	$(OTHERS)/bin/python benchmarks/overhead.py tf-compiled tf-eager jax-compiled jax-eager
-	$(BIN)/python benchmarks/forecast_share.py
 	$(BIN)/python benchmarks/diff_speed.py
 	$(BIN)/python benchmarks/scale.py
 	$(BIN)/python benchmarks/start_up.py
@@ -167,7 +166,8 @@ bench: $(READY) $(OTHERS)/ready
 	$(BIN)/python benchmarks/kernel_speed.py --device $(DEVICE)
 	$(BIN)/python benchmarks/batch_speed.py --device $(DEVICE)
 	$(BIN)/python benchmarks/hardware_speed.py
-
-rates: $(READY)
-	$(BIN)/python benchmarks/rates.py --at-once 2
+	$(BIN)/python benchmarks/rates.py
+	$(BIN)/python benchmarks/rates.py clean --times 5 --at-once 2
+	$(BIN)/python benchmarks/rates.py racy --times 2 --at-once 2
 	$(BIN)/python benchmarks/patches.py
+	$(BIN)/python benchmarks/pairs.py

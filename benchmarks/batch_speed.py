@@ -10,11 +10,14 @@ from contextlib import nullcontext
 
 import torch
 from kernel_costs import peak_bytes
-from pretrained import IMAGE_MODEL, TEXT_MODELS, batch_for, load
+from pretrained import IMAGE_MODELS, TEXT_MODELS, batch_for, load
 
 import samebits
 
-CASES = [*((name, length) for name in TEXT_MODELS for length in (11, 128)), (IMAGE_MODEL, 224)]
+CASES = [
+    *((name, length) for name in TEXT_MODELS for length in (11, 128)),
+    *((name, 224) for name in IMAGE_MODELS),
+]
 SETTINGS = (32, 1), (32, 2), (1, 1), (1, 2)  # batch size and threads
 MODES = nullcontext, samebits.batch_invariant
 

@@ -1,4 +1,4 @@
-"""Seconds and peak memory of `samebits diff` on jobs of up to 256 ranks.
+"""Seconds and peak memory of `samebits diff` on jobs of up to 64 ranks.
 
 One machine cannot run so many, so a real job of two is widened by copying its rank 0.
 """
@@ -86,7 +86,7 @@ def main():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         equal, differing = (record(folder, 1000, factor) for factor in (1, 2))
-        for ranks in 16, 64, 256:
+        for ranks in 16, 64:
             a, b = jobs(folder, equal, differing, ranks)
             for other in a, b:
                 report, seconds, peak = diff(a, other)

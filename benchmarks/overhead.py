@@ -67,7 +67,7 @@ def measure(workload, device):
 
 parser = argparse.ArgumentParser()
 parser.add_argument("--device", default="cpu")
-parser.add_argument("--sets", type=int, default=5)
+parser.add_argument("--sets", type=int, default=3)
 parser.add_argument("workloads", nargs="*", default=list(STEPS)[:3])
 options = parser.parse_args()
 for workload in options.workloads:

@@ -1,12 +1,15 @@
-"""Rates of detection and false alarm on tests/cases."""
+"""Rates of detection and false alarm on tests/cases, and the runs and time that a check takes."""
 
 import argparse
 import multiprocessing
 import os
+import shutil
 import statistics
+import subprocess
 import sys
 import tempfile
-from collections import Counter
+import time
+from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -22,11 +25,27 @@ GROUPS = {
 }
 
 
+class Timed(Project):
+    """Times a plain run just before the check, so that the machine's noise falls on both."""
+
+    def check(self, *options, command):
+        with tempfile.TemporaryDirectory() as copy:
+            shutil.copytree(self.folder, copy, dirs_exist_ok=True)
+            began = time.perf_counter()
+            subprocess.run(command, cwd=copy, env=self.env, capture_output=True, check=True)
+            plain = time.perf_counter() - began
+        began = time.perf_counter()
+        report = super().check(*options, command=command)
+        self.ratio = (time.perf_counter() - began) / plain
+        return report
+
+
 def attempt(case):
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as home:
-        report, wrong = score(case, Project(Path(folder), home))
-    print(f"{case['script']:28}{report['runs_launched']:3} runs  {wrong or 'right'}", flush=True)
-    return case, report["runs_launched"], wrong
+        report, wrong = score(case, project := Timed(Path(folder), home))
+    runs, ratio = report["runs_launched"], project.ratio
+    print(f"{case['script']:28}{runs:3} runs{ratio:6.1f} plain  {wrong or 'right'}", flush=True)
+    return case, (runs, ratio), wrong
 
 
 def spin():
@@ -42,8 +61,15 @@ def summarise(results):
         print(f"faulty programs right up to the {stage}: {right} of {len(faulty)}")
     if alarms := [wrong is not None for case, _, wrong in results if not case["diverges"]]:
         print(f"false alarms: {sum(alarms)} of {len(alarms)}")
-    if runs := [runs for case, runs, _ in faulty if len(case["causes"]) == 1]:
-        print(f"runs for one cause: median {statistics.median(runs)}, {min(runs)} to {max(runs)}")
+    costs = defaultdict(list)
+    for case, cost, _ in results:
+        names = [cause["cause"] for cause in case["causes"]]
+        for group in ["one fault", *names] if len(names) == 1 else [f"{len(names)} faults"]:
+            costs[group].append(cost)
+    for group, found in costs.items():
+        runs, ratios = zip(*found, strict=True)
+        spread = f"median {statistics.median(runs)} runs, {min(runs)} to {max(runs)}"
+        print(f"{group:22}{len(runs):3}: {spread}; {statistics.median(ratios):.1f} plain runs")
 
 
 if __name__ == "__main__":

@@ -32,8 +32,10 @@ _COMPLETE = re.compile(r"(\w+=\S+ )?samebits (diff [a-z]|(check|fix|record|run) 
 
 
 def recipe(page):
-    lines = dict.fromkeys(commands(page))
-    return [line for line in lines if _COMPLETE.match(line) and "srun" not in line]
+    lines = dict.fromkeys(commands(page) if page.name != "tutorial.md" else ())  # it has a test
+    return [
+        line for line in lines if _COMPLETE.match(line) and "srun" not in line and "..." not in line
+    ]
 
 
 @pytest.mark.exhaustive

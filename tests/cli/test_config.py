@@ -65,9 +65,7 @@ def test_a_mistake_is_named_with_its_file(parsed, table, message):
 
 
 def test_a_check_follows_the_file_and_never_leaves_an_old_report(project):
-    project.write(
-        "import os\nprint('loss', os.urandom(8))\nopen('out.txt', 'w').write('1')"
-    )
+    project.write("import os\nprint('loss', os.urandom(8))\nopen('out.txt', 'w').write('1')")
     project.write('[tool.samebits]\nignore-output = "-"\njson = "report.json"', "pyproject.toml")
     for script, verdict in ("train.py", "identical"), ("absent.py", "inconclusive"):
         project.run("samebits", "check", script)

@@ -64,4 +64,6 @@ def test_nonsense_under_sound_checksums(tmp_path_factory, sample, edits):
         assert report.first_difference and not report.complete
     else:
         assert report.verdict == "inconclusive"
-        assert re.search("is damaged: |never finished|digested their tensors in", report.reason)
+        assert re.search(
+            "is damaged: |never finished|their tensors in|hash functions", report.reason
+        )

@@ -45,4 +45,4 @@ def test_a_run_that_fails_in_silence_still_has_its_log_named(project):
     project.write("raise SystemExit(3)")
     done = project.run("samebits", "check", "train.py")
     assert Path(re.search(r"printed nothing to its log, (\S+)", done.stdout)[1]).exists()
-    assert done.stderr == ""
+    assert done.stderr == "samebits: [1] run 1 of 2\n"

@@ -57,6 +57,8 @@ class Journal:
         self.remark("why", why)
         if pins := lists["pinned"]:
             self.remark("pinned", ", ".join(pins))
+        if steering.unpinned:
+            self.remark("but not at", listing(sorted(steering.unpinned, key=str)))
         if held := lists["held still"]:
             self.remark("held still", ", ".join(dict.fromkeys(held)))
         if steering.free:

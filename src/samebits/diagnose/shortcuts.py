@@ -116,8 +116,9 @@ def _bears_out(
     )
     if not (chancy or (needs_contrast and not against_luck)):
         return True
-    held, free = frozenset(Hold(*unit[:2]) for unit in chancy), experiment.steering.free | chancy
-    last = with_fix(planner, "ruling out luck", planner.steering._replace(held=held, free=free))
+    held = frozenset(Hold(*unit[:2]) for unit in chancy)
+    steering = experiment.steering._replace(held=held, free=chancy, variant=0)
+    last = with_fix(planner, "ruling out luck", steering)
     last = last._replace(limits=() if chancy else soon_after(case.difference))
     return not (yield from flaw_beside(planner, first, last, "two runs could agree by luck"))
 
@@ -133,5 +134,5 @@ def _unsettling(planner: Planner, conclusion: Conclusion) -> Steering:
         if hold.cause not in causes and planner.testable[hold.cause].repeats_when_free
     )
     pinned = (s for s in conclusion.suspects if s.unit.cause in causes and not s.group)
-    free = frozenset(s.unit for s in pinned if group_key(s) not in groups)
-    return planner.steering._replace(held=frozenset(held), free=free, variant=1)
+    unpinned = frozenset(s.unit for s in pinned if group_key(s) not in groups)
+    return planner.steering._replace(held=frozenset(held), unpinned=unpinned, variant=1)

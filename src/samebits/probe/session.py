@@ -136,7 +136,7 @@ class Session:
         if self.holds_here(cause, source, where):
             return True
         unit = Unit(cause, source, where.file, where.line)
-        return self.pinned_everywhere(cause) and unit not in self.steering.free
+        return self.pinned_everywhere(cause) and unit not in self.steering.unpinned
 
     def looks_at_lines(self, cause: str) -> bool:
         """Tell whether it can matter at which line the program meets this cause."""

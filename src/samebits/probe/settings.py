@@ -121,7 +121,8 @@ class Steering(NamedTuple):
     variant: int = 0  # which way to choose what the program leaves undefined
     vary: tuple[str, ...] = ()
     held: frozenset[Hold] = frozenset()
-    free: frozenset[Unit] = frozenset()  # exceptions to `held`, and to a pin that names no line
+    free: frozenset[Unit] = frozenset()  # exceptions to `held`
+    unpinned: frozenset[Unit] = frozenset()  # exceptions to a pin that names no line
     repeat: tuple[str, int] | None = None  # an operation to repeat, and its call's key
     zoom: Zoom | None = None
     batch_test: Literal["training", "inference"] | None = None  # on each model's first batch
