@@ -116,7 +116,9 @@ class Scripted:
             process.sight(cause, source, use.line, value, detail)
         if use.kind != "race":
             return process.data(use.enters_at or use.line + 1, (use.line, step, value))
-        is_after_parting = session.steering.repeats_once_parted and step == self._parted_at
+        is_after_parting = session.steering.repeats_once_parted and step == max(
+            self._parted_at or 999, use.step
+        )
         if is_after_parting or (step == use.step and session.steering.repeat):
             process.event(Repeat(process.site(source, "op", use.line), 20, 6, 1, 4, 1e-7, 1))
         given = process.data(2, (use.line, step))

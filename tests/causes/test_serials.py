@@ -1,7 +1,9 @@
 """Objects that hash by serial number, with the C library and without."""
 
 import gc
+import sys
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -56,3 +58,35 @@ def test_the_c_library_is_built():
     import ctypes
 
     assert ctypes.PyDLL(c.INSTALLED).speed_up
+
+
+def test_a_hash_that_builds_on_the_number_works_in_weak_containers(numbers):
+    class Node:
+        pass
+
+    class Salted(Node):
+        def __hash__(self):
+            return hash((super().__hash__(), 1))
+
+    assert (node := Salted()) in weakref.WeakSet([node])
+    assert hash(node) == hash((1, 1))
+
+
+def test_threads_that_hash_at_once_lose_no_object(numbers):
+    class Node:
+        pass
+
+    def fill(_):
+        found = set()
+        for _ in range(30_000):
+            found.add(Node()), hash(Node())
+        return found
+
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            sets = list(pool.map(fill, range(4)))
+    finally:
+        sys.setswitchinterval(interval)
+    assert all(node in found for found in sets for node in found)

@@ -70,3 +70,11 @@ def test_a_check_follows_the_file_and_never_leaves_an_old_report(project):
     for script, verdict in ("train.py", "identical"), ("absent.py", "inconclusive"):
         project.run("samebits", "check", script)
         assert json.loads((project.folder / "report.json").read_text())["verdict"] == verdict
+
+
+def test_fix_never_runs_the_last_checks_before_in_place_of_the_files(project):
+    project.write("print('loss', 0.5)")
+    project.run("samebits", "check", "--before", "echo old >> ran", "train.py")
+    project.write('[tool.samebits]\nbefore = "echo new >> ran"', "pyproject.toml")
+    project.run("samebits", "fix")
+    assert (project.folder / "ran").read_text().split() == ["old", "old", "new", "new"]

@@ -149,3 +149,13 @@ def test_a_fix_is_verified_on_more_runs_where_results_recur(tmp_path):
     script = Scripted(tmp_path, [Use("empty", 10)], luck={(n, 10): 1 for n in range(3, 40)})
     assert script.check().fix.verified
     assert len(verifying(script)) == MANY_RUNS
+
+
+def test_a_whole_run_is_measured_before_a_fix_is_said_to_do_less(tmp_path):
+    class NearlyAll(Budget):
+        def readings(self, tick):
+            return 4600
+
+    report = (script := NearlyAll(tmp_path, [Use("clock", 10)])).check()
+    assert "runs 4,600 times, where it ran 5,000 or more" in report.notes[-1]
+    assert [e.purpose for e in script.experiments].count("measuring a whole run") == 1

@@ -274,3 +274,23 @@ def test_a_pin_that_does_not_cure_costs_one_control_run(folder):
     report = Unpinnable(folder, [Use("empty", 10)]).check()
     assert (confirmed(report), report.runs_launched) == ({("uninitialized-memory", 10)}, 8)
     assert "still differ" in report.notes[-1]
+
+
+def test_a_race_after_the_second_run_has_ended_is_cured_and_the_report_says_so(folder):
+    report = long_training(folder, [Use("race", 10), Use("race", 20, step=100)]).check()
+    assert (confirmed(report), report.fix.verified) == ({("racy-kernel", 10)}, True)
+    assert "cures any other racy-kernel" in report.notes[0]
+
+
+def test_a_second_fault_that_only_operations_show_is_not_verified_away(folder):
+    class Comparing(Scripted):
+        """Its second generator reaches only `torch.equal`, which counts as no read."""
+
+        def _use(self, use, process, session, step):
+            value = super()._use(use, process, session, step)
+            if use.kind == "outside" and process._level == "ops" and step:
+                process._outcome("aten::equal", use.line, value, None, 0, True)
+            return value
+
+    report = Comparing(folder, [Use("generator", 10), Use("outside", 20, is_fault=False)]).check()
+    assert [finding.cause for finding in report.findings] == ["unseeded-rng", "unknown"]

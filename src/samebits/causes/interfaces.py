@@ -27,6 +27,7 @@ class Testable(ABC):
     is_made_up_when_free = False  # so a trial that frees it proves nothing by itself
     is_up_to_scheduler = False  # so that runs often agree by luck
     is_shared = False  # holding a source at one line changes what other lines must be told
+    is_sighted_in_plain_runs = True
     repeats_when_free = False  # from run to run, so that only holding it shows that it matters
     is_freed_by_pin = False  # its pin lets a held line do otherwise, and changes no other
     agrees_when_held = False  # often, by chance, with a run that leaves it alone

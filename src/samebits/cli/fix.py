@@ -72,7 +72,7 @@ def _from_last_check(given: checking.Arguments) -> tuple[checking.Arguments, Kep
     source_of = click.get_current_context().get_parameter_source
     chosen = {k: v for k, v in given.items() if v and source_of(k) is ParameterSource.COMMANDLINE}
     limits = {"seconds", "steps", "full"}
-    replaced = {"quick", *(limits if limits & chosen.keys() else ())}
+    replaced = {"quick", "before", *(limits if limits & chosen.keys() else ())}
     kept = {key: value for key, value in last.arguments.items() if key in given.keys() - replaced}
     arguments = json.loads(json.dumps(given | kept | chosen))
     output.warn(

@@ -58,6 +58,11 @@ class Comparison:
         return self.b.cut and self.b.steps < self.a.steps
 
     @property
+    def whole_runs(self) -> tuple[Trace, Trace]:
+        """Both runs, or the first twice if the second says nothing of how much work there is."""
+        return self.a, self.a if self.is_lopsided else self.b
+
+    @property
     def verdict(self) -> Verdict:
         """Whether the runs are identical or diverged, or that it cannot be told."""
         if self.reason is not None:

@@ -68,6 +68,16 @@ class KeptMatcher:
         return looks
 
 
+def has_any_that_need_operations(process: Process) -> bool:
+    """Tell whether a tensor counts only because the operations show that training made it."""
+    firsts = {
+        kept.site: kept
+        for kept in reversed(process.all(Kept))
+        if kept.has_changed and not kept.is_like_the_model
+    }
+    return any(_derives_from_a_gradient(process, kept) for kept in firsts.values())
+
+
 def _differing(
     one: Process, ours: list[Kept], other: Process, theirs: list[Kept]
 ) -> list[tuple[Kept, Kept]]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from typing import NamedTuple
 
-from samebits.compare import Comparison
 from samebits.report.words import at, count
 from samebits.trace.events import Readings
 from samebits.trace.reader import Trace
@@ -20,30 +19,23 @@ class Shortfall(NamedTuple):
     words: str
 
 
-def less_work(run: Trace, plain: Comparison) -> Shortfall | None:
-    """Say what a run did less of than both plain runs, or return None.
+def less_work(run: Trace, a: Trace, b: Trace) -> Shortfall | None:
+    """Say what a run did less of than two plain runs, or return None.
 
     A loop that a clock ends shows in how often its line reads the clock.
     """
-    a, steps = plain.a, steps_of(plain)
-    if run.steps < least(*steps) and not run.cut:
-        words = f"{count(run.steps, 'step')}, where it took {min(steps):,} or more"
-        return Shortfall(max(run.steps, 1) / max(steps), words)
     if run.cut and run.steps < a.steps:  # it was not allowed to do as much
         return None
-    ours, one = _readings(run), _readings(a)
-    for line, first in one.most_common(1):
+    if run.steps < least(a.steps, b.steps):
+        words = f"{count(run.steps, 'step')}, where it took {min(a.steps, b.steps):,} or more"
+        return Shortfall(max(run.steps, 1) / max(a.steps, b.steps), words)
+    ours, one, other = _readings(run), _readings(a), _readings(b)
+    for line, _ in one.most_common(1):
         # The other lines that read a clock run as often as this one decides.
-        second = first if plain.is_lopsided else _readings(plain.b)[line]
-        if 0 < ours[line] < least(first, second - plain.is_lopsided) and run.steps <= a.steps:
-            times = f"{ours[line]:,} times, where it ran {min(first, second):,} or more"
-            return Shortfall(ours[line] / max(first, second), f"{at(*line)} runs {times}")
+        if 0 < ours[line] < least(one[line], other[line]) and run.steps <= a.steps:
+            times = f"{ours[line]:,} times, where it ran {min(one[line], other[line]):,} or more"
+            return Shortfall(ours[line] / max(one[line], other[line]), f"{at(*line)} runs {times}")
     return None
-
-
-def steps_of(plain: Comparison) -> tuple[int, int]:
-    """Return the steps of both plain runs. One that was ended early may have taken fewer."""
-    return plain.a.steps, plain.a.steps - 1 if plain.is_lopsided else plain.b.steps
 
 
 def least(a: int, b: int) -> float:

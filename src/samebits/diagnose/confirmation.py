@@ -9,8 +9,9 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from samebits.causes.suspects import Case, suspect_of
-from samebits.diagnose.fix import recording_of_fix, verify
+from samebits.diagnose.fix import verify
 from samebits.diagnose.investigation import investigate
+from samebits.diagnose.levels import recording_of_fix
 from samebits.diagnose.planner import Plan, Planner
 from samebits.diagnose.search import Conclusion
 from samebits.diagnose.shortcuts import bears_out, guess, search_briefly

@@ -11,8 +11,7 @@ from samebits.causes.clock.inside import CAUSE as CLOCK
 from samebits.causes.unseeded_rng import CAUSE as UNSEEDED
 from samebits.compare.alignment import SiteKey
 from samebits.compare.losses import first_nan
-from samebits.compare.work import steps_of
-from samebits.diagnose.fix import recording_of_fix
+from samebits.diagnose.levels import recording_of_fix
 from samebits.diagnose.planner import MANY_RUNS, Planner
 from samebits.edits.faults import Fault, Use
 from samebits.edits.syntax.program import Facts
@@ -68,7 +67,7 @@ def evidence_of(planner: Planner, report: Report) -> Evidence:
         level,
         tuple(excused),
         planner.ignored,
-        steps_of(planner.first) if planner.first else (),
+        tuple(run.steps for run in planner.whole_runs),
         any(first_nan(run) is not None for run in runs),
     )
     inputs = tuple(planner.inputs.files.items())

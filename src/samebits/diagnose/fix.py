@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from math import inf
 
 from samebits.causes.clock import inside as clock
 from samebits.compare import Comparison
-from samebits.compare.alignment import SiteKey, site_key
 from samebits.compare.work import Shortfall, less_work
 from samebits.diagnose.ignoring import why_hidden
+from samebits.diagnose.levels import recording_of_fix
 from samebits.diagnose.planner import Plan, Planner, Proposal
 from samebits.probe.settings import Steering
 from samebits.remedies.modes import as_options, as_python
@@ -20,7 +19,7 @@ from samebits.report.model import Report
 from samebits.report.phrases import is_in_notebook
 from samebits.report.words import at
 from samebits.run.experiment import Experiment, RunError
-from samebits.trace.events import KEPT, SAVE, BatchTest, Level
+from samebits.trace.events import BatchTest
 from samebits.trace.reader import Trace
 
 _SLOWER_CLOCKS = 2  # that are tried
@@ -38,7 +37,7 @@ def verify(
     planner.expect_luck(against_luck)
     try:
         first = planner.fixed_run = earlier or (yield from _first_run(planner))
-        if less := _less_work(planner, first):
+        if less := (yield from _less_work(planner, first)):
             return f"with it, the program does less work: {less.words}"
         for number in range(2, planner.proposal.runs + 1):
             if flaw := (yield from flaw_beside(planner, first, *verifying(planner, number))):
@@ -77,7 +76,7 @@ def verifying(planner: Planner, number: int) -> tuple[Experiment, str]:
 def _first_run(planner: Planner) -> Plan[Trace]:
     run = yield from planner.carry_out(*verifying(planner, 1))
     for _ in range(_SLOWER_CLOCKS):
-        if not (less := _less_work(planner, run)):
+        if not (less := (yield from _less_work(planner, run))):
             break
         planner.journal.conclude(f"it does less work: {less.words}")
         modes = planner.proposal.modes
@@ -115,46 +114,14 @@ def add_fix(report: Report, planner: Planner, flaw: str | None) -> None:
     report.notes += [f"the fix is not verified: {flaw}"] if flaw else []
 
 
-def _less_work(planner: Planner, run: Trace) -> Shortfall | None:
+def _less_work(planner: Planner, run: Trace) -> Plan[Shortfall | None]:
     """Under any other pin, the amount of work is the program's own choice, as in early stopping."""
     has_clock = any(pin.cause == clock.CAUSE for pin in planner.proposal.modes.pins)
-    return less_work(run, planner.first) if planner.first and has_clock else None
-
-
-def recording_of_fix(planner: Planner) -> tuple[Level, list[SiteKey]]:
-    """Choose the level for runs that try a fix, and the reads in which they may differ."""
-    harmless = _harmless_reads(planner.first)
-    # Only operations show that a value is not learned, or that a saved one is merely cached.
-    excused = [key for key, learned in harmless.items() if learned == {False} or key[0] == SAVE]
-    return _level(planner, harmless), excused
-
-
-def _level(planner: Planner, harmless: dict[SiteKey, set[bool]]) -> Level:
-    """No dispatch mode, as in the user's own runs, unless the comparison needs operations."""
-    # Only they tell what to ignore, or a timer from a result where one line hands out both.
-    if planner.options.ignore or {True, False} in harmless.values():
-        return "ops"
-    # Nor does the steps level see `torch.equal`, which may be a program's only outcome.
-    first = planner.first
-    if first and not any(o.steps or o.reads for p in first.a.processes for o in p.outcomes):
-        return "ops"
-    # Nor every tensor that the program keeps.
-    if first and first.difference and first.difference.outcome_site.op == KEPT:
-        return "ops"
-    return "steps"
-
-
-def _harmless_reads(first: Comparison | None) -> dict[SiteKey, set[bool]]:
-    """For each line that made a harmless difference, whether its values were learned."""
-    found: dict[SiteKey, set[bool]] = {}
-    if first is None or not (first.harmless or first.is_lopsided):
-        return found
-    compared = first.b.steps if first.is_lopsided else inf
-    for process in first.a.processes + first.b.processes:
-        keys = [site_key(site) for site in process.sites]
-        # Where the second run ended early, nothing is known of the first one's later timers.
-        unknown = {o.site for o in process.outcomes if o.steps >= compared and not o.learned}
-        for outcome in process.outcomes:
-            if outcome.site in unknown or keys[outcome.site] in first.harmless:
-                found.setdefault(keys[outcome.site], set()).add(outcome.learned)
-    return found
+    if not (has_clock and planner.whole_runs):
+        return None
+    a, b = planner.whole_runs
+    if a is b and less_work(run, a, b):
+        why = "the fix does less work than the first run, and the second one was ended early"
+        b = yield from planner.run("measuring a whole run", why, planner.steering)
+        planner.whole_runs = a, b
+    return less_work(run, a, b)

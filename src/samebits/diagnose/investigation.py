@@ -30,7 +30,7 @@ def investigate(
             steering = case.steering._replace(held=frozenset(queue.held | batch))
             why = "this is the baseline, with which each trial is compared"
             baseline = yield from planner.run("holding every suspect still", why, steering, until)
-            if less_work(baseline, case.comparison) and queue.put_off_distorting(batch):
+            if less_work(baseline, *case.comparison.whole_runs) and queue.put_off_distorting(batch):
                 planner.journal.conclude("it did less work than the plain runs")
                 continue
             search = Search(planner, case, steering, baseline, until)

@@ -124,6 +124,7 @@ def _diagnose(planner: Planner, comparison: Comparison) -> Plan[Report]:
         return Report()
     report = report_of(comparison, planner.ignored.lines)
     planner.first = planner.deciding = comparison
+    planner.whole_runs = planner.whole_runs or comparison.whole_runs
     if comparison.verdict == "identical":
         doubts = (cause.doubt(comparison.a) for cause in planner.causes_that_are(Intermittent))
         report.notes += filter(None, doubts)

@@ -75,6 +75,7 @@ class Planner:
         self.ignored = Ignored(options.ignore)  # held in every run
         self.proposal = Proposal(steering=self.steering)  # grows as the check finds more
         self.first: Comparison | None = None  # of the first run with the last of the plain ones
+        self.whole_runs: tuple[Trace, ...] = ()  # two plain ones, for the amount of work
         self.deciding: Comparison | None = None  # the one that the report describes
         self.fixed_run: Trace | None = None  # the first of those that last verified a fix
         self.so_far: Report | None = None  # what can be reported if the check is interrupted

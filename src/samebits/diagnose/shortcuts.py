@@ -11,6 +11,7 @@ from samebits.causes.suspects import Case, Suspect, sighted
 from samebits.diagnose.fix import flaw_beside, verify, verifying, with_fix
 from samebits.diagnose.investigation import gentle_holds, investigate
 from samebits.diagnose.journal import listing
+from samebits.diagnose.levels import needs_operations
 from samebits.diagnose.planner import Plan, Planner, soon_after
 from samebits.diagnose.ranking import group_key, ranked
 from samebits.diagnose.search import Conclusion, freeing, held_suspects, is_new
@@ -114,13 +115,26 @@ def _bears_out(
         if explainer.agrees_when_held
         for suspect in sighted(cause, first)
     )
-    if not (chancy or (needs_contrast and not against_luck)):
+    conclusion.notes += _unsearched(planner, case, conclusion)
+    has_more = needs_operations(first)
+    if not (chancy or has_more or (needs_contrast and not against_luck)):
         return True
     held = frozenset(Hold(*unit[:2]) for unit in chancy)
     steering = experiment.steering._replace(held=held, free=chancy, variant=0)
     last = with_fix(planner, "ruling out luck", steering)
-    last = last._replace(limits=() if chancy else soon_after(case.difference))
+    last = last._replace(level="ops") if has_more else last
+    last = last if chancy or has_more else last._replace(limits=soon_after(case.difference))
     return not (yield from flaw_beside(planner, first, last, "two runs could agree by luck"))
+
+
+def _unsearched(planner: Planner, case: Case, conclusion: Conclusion) -> list[str]:
+    """Name the causes whose pins would cure a later fault too, which no run has looked for."""
+    is_short = conclusion.search is not None or case.comparison.is_lopsided
+    return [
+        f"the fix also cures any other {cause} that matters only later; none was looked for"
+        for cause in dict.fromkeys(suspect.unit.cause for suspect in conclusion.guilty)
+        if is_short and not planner.testable[cause].is_sighted_in_plain_runs
+    ]
 
 
 def _unsettling(planner: Planner, conclusion: Conclusion) -> Steering:

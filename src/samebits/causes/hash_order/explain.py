@@ -35,6 +35,7 @@ class HashOrder(Testable, SetAtLaunch):
     cause = CAUSE
     usual_signs = ("choice",)
     repeats_when_free = agrees_when_held = True  # a small set has few orders
+    is_sighted_in_plain_runs = False
     is_freed_by_pin = True  # since the held seed is the pin's
 
     def launch(self, modes: Modes, steering: Steering) -> Launch:

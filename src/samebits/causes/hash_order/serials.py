@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import sys
 import weakref
+from _thread import allocate_lock
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, cached_property, lru_cache
@@ -31,8 +32,10 @@ class Serials:
         self._patches = patches
         self._next = count(1)
         self._links: list[weakref.ref[Any]] = []  # to the objects that have a number
-        self._prune_at = _FEW
+        self._others: dict[int, tuple[int, weakref.ref[Any]]] = {}  # by address
+        self._prune_at, self._pruning = _FEW, allocate_lock()
         self._hashes: dict[object, Function] = {}  # and what each of them numbers
+        patches.after_fork(lambda: setattr(self, "_pruning", allocate_lock()))
         patches.wrap(builtins, "__build_class__", self._build_class)
         patches.on_import("concurrent.futures", lambda futures: self.number(futures.Future))
 
@@ -44,10 +47,12 @@ class Serials:
         serial_of = self._serials()
 
         def __hash__(instance: Any) -> int:
-            kind: type = type(instance)
-            if kind is not cls and (by_value := _later_hash(kind, cls)):
+            if (kind := type(instance)) is cls:
+                return serial_of(instance)
+            if by_value := _later_hash(kind, cls):  # type: ignore[arg-type]
                 return by_value(instance)  # type: ignore[no-any-return]
-            return serial_of(instance)
+            is_ours = kind.__hash__ in self._hashes
+            return serial_of(instance) if is_ours else self._apart(instance)
 
         method = _HiddenMethod(__hash__) if is_users else __hash__
         self._hashes[method] = lambda instance: instance
@@ -58,11 +63,11 @@ class Serials:
 
         That method must give the address of the instance's `subject`, or raise.
         """
-        original, serial_of = cls.__hash__, self._serials()
+        original = cls.__hash__
 
         def __hash__(instance: Any) -> int:
             address, target = original(instance), subject(instance)  # type: ignore[call-arg]
-            return serial_of(target) if type(target).__weakrefoffset__ else address
+            return self._apart(target) if type(target).__weakrefoffset__ else address
 
         self._hashes[__hash__] = subject
         self._patches.set(cls, "__hash__", __hash__)
@@ -72,41 +77,67 @@ class Serials:
         subject = self._hashes.get(type(instance).__hash__)
         if subject is None or not type(target := subject(instance)).__weakrefoffset__:
             return False
-        return hash(instance) == _cached_hashes()[id(weakref.ref(target)) // _WORD]
+        cached = (
+            _cached_hashes()[id(link := weakref.ref(target)) // _WORD] if hash(instance) else -1
+        )
+        return id(link()) in self._others or hash(instance) == cached
 
     @contextmanager
     def unwatched(self, *instances: object) -> Iterator[None]:
         """Drop our weak references for a moment."""
-        serials, cached = list(map(self._serials(), instances)), _cached_hashes()
-        addresses = set(map(id, instances))
-        self._links[:] = [link for link in self._links if id(link()) not in addresses]
+        cached, addresses = _cached_hashes(), set(map(id, instances))
+        links = [weakref.ref(instance) for instance in instances]
+        serials = [cached[id(link) // _WORD] for link in links]
+        others = [self._others.pop(id(instance), (0,))[0] for instance in instances]
+        del links
+        with self._pruning:
+            self._keep(lambda link: id(link()) not in addresses)
         try:
             yield
         finally:
-            for instance, serial in zip(instances, serials, strict=True):
+            for instance, serial, other in zip(instances, serials, others, strict=True):
                 self._links.append(link := weakref.ref(instance))
                 cached[id(link) // _WORD] = serial
+                if other:
+                    self._apart(instance, other)
+
+    def _apart(self, instance: object, serial: int = 0) -> int:
+        """Number an object whose own hash is something else, which its weak reference must keep."""
+        address, others = id(instance), self._others
+        if (entry := others.get(address)) is None:
+            link = weakref.ref(instance, lambda _: others.pop(address, None))
+            entry = others.setdefault(address, (serial or next(self._next), link))
+        return entry[0]
 
     def _serials(self) -> Callable[[object], int]:
         cached, links, numbers, link_to = _cached_hashes(), self._links, self._next, weakref.ref
 
         def serial_of(instance: object) -> int:
             at = id(link := link_to(instance)) // _WORD
-            if (serial := cached[at]) == -1:
-                serial = cached[at] = next(numbers)
-                links.append(link)
+            if cached[at] == -1:
+                serial = next(numbers)
+                if cached[at] == -1:  # no other thread has come in between
+                    cached[at] = serial
+                    links.append(link)
                 if serial > self._prune_at:
                     self._prune()
-            return serial
+            return cached[at]
 
         return serial_of
 
     def _prune(self) -> int:
         """Forget the objects that are gone, and return the number at which to do so again."""
-        count = len(self._links)  # another thread may be adding more
-        self._links[:count] = alive = [link for link in self._links[:count] if link() is not None]
-        self._prune_at += _FEW + 7 * len(alive)
+        if self._pruning.acquire(blocking=False):
+            try:
+                self._keep(lambda link: link() is not None)
+                self._prune_at += _FEW + 7 * len(self._links)
+            finally:
+                self._pruning.release()
         return self._prune_at
+
+    def _keep(self, is_wanted: Callable[[weakref.ref[Any]], bool]) -> None:
+        count = len(self._links)  # another thread may be adding more
+        self._links[:count] = list(filter(is_wanted, self._links[:count]))
 
     @cached_property
     def _speed_up(self) -> Callable[[type], object]:

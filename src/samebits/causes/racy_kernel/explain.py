@@ -31,6 +31,7 @@ class RacyKernel(Testable, Measured, Evident, LastResort, Refused):
     """Suspects the operations that varied when repeated. Its sources are their names."""
 
     cause = CAUSE
+    is_sighted_in_plain_runs = False
 
     def __init__(self) -> None:
         self._races: dict[Unit, Repeat] = {}

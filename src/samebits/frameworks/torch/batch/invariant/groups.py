@@ -21,6 +21,7 @@ Kernel = Callable[..., Any]  # from groups to a tensor or a tuple of them, all w
 _ALIGNMENT = 64  # bytes; some libraries choose their kernel by it
 _MOST_REMEMBERED = 4096
 _VALUES_COMPARED = 64
+_MOST_DRAWN = 1 << 22
 _address = torch._C.TensorBase.data_ptr
 _even: dict[Hashable, bool] = {}
 
@@ -48,6 +49,14 @@ def precise(tensor: Tensor) -> Tensor:
 def copies(sample: Tensor, count: int) -> Tensor:
     """Stack copies of a sample into a contiguous, aligned batch."""
     return padded(sample.expand(count, *sample.shape), (count, *sample.shape))
+
+
+def drawn_like(weight: Tensor, draw: Draw) -> Tensor:
+    """Return weights for a trial. The real ones may be zeros or an identity, and tell nothing."""
+    corner = weight[(slice(8),) * weight.dim()]
+    if weight.numel() > _MOST_DRAWN and torch._C.TensorBase.item(corner.all()):
+        return weight
+    return torch.empty_like(weight).copy_(draw(*weight.shape))
 
 
 def is_even(key: Hashable, like: Tensor, trial: Callable[[Draw], Tensor]) -> bool:
@@ -107,14 +116,18 @@ def _numbered(draws: Draw) -> Draw:
     return lambda *shape: draws(next(numbers), *shape)
 
 
-def in_groups(kernel: Kernel, key: Hashable, size: int, *batches: Tensor) -> list[Tensor]:
+def in_groups(
+    kernel: Kernel, key: Hashable, size: int, *batches: Tensor, weight: Tensor | None = None
+) -> list[Tensor]:
     """Run `kernel` on `size` samples at a time, or on one at a time if their places matter.
 
-    `key` stands for all that the kernel is given beside the batches.
+    `key` stands for all that the kernel is given beside the batches. If that includes a `weight`,
+    the kernel must take another as a keyword.
     """
 
     def trial(places: int, draw: Draw) -> Tensor:
-        return _listed(kernel(*(copies(draw(*b.shape[1:]), places) for b in batches)))[0]
+        given = {} if weight is None else {"weight": drawn_like(weight, draw)}
+        return _listed(kernel(*(copies(draw(*b.shape[1:]), places) for b in batches), **given))[0]
 
     key = key, *(b.shape[1:] for b in batches)
     if size > 1 and not is_even((key, size), batches[0], partial(trial, size)):

@@ -64,10 +64,11 @@ def _by_sample(op: Op, arguments: Arguments) -> Tensor:
     batches = [arguments[name] for name in names]
     only_if(not outs_of(op) and batches[0].dim() > 2 and len({len(b) for b in batches}) == 1)
 
-    def kernel(*groups: Tensor) -> Tensor:
-        return call(op, arguments.but(**dict(zip(names, groups, strict=True))))
+    def kernel(*groups: Tensor, **weight: Tensor) -> Tensor:
+        return call(op, arguments.but(**dict(zip(names, groups, strict=True)), **weight))
 
-    (result,) = in_groups(kernel, _key(op, arguments, *names), _group_size(batches[0]), *batches)
+    key, size = _key(op, arguments, *names), _group_size(batches[0])
+    (result,) = in_groups(kernel, key, size, *batches, weight=arguments.weight)
     given = () if "grid" in arguments else (batches[0], arguments.weight)
     return _laid_out(result.to(dtype), *given)
 
@@ -77,21 +78,22 @@ def _by_row(op: Op, arguments: Arguments) -> tuple[Tensor, ...]:
     given, shape = arguments.input, arguments.normalized_shape
     only_if(not outs_of(op) and list(given.shape[-len(shape) :]) == list(shape))
     results = in_groups(
-        lambda rows: call(op, arguments.but(input=rows)),
+        lambda rows, **weight: call(op, arguments.but(input=rows, **weight)),
         _key(op, arguments, "input"),
         larger_off_cpu(_ROWS, given),
         given.reshape(-1, *shape),
+        weight=arguments.weight,
     )
     return tuple(result.view(*given.shape[: -len(shape)], *result.shape[1:]) for result in results)
 
 
 @form_of("native_group_norm")
 def _group_norm(op: Op, arguments: Arguments) -> tuple[Tensor, ...]:
-    def kernel(group: Tensor) -> Any:
-        return call(op, arguments.but(input=group, N=len(group)))
+    def kernel(group: Tensor, **weight: Tensor) -> Any:
+        return call(op, arguments.but(input=group, N=len(group), **weight))
 
-    given = arguments.input
-    result, *saved = in_groups(kernel, _key(op, arguments, "input", "N"), _group_size(given), given)
+    given, key = arguments.input, _key(op, arguments, "input", "N")
+    result, *saved = in_groups(kernel, key, _group_size(given), given, weight=arguments.weight)
     return _laid_out(result, given), *saved
 
 

@@ -82,8 +82,7 @@ def _matrix_product(a: Tensor, b: Tensor, arguments: Arguments) -> Tensor:
         if not has_weight:
             tile = groups.copies(draw(1).expand(width), height)
             return tile.addmm_(rows, groups.copies(draw(depth), width).T, **scales).flatten()
-        # Small weights may be zeros or an identity, which would tell nothing.
-        other = b if b.numel() > _MOST_TERMS else torch.empty_like(b).copy_(draw(*b.shape))
+        other = groups.drawn_like(b, draw)
         return groups.copies(draw(width), height).addmm_(rows, other, **scales)
 
     key = "mm", depth, width, has_weight and b.stride(), *scales.values()
