@@ -6,18 +6,18 @@ import re
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from samebits.frameworks.arrays.content import Host
+from samebits.frameworks.sketches import BaseSketches
 from samebits.probe.recorder import Recorder
 from samebits.probe.session import Session
 from samebits.probe.sites import Where
-from samebits.probe.sizes import UNSIZED, Sizes
 from samebits.trace import sketch
-from samebits.trace.events import LOSS, PASSES, SAVE, Note, Phase, Sketch, SketchKind
+from samebits.trace.events import LOSS, PASSES, Phase, Sketch, SketchKind
 from samebits.trace.sketch import EMPTY, HALVES, Summary
 
 _SPACINGS = HALVES | {"float32": 2.0**-23, "float64": 2.0**-52}
@@ -41,8 +41,8 @@ class Named(NamedTuple):
     passes: int = 1  # of a gradient, how many were added up
 
 
-class Sketches:
-    """Writes the sketches of the steps that are due. A failure ends them, and nothing else."""
+class Sketches(BaseSketches):
+    """The sketches of a framework whose arrays are read through NumPy."""
 
     def __init__(
         self,
@@ -50,22 +50,17 @@ class Sketches:
         on_host: Callable[[Any], Host],
         row_of: Callable[[Any], int | None],
     ) -> None:
-        self._session, self._on_host, self._row_of = session, on_host, row_of
+        super().__init__(session)
+        self._on_host, self._row_of = on_host, row_of
         self._met: set[tuple[str, tuple[int, ...]]] = set()
-        self._first_read_in: dict[int, int] = {}  # the step, by site
         self._unsketched: dict[str, tuple[weakref.ref[Any], Named, Where]] = {}  # stepped since
         self._half = 0.0  # the spacing of the half precision that the program uses, if any
-        self._has_ended = self._is_closing = False
+        self._is_closing = False
 
     @property
     def is_on(self) -> bool:
         """Whether any step gets sketches."""
         return self._active() is not None
-
-    def is_due(self, ahead: int = 0) -> bool:
-        """Tell whether the current step gets sketches, or the one so many steps later."""
-        active = self._active()
-        return bool(active and active[1].is_due(active[0].mark.steps + ahead))
 
     def computes_in(self, dtypes: Iterable[str]) -> None:
         """Note the half precisions among the dtypes that a function uses inside."""
@@ -127,36 +122,19 @@ class Sketches:
             active[1].flush()
 
     def read(self, op: str, site: int, arrays: Sequence[Any]) -> None:
-        """Sketch what a line reads out. Its first step always counts: it may be the last."""
+        """Sketch what a line reads out."""
         # In which step another thread reads is up to the scheduler.
-        if not (active := self._active()) or not active[0].on_main_thread():
+        if not (
+            (active := self._active()) and active[0].on_main_thread() and self._is_read_due(site)
+        ):
             return
-        (recorder, sizes), step = active, active[0].mark.steps
-        if self._first_read_in.setdefault(site, step) != step and not sizes.is_due(step):
-            return
-        self._close_with(recorder)
+        self._close_with(active[0])
         with self.looking():
             for values in filter(_is_numeric, map(self._on_host, arrays)):
                 eps = eps_of(values.dtype)
-                if op == SAVE and not eps:  # a generator's state, or a count
-                    continue
                 # Eager operations get noise only on the way to a gradient.
                 eps = max(eps, self._half) if eps and not self._met else eps
-                rows = [recorder.rows - 1] * (self._session.recording.level == "ops")
-                shape = () if op == SAVE else (min(values.size, 2),)  # a number, or several
-                key = Sketch("read", str(site), step, site, shape, eps, rows=rows)
-                # A checkpoint's tensors may come in another order.
-                sizes.add(key, _of_whole(values, 0 if op == SAVE else sizes.so_far(key)))
-
-    def miss(self, why: str) -> None:
-        """Note that something has no sketch, which keeps a gap from being called rounding."""
-        if active := self._active():
-            active[0].once(Note(f"{UNSIZED}: {why}"))
-
-    def end(self, why: str) -> None:
-        """Sketch nothing further, and note why."""
-        self.miss(why)
-        self._has_ended = True
+                self._add_read(op, site, eps, values.size, partial(_of_whole, values))
 
     @contextmanager
     def looking(self) -> Iterator[None]:
@@ -214,12 +192,6 @@ class Sketches:
                 if array is not None and not getattr(array, "is_deleted", bool)():
                     self._stepped("parameter", each._replace(array=array), where)
         return []
-
-    def _active(self) -> tuple[Recorder, Sizes] | None:
-        recorder = self._session.recorder
-        if not (recorder and recorder.sizes and recorder.active and recorder.role.role == "main"):
-            return None
-        return None if self._has_ended else (recorder, recorder.sizes)
 
 
 def dotted(*parts: str) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TypeVar
 
+from samebits.frameworks.torch.kernels.catalogue import entering
 from samebits.probe.patches import Function
 
 F = TypeVar("F", bound=Function)
@@ -21,12 +22,7 @@ COMPOSITES: dict[str, Function] = {}
 
 def replaces(*families: str, table: dict[str, Function] = KERNELS) -> Callable[[F], F]:
     """Register the decorated function for these operations."""
-
-    def register(function: F) -> F:
-        table.update(dict.fromkeys(families, function))
-        return function
-
-    return register
+    return entering(table, families)
 
 
 def _names(text: str) -> frozenset[str]:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, TypeVar
 
 from samebits.probe.patches import Function
 
@@ -29,12 +29,19 @@ def replaces(*families: str, keys: tuple[str, ...] = ("CUDA",)) -> Callable[[F],
 
     A kernel gets the schema's arguments in order, `out=` aside, and returns new tensors.
     """
+    return entering(REPLACEMENTS, families, lambda kernel: Replacement(kernel, keys))
 
-    def register(kernel: F) -> F:
-        REPLACEMENTS.update(dict.fromkeys(families, Replacement(kernel, keys)))
-        return kernel
 
-    return register
+def entering(
+    table: dict[str, Any], families: Iterable[str], entry: Function = lambda function: function
+) -> Callable[[F], F]:
+    """Return a decorator that enters a function in a table, under each of these operations."""
+
+    def enter(function: F) -> F:
+        table.update(dict.fromkeys(families, entry(function)))
+        return function
+
+    return enter
 
 
 def only_if(condition: object) -> None:

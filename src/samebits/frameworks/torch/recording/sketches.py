@@ -7,6 +7,7 @@ import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -14,6 +15,7 @@ import torch
 from torch import Tensor
 from torch.nn import Module
 
+from samebits.frameworks.sketches import BaseSketches
 from samebits.frameworks.torch import digest, sketch
 from samebits.frameworks.torch.module_calls import ModuleCalls
 from samebits.frameworks.torch.recording.call import Call
@@ -26,8 +28,8 @@ from samebits.probe import sites
 from samebits.probe.patches import Function
 from samebits.probe.recorder import Recorder
 from samebits.probe.session import Session
-from samebits.probe.sizes import UNSIZED, Sizes
-from samebits.trace.events import SAVE, Note, Phase, Sketch, SketchKind
+from samebits.probe.sizes import Sizes
+from samebits.trace.events import Phase, Sketch, SketchKind
 
 # In one step, of each. Two runs compare only as far as they keep to the same limits.
 _INNER_CALLS, _OUTER_CALLS, _OPERATIONS = 64, 1024, 50_000
@@ -35,26 +37,21 @@ _RESULTS = 4  # of one call
 _KERNEL_CHOICES = "foreach", "fused", "capturable", "differentiable"
 
 
-class Sketches:
-    """Writes the sketches of the steps that are due. A failure ends them, and nothing else."""
+class Sketches(BaseSketches):
+    """The sketches of PyTorch's tensors."""
 
     def __init__(
         self, session: Session, context: Context, provenance: Provenance, calls: ModuleCalls
     ) -> None:
-        self._session, self._context, self._provenance = session, context, provenance
+        super().__init__(session)
+        self._context, self._provenance = context, provenance
         self._calls, self._names, self._thread = calls, Names(), threading.local()
         self._follows_memory = session.recording.level == "ops"
         self._known: dict[int, tuple[str, weakref.ref[Tensor]]] = {}  # parameters, by id
         self._unnamed = 0
-        self._first_read_in: dict[int, int] = {}  # the step, by site
         self._stepped: dict[str, list[weakref.ref[Tensor]]] = {}  # since their last sketch
-        self._has_failed = False
         self.before_model: Callable[[], object] = lambda: None
         calls.watch(self._call, session.recording.sizing is not None)
-
-    def is_due(self) -> bool:
-        """Tell whether the current step gets sketches."""
-        return self._due() is not None
 
     def gradients(
         self,
@@ -99,22 +96,12 @@ class Sketches:
                 self._put("kept", name, active[0].mark.steps - 1, tensor)
 
     def read(self, op: str, site: int, values: Sequence[Tensor]) -> None:
-        """Sketch what a line reads out. Its first step always counts: it may be the last."""
-        if not (active := self._active()):
-            return
-        (recorder, sizes), step = active, active[0].mark.steps
-        if self._first_read_in.setdefault(site, step) != step and not sizes.is_due(step):
-            return
-        with self._looking():
-            for tensor in filter(sketch.is_readable, values):
-                eps = sketch.eps_of(tensor)
-                if op == SAVE and not eps:  # a generator's state, or a count
-                    continue
-                rows = [recorder.rows - 1] * self._follows_memory
-                shape = () if op == SAVE else (min(tensor.numel(), 2),)  # a number, or several
-                key = Sketch("read", str(site), step, site, shape, eps, rows=rows)
-                # A checkpoint's tensors may come in another order.
-                sizes.add(key, sketch.of_whole(tensor, 0 if op == SAVE else sizes.so_far(key)))
+        """Sketch what a line reads out."""
+        if self._is_read_due(site):
+            with self._looking():
+                for tensor in filter(sketch.is_readable, values):
+                    form = sketch.eps_of(tensor), tensor.numel()
+                    self._add_read(op, site, *form, partial(sketch.of_whole, tensor))
 
     def operation(self, call: Call, tensor: Tensor, row: int) -> None:
         """Sketch an operation's result, whose row has just been written."""
@@ -231,12 +218,7 @@ class Sketches:
         return [last[0]] if last else []
 
     def _active(self) -> tuple[Recorder, Sizes] | None:
-        recorder = self._session.recorder
-        if not (recorder and recorder.sizes and recorder.active and recorder.role.role == "main"):
-            return None
-        return (
-            None if self._has_failed or self._context.is_capturing else (recorder, recorder.sizes)
-        )
+        return None if self._context.is_capturing else super()._active()
 
     def _due(self) -> tuple[Recorder, Sizes] | None:
         active = self._active()
@@ -248,9 +230,7 @@ class Sketches:
             with unobserved(), torch._C._DisableAutocast():
                 yield
         except Exception as error:
-            self._has_failed = True
-            if recorder := self._session.recorder:
-                recorder.once(Note(f"{UNSIZED}: {error!r}"))
+            self.end(repr(error))
 
 
 def _settings_of(group: Mapping[str, Any]) -> dict[str, float]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from samebits.frameworks.torch.kernels.catalogue import entering
 from samebits.frameworks.torch.kernels.overrides import Arguments, Op
 
 Form = Callable[[Op, Arguments], Any]  # returns new tensors, or raises DeclinedError
@@ -16,12 +17,7 @@ COMPOSITES: dict[str, Form] = {}  # taken above autograd, before PyTorch decompo
 
 def form_of(*families: str, table: dict[str, Form] = KERNELS) -> Callable[[F], F]:
     """Register the decorated function as the invariant form of these operations."""
-
-    def register(form: F) -> F:
-        table.update(dict.fromkeys(families, form))
-        return form
-
-    return register
+    return entering(table, families)
 
 
 # Each element is a copy, a choice or one correctly rounded operation, so no kernel can disagree.
