@@ -1,10 +1,12 @@
 """Options in `[tool.samebits]` of pyproject.toml."""
 
 import json
+import sys
 
 import pytest
 
 from samebits.cli import samebits
+from samebits.cli.checking import request_of
 from samebits.errors import SamebitsError
 
 
@@ -42,6 +44,11 @@ def test_the_command_line_wins(parsed):
     ]
 
 
+def test_an_empty_vary_switches_that_of_the_file_off(parsed):
+    given = parsed('vary = "batch"', "check", "--vary", "", "--", sys.executable)
+    assert request_of(given, None).options.vary == ()
+
+
 def test_a_file_above_the_repository_is_not_read(parsed, tmp_path):
     assert parsed("runs = 3", "check", where=tmp_path)["runs"] == 2
 
@@ -51,6 +58,7 @@ def test_a_file_above_the_repository_is_not_read(parsed, tmp_path):
     [
         ("step = 5", "`step` is no option: use runs, seconds, steps"),
         ("write = true", "`write` is no option"),
+        ("quick = true", "`quick` is no option"),
         ("runs = 1", "`runs` is wrong: 1 is not in the range"),
         ("steps = 2.5", "`steps` is wrong"),
         ('full = "yes"', "`full` must be true or false"),

@@ -135,6 +135,22 @@ def test_a_difference_that_only_the_first_run_has_is_not_put_on_an_obvious_suspe
     assert [finding.cause for finding in report.findings] == ["unknown"]
 
 
+def test_an_outcome_that_agrees_for_a_while_by_chance_costs_no_runs(folder):
+    class Sampling(Scripted):
+        """Reads an action with few values, which the runs with the fix share with the first."""
+
+        def _use(self, use, process, session, step):
+            value = super()._use(use, process, session, step)
+            process.read(21, process.op("multinomial", 20, value)._replace(digest=self.action()))
+            return value
+
+        def action(self):
+            return int(len(self.experiments) == 2)
+
+    report = Sampling(folder, [Use("generator", 10)]).check()
+    assert (confirmed(report), report.runs_launched) == ({("unseeded-rng", 10)}, 5)
+
+
 def test_a_harmless_set_is_not_blamed_when_luck_clears_what_its_pin_cures_too(folder):
     class InALibrary(Scripted):
         """A set that is never sighted, and follows the hash seed."""
@@ -173,7 +189,8 @@ def test_a_long_training_gives_up_a_late_fault_too(folder, early, late):
 def test_what_is_found_is_told_at_once(folder):
     script = Scripted(folder, [Use("generator", 10, step=2)])
     script.check()
-    first, cause = script.news
+    first, suspect, cause = script.news
+    assert suspect == f"testing the suspect: unseeded-rng at {FILE}:10"
     assert first.startswith(f"first difference at {FILE}:11, in step 2: a tensor made from")
     assert cause == f"confirmed: unseeded-rng at {FILE}:10"
 

@@ -199,7 +199,7 @@ def _variations(lists: tuple[str, ...]) -> tuple[str, ...]:
     from samebits.registry import CAUSES
 
     valid = [name for name, cause in CAUSES.items() if cause.can_vary] + [BATCH, RESTART]
-    chosen = tuple(name.strip() for names in lists for name in names.split(","))
+    chosen = tuple(name.strip() for names in lists if names for name in names.split(","))
     for name in chosen:
         if name not in valid:
             raise SamebitsError(f"cannot vary {name!r}: choose from {', '.join(valid)}")

@@ -13,7 +13,8 @@ from samebits.errors import SamebitsError
 from samebits.report.words import printable
 
 _LIMITS = {"seconds", "steps", "full"}  # one on the command line overrides them all
-_NEVER = {"write"}  # a file is changed only when the command line says so
+# A file is changed only when the command line says so, and `fix` needs the experiments.
+_NEVER = {"write", "quick"}
 
 
 class Configured(click.Command):

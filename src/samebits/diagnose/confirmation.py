@@ -50,7 +50,7 @@ def confirm(planner: Planner, case: Case) -> Plan[Confirmed]:
         elif (yield from _passes_control(planner, confirmed)):
             conclusion.notes += [MAY_HIDE] * (not conclusion.residual)
             return confirmed
-        planner.journal.remark("so", "a fuller search is needed")
+        planner.journal.found("that did not settle it, so a fuller search follows")
     for attempt in range(_ATTEMPTS):
         planner.proposal, planner.fixed_run = before, None
         conclusion = yield from investigate(planner, case, leaves_last_trial=not attempt)

@@ -100,8 +100,8 @@ def notes_on_outputs(comparison: Comparison) -> Iterator[str]:
         yield _RESTARTED if comparison.alignment.has_outputs else _RESUMED
     for site in bookkeeping_lines("date", a, b):
         yield (
-            f"today's date enters a model or a generator at {at(site.file, site.line)}, so another "
-            "day can give other results"
+            "the date or the time of day enters a model or a generator at "
+            f"{at(site.file, site.line)}, so a later run can give other results"
         )
     everything = outputs_of(a) + outputs_of(b) if comparison.ignored_outputs else []
     for glob in comparison.ignored_outputs:

@@ -306,13 +306,21 @@ def is_new(planner: Planner, case: Case, run: Trace) -> bool:
 
 
 def differs_as_soon(comparison: Comparison, case: Case) -> bool:
-    """Tell whether two runs' outcomes differ no later than those of the case do."""
+    """Tell whether two runs differ no later than those of the case do."""
 
     def reach(difference: Difference) -> tuple[int, ...]:
         outcome = difference.mismatch.either.outcome
         return difference.output is not None, outcome.steps, outcome.reads
 
-    return bool(comparison.difference and reach(comparison.difference) <= reach(case.difference))
+    def origin(difference: Difference) -> tuple[object, ...]:
+        site = difference.spot.site
+        return difference.kind, difference.step, site.file, site.line
+
+    if (found := comparison.difference) is None:
+        return False
+    # An outcome with few values, such as a sampled action, can agree for a while by chance.
+    is_from_same_place = found.kind != "output" and origin(found) == origin(case.difference)
+    return is_from_same_place or reach(found) <= reach(case.difference)
 
 
 def _sound(comparison: Comparison) -> Comparison:

@@ -95,7 +95,7 @@ def bears_out(
 def _bears_out(
     planner: Planner, case: Case, conclusion: Conclusion, against_luck: bool
 ) -> Plan[bool]:
-    planner.journal.remark("to confirm", listing(s.unit for s in conclusion.guilty))
+    planner.journal.found(f"testing the suspect: {listing(s.unit for s in conclusion.guilty)}")
     planner.expect_luck(against_luck)
     experiment, _ = verifying(planner, 1)
     # Only with its operations can a run's fresh memory be chosen.
@@ -104,7 +104,7 @@ def _bears_out(
     first = yield from planner.carry_out(experiment, why)
     needs_contrast = conclusion.search is None and not conclusion.guilty[0].is_shown
     if needs_contrast and not is_new(planner, case, first):
-        planner.journal.remark("so", "it proves nothing, since a plain run had such results")
+        planner.journal.remark("so", "it confirms nothing, since it begins just as a plain run did")
         return False
     if (yield from verify(planner, earlier=first)):
         return False

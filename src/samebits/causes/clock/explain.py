@@ -7,7 +7,7 @@ from collections import defaultdict
 from dataclasses import replace
 
 from samebits.causes.advice import library_advice, seed_in_worker
-from samebits.causes.clock.inside import CAUSE, IN_LIBRARY, IN_TEMPLATE
+from samebits.causes.clock.inside import CAUSE, IN_LIBRARY, IN_TEMPLATE, PID
 from samebits.causes.findings import Proof, Wording
 from samebits.causes.interfaces import Intermittent, Testable
 from samebits.causes.suspects import Case, Suspect, sighted_in, sightings
@@ -55,7 +55,7 @@ class Clock(Testable, Intermittent):
             edit = "decide by the step count instead, as in `if step % 100 == 0`"
         else:
             summary = f"the value of `{source}()` reaches the results"
-            edit = "use a fixed seed, and count steps rather than seconds"
+            edit = "use a fixed seed" + ", and count steps rather than seconds" * (source != PID)
             edit += seed_in_worker(suspect, case)
         edit = library_advice(suspect) or edit
         return Wording(summary, [Edit(edit), Pin(CAUSE, suspect.place)], _COST)
