@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 from samebits.compare import edits
-from samebits.compare.outputs import OutputMatcher, is_variable
+from samebits.compare.outputs import OutputMatcher
+from samebits.compare.written import is_variable
 from samebits.probe.settings import Modes, Recording
 from samebits.trace.reader import Trace
 from samebits.workflows.record import Destination, record

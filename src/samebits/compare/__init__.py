@@ -17,10 +17,11 @@ from samebits.compare.difference import Difference
 from samebits.compare.kept import KeptMatcher
 from samebits.compare.origin import SURE, Root, Walker, difference_from
 from samebits.compare.outcomes import Mismatch, OutcomeMatcher
-from samebits.compare.outputs import OutputMatcher, is_variable
+from samebits.compare.outputs import OutputMatcher
 from samebits.compare.pairing import pair_ranks
 from samebits.compare.unaligned import ResumedWalker, ValueWalker
 from samebits.compare.values import closest
+from samebits.compare.written import is_variable
 from samebits.probe.places import Place
 from samebits.trace.reader import Trace
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from samebits.compare.outputs import outputs_of
+from samebits.compare.written import outputs_of
 from samebits.trace.events import SAVE, Outcome, Site
 from samebits.trace.process import Process
 from samebits.trace.reader import Trace

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from samebits.compare.lookup import contains
-from samebits.compare.outputs import outputs_of
 from samebits.compare.spot import Spot
+from samebits.compare.written import outputs_of
 from samebits.trace.columns import in_order, joined, spans
 from samebits.trace.process import Process, Rows
 from samebits.trace.reader import Trace

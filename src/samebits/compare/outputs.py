@@ -4,21 +4,27 @@ from __future__ import annotations
 
 import os
 import re
-from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
-from fnmatch import fnmatchcase
+from collections import Counter
+from collections.abc import Callable, Collection, Hashable, Iterator
 from itertools import chain, zip_longest
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from samebits.compare.alignment import Alignment, SiteKey, site_key
 from samebits.compare.outcomes import is_cut
-from samebits.trace.events import PRINTED, RETURN, SAVE, Output, Piece, Site
+from samebits.compare.written import (
+    Written,
+    comparable_outputs,
+    grouped,
+    is_of_a_function,
+    is_ordered,
+    is_result,
+    is_sure,
+    is_variable,
+    matches,
+)
+from samebits.trace.events import PRINTED, RETURN, Piece
 from samebits.trace.process import Process
 from samebits.trace.reader import Trace
-
-T = TypeVar("T")
-
-FIRST_FORMAT = 3  # of traces that hold outputs
 
 _RANKS = {"stream": 0, "lines": 1, "keys": 1, "variable": 2}
 
@@ -34,17 +40,6 @@ _NEAR_THE_CUT = "printed by threads or workers that were cut short, and not comp
 _STILL_OPEN = "still open where the runs were cut, and not compared"
 _OTHER_NAME = "given another name in each run"
 _OPAQUE = "warning: different, perhaps only in bookkeeping, in a format that samebits cannot read"
-
-
-class Written(NamedTuple):
-    """One run's output, with its pieces."""
-
-    output: Output
-    name: str  # relative to the folder in which the run began
-    site: Site
-    process: Process  # that wrote it, or else the run's first
-    pieces: list[Piece]
-    order: list[int]  # of the pieces, among all that the run printed
 
 
 class OutputMismatch(NamedTuple):
@@ -152,13 +147,13 @@ class OutputMatcher:
         ours, theirs = (side.pieces if side else [] for side in (a, b))
         if written.output.author != "user":
             return self._of_a_library(ours, theirs)
-        if not _is_ordered(written):
+        if not is_ordered(written):
             return self._in_any_order(written, ours, theirs)
         return self._by_step(written, ours, theirs)
 
     def _of_a_library(self, a: list[Piece], b: list[Piece]) -> Pairs:
         """A library has more to say in one run than in another, so only like lines are compared."""
-        ours, theirs = (_grouped(side, lambda piece: (piece.key, piece.words)) for side in (a, b))
+        ours, theirs = (grouped(side, lambda piece: (piece.key, piece.words)) for side in (a, b))
         for key in ours:
             if len(ours[key]) == len(theirs.get(key, ())):
                 yield from zip(*_spare(ours[key], theirs[key]), strict=False)
@@ -176,7 +171,7 @@ class OutputMatcher:
                 yield one, other
 
     def _by_step(self, written: Written, a: list[Piece], b: list[Piece]) -> Pairs:
-        ours, theirs = (_grouped(side, lambda piece: piece.key) for side in (a, b))
+        ours, theirs = (grouped(side, lambda piece: piece.key) for side in (a, b))
         # The parameters vouch for what is logged during training.
         is_routine = any(0 < piece.key < len(written.process.steps) for piece in a + b)
         ends = [_end_of(trace, written) for trace in self._traces]
@@ -205,7 +200,7 @@ class OutputMatcher:
             if (
                 (is_one_more or self._alignment.origins)
                 and not self._is_cut
-                and _is_sure(written)
+                and is_sure(written)
                 and not written.output.is_optional
             ):
                 yield None, None
@@ -223,7 +218,7 @@ class OutputMatcher:
                 self._excuse(a, _STILL_OPEN)
         elif self._is_cut and (one.steps, one.reads) != (other.steps, other.reads):
             return
-        elif one.steps != other.steps and not _is_sure(a):
+        elif one.steps != other.steps and not is_sure(a):
             self._excuse(a, _AT_OTHER_STEPS)
         else:
             yield from self._unequal(a, _lined_up(a, b))
@@ -233,7 +228,7 @@ class OutputMatcher:
         assert a is not None and b is not None
         shared = {piece.key for piece in a.pieces} & {piece.key for piece in b.pieces}
         one, other = (
-            _grouped([p for p in side.pieces if p.content], lambda p: p.key in shared and p.key)
+            grouped([p for p in side.pieces if p.content], lambda p: p.key in shared and p.key)
             for side in (a, b)
         )
         spare = (_spare(one.get(key, []), other.get(key, [])) for key in one | other)
@@ -252,114 +247,8 @@ class OutputMatcher:
         return a.exact == b.exact or a.content == b.content
 
 
-def outputs_of(trace: Trace) -> list[Written]:
-    """List a run's outputs, in the order in which its processes began."""
-    found = []
-    for file in trace.outputs:
-        processes = {p.start.name: p for p in trace.processes if p.node == file.node}
-        pieces = _grouped(list(enumerate(file.all(Piece))), lambda each: each[1].output)
-        for number, output in enumerate(file.all(Output)):
-            if process := processes.get(output.process or next(iter(processes), "")):
-                own = pieces.get(number, [])
-                name = output.name.removeprefix(trace.manifest.folder + os.sep)
-                place = file.sites[output.site], process
-                found.append(
-                    Written(output, name, *place, [p for _, p in own], [n for n, _ in own])
-                )
-    births = {process: n for n, process in enumerate(trace.processes)}
-    return sorted(found, key=lambda written: births[written.process])
-
-
-def comparable_outputs(a: Trace, b: Trace, alignment: Alignment) -> list[list[Written]]:
-    """List the outputs of each run that the other ought to have too."""
-    if min(a.format, b.format) < FIRST_FORMAT or (alignment.origins and not alignment.has_outputs):
-        return [[], []]
-    if not alignment.origins:
-        return [outputs_of(a), outputs_of(b)]
-    first, sides = alignment.resumed_at or 0, list[list[Written]]([[], []])
-    ours, theirs = (_of_the_training(trace, alignment) for trace in (a, b))
-    for pair in ((ours[key], theirs[key]) for key in ours if key in theirs):
-        last = max(written.output.steps for written in pair)
-        for side, written in zip(sides, pair, strict=True):
-            if written.output.form == "stream":
-                later = [n for n, piece in enumerate(written.pieces) if piece.key > first]
-                pieces, order = (
-                    [written.pieces[n] for n in later],
-                    [written.order[n] for n in later],
-                )
-                side.append(written._replace(pieces=pieces, order=order))
-            elif last > first:  # it counts as it is at the end, whenever either run wrote it
-                side.append(written._replace(output=written.output._replace(steps=last, reads=0)))
-    # What the whole run alone puts out later is lost, unless another script does the resuming.
-    files = {site.file for process in b.processes for site in process.sites}
-    places = {key[1:] for key in theirs}
-    sides[0] += [
-        written
-        for key, written in ours.items()
-        if key[1:] not in places and written.site.file in files and _began(written) > first + 1
-    ]
-    return sides
-
-
-def _began(written: Written) -> int:
-    is_stream = written.output.form == "stream" and written.pieces
-    return written.pieces[0].key if is_stream else written.output.steps
-
-
-def _of_the_training(trace: Trace, alignment: Alignment) -> dict[tuple[Hashable, ...], Written]:
-    """Return what the user's lines put out around a resume, with the steps of a whole run.
-
-    A file that is added to has the killed run's lines, so it is left out. A checkpoint often holds
-    the arguments and its tensors are outcomes, so it counts only by the step at which it was saved.
-    """
-    saving = {site[2:4] for p in trace.processes for site in p.sites if site.op == SAVE}
-    found: dict[tuple[Hashable, ...], Written] = {}
-    for written in outputs_of(trace):
-        output, origin = written.output, alignment.origin_of(written.process)
-        is_steady = _is_sure(written) and _is_ordered(written) and not output.is_appended
-        if not is_steady or is_variable(written) or written.process not in alignment.shared:
-            continue
-        output, pieces = output._replace(steps=output.steps + origin), written.pieces
-        if output.form == "stream":
-            pieces = [piece._replace(key=piece.key + origin) for piece in pieces]
-        elif written.site[2:4] in saving:
-            step, output = output.steps, output._replace(form="keys")
-            pieces = [Piece(0, 0, step + 1, step + 1, 0, "its last save", f"after step {step}")]
-        key = written.name, site_key(written.site), written.process.rank
-        found[key] = written._replace(output=output, pieces=pieces)
-    return found
-
-
-def is_of_a_function(trace: Trace) -> bool:
-    """Tell whether a run was one call of a checked function."""
-    return not trace.manifest.command
-
-
 def _has_returned(process: Process) -> bool:
     return any(site.op == RETURN for site in process.sites)
-
-
-def is_variable(written: Written) -> bool:
-    """Tell whether an output is something that the script held at its end."""
-    return written.output.form == "variable"
-
-
-def is_result(written: Written) -> bool:
-    """Tell whether an output is the program's own, and holds more than bookkeeping."""
-    return written.output.author != "library" and any(piece.content for piece in written.pieces)
-
-
-def matches(written: Written, globs: Collection[str]) -> bool:
-    """Tell whether any glob names an output, the end of its path, or a folder around it."""
-    if written.name == PRINTED:
-        return PRINTED in globs
-    shapes = "{}", "*/{}", "{}/*", "*/{}/*"
-    return any(
-        fnmatchcase(name, shape.format(os.path.normpath(glob)))
-        for glob in globs
-        for shape in shapes
-        for name in (written.name, *[written.output.name] * os.path.isabs(glob))
-    )
 
 
 def _pair_streams(
@@ -369,14 +258,14 @@ def _pair_streams(
 
     def key(written: Written) -> Hashable:
         process, output = written.process, written.output
-        launch = re.sub(r"\d+", "", process.name) if _is_ordered(written) else None
+        launch = re.sub(r"\d+", "", process.name) if is_ordered(written) else None
         return output.name == PRINTED, site_key(written.site), output.author, process.rank, launch
 
     def joined(group: list[Written]) -> Written:
         pieces, order = [p for w in group for p in w.pieces], [n for w in group for n in w.order]
         return group[0]._replace(pieces=pieces, order=order)
 
-    ours, theirs = ({k: joined(g) for k, g in _grouped(side, key).items()} for side in (a, b))
+    ours, theirs = ({k: joined(g) for k, g in grouped(side, key).items()} for side in (a, b))
     return ((ours.get(each), theirs.get(each)) for each in ours | theirs)
 
 
@@ -389,11 +278,11 @@ def _pair_files(
         lambda w: (_kind_of(w), *w.name.split(os.sep)[-2:]),
         lambda w: (_kind_of(w), os.path.basename(w.name)),
         lambda w: (_kind_of(w), w.output.steps) if w.output.process else id(w),
-        lambda w: _kind_of(w) if w.output.process and _is_sure(w) else id(w),
+        lambda w: _kind_of(w) if w.output.process and is_sure(w) else id(w),
         lambda w: os.path.basename(w.name),
     ]
     for key in keys:
-        waiting, unpaired = _grouped(b, key), []
+        waiting, unpaired = grouped(b, key), []
         for one in a:
             if others := waiting.get(key(one)):
                 yield one, others.pop(0)
@@ -407,7 +296,7 @@ def _pair_files(
 def _pair_variables(
     a: list[Written], b: list[Written]
 ) -> Iterator[tuple[Written | None, Written | None]]:
-    ours, theirs = (_grouped(side, lambda w: (w.process.name, w.name)) for side in (a, b))
+    ours, theirs = (grouped(side, lambda w: (w.process.name, w.name)) for side in (a, b))
     pairs = (zip(ours[key], theirs[key], strict=False) for key in ours if key in theirs)
     return chain.from_iterable(pairs)
 
@@ -416,7 +305,7 @@ def _lined_up(a: Written, b: Written) -> Pairs:
     if a.output.form == b.output.form == "lines":
         return zip_longest(_own_lines(a, b), _own_lines(b, a))
     is_appended = a.output.is_appended or b.output.is_appended  # after an earlier run's rows
-    ours, theirs = (_grouped(side.pieces, lambda piece: piece.key) for side in (a, b))
+    ours, theirs = (grouped(side.pieces, lambda piece: piece.key) for side in (a, b))
     keys = (key for key in ours | theirs if not is_appended or (key in ours and key in theirs))
     return (pair for key in keys for pair in zip_longest(ours.get(key, ()), theirs.get(key, ())))
 
@@ -441,16 +330,6 @@ def _own_lines(written: Written, other: Written) -> list[Piece]:
 
 def _kind_of(written: Written) -> Hashable:
     return written.process.rank, site_key(written.site), os.path.splitext(written.name)[1][:8]
-
-
-def _is_ordered(written: Written) -> bool:
-    return written.output.is_on_main_thread and written.process.role == "main"
-
-
-def _is_sure(written: Written) -> bool:
-    """Whether each run ought to write this file at the same point."""
-    output = written.output
-    return output.author == "user" and not output.is_on_a_timer and written.process.role != "loader"
 
 
 def _was_cut(trace: Trace) -> bool:
@@ -480,10 +359,3 @@ def _spare(a: list[Piece], b: list[Piece]) -> tuple[list[Piece], list[Piece]]:
                 yield piece
 
     return list(without(a, b)), list(without(b, a))
-
-
-def _grouped(items: Sequence[T], key: Callable[[T], Hashable]) -> dict[Hashable, list[T]]:
-    groups = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return dict(groups)

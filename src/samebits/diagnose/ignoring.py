@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from samebits.causes.suspects import Case, sighted
 from samebits.compare import Comparison, compare
-from samebits.compare.outputs import is_result, outputs_of
+from samebits.compare.written import is_result, outputs_of
 from samebits.diagnose.investigation import investigate
 from samebits.diagnose.planner import Plan, Planner
 from samebits.probe.places import Hold, Place

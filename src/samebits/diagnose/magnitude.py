@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from samebits.compare import Comparison
-from samebits.compare.outputs import is_variable
 from samebits.compare.sizes.blind_spots import blind_spots
 from samebits.compare.sizes.gaps import Gap, Gaps, Stage
 from samebits.compare.sizes.judgement import NOT_BY_ENOUGH, Judgement, Measured, without_noise
 from samebits.compare.sizes.origin import Origin, origin_of
 from samebits.compare.sizes.series import RunSizes
 from samebits.compare.sizes.unsized import differing_outputs
+from samebits.compare.written import is_variable
 from samebits.report.fields import Magnitude
 from samebits.report.words import short_op, short_path, some
 from samebits.trace.events import LOSS, PRINTED, Phase, Site

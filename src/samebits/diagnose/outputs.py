@@ -10,9 +10,9 @@ from collections.abc import Iterator
 
 from samebits.compare import Comparison
 from samebits.compare.bookkeeping import bookkeeping_lines
-from samebits.compare.outputs import (
+from samebits.compare.outputs import OutputMismatch
+from samebits.compare.written import (
     FIRST_FORMAT,
-    OutputMismatch,
     comparable_outputs,
     is_of_a_function,
     is_result,

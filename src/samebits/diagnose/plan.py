@@ -11,8 +11,8 @@ from samebits.causes.interfaces import Evident, Intermittent, Refusal, Refused
 from samebits.causes.suspects import Case, Suspect
 from samebits.compare import Comparison
 from samebits.compare.hazards import hazards_of
-from samebits.compare.outputs import is_result, outputs_of
 from samebits.compare.problems import why_no_outcome
+from samebits.compare.written import is_result, outputs_of
 from samebits.diagnose.batches import vary_batches
 from samebits.diagnose.confirmation import MAY_HIDE, confirm
 from samebits.diagnose.describe import is_simulated, report_of

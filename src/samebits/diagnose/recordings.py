@@ -8,8 +8,8 @@ from samebits.causes.interfaces import Evident, new_explainers
 from samebits.compare import Comparison, compare, edits, resume
 from samebits.compare.alignment import Alignment
 from samebits.compare.environment import ARGUMENTS, COMMIT, OPTIONS, Change, changes_between
-from samebits.compare.outputs import FIRST_FORMAT
 from samebits.compare.states import States
+from samebits.compare.written import FIRST_FORMAT
 from samebits.diagnose import changes as environment
 from samebits.diagnose.describe import report_of
 from samebits.diagnose.magnitude import unmeasured

@@ -71,6 +71,16 @@ class Modes(NamedTuple):
     clock_tick: float | None = None  # seconds that a pinned clock advances at each reading
     is_hardware_invariant: bool = False
 
+    def adding(self, other: "Modes") -> "Modes":
+        """Return these modes with the other's switched on too. The seed stays."""
+        return self._replace(
+            pins=tuple(dict.fromkeys(self.pins + other.pins)),
+            rehearses=self.rehearses or other.rehearses,
+            is_batch_invariant=self.is_batch_invariant or other.is_batch_invariant,
+            clock_tick=other.clock_tick or self.clock_tick,
+            is_hardware_invariant=self.is_hardware_invariant or other.is_hardware_invariant,
+        )
+
 
 class Sizing(NamedTuple):
     """Which steps get sketches. With powers of two, a sparser choice is part of a denser one."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from functools import reduce
 from itertools import pairwise
 
 from samebits.probe.places import Pin
@@ -28,13 +29,7 @@ def effect_of(remedy: Remedy) -> Modes | None:
 
 def applied(remedies: Iterable[Remedy], modes: Modes) -> Modes:
     """Add to the modes each remedy that can be applied from outside."""
-    for effect in filter(None, map(effect_of, remedies)):
-        modes = modes._replace(
-            pins=tuple(dict.fromkeys(modes.pins + effect.pins)),
-            is_batch_invariant=modes.is_batch_invariant or effect.is_batch_invariant,
-            is_hardware_invariant=modes.is_hardware_invariant or effect.is_hardware_invariant,
-        )
-    return modes
+    return reduce(Modes.adding, filter(None, map(effect_of, remedies)), modes)
 
 
 def as_options(modes: Modes) -> list[str]:

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from samebits.probe import start
-from samebits.probe.settings import Modes, Settings
+from samebits.probe.settings import Settings
 from samebits.probe.signals import FAILED, REACHED, TRACED, WARNED
 from samebits.remedies.modes import as_options
 from samebits.remedies.pins import as_text
@@ -32,14 +32,7 @@ def run(command: list[str], settings: Settings) -> tuple[int, list[str]]:
         if start.current is not None and settings.recording.folder is None:
             # We are ourselves being checked or recorded: add our pins to that.
             outer, own = start.current, settings.modes
-            modes = Modes(
-                own.seed,
-                outer.modes.pins + own.pins,
-                outer.modes.rehearses or own.rehearses,
-                outer.modes.is_batch_invariant or own.is_batch_invariant,
-                own.clock_tick or outer.modes.clock_tick,
-                outer.modes.is_hardware_invariant or own.is_hardware_invariant,
-            )
+            modes = outer.modes.adding(own)._replace(seed=own.seed)
             both = Settings(
                 outer.control, modes, outer.recording, outer.steering, outer.supervision
             )

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from samebits.compare import Comparison
 from samebits.compare.alignment import SAME, site_key
-from samebits.compare.outputs import OutputMatcher, OutputMismatch, Written, outputs_of
+from samebits.compare.outputs import OutputMatcher, OutputMismatch
 from samebits.compare.sizes.gaps import Gaps
+from samebits.compare.written import Written, outputs_of
 from samebits.trace.reader import Trace
 
 
