@@ -34,14 +34,14 @@ class BaseSketches:
         self.miss(why)
         self._has_ended = True
 
-    def _is_read_due(self, site: int) -> bool:
+    def is_read_due(self, site: int) -> bool:
         """A line's first step always counts, since it may be the last."""
         if not (active := self._active()):
             return False
         step = active[0].mark.steps
         return self._first_read_in.setdefault(site, step) == step or active[1].is_due(step)
 
-    def _add_read(
+    def add_read(
         self, op: str, site: int, eps: float, elements: int, from_offset: Callable[[int], Summary]
     ) -> None:
         if not (active := self._active()) or (op == SAVE and not eps):  # a generator's state

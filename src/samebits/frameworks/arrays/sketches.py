@@ -125,7 +125,7 @@ class Sketches(BaseSketches):
         """Sketch what a line reads out."""
         # In which step another thread reads is up to the scheduler.
         if not (
-            (active := self._active()) and active[0].on_main_thread() and self._is_read_due(site)
+            (active := self._active()) and active[0].on_main_thread() and self.is_read_due(site)
         ):
             return
         self._close_with(active[0])
@@ -134,7 +134,7 @@ class Sketches(BaseSketches):
                 eps = eps_of(values.dtype)
                 # Eager operations get noise only on the way to a gradient.
                 eps = max(eps, self._half) if eps and not self._met else eps
-                self._add_read(op, site, eps, values.size, partial(_of_whole, values))
+                self.add_read(op, site, eps, values.size, partial(_of_whole, values))
 
     @contextmanager
     def looking(self) -> Iterator[None]:

@@ -88,12 +88,12 @@ class FastTracer(Tracer):
         ):
             return self._without_plan(func, types, args, kwargs)
         operator, run, is_pointwise, sites = plan
-        if operator.is_ignored and not types:
-            with torch._C.DisableTorchFunction():
-                return run(*args, **kwargs or {})
         for position in operator.tensor_positions:
             if position < len(args) and type(args[position]) not in _NO_NUMBERS:
                 return self._without_plan(func, types, args, kwargs)
+        if operator.is_ignored and not types:
+            with torch._C.DisableTorchFunction():
+                return run(*args, **kwargs or {})
 
         # Look up the inputs. Nothing is written yet, so `Tracer` can still begin anew.
         signature: list[object] = [operator.overload]

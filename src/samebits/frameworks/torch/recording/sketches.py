@@ -97,11 +97,11 @@ class Sketches(BaseSketches):
 
     def read(self, op: str, site: int, values: Sequence[Tensor]) -> None:
         """Sketch what a line reads out."""
-        if self._is_read_due(site):
+        if self.is_read_due(site):
             with self._looking():
                 for tensor in filter(sketch.is_readable, values):
                     form = sketch.eps_of(tensor), tensor.numel()
-                    self._add_read(op, site, *form, partial(sketch.of_whole, tensor))
+                    self.add_read(op, site, *form, partial(sketch.of_whole, tensor))
 
     def operation(self, call: Call, tensor: Tensor, row: int) -> None:
         """Sketch an operation's result, whose row has just been written."""
