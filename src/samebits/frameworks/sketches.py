@@ -35,7 +35,7 @@ class BaseSketches:
         self._has_ended = True
 
     def is_read_due(self, site: int) -> bool:
-        """A line's first step always counts, since it may be the last."""
+        """Tell whether a read gets a sketch. A line's first always does, as it may be the last."""
         if not (active := self._active()):
             return False
         step = active[0].mark.steps
@@ -44,6 +44,7 @@ class BaseSketches:
     def add_read(
         self, op: str, site: int, eps: float, elements: int, from_offset: Callable[[int], Summary]
     ) -> None:
+        """Add a value that leaves the framework to the sketch of its line and step."""
         if not (active := self._active()) or (op == SAVE and not eps):  # a generator's state
             return
         recorder, sizes = active
