@@ -12,7 +12,7 @@ from click.core import ParameterSource
 from samebits.errors import SamebitsError
 from samebits.report.words import printable
 
-_LIMITS = {"seconds", "steps", "full"}  # one on the command line overrides them all
+LIMITS = {"seconds", "steps", "full"}  # one on the command line overrides them all
 # A file is changed only when the command line says so, and `fix` needs the experiments.
 _NEVER = {"write", "quick"}
 
@@ -35,9 +35,9 @@ class Configured(click.Command):
         rest = super().parse_args(ctx, args)
         sources = {name: ctx.get_parameter_source(name) for name in ctx.params}
         taken = {name for name in sources if sources[name] is ParameterSource.DEFAULT_MAP}
-        if any(sources.get(name) is ParameterSource.COMMANDLINE for name in _LIMITS):
-            ctx.params |= dict.fromkeys(taken & _LIMITS)
-            taken -= _LIMITS
+        if any(sources.get(name) is ParameterSource.COMMANDLINE for name in LIMITS):
+            ctx.params |= dict.fromkeys(taken & LIMITS)
+            taken -= LIMITS
         if keys := [key for key, option in self.options.items() if option.name in taken]:
             click.echo(printable(f"samebits: from {path}: {', '.join(keys)}"), err=True)
         return rest

@@ -10,7 +10,7 @@ import click
 from click.core import ParameterSource
 
 from samebits.cli import checking, output
-from samebits.cli.config import Configured
+from samebits.cli.config import LIMITS, Configured
 from samebits.errors import SamebitsError
 
 if TYPE_CHECKING:
@@ -71,8 +71,7 @@ def _from_last_check(given: checking.Arguments) -> tuple[checking.Arguments, Kep
         )
     source_of = click.get_current_context().get_parameter_source
     chosen = {k: v for k, v in given.items() if v and source_of(k) is ParameterSource.COMMANDLINE}
-    limits = {"seconds", "steps", "full"}
-    replaced = {"quick", "before", *(limits if limits & chosen.keys() else ())}
+    replaced = {"quick", "before", *(LIMITS if LIMITS & chosen.keys() else ())}
     kept = {key: value for key, value in last.arguments.items() if key in given.keys() - replaced}
     arguments = json.loads(json.dumps(given | kept | chosen))
     output.warn(

@@ -14,7 +14,7 @@ from samebits.compare.lookup import COMPUTED, Lookup
 from samebits.compare.losses import paired_losses, trainers_of
 from samebits.compare.pairing import pair_processes
 from samebits.compare.spot import Spot
-from samebits.compare.step_losses import by_step
+from samebits.compare.step_losses import in_steps
 from samebits.report.figures import DIFFERENT, EQUAL, Figures, Grid, Operation
 from samebits.report.words import at, short_op
 from samebits.trace import columns
@@ -42,7 +42,7 @@ def _losses_of(
 ) -> tuple[dict[int, float], dict[int, float]]:
     """Return each run's first loss of each step, or its whole one where they split it otherwise."""
     a, b = (
-        {step: losses[0] for step, losses in by_step([process], comparison.alignment).items()}
+        {step: losses[0] for step, losses in in_steps([process], comparison.alignment)}
         for process in (one, other)
     )
     for pair in reversed(list(paired_losses(comparison, one, other))):

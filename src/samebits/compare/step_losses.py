@@ -13,15 +13,10 @@ from samebits.trace.events import Loss
 from samebits.trace.process import Process
 
 
-def by_step(processes: Iterable[Process], alignment: Alignment = SAME) -> dict[int, list[float]]:
-    """List the losses of each step's backward passes, with steps as a whole run counts them."""
-    return dict(in_steps(processes, alignment))
-
-
 def in_steps(
     processes: Iterable[Process], alignment: Alignment = SAME
 ) -> Iterator[tuple[int, list[float]]]:
-    """Yield what `by_step` lists, in the order of the steps."""
+    """Yield each step, as a whole run counts them, with the losses of its backward passes."""
 
     def of(process: Process) -> Iterator[tuple[int, float]]:
         origin = alignment.origin_of(process)

@@ -115,10 +115,11 @@ class Planner:
         """Compare a run with a new one, which ends soon after its parameters differ."""
         expected = () if self.options.ignore else _some_steps_of(earlier)
         run = yield from self.carry_out(experiment._replace(expected=expected), why)
-        comparison = self.compare(earlier, run, excused)
+        if (comparison := self.compare(earlier, run, excused)).difference is not None:
+            return comparison
         digests = dict(expected)
         has_parted = any(digests.get(step, value) != value for step, value in _some_steps_of(run))
-        if has_parted and comparison.difference is None:  # its processes only had other names
+        if has_parted:  # its processes only had other names
             run = yield from self.carry_out(experiment, why)
             return self.compare(earlier, run, excused)
         return comparison
