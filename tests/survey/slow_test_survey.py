@@ -106,3 +106,18 @@ def test_a_torchvision_without_its_compiled_operators(project):
     """)
     done = project.run("samebits", "run", "train.py")
     assert (done.returncode, done.stdout, done.stderr) == (0, "2.0\n", "")
+
+
+@pytest.mark.parametrize("steps", [0, 32])  # the calls of modules are watched in both
+def test_dynamo_finds_the_calls_of_modules_as_they_were(project, steps):
+    project.write(f"""
+        import torch
+        model, x = torch.nn.Sequential(torch.nn.Linear(2, 2)), torch.ones(2, 2)
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        for _ in range({steps}):
+            model(x).sum().backward()
+            optimizer.step()
+        torch.export.export(model, (x,), strict=True)
+        print(torch._dynamo.utils.unpatched_nn_module_call_impl is torch.nn.Module._call_impl)
+    """)
+    assert project.run("samebits", "record", "-o", "trace", "train.py").stdout == "True\n"

@@ -44,6 +44,7 @@ def before_each_frame(callback: Callable[[], None], patches: Patches) -> None:
 
     def wrap(module: Any) -> None:
         patches.wrap(module, "_compile", compile_frame)
+        patches.wrap_if_present(module, "_fullgraph_capture_frame", compile_frame)  # for export
 
     on_import(patches, "torch._dynamo.convert_frame", wrap)
 

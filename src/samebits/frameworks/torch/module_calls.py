@@ -12,6 +12,7 @@ from samebits.frameworks.torch import compiler
 from samebits.probe.patches import Function, Patches
 
 _USUAL_DEPTH = 16  # of calls within calls
+_AS_DYNAMO_KNOWS_IT = "unpatched_nn_module_call_impl"
 
 
 class ModuleCalls:
@@ -28,6 +29,7 @@ class ModuleCalls:
         patches.on_close(self._end)
         patches.wrap(Module, "compile", self._compile)
         compiler.before_each_frame(self._end, patches)
+        patches.on_import("torch._dynamo.utils", self._hide_from)
 
     def watch(self, watcher: Function, is_wanted: bool = True) -> None:
         """Route calls through `watcher(run, module, *args, **kwargs)`, or no longer."""
@@ -49,6 +51,11 @@ class ModuleCalls:
             return run(*args, **kwargs)
         finally:
             self._depth -= 1
+
+    def _hide_from(self, dynamo: Any) -> None:
+        """Dynamo notes the method as it is imported, and treats any other as the user's own."""
+        if self._watchers and not self.has_ended and hasattr(dynamo, _AS_DYNAMO_KNOWS_IT):
+            setattr(dynamo, _AS_DYNAMO_KNOWS_IT, vars(Module._call_impl)["__wrapped__"])
 
     def _compile(self, original: Function, /, *args: Any, **kwargs: Any) -> Any:
         self._end()  # it takes hold of the method as it is now

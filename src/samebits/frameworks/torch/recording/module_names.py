@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import weakref
 from collections import Counter
-from typing import Any
 
 from torch import Tensor
 from torch.nn import Module
@@ -64,7 +63,7 @@ def _joined(model: str, path: str) -> str:
     return ".".join([model, *(part for part in path.split(".") if part and part not in _WRAPPED)])
 
 
-def _class_of(module: Any) -> str:
-    while inner := [name for name in vars(module)["_modules"] if name in _WRAPPED]:
-        module = vars(module)["_modules"][inner[0]]
+def _class_of(module: Module) -> str:
+    while inner := [child for name, child in module.named_children() if name in _WRAPPED]:
+        module = inner[0]
     return type(module).__name__.removeprefix("FSDP")
