@@ -13,8 +13,6 @@ from torch import Tensor
 
 from samebits.frameworks.torch.kernels.tensors import wide
 
-_FEW_CHANNELS = 8  # up to which a CPU adds faster one channel at a time
-
 
 class Tap(NamedTuple):
     """One of the cells that each sample reads along one axis."""
@@ -91,9 +89,6 @@ class Cells:
         """Add (channels, samples) terms to the cells that `index` names."""
         if self._is_cell_major:
             self.table.T.index_add_(0, index, terms.T)
-        elif len(self.table) <= _FEW_CHANNELS:
-            for cells, row in zip(self.table, terms, strict=True):
-                cells.index_add_(0, index, row)
         else:
             self.table.index_add_(1, index, terms)
 
