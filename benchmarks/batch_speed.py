@@ -19,6 +19,7 @@ CASES = [
     *((name, 224) for name in IMAGE_MODELS),
 ]
 SETTINGS = (32, 1), (32, 2), (1, 1), (1, 2)  # batch size and threads
+FEWEST, MOST, ENOUGH = 2, 31, 5  # turns, and the seconds that are enough for them
 MODES = nullcontext, samebits.batch_invariant
 
 
@@ -43,11 +44,12 @@ for name, length in CASES:
     for size, threads in SETTINGS[: options.settings]:
         torch.set_num_threads(threads)
         batch = batch_for(name, size, length, options.device)
-        turns = [
-            [seconds(mode, model, batch) for mode in MODES]
-            for _ in range(4 if size * length > 1000 else 8)
-        ]
-        native, ours = map(statistics.median, zip(*turns[1:], strict=True))
+        for mode in MODES:  # warms up
+            seconds(mode, model, batch[:2])
+        turns = []
+        while len(turns) < FEWEST or (len(turns) < MOST and sum(map(sum, turns)) < ENOUGH):
+            turns.append([seconds(mode, model, batch) for mode in MODES])
+        native, ours = map(statistics.median, zip(*turns, strict=True))
         line = f"{name:40}{length:4}  batch {size:2}, threads {threads}"
         line += f"{native * 1e3:8.0f} ms{ours / native:6.2f}"
         if (size, threads) == SETTINGS[0]:

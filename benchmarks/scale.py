@@ -102,5 +102,5 @@ if __name__ == "__main__":
             print(f"a tensor of 4.4 GB, {name}: {megabytes(huge):.0f} MB", flush=True)
         recording("short", 40)
         recording("long", RECORDED_STEPS)
-        for millions in map(float, sys.argv[1:] or (1, 10, 30)):
+        for millions in map(float, sys.argv[1:] or (1, 10)):
             long_diff(millions)

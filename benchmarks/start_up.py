@@ -1,4 +1,7 @@
-"""How soon `--help` answers, and what the probe adds to a Python that loads no framework."""
+"""How soon `--help` answers, and what the probe adds to a Python that loads no framework.
+
+Also what the `hash-order` pin adds to the first hashing of a million objects.
+"""
 
 import statistics
 import subprocess
@@ -20,6 +23,20 @@ def seconds(environment):
 added = statistics.median(seconds(os.environ) - seconds(bare) for _ in range(40))
 open("added", "w").write(str(added))
 """
+HASHING = """
+import resource, time
+class Node: pass
+nodes = [Node() for _ in range(10**6)]
+began = time.perf_counter()
+set(nodes)
+print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000)
+"""
+
+
+def hashing(*launcher):
+    with tempfile.TemporaryDirectory() as folder:
+        (script := Path(folder, "nodes.py")).write_text(HASHING)
+        return map(float, subprocess.check_output([*launcher, sys.executable, script]).split())
 
 
 def seconds(*command, folder=None):
@@ -33,3 +50,8 @@ for words in ["run"], ["record", "-o", "trace"], ["check", "--quick"]:
     with tempfile.TemporaryDirectory() as folder:
         seconds(SAMEBITS, *words, "--", sys.executable, "-c", TIMER, folder=folder)
         print(f"{'the probe of ' + words[0]:24}{float(Path(folder, 'added').read_text()):.3f} s")
+turns = [(*hashing(), *hashing(SAMEBITS, "run")) for _ in range(15)]
+plain, plain_peak, pinned, pinned_peak = map(statistics.median, zip(*turns, strict=True))
+print(
+    f"{'the hash-order pin':24}{pinned / plain:.1f} times, {pinned_peak - plain_peak:.0f} MB more"
+)

@@ -1,4 +1,4 @@
-"""What it costs to digest a gigabyte table, other large values and small ones."""
+"""What it costs to digest large and small values, beside the estimates that the digester uses."""
 
 import time
 import timeit

@@ -25,17 +25,13 @@ def score(case, project):
     return report, _first_wrong(case, report, project)
 
 
-def score_patch(case, project):
-    """The report of `samebits fix`, and whether git takes its patch and plain runs then agree."""
+def patch_works(case, patch, project):
+    """Whether git takes the patch, and plain runs then agree."""
     script = Path(shutil.copy(case["folder"] / case["script"], project.folder))
-    vary = ["--vary", case["vary"]] if "vary" in case else []
-    done = project.run("samebits", "fix", "--json", "-", *vary, "python", case["script"])
-    report = json.loads(done.stdout)
-    patch = (report["fix"] or {}).get("patch")
-    if not patch or done.returncode or project.run("git", "apply", input=patch).returncode:
-        return report, False
+    if project.run("git", "apply", input=patch).returncode:
+        return False
     script.write_text(script.read_text() + showing_held(case))
-    return report, _repeats(case, ("python", case["script"]), project)
+    return _repeats(case, ("python", case["script"]), project)
 
 
 def _first_wrong(case, report, project):
