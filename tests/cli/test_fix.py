@@ -58,6 +58,7 @@ def test_from_a_check_to_a_written_patch_no_run_is_repeated(faulty):
     (faulty.folder / "utils.py").write_bytes(UTILS.encode())
     report, done = fix(faulty, "--write")
     assert (done.returncode, report["runs_launched"], utils_of(faulty)) == (0, 0, PATCHED)
+    assert "3 | rng = random.Random()\n" in done.stderr, "the line as it was at fault"
     kept = next(note for note in report["notes"] if "is kept in" in note).rpartition(" in ")[2]
     assert (faulty.folder / kept / "utils.py").read_bytes() == UTILS.encode()
 

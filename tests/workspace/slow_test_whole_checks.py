@@ -35,3 +35,10 @@ def test_before_resets_what_a_run_leaves(project):
     assert (causes(report), report["fix"]) == ([("persistent-state", project.line("looks"))], None)
     assert "marker" in report["findings"][0]["summary"]
     assert (project.folder / "marker").exists()
+
+
+def test_a_program_that_refuses_its_own_folder_is_told_of_before(project):
+    project.write("import os; os.mkdir('baseline'); print(1)")
+    last = project.check()["reason"].splitlines()[-1]
+    assert last == "help: the first run left baseline; if that is why, have --before remove it"
+    assert project.check("--before", "rm -rf baseline")["verdict"] == "identical"

@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import NamedTuple
 
 from samebits.compare.problems import crash_of, problems_of
 from samebits.probe.settings import Limits, Mark, Recording, Settings, Supervision
 from samebits.probe.uploads import offline_environment
+from samebits.report.words import short_path, some
 from samebits.run import launch, launchers, logs, substitutes
 from samebits.run.experiment import CommandLine, Experiment, RunError
 from samebits.run.supervise import Allowance, supervise
@@ -105,7 +106,9 @@ class CommandRunner:
         trace = Trace(trace_folder)
         if problem := ending.given_up or _problem_of(trace) or substitutes.why_unused(settings):
             during = f", in {experiment.purpose}" if self._runs > 1 else ""
-            raise RunError(problem + during + logs.end_of(log), trace)
+            has_failed_anew = self._runs == 2 and trace.manifest.status
+            hint = _about_leftovers(set(leftovers) - hidden) if has_failed_anew else ""
+            raise RunError(problem + during + logs.end_of(log) + hint, trace)
         if self.reach.limits is None:
             self.reach = Reach(Allowance(wall=5 * ending.seconds + 60), _reached_by(trace))
         return trace
@@ -128,6 +131,13 @@ def _problem_of(trace: Trace) -> str | None:
     is_refused = any(launchers.is_refusal(problem) for problem in trace.manifest.problems)
     crash = crash_of(trace) if trace.processes and not is_refused else None
     return crash or next(problems_of(trace), None)
+
+
+def _about_leftovers(paths: Collection[str]) -> str:
+    if not paths:
+        return ""
+    names = some(sorted(short_path(path) or path for path in paths))
+    return f"\nhelp: the first run left {names}; if that is why, have --before remove it"
 
 
 def _reached_by(first: Trace) -> Limits:

@@ -29,7 +29,7 @@ def file_of(name: str) -> str:
 
 @contextmanager
 def substituted(files: Mapping[str, bytes]) -> Iterator[None]:
-    """Read these bytes in place of the files, while runs of a patched program are explained."""
+    """Read these bytes in place of the files, to explain runs that had them."""
     _substitutes.update(files)
     try:
         yield

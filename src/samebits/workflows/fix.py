@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
@@ -19,6 +19,7 @@ from samebits.report.fields import Fix
 from samebits.report.model import Report
 from samebits.report.words import short_path, some
 from samebits.run.command import CommandRunner
+from samebits.trace.sources import substituted
 from samebits.workflows.check import Request, check, findings_of, follow, with_protection
 from samebits.workflows.last_check import KeptCheck
 from samebits.workflows.result import Result
@@ -28,10 +29,12 @@ _LARGEST = 16 << 20  # bytes of a script; a notebook's outputs may take any numb
 Keep = Callable[[KeptCheck | None], object]  # remembers them for the next `samebits fix`
 
 
+@contextmanager
 def fix_command(
     request: Request, earlier: KeptCheck | None, writes: bool, keep: Keep, messages: Messages
-) -> AbstractContextManager[Result]:
+) -> Iterator[Result]:
     """Prove a patch for a command, from an earlier check's findings if they still hold."""
+    replaced: dict[str, bytes] = {}
 
     def work(runner: CommandRunner, journal: Journal) -> Result:
         if findings := _if_still_true(earlier, writes, messages):
@@ -50,11 +53,14 @@ def fix_command(
                     report._display, originals=str(write_all(proved.old, proved.new))
                 )
                 report.notes.append(_written(proved, report._display.originals or ""))
+                replaced.update(proved.old)
                 keep(None)
         report.runs_launched = len(journal.entries)
         return result._replace(runs=journal.entries)
 
-    return with_protection(request.program, messages, work)
+    # The report shows the lines that were at fault, and not what has been written over them.
+    with with_protection(request.program, messages, work) as result, substituted(replaced):
+        yield result
 
 
 def _if_still_true(earlier: KeptCheck | None, writes: bool, messages: Messages) -> KeptCheck | None:

@@ -34,6 +34,7 @@ def test_hazards_fail_a_check_only_when_asked_to(project):
             "under_framework_flag": "raises",
             "replaced": True,
             "varies_when": ROWS["`max_pool3d`"].when,
+            "modules": ["1"],
         }
     ]
     failing = "samebits", "check", "--fail-on-hazards"
