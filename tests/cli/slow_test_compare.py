@@ -152,7 +152,7 @@ def test_the_gates_of_the_manual(project):
     gate = project.run("sh", "-ec", block_with("samebits record"))
     assert gate.returncode == 0, gate.stdout + gate.stderr
 
-    project.write(block_with("def test_"), "test_training.py")
+    project.write(block_with("def test_training_computes"), "test_training.py")
     commit(fused := TRAIN.replace("fused=False", "fused=True"))
     assert project.run("pytest", "-q").returncode == 0
     commit(fused + "    raise SystemExit(3)\n")
