@@ -42,3 +42,14 @@ def test_a_program_that_refuses_its_own_folder_is_told_of_before(project):
     last = project.check()["reason"].splitlines()[-1]
     assert last == "help: the first run left baseline; if that is why, have --before remove it"
     assert project.check("--before", "rm -rf baseline")["verdict"] == "identical"
+
+
+def test_a_held_run_does_not_meet_the_folder_that_a_pinned_one_named_alike(project):
+    project.write("""
+        import os, random, time
+        os.makedirs(f"runs/{random.Random().random()}")
+        print(random.Random(time.time_ns()).random())  # fault
+    """)
+    report = project.check()
+    assert causes(report) == [("clock", project.line("fault"))]
+    assert not [note for note in report["notes"] if "could not be tested" in note]

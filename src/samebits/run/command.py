@@ -17,6 +17,7 @@ from samebits.run import launch, launchers, logs, substitutes
 from samebits.run.experiment import CommandLine, Experiment, RunError
 from samebits.run.supervise import Allowance, supervise
 from samebits.trace.reader import Trace
+from samebits.workspace.paths import outermost
 from samebits.workspace.runs import Workspace
 
 _SLOWER = 20  # times the first run's allowance; noise takes several times as long
@@ -46,7 +47,7 @@ class CommandRunner:
         self._program, self._workspace, self._progress = program, workspace, progress
         self._runs = 0
         self.reach = Reach(Allowance(work=program.seconds))
-        self._of_plain_runs: tuple[str, ...] | None = None  # what they left behind
+        self._of_plain_runs: set[str] | None = None  # what they left behind
 
     def run(self, experiment: Experiment) -> Trace:
         """Run the command once under the probe, and then put the user's files back."""
@@ -61,6 +62,7 @@ class CommandRunner:
             self._workspace.take_back()
             self._run_before(log)
         leftovers = self._workspace.leftovers()
+        created = {*leftovers, *filter(os.path.lexists, self._workspace.own)}  # at any depth
         steps = experiment.steps or self._program.steps
         recording = Recording(str(trace_folder), experiment.level, steps, experiment.is_portable)
         recording = recording._replace(
@@ -75,8 +77,8 @@ class CommandRunner:
             hidden = set(leftovers)
         elif experiment.steering.held:
             # With the clock and chance held still, a folder for the run gets one name each time.
-            self._of_plain_runs = leftovers if self._of_plain_runs is None else self._of_plain_runs
-            hidden |= set(leftovers).difference(self._of_plain_runs)
+            self._of_plain_runs = created if self._of_plain_runs is None else self._of_plain_runs
+            hidden |= created - self._of_plain_runs
         command = experiment.command or CommandLine(tuple(self._program.command))
         self._workspace.warn_of(command.words)
         environment = dict(command.variables) | {"PYTHONUNBUFFERED": "1"}
@@ -86,7 +88,7 @@ class CommandRunner:
         allowance, limits = self.reach
         if experiment.may_be_slower and limits is not None:
             allowance = Allowance(work=self._program.seconds and _SLOWER * self._program.seconds)
-        hidden, kill = hidden.intersection(leftovers), experiment.kill
+        hidden, kill = set(outermost(hidden & created)), experiment.kill
         with self._workspace.protecting(name, hidden, hands_on=kill is not None) as protection:
             limits = () if experiment.steps else experiment.limits or limits or ()
             supervision = Supervision(os.getpid(), limits, protection.addresses, leftovers)

@@ -50,8 +50,12 @@ class UnseededRng(Testable, LastResort, Intermittent):
         return [_as_global(s, case.difference) if _is_global(s) else _as_private(s) for s in found]
 
     def is_obvious(self, suspect: Suspect) -> bool:
-        """Count all but what libraries do in passing."""
-        return not suspect.is_unlikely
+        """Count all but what libraries do in passing, and UUIDs, which mostly name things.
+
+        Leave out numba's generators too, of which a plain run shows only the first draw.
+        """
+        is_hidden = suspect.unit.source in COMPILED
+        return not (suspect.is_unlikely or suspect.detail == "uuid" or is_hidden)
 
     def leaves_to_chance(self, run: Trace) -> bool:
         """Count any of the user's own generators without a seed, which may only toss a coin."""
