@@ -45,6 +45,7 @@ def test_a_saved_metric_is_traced_to_its_generator(project):
         "score",
         True,
     )
+    assert report["runs_launched"] <= 7, "the run's folder and its name are no likely suspects"
     assert project.check("--ignore-output", "scores.*")["verdict"] == "identical"
 
 

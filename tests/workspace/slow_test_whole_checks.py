@@ -47,8 +47,9 @@ def test_a_program_that_refuses_its_own_folder_is_told_of_before(project):
 def test_a_held_run_does_not_meet_the_folder_that_a_pinned_one_named_alike(project):
     project.write("""
         import os, random, time
-        os.makedirs(f"runs/{random.Random().random()}")
-        print(random.Random(time.time_ns()).random())  # fault
+        os.makedirs(f"runs/{os.urandom(8).hex()}")
+        now = time.time_ns()  # fault
+        print(random.Random(now).random())
     """)
     report = project.check()
     assert causes(report) == [("clock", project.line("fault"))]

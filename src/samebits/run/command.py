@@ -61,8 +61,7 @@ class CommandRunner:
         if not experiment.resumes:
             self._workspace.take_back()
             self._run_before(log)
-        leftovers = self._workspace.leftovers()
-        created = {*leftovers, *filter(os.path.lexists, self._workspace.own)}  # at any depth
+        leftovers, created = self._workspace.leftovers(), set(self._workspace.created())
         steps = experiment.steps or self._program.steps
         recording = Recording(str(trace_folder), experiment.level, steps, experiment.is_portable)
         recording = recording._replace(

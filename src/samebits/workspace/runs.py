@@ -66,7 +66,7 @@ class Workspace:
         self.library: Path | None = None
         self.why_limited: str | None = None
         self._warn, self._warned = warn, set[str]()
-        self._created: dict[str, None] = {}  # without what is inside a created folder
+        self._created: dict[str, None] = {}
         self._put_back: dict[str, None] = {}
         self._run: ProtectedRun | None = None  # whose files have yet to be restored
         self._handed_on = ExitStack()
@@ -87,11 +87,15 @@ class Workspace:
             self._warned.add(warning)
             self._warn(warning)
 
-    def leftovers(self) -> tuple[str, ...]:
-        """Return what earlier runs created and is still there. A folder stands for all in it."""
+    def created(self) -> Collection[str]:
+        """Return all that earlier runs created and is still there."""
         if self._run is None:  # or else some may be hidden
             self._created = dict.fromkeys(filter(os.path.lexists, self._created))
-        return tuple(self._created)
+        return self._created.keys()
+
+    def leftovers(self) -> tuple[str, ...]:
+        """Return the same, with a folder standing for all in it."""
+        return tuple(outermost(self.created()))
 
     @contextmanager
     def protecting(
@@ -181,7 +185,6 @@ class Workspace:
             if before and (now := status_of(path)):
                 self._created[path] = None
                 self.own |= {path: now} if _is_unchanged(before, now) else {}
-        self._created = dict.fromkeys(outermost(self._created))
 
 
 class ProtectedRun:

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import re
+from dataclasses import replace
+
 from samebits.causes.findings import Wording
 from samebits.causes.interfaces import Launch, SetAtLaunch, Testable
-from samebits.causes.persistent_state.inside import CAUSE, WAYS
+from samebits.causes.persistent_state.inside import CAUSE, LOOKED, WAYS
 from samebits.causes.suspects import Case, Suspect, sighted_in, sightings, suspect_of
 from samebits.probe.settings import Modes, Steering
 from samebits.remedies import Edit
 from samebits.report.words import short_path
 from samebits.trace.reader import Trace
 
+_MAKING = re.compile(r"\b(makedirs|mkdir)\(")
 _REMEDIES = (
     Edit(
         "make the run the same with and without the file (for a cache, seed again after loading "
@@ -44,12 +48,17 @@ class PersistentState(Testable, SetAtLaunch):
         suspects: dict[str, Suspect] = {}
         for suspect in sorted(seen, key=lambda suspect: WAYS.index(suspect.detail.split()[0])):
             suspects.setdefault(suspect.unit.source, suspect)
-        return list(suspects.values())
+        return [replace(s, is_unlikely=True) if _makes_it(s) else s for s in suspects.values()]
 
     def word(self, suspect: Suspect, case: Case) -> Wording:
         """Name the file. There is no pin, since only the author knows whether it should stay."""
         how, _, path = suspect.detail.partition(" ")
         return Wording(f"this line {how} {short_path(path)}, which the run before wrote", _REMEDIES)
+
+
+def _makes_it(suspect: Suspect) -> bool:
+    """Whether the line seems to look for a folder only in order to create it."""
+    return suspect.detail.startswith(LOOKED) and bool(_MAKING.search(suspect.source_line))
 
 
 EXPLAINER = PersistentState

@@ -50,12 +50,8 @@ class UnseededRng(Testable, LastResort, Intermittent):
         return [_as_global(s, case.difference) if _is_global(s) else _as_private(s) for s in found]
 
     def is_obvious(self, suspect: Suspect) -> bool:
-        """Count all but what libraries do in passing, and UUIDs, which mostly name things.
-
-        Leave out numba's generators too, of which a plain run shows only the first draw.
-        """
-        is_hidden = suspect.unit.source in COMPILED
-        return not (suspect.is_unlikely or suspect.detail == "uuid" or is_hidden)
+        """Leave out numba's generators, of which a plain run shows only the first draw."""
+        return not (suspect.is_unlikely or suspect.unit.source in COMPILED)
 
     def leaves_to_chance(self, run: Trace) -> bool:
         """Count any of the user's own generators without a seed, which may only toss a coin."""
@@ -126,6 +122,8 @@ def _as_private(suspect: Suspect) -> Suspect:
     source = suspect.unit.source
     if source in COMPILED:
         return replace(suspect, group=source, is_unlikely=False)
+    if suspect.detail == "uuid":  # most of them only name something
+        return replace(suspect, is_unlikely=True)
     is_passing = suspect.detail == PASSING or source == SYSTEM_IN_LIBRARY
     return replace(suspect, is_unlikely=is_passing) if suspect.library else suspect
 
