@@ -153,16 +153,16 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 bench: $(READY) $(OTHERS)/ready
+	$(BIN)/python benchmarks/rates.py --patches --at-once 2
+	$(BIN)/python benchmarks/pairs.py
+	$(BIN)/python benchmarks/check_time.py
+	$(BIN)/python benchmarks/file_costs.py
 	$(BIN)/python benchmarks/overhead.py --device $(DEVICE)
 	$(OTHERS)/bin/python benchmarks/overhead.py tf-compiled tf-eager jax-compiled jax-eager
 	$(BIN)/python benchmarks/scale.py
 	$(BIN)/python benchmarks/start_up.py
-	$(BIN)/python benchmarks/file_costs.py
 	$(BIN)/python benchmarks/many_ranks.py
-	$(BIN)/python benchmarks/check_time.py
 	$(BIN)/python benchmarks/any_program.py
 	$(BIN)/python benchmarks/kernel_speed.py --device $(DEVICE)
 	$(BIN)/python benchmarks/batch_speed.py --device $(DEVICE)
 	$(BIN)/python benchmarks/hardware_speed.py
-	$(BIN)/python benchmarks/rates.py --patches --at-once 2
-	$(BIN)/python benchmarks/pairs.py

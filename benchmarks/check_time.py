@@ -1,14 +1,13 @@
 """How many plain runs a whole check of a script with one fault costs.
 
-Plain runs follow one another beside the check, so that the machine's noise falls on both alike.
+A plain run comes just before the check. Beside it, both would slow down, and a check cuts its runs
+by the clock, so it would seem cheaper than it is.
 """
 
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from trainers import LIGHTNING, TRAINER
@@ -55,18 +54,11 @@ for name, program, *words in [
     ("Trainer", TRAINER),
     ("Trainer, DistilBERT", TRAINER, "pretrained"),
 ]:
-    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as beside:
-        for place in folder, beside:
-            Path(place, "train.py").write_text(program)
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "train.py").write_text(program)
         command = "train.py", "faulty", *words
         if program is not LONG:
             seconds(folder, *command)  # fills the caches
-        with ThreadPoolExecutor() as pool:
-            checking = pool.submit(seconds, folder, "-m", "samebits", "check", *command, status=1)
-            plain = []
-            while not checking.done():
-                plain.append(seconds(beside, *command))
-        check, usual = checking.result(), statistics.median(plain)
-        print(
-            f"{name:22}{usual:6.1f} s plain{check:7.1f} s checked{check / usual:6.1f}", flush=True
-        )
+        plain = seconds(folder, *command)
+        check = seconds(folder, "-m", "samebits", "check", *command, status=1)
+    print(f"{name:22}{plain:6.1f} s plain{check:7.1f} s checked{check / plain:6.1f}", flush=True)

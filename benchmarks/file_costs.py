@@ -40,7 +40,8 @@ def seconds(*start):
         return json.loads(Path(folder, "seconds").read_text())
 
 
-rounds = [(seconds(), seconds(SAMEBITS, "check", "--")) for _ in range(5)]
+# A whole check would go on to experiments, and hold still the clock that the program times with.
+rounds = [(seconds(), seconds(SAMEBITS, "check", "--quick", "--")) for _ in range(5)]
 print(f"{'milliseconds, median':28}{'plain':>10}{'checked':>10}")
 for name in rounds[0][0]:
     plain, checked = (sorted(each[side][name] for each in rounds)[2] * 1000 for side in (0, 1))
