@@ -11,7 +11,14 @@ from variants import exhaustive
 
 NOTHING = {"run": set(), "record": set()}
 # Under any dispatch mode PyTorch has other formulas for their gradients. The limits say so.
-OTHER_GRADIENTS = {"masked.prod", "min.reduction_no_dim", "max.reduction_no_dim", "ormqr", "prod"}
+OTHER_GRADIENTS = {
+    "masked.prod",
+    "masked_fill",
+    "min.reduction_no_dim",
+    "max.reduction_no_dim",
+    "ormqr",
+    "prod",
+}
 
 
 @pytest.mark.parametrize("script", ["features.py", "compiled_by_numba.py"])
