@@ -54,7 +54,8 @@ def test_a_graph_built_in_set_order(project):
         for task in set(tasks):  # guilty
             outputs[task] = hidden @ tf.Variable(starts[task])  # branch
         loss = tf.reduce_mean(tf.concat([outputs[task] for task in tasks], 1) ** 2)
-        train, start = tf.train.AdamOptimizer().minimize(loss), tf.global_variables_initializer()
+        # A small rate would often round the gradients' difference away.
+        train, start = tf.train.AdamOptimizer(0.5).minimize(loss), tf.global_variables_initializer()
         tf.get_default_graph().finalize()
         with tf.Session(config=tf.ConfigProto(inter_op_parallelism_threads=1)) as session:
             session.run(start)
