@@ -86,7 +86,7 @@ def main():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         equal, differing = (record(folder, 1000, factor) for factor in (1, 2))
-        for ranks in 16, 64:
+        for ranks in 16, 64, 256:
             a, b = jobs(folder, equal, differing, ranks)
             for other in a, b:
                 report, seconds, peak = diff(a, other)
